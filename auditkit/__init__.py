@@ -1,0 +1,51 @@
+"""Fairness and robustness audits for face models.
+
+Names load on first use, so that reading a report never imports torch and auditing never imports Plotly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from auditkit import attacks as attacks
+    from auditkit import corruptions as corruptions
+    from auditkit.auditor import Auditor as Auditor
+    from auditkit.datasets import Dataset as Dataset
+    from auditkit.datasets import load_dataset as load_dataset
+    from auditkit.errors import InputError as InputError
+    from auditkit.models import Predictions as Predictions
+    from auditkit.report import Report as Report
+    from auditkit.report import compare as compare
+    from auditkit.report import load_report as load_report
+    from auditkit.tasks import Drowsiness as Drowsiness
+    from auditkit.tasks import Keypoints as Keypoints
+    from auditkit.tasks import Recognition as Recognition
+    from auditkit.views import write_html as write_html
+
+_HOMES = {
+    "Auditor": "auditor",
+    "Dataset": "datasets",
+    "Drowsiness": "tasks",
+    "InputError": "errors",
+    "Keypoints": "tasks",
+    "Predictions": "models",
+    "Recognition": "tasks",
+    "Report": "report",
+    "compare": "report",
+    "load_dataset": "datasets",
+    "load_report": "report",
+    "write_html": "views",
+}
+_PACKAGES = ("attacks", "corruptions")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return importlib.import_module(f"auditkit.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"auditkit.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'auditkit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, *_PACKAGES])
