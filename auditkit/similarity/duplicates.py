@@ -1,0 +1,102 @@
+"""Near duplicates: the same picture resized, recompressed, brightened, mirrored or turned grey.
+
+A fingerprint holds an image's 120 lowest cosine frequencies, weighted so that coarse and fine ones count
+alike. It keeps their sizes, where the usual perceptual hash keeps only signs: aligned faces share too many
+signs. Bundled models ship fingerprints, so the format must not change.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from auditkit.errors import InputError
+from auditkit.similarity.faces import FACE, grey, in_chunks
+
+_ORDER = 12
+_SAME = 0.97  # The least cosine between two fingerprints of one picture.
+_BLOCK = 512
+_TABLES = 16
+
+_BASIS = np.cos(np.pi * np.outer(np.arange(_ORDER), np.arange(FACE) + 0.5) / FACE).astype(np.float32)
+_DOWN, _ACROSS = np.nonzero(np.hypot(*np.mgrid[:_ORDER, :_ORDER]) < _ORDER)
+_WEIGHTS = np.hypot(_DOWN, _ACROSS) ** 1.5
+_MIRRORED = _ACROSS % 2 == 1  # These change sign when the image is mirrored.
+
+
+def fingerprints(faces: np.ndarray) -> np.ndarray:
+    """A uint8 row of 121 bytes for each face."""
+    return in_chunks(_fingerprint, faces)
+
+
+def duplicate_groups(hashes: np.ndarray) -> np.ndarray:
+    """A number for each fingerprint, shared by near duplicates and by chains of them, as in a video."""
+    distinct, positions = _distinct(hashes)
+    group = np.arange(len(distinct))
+    for first, second in _near_pairs(distinct, distinct):
+        while (apart := group[first] != group[second]).any():
+            first, second = first[apart], second[apart]
+            ends = np.sort([group[first], group[second]], axis=0)
+            np.minimum.at(group, ends[1], ends[0])
+            while (group != group[group]).any():
+                group = group[group]
+    return np.unique(group, return_inverse=True)[1][positions]
+
+
+def matches(hashes: np.ndarray, other_hashes: np.ndarray) -> np.ndarray:
+    """For each of `hashes`, whether `other_hashes` holds a near duplicate."""
+    distinct, positions = _distinct(hashes)
+    found = np.zeros(len(distinct), bool)
+    for first, _ in _near_pairs(distinct, _distinct(other_hashes)[0]):
+        found[first] = True
+    return found[positions]
+
+
+def _fingerprint(faces: np.ndarray) -> np.ndarray:
+    spectrum = (_BASIS @ grey(faces) @ _BASIS.T)[:, _DOWN, _ACROSS] * _WEIGHTS
+    spectrum[:, 0] = 1  # In place of the brightness: it vanishes unless the image is blank.
+    spectrum *= 31 / np.abs(spectrum).max(axis=1, keepdims=True)
+    return (np.rint(spectrum) + 128).astype(np.uint8)
+
+
+def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The different fingerprints as unit vectors, and the position of each hash among them."""
+    width = len(_WEIGHTS)
+    if hashes.dtype != np.uint8 or hashes.shape[1:] != (width,):
+        raise InputError(
+            f"Found fingerprints of {hashes.dtype} and shape {hashes.shape}, expected uint8 N×{width}; "
+            "make them with auditkit.similarity.fingerprints."
+        )
+    rows = np.ascontiguousarray(hashes).view(f"V{width}").ravel()
+    _, firsts, positions = np.unique(rows, return_index=True, return_inverse=True)
+    vectors = hashes[firsts].astype(np.float32) - 128
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True), positions
+
+
+def _near_pairs(ours: np.ndarray, theirs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Blocks of positions (in `ours`, in `theirs`) that show one picture. A pair may come more than once."""
+    signs = np.where(_MIRRORED, -1, 1).astype(np.float32)
+    for rows, columns in _buckets(ours, theirs):
+        candidates = theirs[columns]
+        for start in range(0, len(rows), _BLOCK):
+            block = rows[start : start + _BLOCK]
+            near = ours[block] @ candidates.T > _SAME
+            near |= (ours[block] * signs) @ candidates.T > _SAME
+            first, second = np.divmod(np.flatnonzero(near), len(columns))
+            yield block[first], columns[second]
+
+
+def _buckets(ours: np.ndarray, theirs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Sets of positions to compare: everything while that is cheap, else those alike under random cuts."""
+    smaller = min(len(ours), len(theirs))
+    if smaller <= _TABLES * _BLOCK:
+        if smaller:
+            yield np.arange(len(ours)), np.arange(len(theirs))
+        return
+    bits = int(np.log2(smaller / _BLOCK)) + 2
+    random = np.random.default_rng(0)
+    centre = ours.mean(axis=0) * ~_MIRRORED
+    for _ in range(_TABLES):
+        cuts = (random.standard_normal((bits, len(_MIRRORED))) * ~_MIRRORED).astype(np.float32).T
+        rows, columns = ((side @ cuts > centre @ cuts) @ (1 << np.arange(bits)) for side in (ours, theirs))
+        for key in np.intersect1d(rows, columns):
+            yield np.flatnonzero(rows == key), np.flatnonzero(columns == key)
