@@ -1,0 +1,48 @@
+"""What class names mean."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from auditkit.errors import InputError
+
+_DROWSY = "drowsy|drowsiness|sleepy|sleep|sleeping|asleep|microsleep|tired|fatigued?|closed?|shut"
+_ALERT = "alert|awake|active|vigilant|normal|natural|open|opened"
+_FILLER = "(?:left|right|eyes?|faces?|drivers?|subjects?|is)*"
+# The whole name must match: "nonsleepy" holds "sleepy", and "half open" is neither class.
+_NAME = re.compile(f"{_FILLER}(?P<negated>non|not|no)?(?:(?P<drowsy>{_DROWSY})|{_ALERT}){_FILLER}")
+_FLAGS = {"1": 1, "1.0": 1, "true": 1, "yes": 1, "0": 0, "0.0": 0, "false": 0, "no": 0}
+
+
+def meaning(name: object) -> int | None:
+    """1 for a name that means drowsy, 0 for one that means alert, else None."""
+    match = _NAME.fullmatch(re.sub(r"[\W_]", "", str(name).lower()))
+    return None if match is None else int(bool(match["drowsy"]) != bool(match["negated"]))
+
+
+def drowsy_targets(targets: ArrayLike | None) -> np.ndarray:
+    """Numbers, booleans or class names as 1 for drowsy and 0 for alert.
+
+    >>> drowsy_targets(["Drowsy", "Non Drowsy", "closed_eyes"]).tolist()
+    [1, 0, 1]
+    """
+    if targets is None:
+        raise InputError("Found no targets; a drowsiness audit needs 1 (drowsy) or 0 (alert) for each image.")
+    values = np.asarray(targets)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise InputError(
+            f"Found targets of shape {values.shape}; a drowsiness audit needs one class an image."
+        )
+    codes, names = pd.factorize(values.astype(str))
+    found = [_FLAGS.get(name.strip().lower(), meaning(name)) for name in names]
+    if strange := [str(name) for name, value in zip(names, found, strict=True) if value is None]:
+        listed = ", ".join(map(repr, strange[:5])) + (", ..." if len(strange) > 5 else "")
+        raise InputError(
+            f"Cannot tell whether {listed} means drowsy or alert; give load_dataset classes=, "
+            f"as in classes={{{strange[0]!r}: 1, ...}}, with 1 for drowsy and 0 for alert."
+        )
+    return np.array(found, dtype=np.int64)[codes]

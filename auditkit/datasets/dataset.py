@@ -1,0 +1,255 @@
+"""Images with their targets, subjects and attributes."""
+
+import copy
+import hashlib
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from auditkit.datasets.images import Images, Source, as_pixels
+from auditkit.datasets.points import Points, PointScheme, point_scheme
+from auditkit.errors import InputError, unknown
+
+BOX = ("box_left", "box_top", "box_right", "box_bottom")
+
+
+class Dataset:
+    """Images, read lazily, and what is known of each.
+
+    `images` are paths, or uint8 arrays of H×W or H×W×C, grey or RGB. `targets` are classes, identities, or
+    N×K×2 keypoints in the scheme `points`. `subjects` name the person in each image; "distinct" says that no
+    one appears twice. `clips` name the recording of each frame. `pairs` lists verification pairs, as the
+    columns `first` and `second` (row positions), `same` and `fold`. `notes` say what a reader left out.
+
+    >>> faces = Dataset(np.zeros((4, 24, 24), np.uint8), [0, 1, 0, 1], subjects=["a", "a", "b", "b"])
+    >>> [len(part) for part in faces.split(0.5)]
+    [2, 2]
+    """
+
+    def __init__(
+        self,
+        images: Any,
+        targets: Any = None,
+        *,
+        subjects: Any = None,
+        attributes: Any = None,
+        ids: Any = None,
+        points: Points | None = None,
+        clips: Any = None,
+        pairs: pd.DataFrame | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        self._source = images if isinstance(images, Source) else _source(images)
+        self._rows = np.arange(len(self._source))
+        self.ids: np.ndarray = self._default_ids() if ids is None else ids
+        self.targets: Any = targets
+        self.subjects: np.ndarray | None = subjects
+        self.attributes: pd.DataFrame = attributes
+        self.points: PointScheme | None = None if points is None else point_scheme(points)
+        self.clips: np.ndarray | None = clips
+        self.pairs = pairs
+        self.notes = tuple(notes)
+        self._check()
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        people = "unknown" if self.subjects is None else len(set(self.subjects))
+        return f"Dataset({len(self)} images, subjects: {people}, attributes: {list(self.attributes)})"
+
+    @property
+    def paths(self) -> list[str | None]:
+        """The absolute path of each sample's image or clip; None for one held in memory."""
+        return [self._source.path(row) for row in self._rows.tolist()]
+
+    def read(self, rows: ArrayLike | slice = slice(None)) -> list[np.ndarray | None]:
+        """The images at these positions, as uint8 H×W×C, grey or RGB; None for a damaged file."""
+        return self._source.read(self._rows[self._positions(rows)])
+
+    def replace(self, **changes: Any) -> "Dataset":
+        """The same images with other `targets`, `subjects`, `attributes` or any other keyword of `Dataset`."""
+        fields = [name for name in vars(self) if not name.startswith("_")]
+        for name in changes.keys() - fields:
+            raise unknown("dataset field", name, fields)
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        changed._check()
+        return changed
+
+    def select(self, rows: ArrayLike | slice) -> "Dataset":
+        """The samples at these positions, or where this mask is true. They keep their ids."""
+        rows = self._positions(rows)
+        part = copy.copy(self)
+        for name in ("_rows", "ids", "targets", "subjects", "clips"):
+            if (values := getattr(self, name)) is not None:
+                setattr(part, name, values[rows])
+        part.attributes = self.attributes.iloc[rows].reset_index(drop=True)
+        if not pd.Index(part._rows).is_unique:
+            part.ids = numbered(part.ids)
+        if self.pairs is not None:
+            moved = np.full(len(self), -1)
+            moved[rows] = np.arange(len(rows))
+            pairs = self.pairs.assign(first=moved[self.pairs["first"]], second=moved[self.pairs["second"]])
+            part.pairs = pairs[(pairs["first"] >= 0) & (pairs["second"] >= 0)].reset_index(drop=True)
+        return part
+
+    def filter(self, /, *, min_images: int = 1, **conditions: Any) -> "Dataset":
+        """The samples that meet every condition, of people who then have at least `min_images`.
+
+        A condition names an attribute, `subject` or `target`. It gives a value, a list of values, or a function
+        from the column to a mask: `filter(glasses="yes", age=lambda age: age >= 60)`.
+        """
+        own = {"subject": self.subjects, "target": self.targets}
+        columns = self.attributes.assign(**{name: v for name, v in own.items() if np.ndim(v) == 1})
+        keep = np.ones(len(self), bool)
+        for name, wanted in conditions.items():
+            if name not in columns:
+                raise unknown("attribute", name, columns)
+            keep &= _meets(columns[name], wanted)
+        if min_images > 1:
+            people = self._people("min_images")
+            keep &= np.bincount(people, weights=keep)[people] >= min_images
+        if not keep.any():
+            raise InputError(f"None of the {len(self)} samples passes this filter; loosen it.")
+        return self.select(keep)
+
+    def split(self, fraction: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
+        """(rest, held out), with about `fraction` of the samples held out and no person on both sides."""
+        if not 0 < fraction < 1:
+            raise InputError(f"Found the fraction {fraction}; hold out more than 0 and less than 1.")
+        people = self._people("A split by person")
+        sizes = np.bincount(people)
+        if len(sizes) < 2:
+            raise InputError(f"A split by person needs two people or more; found {len(sizes)}.")
+        order = np.random.default_rng(seed).permutation(len(sizes))
+        count = np.abs(sizes[order].cumsum()[:-1] - fraction * len(self)).argmin() + 1
+        held = np.isin(people, order[:count])
+        return self.select(~held), self.select(held)
+
+    def fingerprint(self) -> str:
+        """A hash of the images and all their labels, which does not depend on where the files lie."""
+        digest = hashlib.sha256(repr(self.points).encode())
+        for values in (self.ids, self.targets, self.subjects, self.clips):
+            digest.update(repr(None if values is None else values.tolist()).encode())
+        for table in (self.attributes, self.pairs):
+            digest.update(b"" if table is None else table.to_csv(lineterminator="\n").encode())
+        for content in self._source.contents(self._rows):
+            digest.update(content)
+        return digest.hexdigest()
+
+    def _people(self, purpose: str) -> np.ndarray:
+        if self.subjects is None:
+            raise InputError(
+                f"{purpose} needs subjects, and this dataset has none; give a subject column or a pattern, "
+                'or subjects="distinct" if no one appears twice.'
+            )
+        return np.unique(self.subjects, return_inverse=True)[1]
+
+    def _positions(self, rows: ArrayLike | slice) -> np.ndarray:
+        if isinstance(rows, slice):
+            return np.arange(*rows.indices(len(self)))
+        given = np.atleast_1d(rows)
+        if given.dtype == bool:
+            return np.flatnonzero(self._one_each(given, "mask values"))
+        return given if given.size else given.astype(int)
+
+    def _default_ids(self) -> np.ndarray:
+        paths = [path for path in self.paths if path is not None]
+        if len(paths) < len(self):
+            return self._rows
+        root = os.path.join(os.path.commonpath({os.path.dirname(path) for path in paths}), "")
+        return numbered([path[len(root) :].replace(os.sep, "/") for path in paths])
+
+    def _check(self) -> None:
+        """Bring every field to its documented type, or say why it cannot be."""
+        self.ids = self._names(self.ids, "ids")
+        if (repeated := pd.Index(self.ids).duplicated()).any():
+            raise InputError(f"Found the id {str(self.ids[repeated][0])!r} twice; give each image its own.")
+        if isinstance(self.subjects, str) and self.subjects == "distinct":
+            self.subjects = self.ids
+        self.subjects = None if self.subjects is None else self._names(self.subjects, "subjects")
+        self.clips = None if self.clips is None else self._names(self.clips, "clips")
+        table = pd.DataFrame(self.attributes).rename(columns=str).reset_index(drop=True)
+        self.attributes = self._one_each(table, "attribute rows") if table.shape[1] else _blank(len(self))
+        self.points = None if self.points is None else point_scheme(self.points)
+        self.notes = tuple(self.notes)
+        if self.targets is not None:
+            self.targets = _targets(self._one_each(np.atleast_1d(self.targets), "targets"), self.points)
+
+    def _one_each(self, values: Any, name: str) -> Any:
+        if len(values) != len(self):
+            raise InputError(f"Found {len(values)} {name} for {len(self)} images; give one for each image.")
+        return values
+
+    def _names(self, values: Any, name: str) -> np.ndarray:
+        if np.ndim(values) != 1:
+            other = ', or "distinct"' if name == "subjects" else ""
+            raise InputError(f"Found {name}={values!r:.40}; give a list with one for each image{other}.")
+        _refuse_missing(np.asarray(self._one_each(values, name), dtype=object), name)
+        return np.asarray(values).astype(str)
+
+
+def numbered(names: Sequence[str] | np.ndarray) -> np.ndarray:
+    """The names, with ~2, ~3 and so on after those that repeat."""
+    column = pd.Series(names, dtype=object)
+    seen = column.groupby(column).cumcount()
+    return column.where(seen == 0, column + "~" + (seen + 1).astype(str).astype(object)).to_numpy(str)
+
+
+def _blank(rows: int) -> pd.DataFrame:
+    return pd.DataFrame(index=pd.RangeIndex(rows))
+
+
+def _source(images: Any) -> Images:
+    if isinstance(images, str | os.PathLike) or not hasattr(images, "__len__") or not len(images):
+        raise InputError(
+            f"Found images={images!r:.60}; give a list of paths or uint8 arrays, or use load_dataset on a folder."
+        )
+    if getattr(images, "ndim", 1) > 1:
+        stack = np.asarray(images)
+        as_pixels(stack[0])
+        return Images(stack)
+    items = [os.path.abspath(item) if isinstance(item, str | os.PathLike) else item for item in images]
+    for item in items:
+        if isinstance(item, str) and not os.path.isfile(item):
+            raise InputError(f"There is no image at {item}; check the path.")
+        if hasattr(item, "shape"):
+            as_pixels(item)
+    return Images(items)
+
+
+def _refuse_missing(values: np.ndarray, name: str) -> None:
+    if (missing := np.flatnonzero(pd.isna(values) | (values == ""))).size:
+        raise InputError(
+            f"{missing.size} of the {name} are missing, first in row {missing[0]}; fill them or drop those rows."
+        )
+
+
+def _targets(targets: np.ndarray, points: PointScheme | None) -> np.ndarray:
+    if targets.ndim == 1:
+        _refuse_missing(targets.astype(object), "targets")
+        return np.array(targets.tolist())
+    if points is not None and targets.shape[1:] not in ((len(points), 2), (2 * len(points),)):
+        raise InputError(f"Found targets of shape {targets.shape}; {points.name} needs N×{len(points)}×2.")
+    if points is not None or targets.ndim == 3:
+        return targets.astype(float).reshape(
+            len(targets), *((len(points), 2) if points else targets.shape[1:])
+        )
+    return targets
+
+
+def _meets(column: pd.Series, wanted: Any) -> np.ndarray:
+    if callable(wanted):
+        return pd.Series(wanted(column)).to_numpy(bool, na_value=False)
+    values = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+    present = column.dropna().unique().tolist()
+    for value in values:
+        # A misspelt value would otherwise drop its group without a word.
+        if isinstance(value, str) and value not in present:
+            raise unknown(str(column.name), value, present)
+    return (column.isin(values) | (column.isna() & (None in values))).to_numpy(bool)

@@ -1,0 +1,157 @@
+"""Keypoint schemes: what each point is called, so that two schemes can be compared on what they share."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from auditkit.errors import InputError, unknown
+
+
+@dataclass(frozen=True)
+class PointScheme:
+    """The names of a face's points, in order. "Left" is the subject's left, which is the image's right.
+
+    >>> point_scheme("ibug68").take(np.zeros((3, 68, 2)), ["left_eye_center", "nose_tip"]).shape
+    (3, 2, 2)
+    """
+
+    name: str
+    names: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "names", tuple(map(str, self.names)))
+        if not self.names or len(set(self.names)) < len(self.names):
+            raise InputError(
+                f"Found the point names {list(self.names)}; give each point one name of its own."
+            )
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def available(self) -> tuple[str, ...]:
+        """The scheme's own points, then those it can derive."""
+        return tuple(self._parts())
+
+    @property
+    def mirrored(self) -> np.ndarray:
+        """The order that puts points right again after a left-right flip: `flipped[:, scheme.mirrored]`."""
+        other = {"left": "right", "right": "left"}
+        twins = tuple(re.sub("left|right", lambda side: other[side[0]], name) for name in self.names)
+        if set(twins) != set(self.names) or (twins == self.names and len(self) > 1):
+            raise InputError(
+                f"The points of {self.name} cannot be mirrored; name them in pairs with 'left' and 'right'."
+            )
+        return np.array([self.names.index(twin) for twin in twins])
+
+    def matrix(self, names: Sequence[str]) -> np.ndarray:
+        """The len(names)×K weights that make the named points from this scheme's."""
+        parts = self._parts()
+        weights = np.zeros((len(names), len(self)))
+        for row, name in enumerate(names):
+            if name not in parts:
+                raise unknown(f"point of {self.name}", str(name), parts)
+            weights[row, parts[name]] = 1 / len(parts[name])
+        return weights
+
+    def take(self, coords: ArrayLike, names: Sequence[str]) -> np.ndarray:
+        """The named points of N×K×2 coordinates; NaN only where a point that is used is NaN."""
+        coords = np.asarray(coords, dtype=float)
+        weights, known = self.matrix(names), np.isfinite(coords)
+        return np.where(weights @ ~known > 0, np.nan, weights @ np.where(known, coords, 0))
+
+    def _parts(self) -> dict[str, list[int]]:
+        """Each available point, as the positions whose mean it is."""
+        parts = {name: [position] for position, name in enumerate(self.names)}
+        for side in ("left", "right"):
+            corners = (f"{side}_eye_inner_corner", f"{side}_eye_outer_corner")
+            if all(corner in parts for corner in corners):
+                outline = (*corners, f"{side}_eye_upper", f"{side}_eye_lower")
+                around = [position for position, name in enumerate(self.names) if name.startswith(outline)]
+                parts.setdefault(f"{side}_eye_center", around)
+        return parts
+
+
+def _run(stem: str, count: int) -> list[str]:
+    return [f"{stem}_{number}" for number in range(1, count + 1)]
+
+
+def _across(stem: str, count: int, middle: str) -> list[str]:
+    """A line across the face from the subject's right, numbered inwards on each side."""
+    return [*_run(f"{stem}_right", count), middle, *_run(f"{stem}_left", count)[::-1]]
+
+
+def _eyes(lid: int) -> list[str]:
+    """Both eyes, each clockwise in the image from its image-left corner."""
+    return [
+        "right_eye_outer_corner",
+        *_run("right_eye_upper", lid),
+        "right_eye_inner_corner",
+        *_run("right_eye_lower", lid)[::-1],
+        "left_eye_inner_corner",
+        *_run("left_eye_upper", lid)[::-1],
+        "left_eye_outer_corner",
+        *_run("left_eye_lower", lid),
+    ]
+
+
+_NOSE = [*_run("nose_bridge", 3), "nose_tip", *_across("nose_base", 2, "nose_base_center")]
+_MOUTH = [
+    "mouth_right_corner",
+    *_across("top_lip", 2, "mouth_center_top_lip"),
+    "mouth_left_corner",
+    *_across("bottom_lip", 2, "mouth_center_bottom_lip")[::-1],
+    "inner_mouth_right_corner",
+    *_across("inner_top_lip", 1, "inner_top_lip_center"),
+    "inner_mouth_left_corner",
+    *_across("inner_bottom_lip", 1, "inner_bottom_lip_center")[::-1],
+]
+_RIGHT_BROW = ["right_eyebrow_outer_end", *_run("right_eyebrow", 3), "right_eyebrow_inner_end"]
+_LEFT_BROW = ["left_eyebrow_inner_end", *_run("left_eyebrow", 3)[::-1], "left_eyebrow_outer_end"]
+_NAMES = {
+    "kaggle15": [
+        "left_eye_center",
+        "right_eye_center",
+        *(f"{side}_eye_{end}_corner" for side in ("left", "right") for end in ("inner", "outer")),
+        *(f"{side}_eyebrow_{end}_end" for side in ("left", "right") for end in ("inner", "outer")),
+        "nose_tip",
+        "mouth_left_corner",
+        "mouth_right_corner",
+        "mouth_center_top_lip",
+        "mouth_center_bottom_lip",
+    ],
+    # CelebA calls its first point the left eye, but means the image's left.
+    "celeba5": ["right_eye_center", "left_eye_center", "nose_tip", "mouth_right_corner", "mouth_left_corner"],
+    "ibug68": [*_across("jaw", 8, "chin"), *_RIGHT_BROW, *_LEFT_BROW, *_NOSE, *_eyes(2), *_MOUTH],
+    "wflw98": [
+        *_across("contour", 16, "chin"),
+        *_RIGHT_BROW,
+        *_run("right_eyebrow_lower", 4)[::-1],
+        *_LEFT_BROW,
+        *_run("left_eyebrow_lower", 4),
+        *_NOSE,
+        # Its lid points lie elsewhere than ibug68's, so they must not share their names.
+        *(re.sub(r"(\d)$", r"\1_of_3", name) for name in _eyes(3)),
+        *_MOUTH,
+        "right_eye_center",
+        "left_eye_center",
+    ],
+}
+SCHEMES = {name: PointScheme(name, tuple(names)) for name, names in _NAMES.items()}
+
+Points = str | Sequence[str] | PointScheme
+
+
+def point_scheme(points: Points) -> PointScheme:
+    """A scheme from its name, or from the names of its points."""
+    if isinstance(points, PointScheme):
+        return points
+    if isinstance(points, str):
+        if points not in SCHEMES:
+            raise unknown("point scheme", points, SCHEMES)
+        return SCHEMES[points]
+    own = PointScheme(f"custom{len(points)}", tuple(points))
+    return next((scheme for scheme in SCHEMES.values() if scheme.names == own.names), own)
