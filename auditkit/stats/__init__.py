@@ -1,0 +1,21 @@
+"""Estimates, intervals and tests in which a person, not a frame, is the unit of evidence."""
+
+from auditkit.stats.curves import area_under_roc, equal_error_rate, error_curves
+from auditkit.stats.estimates import Estimate, combine, mean, rate, root_mean
+from auditkit.stats.testing import MIN_PEOPLE, difference, holm, p_value, people_needed
+
+__all__ = [
+    "MIN_PEOPLE",
+    "Estimate",
+    "area_under_roc",
+    "combine",
+    "difference",
+    "equal_error_rate",
+    "error_curves",
+    "holm",
+    "mean",
+    "p_value",
+    "people_needed",
+    "rate",
+    "root_mean",
+]

@@ -1,0 +1,167 @@
+"""Rates and means with 95% intervals from a leave-one-person-out jackknife.
+
+`people` is always an array of non-negative integer codes, one for each row. Estimates that share codes
+are paired when they are combined.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+TAIL = 0.025
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A figure, its 95% interval, and how far each person moves it."""
+
+    value: float
+    low: float
+    high: float
+    n: int
+    people: np.ndarray  # sorted codes
+    pulls: np.ndarray  # one for each person; their squares sum to the variance
+    support: int  # people behind its thinnest part, such as the rarer class
+    bounded: bool  # lies in [0, 1]
+
+    @property
+    def variance(self) -> float:
+        return float(self.pulls @ self.pulls)
+
+
+def jackknife(
+    values: np.ndarray,
+    people: np.ndarray,
+    weights: np.ndarray | None = None,
+    partners: np.ndarray | None = None,
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    """A weighted mean, the people in it, their pulls on it and their shares of its weight.
+
+    A row with a partner, such as an impostor pair, leaves with either of its two people.
+    """
+    weights = np.ones(len(values)) if weights is None else weights.astype(float)
+    totals = weights * values
+    weight = weights.sum()
+    value = totals.sum() / weight
+    if partners is not None:
+        people = np.concatenate([people, partners])
+        weights, totals = np.tile(weights, 2), np.tile(totals, 2)
+    held = np.bincount(people, weights)
+    present = np.flatnonzero(held)
+    held = held[present]
+    excess = np.bincount(people, totals)[present] - value * held
+    others = weight - held
+    pulls = np.divide(excess, others, out=np.zeros(len(present)), where=others > 1e-9 * weight)
+    return float(value), present, pulls * np.sqrt(1 - 1 / len(present)), held / held.sum()
+
+
+def freedom(pulls: np.ndarray) -> float:
+    """Degrees of freedom of a jackknife variance: fewer when a few people make most of it."""
+    squares = pulls * pulls
+    most = max(len(pulls) - 1.0, 1.0)
+    if not squares.any():
+        return most
+    shares = squares / squares.sum()
+    return float(np.clip(3 / (shares @ shares), 1, most))
+
+
+def share(
+    value: float, n: int, people: np.ndarray, pulls: np.ndarray, least: float, most: float, support: int
+) -> Estimate:
+    """Korn and Graubard's interval: Clopper-Pearson at an effective size between `least` and `most`."""
+    value = float(np.clip(value, 0, 1))
+    spread = value * (1 - value)
+    sizes = np.full(2, float(support))
+    if spread > 1e-12 and support > 1:
+        quantile = special.stdtrit(min(freedom(pulls), max(least - 1, 1)), TAIL)
+        # Rare errors gather in a few people, and a sample that lacks them looks both good and steady.
+        # So the bound that faces the middle allows for one such person more. Both constants come from
+        # simulations of coverage.
+        unseen = (0.2 * max(1 - min(value, 1 - value) / 0.15, 0)) ** 2 / (least * support)
+        variance = pulls @ pulls + 1e-12 + unseen * np.array([value > 0.5, value < 0.5])
+        sizes = np.clip((special.ndtri(TAIL) / quantile) ** 2 * spread / variance, least, max(most, least))
+    hits, misses = value * sizes, (1 - value) * sizes
+    low = special.betaincinv(hits[0], misses[0] + 1, TAIL) if value > 0 else 0.0
+    high = special.betaincinv(hits[1] + 1, misses[1], 1 - TAIL) if value < 1 else 1.0
+    return Estimate(value, float(low), float(high), n, people, pulls, support, bounded=True)
+
+
+def rate(
+    hits: np.ndarray,
+    people: np.ndarray,
+    weights: np.ndarray | None = None,
+    partners: np.ndarray | None = None,
+) -> Estimate | None:
+    """The mean of booleans, or of numbers in [0, 1]; None without rows.
+
+    >>> rate(np.array([True, True, False, True]), people=np.array([0, 0, 1, 1])).value
+    0.75
+    """
+    if not len(hits):
+        return None
+    value, present, pulls, shares = jackknife(hits, people, weights, partners)
+    n = len(hits) if weights is None else round(float(weights.sum()))
+    support = len(present) if partners is None else int(np.count_nonzero(np.bincount(people)))
+    # Frames are worth no more than independent draws, and people no less than one draw each.
+    least = min(1 / (shares @ shares), support)
+    return share(value, n, present, pulls, least, n if hits.dtype == bool else np.inf, support)
+
+
+def mean(values: np.ndarray, people: np.ndarray) -> Estimate | None:
+    """The mean of non-negative errors, with an interval on the log scale, as they are skewed."""
+    if not len(values):
+        return None
+    value, present, pulls, _ = jackknife(values, people)
+    low, high = 0.0, np.inf
+    if len(present) > 1:
+        reach = -special.stdtrit(freedom(pulls), TAIL) * np.sqrt(pulls @ pulls) / (value or 1)
+        low, high = value * np.exp(-reach), value * np.exp(min(reach, 50))
+    return Estimate(value, float(low), float(high), len(values), present, pulls, len(present), bounded=False)
+
+
+def root_mean(squares: np.ndarray, people: np.ndarray) -> Estimate | None:
+    """The root of the mean of squared errors."""
+    if (squared := mean(squares, people)) is None:
+        return None
+    root = squared.value**0.5
+    pulls = squared.pulls / (2 * root or 1)
+    return replace(squared, value=root, low=squared.low**0.5, high=squared.high**0.5, pulls=pulls)
+
+
+def on_same_people(parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """Several (people, pulls) as one list of people and a row of pulls for each part."""
+    people = np.flatnonzero(np.bincount(np.concatenate([codes for codes, _ in parts])))
+    pulls = np.zeros((len(parts), len(people)))
+    for row, (codes, values) in zip(pulls, parts, strict=True):
+        row[np.searchsorted(people, codes)] = values
+    return people, pulls
+
+
+def combine(parts: Sequence[Estimate], weights: Sequence[float]) -> Estimate:
+    """A weighted sum, with Zou and Donner's (MOVER) interval from the parts' own and their correlation."""
+    people, pulls = on_same_people([(part.people, part.pulls) for part in parts])
+    scale = np.asarray(weights, dtype=float)
+    pulls *= scale[:, None]
+    covariance = pulls @ pulls.T
+    spread = np.sqrt(np.diag(covariance)) + 1e-12
+    correlation = covariance / np.outer(spread, spread)
+    np.fill_diagonal(correlation, 1)
+    values = scale * [part.value for part in parts]
+    ends = np.sort(scale[:, None] * [(part.low, part.high) for part in parts])
+    down, up = (
+        np.sqrt(max(reach @ correlation @ reach, 0)) if np.isfinite(reach).all() else np.inf
+        for reach in (values - ends[:, 0], ends[:, 1] - values)
+    )
+    value = float(values.sum())
+    return Estimate(
+        value,
+        float(value - down),
+        float(value + up),
+        sum(part.n for part in parts),
+        people,
+        pulls.sum(axis=0),
+        min(part.support for part in parts),
+        bounded=all(part.bounded for part in parts),
+    )

@@ -1,0 +1,217 @@
+"""Drowsy or alert: a decision at one threshold."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from auditkit import stats
+from auditkit.datasets import Dataset, drowsy_targets
+from auditkit.errors import InputError
+from auditkit.tasks.protocol import Clean, Frame, Scores, choose, has_face
+from auditkit.tasks.trials import NO_FACE, Metric, Trials
+
+
+def _balanced_accuracy(trials: Trials) -> stats.Estimate | None:
+    drowsy, alert = (trials.rate(~trials["error"], trials["target"] == target) for target in (1, 0))
+    return stats.combine([drowsy, alert], [0.5, 0.5]) if drowsy and alert else None
+
+
+def _auc(trials: Trials) -> stats.Estimate | None:
+    drowsy = trials["target"] == 1
+    worst = np.where(drowsy, -np.inf, np.inf)
+    return stats.area_under_roc(
+        np.where(trials["no_face"], worst, trials["margin"]), drowsy, trials["person"]
+    )
+
+
+METRICS = (
+    Metric(
+        "accuracy",
+        "accuracy",
+        lambda trials: trials.rate(~trials["error"]),
+        higher_is_better=True,
+        baseline=lambda trials: 0.5 + abs(trials["target"].mean() - 0.5),
+        events=("error",),
+        mixes_classes=True,
+    ),
+    Metric(
+        "balanced_accuracy",
+        "balanced accuracy",
+        _balanced_accuracy,
+        higher_is_better=True,
+        baseline=lambda _: 0.5,
+        events=("error",),
+    ),
+    Metric(
+        "miss_rate",
+        "miss rate",
+        lambda trials: trials.rate(trials["error"], trials["target"] == 1),
+        events=("error", "miss"),
+    ),
+    Metric(
+        "false_alarm_rate",
+        "false alarm rate",
+        lambda trials: trials.rate(trials["error"], trials["target"] == 0),
+        events=("error", "false_alarm"),
+    ),
+    Metric("auc", "AUC", _auc, higher_is_better=True, percent=False, baseline=lambda _: 0.5),
+    NO_FACE,
+)
+
+
+@dataclass(frozen=True)
+class Drowsiness:
+    """A model that tells drowsy (target 1) from alert (target 0).
+
+    `output` is "logits", "probabilities" or "scores": one for each class, such as capsule lengths, or a
+    single measure, such as an eye aspect ratio. `drowsy` is the output class, or classes, that mean drowsy;
+    a single output is the score of class 1. `threshold` applies to the drowsy probability, or to a single
+    measure in its own units.
+
+    >>> eye_aspect_ratio = Drowsiness(output="scores", drowsy=0, threshold=0.2)
+    """
+
+    output: str = "logits"
+    drowsy: int | Sequence[int] = 1
+    threshold: float = 0.5
+
+    name: ClassVar[str] = "drowsiness"
+    locates: ClassVar[bool] = False
+    shares_people: ClassVar[bool] = False
+    trivial: ClassVar[str] = "always giving the commoner class"
+    metrics: ClassVar[tuple[Metric, ...]] = METRICS
+    headline: ClassVar[str] = "accuracy"
+
+    def __post_init__(self) -> None:
+        choose("output", self.output, "logits", "probabilities", "scores")
+        classes = np.atleast_1d(self.drowsy)
+        if not classes.size or classes.dtype.kind not in "iu" or (classes < 0).any():
+            raise InputError(
+                f"Found drowsy={self.drowsy!r}; give the position of each drowsy output, from 0."
+            )
+        if not np.isfinite(self.threshold):
+            raise InputError(f"Found threshold={self.threshold}; give a number.")
+        if self.output != "scores":
+            self._check_probability()
+
+    def _check_probability(self) -> None:
+        if not 0 < self.threshold < 1:
+            raise InputError(f"Found threshold={self.threshold}; give a drowsy probability between 0 and 1.")
+
+    def drowsy_classes(self, width: int) -> np.ndarray:
+        """A mask over the classes of a model with `width` outputs; one output stands for two classes."""
+        count = max(width, 2)
+        mask = np.isin(np.arange(count), self.drowsy)
+        if np.max(self.drowsy) >= count or mask.all():
+            raise InputError(
+                f"Found drowsy={self.drowsy} for a model with {count} classes; "
+                f"name some, but not all, of the classes 0 to {count - 1}."
+            )
+        return mask
+
+    def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
+        return {name: data.replace(targets=drowsy_targets(data.targets)) for name, data in datasets.items()}
+
+    def check(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> None:
+        values = _columns(outputs)
+        values = values[has_face(values)]
+        if not len(values):
+            return
+        found = f"Found outputs from {values.min():.3g} to {values.max():.3g}"
+        within = values.min() >= -1e-6 and values.max() <= 1 + 1e-6
+        single = values.shape[1] == 1
+        sums_to_one = np.allclose(values.sum(axis=1), 1, atol=0.02)
+        varies = np.ptp(values, axis=0).max() > 0
+        # A single logit may happen to be small, but then it does not also straddle one half.
+        sigmoid = np.ptp(values) > 0.2 or values.min() < 0.5 < values.max()
+        if self.output == "logits" and within and varies and (sigmoid if single else sums_to_one):
+            raise InputError(
+                f'{found}, which look like probabilities, not logits; set output="probabilities".'
+            )
+        if self.output == "probabilities" and not (within and (single or sums_to_one)):
+            raise InputError(
+                f"{found}, which are not probabilities that sum to one; "
+                f'set output="{"scores" if within else "logits"}".'
+            )
+        if self.output == "scores" and not single:
+            self._check_probability()
+            if values.min() < 0:
+                raise InputError(f'{found}, but class scores cannot be negative; set output="logits".')
+
+    def decode(self, outputs: np.ndarray, frame: Frame) -> np.ndarray:
+        """N×2: the score that `threshold` applies to, and a margin that is not negative for drowsy."""
+        values = _columns(outputs)
+        drowsy = self.drowsy_classes(values.shape[1])
+        if values.shape[1] == 1:
+            if self.output == "scores":
+                return np.column_stack([values, self._margin(values[:, 0], self.threshold)])
+            values = np.hstack([np.zeros_like(values) if self.output == "logits" else 1 - values, values])
+        # Log odds keep apart what a probability would round to 0 or 1.
+        logs = values.clip(-1e300, 1e300) if self.output == "logits" else np.log(values.clip(1e-300, 1e300))
+        with np.errstate(invalid="ignore"):
+            odds = np.logaddexp.reduce(logs[:, drowsy], axis=1) - np.logaddexp.reduce(
+                logs[:, ~drowsy], axis=1
+            )
+        return np.column_stack([special.expit(odds), odds - special.logit(self.threshold)])
+
+    def _margin(self, measure: np.ndarray, threshold: float) -> np.ndarray:
+        if self.drowsy_classes(1)[1]:
+            return measure - threshold
+        return np.nextafter(threshold, -np.inf) - measure  # at the threshold, class 1 wins
+
+    def judges(self, clean: Mapping[str, Clean], reference: str, seed: int) -> dict[str, "DrowsinessJudge"]:
+        return {name: DrowsinessJudge(self, c.dataset.targets, c.readable) for name, c in clean.items()}
+
+    def classes(self, trials: Trials) -> np.ndarray | None:
+        return trials["target"]
+
+    def comparable(self, first: Trials, second: Trials) -> tuple[Trials, Trials]:
+        return first, second
+
+    def at_threshold(self, trials: Trials, threshold: float) -> Trials:
+        score = trials["score"]
+        measured = self.output == "scores" and np.array_equal(
+            trials["margin"], self._margin(score, self.threshold), equal_nan=True
+        )
+        called = self._margin(score, threshold) >= 0 if measured else score >= threshold
+        return trials.assign(error=trials["no_face"] | (called != (trials["target"] == 1)))
+
+    def doubts(self, trials: Trials) -> list[str]:
+        found = trials.where(~trials["no_face"])
+        balanced = _balanced_accuracy(found) or found.rate(~found["error"])
+        if balanced is None or balanced.value > 0.35 or (balanced.high >= 0.5 and balanced.value > 0.2):
+            return []
+        return [
+            f"only {balanced.value:.0%} of the decisions are right, far under chance. Are the classes swapped? "
+            f"The audit took output class {self.drowsy} as drowsy; change drowsy= if that is wrong."
+        ]
+
+
+def _columns(outputs: np.ndarray) -> np.ndarray:
+    if sum(length > 1 for length in outputs.shape[1:]) > 1:
+        raise InputError(
+            f"Found outputs of shape {('N', *outputs.shape[1:])}, but the task Drowsiness expects one number, "
+            "or one for each class, for an image; check the model and the task."
+        )
+    return outputs.reshape(len(outputs), -1).astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class DrowsinessJudge:
+    task: Drowsiness
+    targets: np.ndarray
+    scored: np.ndarray
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    def score(self, rows: np.ndarray, predictions: np.ndarray, most_pairs: int = 0) -> Scores:
+        score, margin = predictions.T
+        target, no_face = self.targets[rows], np.isnan(margin)
+        error = no_face | ((margin >= 0) != (target == 1))
+        return Scores(dict(row=rows, error=error, no_face=no_face, target=target, score=score, margin=margin))
+
+    def describe(self, predictions: np.ndarray) -> dict[str, Any]:
+        margin = predictions[:, 1]
+        return {"target": self.targets, "prediction": np.where(np.isnan(margin), np.nan, margin >= 0)}

@@ -1,0 +1,215 @@
+"""Recognition's three protocols: a gallery and probes, a list of pairs, and a score for each identity.
+
+A score is always higher for a better match: a cosine similarity, or minus a Euclidean distance.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit.datasets import Dataset
+from auditkit.errors import InputError
+from auditkit.tasks.protocol import Scores, has_face
+
+BLOCK = 2_000_000  # scores held at a time
+
+
+def gallery_rows(dataset: Dataset, usable: np.ndarray, seed: int) -> np.ndarray:
+    """A mask of the gallery: as the `role` attribute says, or one seeded image of each identity."""
+    if "role" in dataset.attributes:
+        roles = dataset.attributes["role"].astype(str).str.strip().str.lower()
+        if odd := set(roles.fillna("")) - {"gallery", "probe"}:
+            raise InputError(f"Found the role {min(odd)!r}; each sample's role must be 'gallery' or 'probe'.")
+        return (roles == "gallery").to_numpy() & usable
+    # Drawn by id, so that the order of the rows does not choose the gallery.
+    draws = pd.util.hash_array(dataset.ids.astype(object), hash_key=f"{seed % 10**16:016d}")
+    order = np.flatnonzero(usable)[np.argsort(draws[usable])]
+    chosen = np.zeros(len(dataset), bool)
+    chosen[order[np.unique(dataset.targets[order], return_index=True)[1]]] = True
+    return chosen
+
+
+def _from_products(products: np.ndarray, first: np.ndarray, second: np.ndarray, distance: str) -> np.ndarray:
+    """Scores from dot products and squared lengths, rounded so that equal embeddings tie exactly."""
+    if distance == "cosine":
+        return (products / np.sqrt(first * second).clip(1e-300)).astype("f4")
+    squared = first + second - 2 * products
+    return -np.sqrt(np.where(squared < 1e-12 * first, 0, squared)).astype("f4")
+
+
+def _squares(vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("nd,nd->n", vectors, vectors)
+
+
+def _ranks(scores: np.ndarray, mates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each mate's score and rank. A tie counts against the model, and no score gives no rank."""
+    own = np.where(mates >= 0, scores[np.arange(len(scores)), mates], np.nan)
+    return own, np.where(np.isnan(own), np.inf, (scores >= own[:, None]).sum(axis=1))
+
+
+def _thin(mask: np.ndarray, most: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """At most `most` evenly spaced true cells of each row, from a random start, and what each stands for."""
+    counts = mask.sum(axis=1)
+    kept = np.minimum(counts, most)
+    rows = np.repeat(np.arange(len(mask)), kept)
+    weights = (counts / kept.clip(1))[rows]
+    steps = np.arange(len(rows)) - (kept.cumsum() - kept)[rows] + rng.random(len(mask))[rows]
+    picks = (counts.cumsum() - counts)[rows] + (steps * weights).astype(int)
+    return rows, np.flatnonzero(mask)[picks] % mask.shape[1], weights
+
+
+def _joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+@dataclass(frozen=True, eq=False)
+class GalleryJudge:
+    """Each probe against every enrolled identity, by the best of that identity's images."""
+
+    distance: str
+    targets: np.ndarray
+    scored: np.ndarray
+    enrolled: np.ndarray  # G dataset rows, ordered by identity
+    gallery: np.ndarray  # G×D, NaN for no face
+    owners: np.ndarray  # G, each image's identity, from 0
+    mates: np.ndarray  # N, each sample's identity; -1 for a stranger
+    threshold: float = np.inf
+    chance: float = 0.0  # the false match rate of the reference data
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.flatnonzero(np.diff(self.owners, prepend=-1))
+
+    def _blocks(self, rows: np.ndarray, probes: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Probe-by-identity scores, a few probes at a time, with a mask of the impostors."""
+        gallery, starts = self.gallery.astype(float), self.starts
+        step = max(BLOCK // len(gallery), 1)
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            vectors = probes[part].astype(float)
+            scores = _from_products(
+                vectors @ gallery.T, _squares(vectors)[:, None], _squares(gallery), self.distance
+            )
+            if len(starts) < len(gallery):
+                scores = np.fmax.reduceat(scores, starts, axis=1)
+            yield part, scores, ~np.isnan(scores) & (np.arange(len(starts)) != self.mates[rows[part], None])
+
+    def impostor_scores(self, predictions: np.ndarray) -> Iterator[np.ndarray]:
+        rows = np.flatnonzero(self.scored)
+        return (scores[impostor] for _, scores, impostor in self._blocks(rows, predictions[rows]))
+
+    def score(self, rows: np.ndarray, predictions: np.ndarray, most_pairs: int) -> Scores:
+        rng, most = np.random.default_rng(0), max(most_pairs // len(rows), 4)
+        results, pairs = [], []
+        for part, scores, impostor in self._blocks(rows, predictions):
+            own, rank = _ranks(scores, self.mates[rows[part]])
+            accepted = impostor & (scores >= np.float64(self.threshold))
+            results.append({"score": own, "rank": rank, "impersonated": accepted.any(axis=1)})
+            # Thinning each side of the threshold by itself leaves the false match rate exact.
+            for side in (accepted, impostor & ~accepted):
+                trial, identity, weight = _thin(side, most, rng)
+                pairs.append(
+                    {
+                        "trial": trial + part.start,
+                        "other": self.enrolled[self.starts[identity]],
+                        "score": scores[trial, identity],
+                        "accepted": accepted[trial, identity],
+                        "weight": weight,
+                    }
+                )
+        columns = _joined(results) | {"enrolled": self.mates[rows] >= 0}
+        return Scores(_decided(self, rows, predictions, columns, len(self.starts)), _joined(pairs))
+
+    def describe(self, predictions: np.ndarray) -> dict[str, Any]:
+        best = np.full(len(predictions), None, object)
+        rows = np.flatnonzero(self.scored & has_face(predictions))
+        names = self.targets[self.enrolled[self.starts]]
+        for part, scores, _ in self._blocks(rows, predictions[rows]):
+            best[rows[part]] = names[np.nan_to_num(scores, nan=-np.inf).argmax(axis=1)]
+        return {"target": self.targets, "prediction": best, "role": np.where(self.scored, "probe", "gallery")}
+
+
+@dataclass(frozen=True, eq=False)
+class PairJudge:
+    """A trial for each listed pair, whose second image is the probe."""
+
+    distance: str
+    targets: np.ndarray
+    pairs: pd.DataFrame
+    gallery: np.ndarray  # N×D, every clean embedding
+    threshold: float = np.inf
+    chance: float = 0.0
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def scored(self) -> np.ndarray:
+        return np.isin(np.arange(len(self.targets)), self.pairs["second"])
+
+    def impostor_scores(self, predictions: np.ndarray) -> Iterator[np.ndarray]:
+        rows = np.flatnonzero(self.scored)
+        yield self.score(rows, predictions[rows]).pairs["score"]
+
+    def score(self, rows: np.ndarray, predictions: np.ndarray, most_pairs: int = 0) -> Scores:
+        listed = self.pairs[self.pairs["second"].isin(rows)]
+        first, second, same = (listed[name].to_numpy() for name in ("first", "second", "same"))
+        probes = predictions[pd.Index(rows).get_indexer(pd.Index(second))].astype(float)
+        others = self.gallery[first].astype(float)
+        scores = _from_products(
+            (probes * others).sum(axis=1), _squares(probes), _squares(others), self.distance
+        )
+        accepted = scores >= np.float64(self.threshold)
+        columns = {"score": scores, "rank": np.full(len(scores), np.inf), "impersonated": accepted & ~same}
+        columns |= {"enrolled": same, "fold": pd.factorize(self.pairs["fold"])[0][listed.index]}
+        trial = np.flatnonzero(~same & ~np.isnan(scores))
+        pairs = {"trial": trial, "other": first[trial], "score": scores[trial], "accepted": accepted[trial]}
+        return Scores(_decided(self, second, probes, columns, 0), pairs | {"weight": np.ones(len(trial))})
+
+    def describe(self, predictions: np.ndarray) -> dict[str, Any]:
+        return {"target": self.targets, "role": np.where(self.scored, "probe", "gallery")}
+
+
+def _decided(
+    judge: GalleryJudge | PairJudge,
+    rows: np.ndarray,
+    probes: np.ndarray,
+    columns: dict[str, np.ndarray],
+    gallery: int,
+) -> dict[str, np.ndarray]:
+    error = match_errors(columns["score"], columns["enrolled"], columns["impersonated"], judge.threshold)
+    constants = {"gallery": np.full(len(rows), gallery), "chance": np.full(len(rows), judge.chance)}
+    return {"row": rows, "error": error, "no_face": ~has_face(probes), **columns, **constants}
+
+
+def match_errors(
+    score: np.ndarray, enrolled: np.ndarray, impersonated: np.ndarray, threshold: float
+) -> np.ndarray:
+    """An enrolled person is failed by being turned away, and a stranger by being let in."""
+    return np.where(enrolled, ~(score >= np.float64(threshold)), impersonated)
+
+
+@dataclass(frozen=True, eq=False)
+class IdentityJudge:
+    """A closed set: the model gives a score for each identity."""
+
+    identities: np.ndarray
+    scored: np.ndarray
+    mates: np.ndarray  # N, each sample's position in `identities`
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    def score(self, rows: np.ndarray, predictions: np.ndarray, most_pairs: int = 0) -> Scores:
+        mates, no_face = self.mates[rows], ~has_face(predictions)
+        own, rank = _ranks(predictions, mates)
+        rank[no_face] = np.inf
+        columns = {"row": rows, "error": rank > 1, "no_face": no_face, "score": own, "rank": rank}
+        columns["chance"] = (mates == np.bincount(self.mates[self.scored]).argmax()).astype(float)
+        columns["gallery"] = np.full(len(rows), len(self.identities))
+        return Scores(columns | {"enrolled": np.ones(len(rows), bool)})
+
+    def describe(self, predictions: np.ndarray) -> dict[str, Any]:
+        best = self.identities.astype(object)[predictions.argmax(axis=1)]
+        best[~has_face(predictions)] = None
+        return {"target": self.identities[self.mates], "prediction": best}

@@ -1,0 +1,279 @@
+"""Landmark positions: distance from the labels, as a share of the distance between the eyes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from auditkit import stats
+from auditkit.datasets import Dataset, PointScheme, point_scheme
+from auditkit.errors import InputError
+from auditkit.tasks.protocol import Clean, Frame, Scores, choose, has_face
+from auditkit.tasks.trials import NO_FACE, Metric, Trials
+
+UNITS = ("pixels", "fraction", "centered")
+ORDERS = ("xy", "yx")
+EYES = (("left_eye_outer_corner", "right_eye_outer_corner"), ("left_eye_center", "right_eye_center"))
+
+
+def _found(trials: Trials, column: str) -> tuple[np.ndarray, np.ndarray]:
+    found = ~trials["no_face"]
+    return trials[column][found], trials["person"][found]
+
+
+METRICS = (
+    Metric(
+        "nme",
+        "normalised mean error",
+        lambda trials: stats.mean(*_found(trials, "nme")),
+        percent=False,
+        baseline=lambda trials: trials["trivial_nme"].mean(),
+        skips_no_face=True,
+    ),
+    Metric(
+        "failure_rate",
+        "failure rate",
+        lambda trials: trials.rate(trials["error"]),
+        baseline=lambda trials: (trials["trivial_closeness"] == 0).mean(),
+        events=("error",),
+    ),
+    Metric(
+        "rmse",
+        "RMSE",
+        lambda trials: stats.root_mean(*_found(trials, "squared_error")),
+        percent=False,
+        baseline=lambda trials: trials["trivial_squared_error"].mean() ** 0.5,
+        skips_no_face=True,
+    ),
+    Metric(
+        "auc",
+        "area under the error curve",
+        lambda trials: trials.rate(trials["closeness"]),
+        higher_is_better=True,
+        percent=False,
+        baseline=lambda trials: trials["trivial_closeness"].mean(),
+    ),
+    NO_FACE,
+)
+
+
+@dataclass(frozen=True)
+class Keypoints:
+    """A model that places K points on a face, as N×K×2, N×2K or N×K heat maps.
+
+    `points` is the model's scheme: "kaggle15", "celeba5", "ibug68", "wflw98" or a list of names. `units` are
+    "pixels" of its input, "fraction" or "centered" ([-1, 1]), and `order` is "xy" or "yx". A face fails when
+    its mean error is over `failure` times the distance between the eyes, or between the two points named by
+    `normaliser`.
+
+    >>> five = Keypoints(points="celeba5", units="fraction")
+    """
+
+    points: str | Sequence[str] | PointScheme = "kaggle15"
+    units: str = "pixels"
+    failure: float = 0.10
+    order: str = "xy"
+    normaliser: Sequence[str] | None = None
+
+    name: ClassVar[str] = "keypoints"
+    locates: ClassVar[bool] = True
+    shares_people: ClassVar[bool] = False
+    trivial: ClassVar[str] = "always giving the mean shape"
+    metrics: ClassVar[tuple[Metric, ...]] = METRICS
+    headline: ClassVar[str] = "nme"
+
+    def __post_init__(self) -> None:
+        point_scheme(self.points)
+        choose("units", self.units, *UNITS)
+        choose("order", self.order, *ORDERS)
+        if not 0 < self.failure < np.inf:
+            raise InputError(f"Found failure={self.failure}; give a positive share of the eye distance.")
+
+    @property
+    def scheme(self) -> PointScheme:
+        return point_scheme(self.points)
+
+    def to_source(self, frame: Frame) -> np.ndarray:
+        """N×2×3 maps from the model's own units and order to source pixels."""
+        extent = np.array(frame.size[::-1], dtype=float)
+        to_input = np.eye(3)
+        if self.units != "pixels":
+            to_input[:2, :2] = np.diag(extent if self.units == "fraction" else extent / 2)
+            to_input[:2, 2] = 0 if self.units == "fraction" else extent / 2
+        return frame.to_source @ (to_input if self.order == "xy" else to_input[:, [1, 0, 2]])
+
+    def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
+        prepared = {}
+        for name, data in datasets.items():
+            scheme = data.points or self.scheme
+            if np.shape(data.targets)[1:] != (len(scheme), 2):
+                raise InputError(
+                    f"The targets of {name!r} have shape {np.shape(data.targets)}, but {scheme.name} keypoints "
+                    f"are N×{len(scheme)}×2; give such targets, or name their scheme with Dataset(points=...)."
+                )
+            prepared[name] = data.replace(points=scheme)
+        for name, data in prepared.items():
+            if not self._judge(data, list(prepared.values()), np.ones((len(data), 2))).scored.any():
+                raise InputError(f"No face of {name!r} has both of the points that normalise its error.")
+        return prepared
+
+    def check(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> None:
+        judge = self._judge(dataset, [dataset], np.ones((len(dataset), 2)))
+
+        def typical_error(predictions: np.ndarray) -> float:
+            errors = judge.score(np.arange(len(dataset)), predictions).columns["nme"]
+            return float(np.nanmedian(errors)) if np.isfinite(errors).any() else 0.0
+
+        declared = typical_error(self.decode(outputs, frame))
+        error, change = min((typical_error(read), change) for change, read in self._readings(outputs, frame))
+        if declared > 0.3 and error < min(0.25, declared / 3):
+            raise InputError(
+                f"The model's points miss by {declared:.2f} eye distances as declared, "
+                f"and by only {error:.2f} when read another way; {change}."
+            )
+        if self.units == "pixels" and declared > 0.5 and np.nanmax(np.abs(outputs)) <= 2:
+            raise InputError(
+                'No coordinate is over 2, so these are not pixels; set units="fraction" or "centered".'
+            )
+
+    def _readings(self, outputs: np.ndarray, frame: Frame) -> Iterator[tuple[str, np.ndarray]]:
+        """The ways in which these outputs might have been meant, each with the change it asks for."""
+        for units in UNITS:
+            for order in ORDERS:
+                other = replace(self, units=units, order=order)
+                yield f'set units="{units}", order="{order}"', other.decode(outputs, frame)
+        yield (
+            "return x, y for each point in turn, not all x and then all y",
+            self.decode(outputs.reshape(len(outputs), 2, -1).swapaxes(1, 2), frame),
+        )
+        with suppress(InputError):
+            mirrored = self.decode(outputs, frame)[:, self.scheme.mirrored]
+            yield (
+                "give points= as a list with left and right exchanged, as left is the subject's left",
+                mirrored,
+            )
+
+    def decode(self, outputs: np.ndarray, frame: Frame) -> np.ndarray:
+        """N×K×2, in source pixels."""
+        count = len(self.scheme)
+        if [length for length in outputs.shape[1:] if length > 1] not in ([count, 2], [2 * count]):
+            raise InputError(
+                f"Found outputs of shape {('N', *outputs.shape[1:])}, but {self.scheme.name} has {count} points, "
+                f"so N×{count}×2 or N×{2 * count} was expected; set points= to the model's scheme."
+            )
+        maps = self.to_source(frame)
+        points = np.where(np.isfinite(outputs), outputs, np.nan).reshape(-1, count, 2).astype(float)
+        return points @ maps[:, :, :2].swapaxes(1, 2) + maps[:, None, :, 2]
+
+    def judges(self, clean: Mapping[str, Clean], reference: str, seed: int) -> dict[str, "KeypointsJudge"]:
+        datasets = [each.dataset for each in clean.values()]
+        return {name: self._judge(each.dataset, datasets, each.sizes) for name, each in clean.items()}
+
+    def _judge(self, dataset: Dataset, datasets: Sequence[Dataset], sizes: np.ndarray) -> "KeypointsJudge":
+        own = dataset.points or self.scheme
+        schemes = [data.points or self.scheme for data in datasets]
+        # A scheme's point counts only where somebody labelled it.
+        labelled = [
+            {name for name in scheme.available if np.isfinite(scheme.take(data.targets, [name])).any()}
+            for scheme, data in zip(schemes, datasets, strict=True)
+        ]
+        shared = set.intersection(*labelled)
+        named = {name for scheme in (self.scheme, *schemes) for name in scheme.names}
+        names = [name for name in self.scheme.available if name in shared and name in named]
+        if not names:
+            raise InputError(
+                f"The model's points ({self.scheme.name}) share no name with the data's; check points=."
+            )
+        eyes = next(
+            (pair for pair in ([self.normaliser] if self.normaliser else EYES) if shared >= {*pair}), None
+        )
+        if eyes is None or len(eyes) != 2:
+            raise InputError(
+                "Errors are measured against the distance between two labelled points, and the data lacks them; "
+                f"name points {' and '.join(EYES[1])}, or name two others with normaliser=."
+            )
+        ends = own.take(dataset.targets, eyes)
+        distance = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1)
+        distance[~(distance > 0)] = np.nan
+        return KeypointsJudge(self, names, list(eyes), own.take(dataset.targets, names), distance, sizes)
+
+    def classes(self, trials: Trials) -> np.ndarray | None:
+        return None
+
+    def comparable(self, first: Trials, second: Trials) -> tuple[Trials, Trials]:
+        return first, second
+
+    def at_threshold(self, trials: Trials, threshold: float) -> Trials:
+        raise InputError("Keypoints have no decision threshold; set failure= in the task and run again.")
+
+    def doubts(self, trials: Trials) -> list[str]:
+        errors = _found(trials, "nme")[0]
+        if not len(errors) or np.median(errors) < 0.3:
+            return []
+        return [
+            f"a typical point misses by {np.median(errors):.2f} eye distances. Check that points=, units= and "
+            "crop= describe the model, and that mean= and std= are those it was trained with."
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class KeypointsJudge:
+    task: Keypoints
+    names: list[str]  # the P points that are scored
+    eyes: list[str]
+    targets: np.ndarray  # N×P×2, in source pixels
+    normaliser: np.ndarray  # N, in source pixels
+    sizes: np.ndarray
+
+    @property
+    def weights(self) -> np.ndarray:
+        """P×K, which make the scored points from the model's."""
+        return self.task.scheme.matrix(self.names)
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return np.isfinite(self.normaliser) & np.isfinite(self.targets).all(axis=2).any(axis=1)
+
+    @property
+    def scored(self) -> np.ndarray:
+        return self.labelled & (self.sizes[:, 0] > 0)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        lacking = int((~self.labelled).sum())
+        note = (
+            f"{lacking:,} faces were not scored, as they lack labels for {' or '.join(self.eyes)}, or for every "
+            "point. If they are the harder faces, the figures are too good."
+        )
+        return {"points": self.names, "normaliser": self.eyes, "notes": [note] if lacking else []}
+
+    def score(self, rows: np.ndarray, predictions: np.ndarray, most_pairs: int = 0) -> Scores:
+        points = self.task.scheme.take(predictions, self.names)
+        own = self._errors(rows, points)
+        fractions = self.targets[self.scored] / self.sizes[self.scored, None]
+        trivial = self._errors(rows, _known_mean(fractions, 0) * self.sizes[rows, None])
+        no_face = ~has_face(points)
+        own["closeness"][no_face] = 0
+        own["nme"][no_face] = own["squared_error"][no_face] = np.nan
+        error = no_face | (own["nme"] > self.task.failure)
+        baselines = {f"trivial_{name}": values for name, values in trivial.items()}
+        return Scores({"row": rows, "error": error, "no_face": no_face, **own, **baselines})
+
+    def _errors(self, rows: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
+        offsets = points - self.targets[rows]
+        nme = _known_mean(np.linalg.norm(offsets, axis=2), 1) / self.normaliser[rows]
+        squared = _known_mean((offsets / self.sizes[rows, None]) ** 2, (1, 2))
+        return {"nme": nme, "squared_error": squared, "closeness": (1 - nme / self.task.failure).clip(0)}
+
+    def describe(self, predictions: np.ndarray) -> dict[str, Any]:
+        """The scored points, flat, as fractions of the source image."""
+        both = {"target": self.targets, "prediction": self.task.scheme.take(predictions, self.names)}
+        sizes = np.where(self.sizes > 0, self.sizes, np.nan)[:, None]
+        return {name: list((xy / sizes).reshape(len(xy), -1).astype("f4")) for name, xy in both.items()}
+
+
+def _known_mean(values: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis) / (~np.isnan(values)).sum(axis)

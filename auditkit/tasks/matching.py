@@ -1,0 +1,110 @@
+"""The metrics of recognition, from ranks, mate scores and impostor pairs."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from auditkit import stats
+from auditkit.tasks.trials import NO_FACE, Metric, Trials
+
+
+def _rank_rate(top: int) -> Callable[[Trials], stats.Estimate | None]:
+    def estimate(trials: Trials) -> stats.Estimate | None:
+        ranked = trials["enrolled"] & (trials["gallery"] > 0)
+        if "drawn" not in trials.columns:
+            return trials.rate(trials["rank"] <= top, ranked)
+        from scipy.stats import hypergeom  # slow to import, and seldom needed
+
+        # The chance that fewer than `top` of those who beat the mate are drawn into a smaller gallery.
+        rank, gallery, drawn = (trials[name][ranked] for name in ("rank", "gallery", "drawn"))
+        ranks, positions = np.unique(np.minimum(rank, gallery), return_inverse=True)
+        chance = hypergeom.cdf(top - 1, gallery.max(initial=1) - 1, ranks - 1, drawn.max(initial=1) - 1)
+        return stats.rate(np.where(np.isfinite(rank), chance[positions], 0), trials["person"][ranked])
+
+    return estimate
+
+
+def _chance(top: int) -> Callable[[Trials], float]:
+    return lambda trials: min(top / trials["gallery"].max(), 1)
+
+
+def _pair_people(trials: Trials) -> tuple[np.ndarray, np.ndarray]:
+    return trials["person"][trials.pairs["trial"]], trials.pairs["partner"]
+
+
+def false_match_rate(trials: Trials) -> stats.Estimate | None:
+    if not trials.pairs:
+        return None
+    people, partners = _pair_people(trials)
+    return stats.rate(trials.pairs["accepted"], people, trials.pairs["weight"], partners)
+
+
+def false_non_match_rate(trials: Trials) -> stats.Estimate | None:
+    return trials.rate(trials["error"], trials["enrolled"])
+
+
+def mate_scores(trials: Trials) -> np.ndarray:
+    """The scores of genuine comparisons; without a face, one fails at any threshold."""
+    return np.nan_to_num(trials["score"][trials["enrolled"]], nan=-np.inf)
+
+
+def _equal_error_rate(trials: Trials) -> stats.Estimate | None:
+    if not trials.pairs:
+        return None
+    people = trials["person"][trials["enrolled"]]
+    scores, weights = trials.pairs["score"], trials.pairs["weight"]
+    return stats.equal_error_rate(mate_scores(trials), people, scores, weights, _pair_people(trials))
+
+
+def _pair_accuracy(trials: Trials) -> stats.Estimate | None:
+    """LFW's protocol: each fold is judged at the threshold that is best on the other folds."""
+    if "fold" not in trials.columns or len(folds := np.unique(trials["fold"])) < 2:
+        return None
+    same, scores = trials["enrolled"], np.where(np.isnan(trials["score"]), -np.inf, trials["score"])
+    right = np.zeros(len(trials), bool)
+    for fold in folds:
+        held = trials["fold"] == fold
+        mates, impostors = scores[~held & same], scores[~held & ~same]
+        if not len(mates) or not len(impostors):
+            return None
+        thresholds, fmr, fnmr = stats.error_curves(mates, impostors, np.ones(len(impostors)))
+        best = int((fmr * len(impostors) + fnmr * len(mates)).argmin())
+        cut = thresholds[max(best - 1, 0) : best + 1].mean()
+        right[held] = (scores[held] > cut) == same[held]
+    return trials.rate(right)
+
+
+RANK5 = Metric("rank5", "rank-5 rate", _rank_rate(5), higher_is_better=True, baseline=_chance(5))
+EMBEDDING_METRICS = (
+    Metric("rank1", "rank-1 rate", _rank_rate(1), higher_is_better=True, baseline=_chance(1)),
+    RANK5,
+    Metric("fmr", "false match rate", false_match_rate, skips_no_face=True),
+    Metric(
+        "fnmr",
+        "false non-match rate",
+        false_non_match_rate,
+        baseline=lambda trials: 1 - trials["chance"][0],
+        events=("non_match",),
+    ),
+    Metric("eer", "equal error rate", _equal_error_rate, baseline=lambda _: 0.5),
+    Metric(
+        "impersonation_rate",
+        "share of probes accepted as someone else",
+        lambda trials: trials.rate(trials["impersonated"], trials["gallery"] > 0),
+        events=("impersonation",),
+    ),
+    Metric("pair_accuracy", "pair accuracy", _pair_accuracy, higher_is_better=True, baseline=lambda _: 0.5),
+    NO_FACE,
+)
+SCORE_METRICS = (
+    Metric(
+        "rank1",
+        "rank-1 rate",
+        lambda trials: trials.rate(~trials["error"]),
+        higher_is_better=True,
+        baseline=lambda trials: trials["chance"].mean(),
+        events=("error",),
+    ),
+    RANK5,
+    NO_FACE,
+)

@@ -1,0 +1,115 @@
+"""What a task must provide, and the values that pass between it and an audit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+
+from auditkit.datasets import Dataset
+from auditkit.errors import unknown
+from auditkit.tasks.trials import Metric, Trials
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Where the model's input lies in each source image."""
+
+    to_source: np.ndarray  # N×2×3, from input pixels to source pixels
+    size: tuple[int, int]  # of the input: height, width
+
+    def __getitem__(self, positions: Any) -> Self:
+        return type(self)(self.to_source[positions], self.size)
+
+
+@dataclass(frozen=True, eq=False)
+class Clean:
+    """A dataset after the clean pass."""
+
+    dataset: Dataset
+    predictions: np.ndarray  # from `Task.decode`, NaN for no face
+    sizes: np.ndarray  # N×2, each source image's width and height; 0 for a damaged file
+
+    @property
+    def readable(self) -> np.ndarray:
+        return self.sizes[:, 0] > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Results for some samples: `row`, `error`, `no_face` and the task's own columns.
+
+    `pairs` is as in `Trials`, with `other`, a row of the dataset, in place of `partner`.
+    """
+
+    columns: dict[str, np.ndarray]
+    pairs: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+class Judge(Protocol):
+    """One dataset's truth, frozen after the clean pass."""
+
+    @property
+    def scored(self) -> np.ndarray:
+        """A mask of the samples that get results and may be perturbed."""
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What was frozen, for the report. Sentences under `notes` become findings."""
+
+    def score(self, rows: np.ndarray, predictions: np.ndarray, most_pairs: int) -> Scores:
+        """Judge the predictions for these rows, keeping about `most_pairs` comparisons at most."""
+
+    def describe(self, predictions: np.ndarray) -> dict[str, Any]:
+        """Columns for `Report.samples`, such as the target, from all the clean predictions."""
+
+
+class Task(Protocol):
+    """A frozen dataclass whose fields say how to read a model's outputs."""
+
+    name: ClassVar[str]
+    locates: ClassVar[bool]  # predicts positions, so its outputs may be heat maps
+    trivial: ClassVar[str]  # the model behind each baseline, in words
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]: ...
+
+    @property
+    def shares_people(self) -> bool:
+        """Whether the same people are in its training and test data by design."""
+
+    @property
+    def headline(self) -> str:
+        """The name of the metric to read first."""
+
+    def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
+        """The datasets with checked targets, before any model runs."""
+
+    def check(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> None:
+        """Refuse outputs that are not what the task was told; `dataset` holds just their samples."""
+
+    def decode(self, outputs: np.ndarray, frame: Frame) -> np.ndarray:
+        """Raw outputs as predictions, a row for each sample."""
+
+    def judges(self, clean: Mapping[str, Clean], reference: str, seed: int) -> Mapping[str, Judge]: ...
+
+    def classes(self, trials: Trials) -> np.ndarray | None:
+        """The true classes within which groups are compared, if errors can depend on one."""
+
+    def comparable(self, first: Trials, second: Trials) -> tuple[Trials, Trials]:
+        """Two datasets' trials on equal terms."""
+
+    def at_threshold(self, trials: Trials, threshold: float) -> Trials:
+        """The same trials, decided at another threshold."""
+
+    def doubts(self, trials: Trials) -> list[str]:
+        """Sentences on clean results that suggest a mistake in the set-up."""
+
+
+def choose(argument: str, value: str, *choices: str) -> None:
+    if value not in choices:
+        raise unknown(argument, value, choices)
+
+
+def has_face(values: np.ndarray) -> np.ndarray:
+    return ~np.isnan(values).any(axis=tuple(range(1, values.ndim)))

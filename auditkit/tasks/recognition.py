@@ -1,0 +1,223 @@
+"""Who is this: embeddings compared at one frozen threshold, or a score for each known identity."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from auditkit.datasets import Dataset
+from auditkit.errors import InputError
+from auditkit.tasks.galleries import GalleryJudge, IdentityJudge, PairJudge, gallery_rows, match_errors
+from auditkit.tasks.matching import EMBEDDING_METRICS, SCORE_METRICS, false_match_rate, false_non_match_rate
+from auditkit.tasks.protocol import Clean, Frame, Judge, choose, has_face
+from auditkit.tasks.trials import Metric, Trials
+
+
+@dataclass(frozen=True)
+class Recognition:
+    """A model that tells people apart. Targets are identities.
+
+    With `output="embedding"`, two faces match when their cosine similarity is at least `threshold` or, with
+    `distance="euclidean"`, when their distance is at most `threshold`. Without a `threshold`, one is set for
+    the false match rate `fmr` on the clean reference data. With `output="scores"`, the model gives a score
+    for each of `identities`, in that order.
+
+    >>> dlib = Recognition(distance="euclidean", threshold=0.6)
+    """
+
+    output: str = "embedding"
+    distance: str = "cosine"
+    fmr: float = 0.01
+    threshold: float | None = None
+    identities: Sequence[Any] | None = None
+
+    name: ClassVar[str] = "recognition"
+    locates: ClassVar[bool] = False
+    trivial: ClassVar[str] = "guessing"
+
+    def __post_init__(self) -> None:
+        choose("output", self.output, "embedding", "scores")
+        choose("distance", self.distance, "cosine", "euclidean")
+        if not 0 < self.fmr < 1:
+            raise InputError(f"Found fmr={self.fmr}; give a rate between 0 and 1, such as 0.01.")
+        if (self.output == "scores") != (self.identities is not None):
+            raise InputError('output="scores" and identities=, the name of each output, go together.')
+        if self.identities is not None:
+            object.__setattr__(self, "identities", tuple(map(str, self.identities)))
+            if len({*self.identities}) < max(len(self.identities), 2):
+                raise InputError("Give identities= two names or more, each once.")
+        low, high = (-1, 1) if self.distance == "cosine" else (0, np.inf)
+        if self.threshold is not None and not low <= self.threshold <= high:
+            raise InputError(
+                f"Found threshold={self.threshold}; with {self.distance} it lies in [{low}, {high}]."
+            )
+
+    @property
+    def shares_people(self) -> bool:
+        return self.output == "scores"
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return SCORE_METRICS if self.output == "scores" else EMBEDDING_METRICS
+
+    @property
+    def headline(self) -> str:
+        return "rank1" if self.output == "scores" else "fnmr"
+
+    @property
+    def sign(self) -> int:
+        """Turns a threshold into a score, which is higher for a better match, and back."""
+        return 1 if self.distance == "cosine" else -1
+
+    def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
+        prepared = {}
+        for name, data in datasets.items():
+            if np.ndim(data.targets) != 1 or pd.isna(data.targets).any():
+                raise InputError(f"Recognition needs one identity for each image as the targets of {name!r}.")
+            names = data.targets.astype(str)
+            prepared[name] = data = data.replace(targets=names, subjects=names)
+            if self.identities is not None:
+                if strangers := set(names.tolist()) - set(self.identities):
+                    raise InputError(
+                        f"{name!r} holds {len(strangers)} people who are not in identities=, such as "
+                        f"{min(strangers)!r}; add them in the model's order, or filter them out."
+                    )
+                continue
+            blank = np.ones((len(data), 1))
+            judge = self._judge(name, Clean(data, blank, blank), seed=0)
+            if name == reference and self.threshold is None:
+                self._check_support(_impostor_count(judge))
+        return prepared
+
+    def _check_support(self, pairs: int) -> None:
+        # By the rule of three, fewer pairs cannot show the rate even if none of them matches.
+        if pairs < (needed := int(np.ceil(round(3 / self.fmr, 6)))):
+            raise InputError(
+                f"A false match rate of {self.fmr:g} needs at least {needed:,} impostor pairs, and the reference "
+                f"data gives {pairs:,}; add people, raise fmr=, or give threshold=."
+            )
+
+    def check(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> None:
+        self.decode(outputs, frame)
+
+    def decode(self, outputs: np.ndarray, frame: Frame) -> np.ndarray:
+        """N×D embeddings or N×identities scores."""
+        lengths = [length for length in outputs.shape[1:] if length > 1]
+        found = f"Found outputs of shape {('N', *outputs.shape[1:])}"
+        if self.identities is not None and lengths != [len(self.identities)]:
+            raise InputError(
+                f"{found} for {len(self.identities)} names; give identities= one for each output."
+            )
+        if len(lengths) != 1:
+            raise InputError(f"{found}, but the task Recognition expects one vector for an image, N×D.")
+        values = outputs.reshape(len(outputs), -1)
+        return (
+            values if self.identities else np.where(np.isfinite(values).all(axis=1)[:, None], values, np.nan)
+        )
+
+    def judges(self, clean: Mapping[str, Clean], reference: str, seed: int) -> Mapping[str, Judge]:
+        if self.identities is not None:
+            names = pd.Index(self.identities)
+            return {
+                name: IdentityJudge(names.to_numpy(), each.readable, names.get_indexer(each.dataset.targets))
+                for name, each in clean.items()
+            }
+        judges = {name: self._judge(name, each, seed) for name, each in clean.items()}
+        first, predictions = judges[reference], clean[reference].predictions
+        if self.threshold is None:
+            most = int(self.fmr * _impostor_count(first))
+            threshold = self._threshold(first.impostor_scores(predictions), most)
+        else:
+            threshold = self.sign * self.threshold
+        counts = [((s >= np.float64(threshold)).sum(), len(s)) for s in first.impostor_scores(predictions)]
+        accepted, pairs = np.sum(counts, axis=0)
+        facts = {"threshold": self.sign * threshold}
+        return {
+            name: replace(
+                judge, threshold=threshold, chance=accepted / max(pairs, 1), facts=judge.facts | facts
+            )
+            for name, judge in judges.items()
+        }
+
+    def _threshold(self, impostors: Iterable[np.ndarray], most: int) -> float:
+        """A threshold that no more than `fmr` of the impostors reach, holding only the `most` + 1 highest."""
+        highest, pairs = np.empty(0, "f4"), 0
+        for scores in impostors:
+            pairs += len(scores)
+            highest = np.concatenate([highest, scores])
+            if len(highest) > most + 1:
+                highest = np.partition(highest, -most - 1)[-most - 1 :]
+        self._check_support(pairs)
+        refused = np.sort(highest)[-int(self.fmr * pairs) - 1]
+        return float(np.nextafter(refused, np.float32(np.inf)))
+
+    def _judge(self, name: str, clean: Clean, seed: int) -> GalleryJudge | PairJudge:
+        data, readable = clean.dataset, clean.readable
+        if data.pairs is not None:
+            pairs = data.pairs[readable[data.pairs["first"]] & readable[data.pairs["second"]]]
+            return PairJudge(self.distance, data.targets, pairs.reset_index(drop=True), clean.predictions)
+        in_gallery = gallery_rows(data, readable, seed)
+        enrolled = np.flatnonzero(in_gallery)
+        enrolled = enrolled[np.argsort(data.targets[enrolled], kind="stable")]
+        owners, identities = pd.factorize(data.targets[enrolled])
+        mates, probes = pd.Index(identities).get_indexer(data.targets), readable & ~in_gallery
+        if len(identities) < 2 or not probes.any():
+            raise InputError(
+                f"{name!r} gives a gallery of {len(identities)} people and {probes.sum()} probes; "
+                "recognition needs two people or more, and a second image of some of them."
+            )
+        gallery = clean.predictions[enrolled]
+        lost = len(identities) - len(np.unique(owners[has_face(gallery)]))
+        note = (
+            f"{lost:,} people could not be enrolled, as no face was found; their probes count as non-matches."
+        )
+        facts = {"gallery": len(identities), "notes": [note] if lost else []}
+        return GalleryJudge(
+            self.distance, data.targets, probes, enrolled, gallery, owners, mates, facts=facts
+        )
+
+    def classes(self, trials: Trials) -> np.ndarray | None:
+        return trials["enrolled"].astype(int)
+
+    def comparable(self, first: Trials, second: Trials) -> tuple[Trials, Trials]:
+        """Ranks as they would be in the smaller of the two galleries."""
+        smaller, larger = sorted(trials["gallery"].max(initial=0) for trials in (first, second))
+        if smaller in (0, larger):
+            return first, second
+        return first.assign(drawn=np.full(len(first), smaller)), second.assign(
+            drawn=np.full(len(second), smaller)
+        )
+
+    def at_threshold(self, trials: Trials, threshold: float) -> Trials:
+        if self.output == "scores":
+            raise InputError("Class scores are ranked, not thresholded; a threshold needs embeddings.")
+        cut, pairs = self.sign * threshold, dict(trials.pairs)
+        impersonated = np.zeros(len(trials), bool)
+        if pairs:
+            pairs["accepted"] = pairs["score"] >= np.float64(cut)
+            impersonated[pairs["trial"][pairs["accepted"]]] = True
+        error = match_errors(trials["score"], trials["enrolled"], impersonated, cut)
+        return replace(trials.assign(error=error, impersonated=impersonated), pairs=pairs)
+
+    def doubts(self, trials: Trials) -> list[str]:
+        if self.output == "scores":
+            if (~trials["error"]).mean() > 2 / trials["gallery"].max() or trials["gallery"].max() < 5:
+                return []
+            return ["the model is about as good as a guess. Is identities= in the order of its outputs?"]
+        fmr, fnmr = false_match_rate(trials), false_non_match_rate(trials)
+        if self.threshold is None or fmr is None or fnmr is None or (fmr.value < 0.2 and fnmr.value < 0.8):
+            return []
+        meaning = "least cosine similarity" if self.distance == "cosine" else "greatest distance"
+        return [
+            f"the threshold lets in {fmr.value:.0%} of impostors and turns away {fnmr.value:.0%} of mates. "
+            f"Is {self.threshold:g} the {meaning} of a match?"
+        ]
+
+
+def _impostor_count(judge: GalleryJudge | PairJudge) -> int:
+    """How many impostor pairs there are, if every face is found."""
+    if isinstance(judge, PairJudge):
+        return int((~judge.pairs["same"]).sum())
+    return int(judge.scored.sum() * len(judge.starts) - (judge.mates[judge.scored] >= 0).sum())
