@@ -1,0 +1,8 @@
+"""The conditions of a real cabin, applied to source images before they are cropped and resized."""
+
+from auditkit.corruptions.catalogue import NAMES, Builtin
+from auditkit.corruptions.contract import Corruption
+from auditkit.corruptions.custom import Custom
+from auditkit.corruptions.selection import resolve
+
+__all__ = ["NAMES", "Builtin", "Corruption", "Custom", "resolve"]

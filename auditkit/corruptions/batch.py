@@ -1,0 +1,104 @@
+"""Images of one shape with their random draws: what every built-in effect is given."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# Effects make several passes over their images, which is fastest while those stay in the cache.
+_VALUES_PER_BATCH = 400_000
+_NOISE_STARTS = 1 << 20
+LUMA = torch.tensor([0.299, 0.587, 0.114]).view(1, 3, 1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """`images` is uint8 N×H×W×C, `seeds` has one number per image, and `eyes` is N×2×2, NaN if unknown."""
+
+    images: np.ndarray
+    seeds: np.ndarray
+    eyes: np.ndarray
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.images.shape[1], self.images.shape[2]
+
+    @property
+    def side(self) -> int:
+        """The shorter side, which is the unit of every length in an effect."""
+        return min(self.size)
+
+    def bytes(self) -> Tensor:
+        """uint8 N×C×H×W, sharing the images' memory."""
+        return torch.from_numpy(self.images).permute(0, 3, 1, 2)
+
+    def floats(self) -> Tensor:
+        """A float N×C×H×W copy, from 0 to 255."""
+        return self.bytes().to(torch.float32, memory_format=torch.contiguous_format)
+
+    def colour(self, rgb: Tensor | Sequence[float]) -> Tensor:
+        """One colour, or one per image, as this camera sees it: ?×C×1×1."""
+        colours = torch.as_tensor(rgb, dtype=torch.float32).reshape(-1, 3, 1, 1)
+        return colours if self.images.shape[3] == 3 else (colours * LUMA).sum(1, keepdim=True)
+
+    def axes(self) -> tuple[Tensor, Tensor]:
+        """Each pixel's x (W) and y (H×1) from the image's centre, in shorter sides."""
+        y, x = ((torch.arange(length) - (length - 1) / 2) / self.side for length in self.size)
+        return x, y[:, None]
+
+    def uniform(self, count: int) -> Tensor:
+        """`count`×N×1×1×1 draws from [0, 1). A second call gives the same numbers."""
+        steps = np.arange(1, count + 1, dtype=np.uint64)[:, None] * np.uint64(0x9E3779B97F4A7C15)
+        draws = (_scramble(self.seeds + steps) >> np.uint64(40)).astype(np.float32) / (1 << 24)
+        return torch.from_numpy(draws).view(count, -1, 1, 1, 1)
+
+    def noise(self, channels: int) -> Tensor:
+        """Standard normal N×`channels`×H×W. Each image takes its own stretch of one long sequence, which
+        is several times faster than a generator for each."""
+        length = channels * self.size[0] * self.size[1]
+        stretches = _normals(-(-length // _NOISE_STARTS) + 1).unfold(0, length, 1)
+        starts = torch.from_numpy((self.seeds % np.uint64(_NOISE_STARTS)).astype(np.int64))
+        return stretches.index_select(0, starts).view(-1, channels, *self.size)
+
+
+def batches(
+    images: Sequence[np.ndarray], seeds: np.ndarray, eyes: np.ndarray
+) -> Iterator[tuple[list[int], Batch]]:
+    """The images in batches of one shape, each with its positions in `images`."""
+    by_shape = defaultdict(list)
+    for position, image in enumerate(images):
+        by_shape[image.shape].append(position)
+    for positions in by_shape.values():
+        step = max(1, _VALUES_PER_BATCH // images[positions[0]].size)
+        for start in range(0, len(positions), step):
+            rows = positions[start : start + step]
+            yield rows, Batch(np.stack([images[row] for row in rows]), seeds[rows], eyes[rows])
+
+
+def seeds_for(name: str, keys: np.ndarray) -> np.ndarray:
+    """One uint64 per sample. The severity plays no part, so a sample meets the same glare, only stronger."""
+    return _scramble(_scramble(np.asarray(keys).astype(np.uint64)) + np.uint64(zlib.crc32(name.encode())))
+
+
+def to_images(pixels: Tensor) -> np.ndarray:
+    """N×C×H×W from 0 to 255, which this may overwrite, as uint8 N×H×W×C."""
+    if pixels.is_floating_point():
+        pixels = pixels.clamp_(0, 255).round_().to(torch.int32).to(torch.uint8)
+    return pixels.permute(0, 2, 3, 1).contiguous().numpy()
+
+
+def _scramble(state: np.ndarray) -> np.ndarray:
+    """SplitMix64's output function."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
+    return state ^ (state >> np.uint64(31))
+
+
+@cache
+def _normals(blocks: int) -> Tensor:
+    return torch.from_numpy(np.random.default_rng(0).standard_normal(blocks * _NOISE_STARTS, np.float32))

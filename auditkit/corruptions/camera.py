@@ -1,0 +1,94 @@
+"""What the lens, the sensor and the codec do to a picture."""
+
+import io
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from scipy.fft import next_fast_len
+from torch import Tensor
+
+from auditkit.corruptions.batch import Batch, to_images
+
+_DIRT_GRID = 64
+
+
+def low_resolution(batch: Batch, limits: tuple[int, float]) -> np.ndarray:
+    """Fewer pixels, scaled back up. The share limits small images, which would otherwise pass untouched."""
+    pixels, share = limits
+    return to_images(_through(batch.bytes(), min(pixels / batch.side, share)))
+
+
+def defocus(batch: Batch, radius: float) -> np.ndarray:
+    # A sunflower spiral fills the aperture's disc evenly; its opposite keeps the disc centred.
+    seeds = torch.arange(512) + 0.5
+    disc = torch.polar((seeds / len(seeds)).sqrt(), seeds * math.pi * (3 - math.sqrt(5)))
+    return _smear(batch, torch.cat([disc, -disc])[None], radius)
+
+
+def motion_blur(batch: Batch, length: float) -> np.ndarray:
+    """A straight streak, within 30 degrees of level, as when the head turns."""
+    heading = torch.exp(1j * (batch.uniform(1).view(-1, 1) - 0.5) * math.pi / 3)
+    return _smear(batch, heading * torch.linspace(-1, 1, 128), length / 2)
+
+
+def vibration(batch: Batch, amplitude: float) -> np.ndarray:
+    """A mostly vertical shake. It lingers at both ends of its swing, which doubles the edges."""
+    tilt, phase = batch.uniform(2).view(2, -1, 1)
+    time = torch.arange(128) * 2 * math.pi / 128
+    swing = 0.96j * torch.tanh(2 * time.sin()) + 0.2 * (2 * time + 2 * math.pi * phase).sin()
+    return _smear(batch, swing * torch.exp(0.7j * (tilt - 0.5)), amplitude)
+
+
+def dirty_lens(batch: Batch, amount: float) -> np.ndarray:
+    """Greasy smears that scatter light, and specks of dirt too near the lens to be sharp."""
+    grease = _blobs(batch.uniform(30).view(3, 10, -1), 0.07, 0.17).mul_(2.2 * amount).tanh_()
+    specks = batch.uniform(30 + 3 * 48)[30:].view(3, 48, -1)[:, : round(48 * amount)]
+    dirt = _blobs(specks, 0.007, 0.022 + 0.016 * amount).square_().mul_(2.5).tanh_() * (0.4 + 0.35 * amount)
+    grease, dirt = (F.interpolate(layer, batch.size, mode="bilinear") for layer in (grease, dirt))
+    scattered = _through(batch.bytes(), min(14 / batch.side, 0.4)).contiguous().float()
+    pixels = batch.floats().lerp_(scattered.lerp_(batch.colour((214, 206, 190)), 0.36), 0.9 * grease)
+    return to_images(pixels.lerp_(batch.colour((66, 52, 38)), dirt))
+
+
+def jpeg(batch: Batch, quality: int) -> np.ndarray:
+    compressed = np.empty_like(batch.images)
+    for image, result in zip(batch.images, compressed, strict=True):
+        file = io.BytesIO()
+        Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).save(file, "JPEG", quality=quality)
+        result[:] = np.atleast_3d(Image.open(file, formats=["JPEG"]))
+    return compressed
+
+
+def _through(pixels: Tensor, scale: float) -> Tensor:
+    """Shrink by `scale` and enlarge again."""
+    size = pixels.shape[2:]
+    small = F.interpolate(pixels, [max(1, round(n * scale)) for n in size], mode="bilinear", antialias=True)
+    return F.interpolate(small, size, mode="bilinear")
+
+
+def _blobs(draws: Tensor, smallest: float, largest: float) -> Tensor:
+    """The sum of round Gaussian blobs, N×1×G×G, from 3×blobs×N draws of place and size."""
+    x, y, size = draws.transpose(1, 2)[..., None]
+    width = smallest + (largest - smallest) * size**2
+    across, down = (((torch.linspace(0, 1, _DIRT_GRID) - at) / width).square() for at in (x, y))
+    # The limit keeps the far tails from becoming denormal numbers, which are very slow.
+    return (torch.exp(-down.clamp(max=30) / 2).mT @ torch.exp(-across.clamp(max=30) / 2))[:, None]
+
+
+def _smear(batch: Batch, path: Tensor, reach: float) -> np.ndarray:
+    """The mean of each image shifted along `path` (?×M, x + iy in the unit disc) times `reach`."""
+    margin = math.ceil(reach * batch.side)
+    taps = torch.arange(-margin, margin + 1)
+    offsets = path[..., None] * reach * batch.side
+    # Sharing each offset between its neighbouring taps lets a blur under one pixel still blur.
+    across, down = ((1 - (part - taps).abs()).clamp(min=0) for part in (offsets.real, offsets.imag))
+    kernel = (down.mT @ across / path.shape[1])[:, None]
+    height, width = batch.size
+    rows, columns = (next_fast_len(length + 2 * margin, real=True) for length in batch.size)
+    padding = (margin, columns - width - margin, margin, rows - height - margin)
+    spectrum = torch.fft.rfft2(F.pad(batch.floats(), padding, mode="replicate"))
+    blurred = torch.fft.irfft2(spectrum.mul_(torch.fft.rfft2(kernel, (rows, columns))), (rows, columns))
+    return to_images(blurred[..., 2 * margin :, 2 * margin :][..., :height, :width])

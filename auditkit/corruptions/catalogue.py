@@ -1,0 +1,97 @@
+"""The built-in corruptions: one row each, with a setting for each of the five severities."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from auditkit.corruptions import camera, geometry, light, occlusion
+from auditkit.corruptions.batch import Batch, batches, seeds_for
+from auditkit.corruptions.contract import Corrupted, severities
+from auditkit.errors import unknown
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """`hides` gives the severity from which each part of a face is covered. From `hides_lone_eye`, the
+    effect covers the middle of a picture, and so the eye in a picture of one eye."""
+
+    effect: Callable[[Batch, Any], np.ndarray | geometry.Moved]
+    settings: Sequence[Any]
+    hides: Mapping[str, int] = field(default_factory=dict)
+    hides_lone_eye: int | None = None
+    standard: tuple[int, ...] = (1, 3, 5)
+
+
+# Lengths are shares of the image's shorter side.
+_RECIPES = {
+    "low_resolution": _Recipe(
+        camera.low_resolution, [(128, 0.8), (64, 0.65), (40, 0.5), (30, 0.4), (20, 0.3)]
+    ),
+    "defocus": _Recipe(camera.defocus, [0.01, 0.017, 0.025, 0.035, 0.05]),
+    "motion_blur": _Recipe(camera.motion_blur, [0.03, 0.05, 0.08, 0.11, 0.15]),
+    "vibration": _Recipe(camera.vibration, [0.008, 0.014, 0.021, 0.03, 0.04]),
+    "low_light": _Recipe(light.low_light, [(0.65, 3), (0.5, 4.5), (0.37, 6), (0.26, 7.5), (0.17, 9)]),
+    "overexposure": _Recipe(light.overexposure, [0.6, 1.2, 1.8, 2.4, 3]),
+    "glare": _Recipe(light.glare, [0.1, 0.3, 0.5, 0.75, 1]),
+    "side_light": _Recipe(light.side_light, [0.3, 0.48, 0.65, 0.8, 0.94]),
+    "hard_shadow": _Recipe(light.hard_shadow, [0.25, 0.4, 0.55, 0.68, 0.8]),
+    "colour_cast": _Recipe(light.colour_cast, [0.2, 0.4, 0.6, 0.8, 1]),
+    "infrared": _Recipe(light.infrared, [0.2, 0.4, 0.6, 0.8, 1]),
+    "dirty_lens": _Recipe(camera.dirty_lens, [0.2, 0.4, 0.6, 0.8, 1]),
+    "jpeg": _Recipe(camera.jpeg, [40, 25, 15, 9, 5]),
+    "occlusion": _Recipe(occlusion.occlusion, [0.02, 0.05, 0.09, 0.16, 0.25], hides_lone_eye=4),
+    "sunglasses": _Recipe(occlusion.sunglasses, [0.4, 0.6, 0.8, 0.92, 1], {"eyes": 3}),
+    "mask": _Recipe(occlusion.mask, [0.88, 0.72, 0.5, 0.36, 0.24], {"mouth": 1, "nose": 3}, hides_lone_eye=3),
+    "roll": _Recipe(geometry.roll, [3, 6, 10, 15, 20]),
+    "shift": _Recipe(geometry.shift, [0.02, 0.04, 0.07, 0.1, 0.13]),
+    **{f"turn_{angle}": _Recipe(geometry.turn, [angle] * 5, standard=(5,)) for angle in (90, 180, 270)},
+}
+NAMES = tuple(_RECIPES)
+
+
+@dataclass(frozen=True)
+class Builtin:
+    """One of `NAMES`, at severities from 1 to 5. Without `levels`, at those of the standard set.
+
+    >>> Builtin("glare", levels=[2, 4]).levels
+    (2, 4)
+    """
+
+    name: str
+    levels: Sequence[int] = ()
+
+    def __post_init__(self) -> None:
+        if self.name not in _RECIPES:
+            raise unknown("corruption", self.name, NAMES)
+        object.__setattr__(self, "levels", severities(self.name, self.levels) or _RECIPES[self.name].standard)
+
+    def hides(self, level: float, located: bool = True) -> frozenset[str]:
+        recipe = _RECIPES[self.name]
+        parts = {part for part, start in recipe.hides.items() if level >= start}
+        if not located and recipe.hides_lone_eye and level >= recipe.hides_lone_eye:
+            parts.add("eyes")
+        return frozenset(parts)
+
+    def apply(
+        self,
+        images: Sequence[np.ndarray],
+        level: float,
+        keys: np.ndarray,
+        eyes: np.ndarray | None = None,
+        *,
+        follow: bool = True,
+    ) -> Corrupted:
+        recipe = _RECIPES[self.name]
+        setting = recipe.settings[severities(self.name, [level])[0] - 1]
+        eyes = np.full((len(images), 2, 2), np.nan) if eyes is None else np.asarray(eyes, float)
+        corrupted, maps = list(images), None
+        for rows, batch in batches(images, seeds_for(self.name, keys), eyes):
+            result = recipe.effect(batch, setting)
+            if isinstance(result, tuple):
+                maps = np.empty((len(images), 2, 3)) if maps is None else maps
+                result, maps[rows] = result
+            for row, image in zip(rows, result, strict=True):
+                corrupted[row] = image
+        return corrupted, maps

@@ -1,0 +1,47 @@
+"""What the auditor asks of a corruption."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from auditkit.errors import InputError
+
+Corrupted = tuple[list[np.ndarray], np.ndarray | None]
+
+
+@runtime_checkable
+class Corruption(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def levels(self) -> Sequence[int]:
+        """The severities to run, from 1 to 5."""
+
+    def hides(self, level: float, located: bool = True) -> frozenset[str]:
+        """Which of "eyes", "nose" and "mouth" cannot be seen at this severity. If the eyes are not
+        `located`, the pictures may each show a single eye, and what would cover that counts too."""
+
+    def apply(
+        self,
+        images: Sequence[np.ndarray],
+        level: float,
+        keys: np.ndarray,
+        eyes: np.ndarray | None = None,
+        *,
+        follow: bool = True,
+    ) -> Corrupted:
+        """New uint8 H×W×C images, and the N×2×3 maps from old points to new, or None if nothing moved.
+
+        An image's random draws depend only on its entry in `keys`. `eyes` is N×2×2, NaN where unknown.
+        Without `follow`, the caller has no use for the maps, so a movement that none describes is allowed.
+        """
+
+
+def severities(name: str, levels: Any) -> tuple[int, ...]:
+    """One severity or several, checked and in order."""
+    listed = np.ravel(list(levels) if isinstance(levels, set) else levels).tolist()
+    if any(level not in range(1, 6) for level in listed):
+        raise InputError(f"The severities of {name} must be whole numbers from 1 to 5, not {levels!r}.")
+    return tuple(sorted({int(level) for level in listed}))

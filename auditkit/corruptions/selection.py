@@ -1,0 +1,42 @@
+"""From what a user lists to the corruptions that run."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from auditkit.corruptions.catalogue import NAMES, Builtin
+from auditkit.corruptions.contract import Corruption
+from auditkit.corruptions.custom import Custom
+from auditkit.errors import InputError
+
+
+def resolve(chosen: Any = None) -> list[Corruption]:
+    """Names, corruptions, functions and Albumentations transforms, each under a name of its own.
+    None gives the standard set.
+
+    >>> [(each.name, each.levels) for each in resolve(["jpeg", Builtin("glare", 2)])]
+    [('jpeg', (1, 3, 5)), ('glare', (2,))]
+    """
+    if chosen is None:
+        chosen = NAMES
+    elif isinstance(chosen, str) or callable(chosen) or not isinstance(chosen, Iterable):
+        chosen = [chosen]
+    found: dict[str, Corruption] = {}
+    for item in chosen:
+        new = (
+            Builtin(item) if isinstance(item, str) else item if isinstance(item, Corruption) else Custom(item)
+        )
+        old = found.get(new.name)
+        if isinstance(new, Builtin) and isinstance(old, Builtin):
+            new = Builtin(new.name, [*old.levels, *new.levels])
+        elif isinstance(new, Custom):
+            new = replace(new, name=_free(new.name, {"clean", *NAMES, *found}))
+        elif old is not None:
+            raise InputError(f"Two corruptions are named {new.name!r}; give each its own name.")
+        found[new.name] = new
+    return list(found.values())
+
+
+def _free(name: str, taken: set[str]) -> str:
+    candidates = (name, *(f"{name}_{number}" for number in range(2, len(taken) + 2)))
+    return next(candidate for candidate in candidates if candidate not in taken)
