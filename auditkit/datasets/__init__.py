@@ -3,6 +3,23 @@
 from auditkit.datasets.classes import drowsy_targets
 from auditkit.datasets.dataset import BOX, Dataset
 from auditkit.datasets.images import read_image
+from auditkit.datasets.keys import match_keys
+from auditkit.datasets.load import READERS, detect_format, load_dataset
 from auditkit.datasets.points import SCHEMES, PointScheme, point_scheme
+from auditkit.datasets.tables import Table, read_table
 
-__all__ = ["BOX", "SCHEMES", "Dataset", "PointScheme", "drowsy_targets", "point_scheme", "read_image"]
+__all__ = [
+    "BOX",
+    "READERS",
+    "SCHEMES",
+    "Dataset",
+    "PointScheme",
+    "Table",
+    "detect_format",
+    "drowsy_targets",
+    "load_dataset",
+    "match_keys",
+    "point_scheme",
+    "read_image",
+    "read_table",
+]

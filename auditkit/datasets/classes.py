@@ -1,6 +1,7 @@
 """What class names mean."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,23 @@ _ALERT = "alert|awake|active|vigilant|normal|natural|open|opened"
 _FILLER = "(?:left|right|eyes?|faces?|drivers?|subjects?|is)*"
 # The whole name must match: "nonsleepy" holds "sleepy", and "half open" is neither class.
 _NAME = re.compile(f"{_FILLER}(?P<negated>non|not|no)?(?:(?P<drowsy>{_DROWSY})|{_ALERT}){_FILLER}")
-_FLAGS = {"1": 1, "1.0": 1, "true": 1, "yes": 1, "0": 0, "0.0": 0, "false": 0, "no": 0}
+_FLAGS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 
 
 def meaning(name: object) -> int | None:
     """1 for a name that means drowsy, 0 for one that means alert, else None."""
     match = _NAME.fullmatch(re.sub(r"[\W_]", "", str(name).lower()))
     return None if match is None else int(bool(match["drowsy"]) != bool(match["negated"]))
+
+
+def read_class(name: object) -> int | None:
+    """As `meaning`, but also for 1 and 0, true and false, and yes and no."""
+    return _FLAGS.get(class_key(name), meaning(name))
+
+
+def class_key(name: object) -> str:
+    """A class name without its case and spacing, and a whole number without its decimals."""
+    return re.sub(r"[\s_]+|(?<=\w)-|(?<=\d)[.,]0+$", "", unicodedata.normalize("NFC", str(name)).lower())
 
 
 def drowsy_targets(targets: ArrayLike | None) -> np.ndarray:
@@ -38,7 +49,7 @@ def drowsy_targets(targets: ArrayLike | None) -> np.ndarray:
             f"Found targets of shape {values.shape}; a drowsiness audit needs one class an image."
         )
     codes, names = pd.factorize(values.astype(str))
-    found = [_FLAGS.get(name.strip().lower(), meaning(name)) for name in names]
+    found = [read_class(name) for name in names]
     if strange := [str(name) for name, value in zip(names, found, strict=True) if value is None]:
         listed = ", ".join(map(repr, strange[:5])) + (", ..." if len(strange) > 5 else "")
         raise InputError(

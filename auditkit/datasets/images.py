@@ -107,9 +107,7 @@ def read_image(item: Any) -> np.ndarray | None:
         with Image.open(file, formats=_FORMATS) as image:
             check_size(*image.size, name)
             image.load()
-            if "exif" in image.info:
-                image = _upright(image)
-            return _pixels(image)
+            return _pixels(ImageOps.exif_transpose(image) if "exif" in image.info else image)
     except Image.DecompressionBombError as error:
         raise InputError(f"{name} is too large; scale it to {MAX_PIXELS:,} pixels or fewer.") from error
     except (InputError, MemoryError):
@@ -132,10 +130,6 @@ def as_pixels(array: Any) -> np.ndarray:
         raise InputError(f"Found an image of shape {np.shape(array)}; expected H×W or H×W×C, channels last.")
     check_size(pixels.shape[1], pixels.shape[0], "An image")
     return pixels[..., :3]
-
-
-def _upright(image: Image.Image) -> Image.Image:
-    return ImageOps.exif_transpose(image)
 
 
 def _pixels(image: Image.Image) -> np.ndarray:

@@ -1,0 +1,73 @@
+"""What each column of a table is for."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit.datasets.classes import meaning, read_class
+from auditkit.datasets.request import MEDIA_SUFFIXES
+from auditkit.datasets.tables import Table
+from auditkit.errors import InputError, unknown
+
+_PEOPLE = ("subject", "person", "identity", "driver", "participant")
+_STATES = ("state", "eye_state", "status")
+_ROLES = {
+    "image": ("image", "path", "file", "file_name", "file_path", "image_path", "img", "video", "pixels"),
+    "target": ("target", "label", "labels", "class", *_STATES),
+    "subject": (*_PEOPLE, *(f"{name}_id" for name in _PEOPLE)),
+    "id": ("id", "image_id", "sample_id"),
+    "clip": ("clip", "clip_id", "video", "video_id"),
+}
+
+
+def roles(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
+    """The column for each of image, target, subject, id and clip that the table has."""
+    for name in chosen.keys() - _ROLES:
+        raise unknown("key of columns", name, _ROLES)
+    if names := [column for column in table.columns if column.endswith(MEDIA_SUFFIXES)]:
+        raise InputError(f"{table.name} starts with {names[0]!r}; add a header that names the columns.")
+    role = {name: table.column(column) for name, column in chosen.items()}
+    others = {
+        "image": [name for name, cell in table.cells.iloc[0].items() if _names_file(cell)],
+        "target": [name for name in table.columns if meaning(name) is not None],
+    }
+    for name, usual in _ROLES.items():
+        found = [*filter(None, map(table.find, usual)), *others.get(name, [])]
+        free = [str(column) for column in found if column not in role.values()]
+        if name == "image":  # A column called image may hold mere numbers beside one of paths.
+            free.sort(key=lambda column: column not in others["image"])
+        if free:
+            role.setdefault(name, free[0])
+    return role
+
+
+def read_targets(table: Table, column: str, classes: Mapping[Any, Any] | None) -> np.ndarray:
+    names = table.names(column)
+    if classes is None:
+        distinct, inverse = np.unique(names, return_inverse=True)
+        worded = np.array([meaning(name) is not None for name in distinct])[inverse]
+        known = np.array([read_class(name) is not None for name in distinct])[inverse]
+        if meaning(column) == 0 or column in map(table.find, _STATES):
+            table.refuse(
+                known & ~worded, column, "say with classes= which value means drowsy (1) and alert (0)."
+            )
+        if worded.any():
+            table.refuse(~known, column, "say with classes= whether that means drowsy (1) or alert (0).")
+    return names
+
+
+def attributes_of(table: Table, used: Collection[str]) -> pd.DataFrame:
+    """The columns that have no other role, each as numbers or words."""
+    rest = [name for name in table.columns if name not in used and not name.startswith("unnamed_")]
+    plain = [name for name in rest if table.cells[name].notna().any() and not _nested(table.cells[name])]
+    return pd.DataFrame({name: table.values(name) for name in plain}, index=pd.RangeIndex(len(table)))
+
+
+def _names_file(cell: object) -> bool:
+    return isinstance(cell, str) and cell.lower().endswith(MEDIA_SUFFIXES)
+
+
+def _nested(cells: pd.Series) -> bool:
+    return cells.dtype == object and not pd.api.types.is_scalar(cells.dropna().iloc[0])

@@ -1,0 +1,110 @@
+"""Targets, subjects and attributes from elsewhere: a pattern in the file names, or a second table."""
+
+import os
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit.datasets.columns import attributes_of, read_targets, roles
+from auditkit.datasets.coordinates import read_box
+from auditkit.datasets.dataset import Dataset
+from auditkit.datasets.keys import ABSENT, AMBIGUOUS, match_keys
+from auditkit.datasets.request import Request
+from auditkit.datasets.tables import Table, read_table
+from auditkit.errors import InputError
+
+TableLike = str | os.PathLike[str] | pd.DataFrame
+
+
+def pattern_fields(pattern: str | None) -> list[str]:
+    return [] if pattern is None else list(_compile(pattern).groupindex)
+
+
+def patterned(dataset: Dataset, pattern: str, request: Request) -> Dataset:
+    """Add the fields that `pattern` finds at the end of each path."""
+    compiled = _compile(pattern)
+    paths, inverse = np.unique(request.relative_paths(dataset), return_inverse=True)
+    rows = []
+    for path in paths.tolist():
+        if (match := compiled.search(path)) is None:
+            raise InputError(
+                f"{path} does not fit the pattern {pattern!r}; change the pattern or move the file."
+            )
+        rows.append(match.groupdict())
+    table = read_table(pd.DataFrame(rows))
+    role = {name: name for name in ("target", "subject", "clip") if name in table.columns}
+    return _merge(dataset, table, inverse, role, [], request)
+
+
+def joined(dataset: Dataset, source: TableLike, request: Request) -> Dataset:
+    """Add the columns of a table with one row for each file, id or subject."""
+    table = read_table(source)
+    role = roles(table, {key: name for key, name in request.columns.items() if table.find(name)})
+    if "image" in role:
+        by, keys = "image", np.array(request.relative_paths(dataset))
+    elif "subject" in role and dataset.subjects is not None and "id" not in role:
+        by, keys = "subject", dataset.subjects
+    elif "id" in role:
+        by, keys = "id", dataset.ids
+    else:
+        raise InputError(
+            f"Cannot join {table.name}; it needs an image or id column, or a subject column where the dataset "
+            "has subjects."
+        )
+    column = role[by]
+    offered = table.text(column)
+    table.refuse(pd.Index(offered).duplicated(), column, "an earlier row has it too, so delete one of them.")
+    wanted, inverse = np.unique(keys, return_inverse=True)
+    places = match_keys(wanted.tolist(), offered.tolist())
+    if (places == ABSENT).all():
+        raise InputError(
+            f"No {column} in {table.name} is in the dataset; expected the like of '{wanted[0]}'."
+        )
+    if (places == AMBIGUOUS).any():
+        raise InputError(f"Several rows of {table.name} fit '{wanted[places == AMBIGUOUS][0]}'; keep one.")
+    shared = np.bincount(places[places >= 0], minlength=len(table)) > 1
+    table.refuse(shared, column, f"that fits more than one {by}, so write it in full.")
+    # Labels that the dataset has stand; a second table's are kept beside them as attributes.
+    own = {"target": dataset.targets is None or "target" in request.columns, "subject": by != "subject"}
+    role = {
+        name: role[name] for name in ("target", "subject", "clip") if name in role and own.get(name, True)
+    }
+    if absent := wanted[places == ABSENT].tolist():
+        gap = f"{table.name} has no row for {len(absent)} of {len(wanted)} {by}s, such as {absent[0]}"
+        if role:
+            raise InputError(f"{gap}; add the rows, since each sample needs its {next(iter(role))}.")
+        dataset = dataset.replace(notes=[*dataset.notes, f"{gap}."])
+    return _merge(dataset, table, places[inverse], role, [column], request)
+
+
+def _merge(
+    dataset: Dataset, table: Table, rows: np.ndarray, role: dict[str, str], keys: list[str], request: Request
+) -> Dataset:
+    changes: dict[str, Any] = {f"{name}s": table.names(column)[rows] for name, column in role.items()}
+    if "target" in role:
+        changes.update(targets=read_targets(table, role["target"], request.classes)[rows], points=None)
+    box_columns, box = read_box(table)
+    added = attributes_of(table, [*keys, *role.values(), *box_columns]).assign(**box)
+    added = added.reindex(rows).reset_index(drop=True)
+    kept = dataset.attributes.drop(columns=added.columns, errors="ignore")
+    return dataset.replace(attributes=kept.join(added), **changes)
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    """A regular expression with named groups, or a template such as {subject}/*_{glasses}.png."""
+    expression = pattern
+    if "(?P<" not in pattern:
+        pieces = re.split(r"(\{\w+\}|\*)", pattern.replace("\\", "/"))
+        pieces[::2] = map(re.escape, pieces[::2])
+        pieces[1::2] = ["[^/]*?" if p == "*" else f"(?P<{p[1:-1]}>[^/]+?)" for p in pieces[1::2]]
+        # The extension may be left off, and then belongs to no field.
+        expression = rf"(?i)(?:^|/){''.join(pieces)}(?:\.\w+)?$"
+    try:
+        compiled = re.compile(expression)
+    except re.error as error:
+        raise InputError(f"Cannot use the pattern {pattern!r} ({error.msg}); correct it.") from error
+    if not compiled.groupindex:
+        raise InputError(f"The pattern {pattern!r} names no field; write it like '{{subject}}_*.png'.")
+    return compiled

@@ -1,0 +1,67 @@
+"""Matching ids and paths that different programs have spelt differently."""
+
+import os
+from collections.abc import Iterable
+
+import numpy as np
+
+from auditkit.datasets.request import Request
+from auditkit.datasets.tables import Table, fold
+
+ABSENT, AMBIGUOUS = -1, -2
+
+
+def match_keys(wanted: Iterable[str], offered: Iterable[str]) -> np.ndarray:
+    """For each wanted key, its position among those offered: -1 if it is absent, -2 if several fit.
+
+    An exact match wins. Failing that, letter case, slashes and leading zeros are ignored, and one path may be
+    the end of the other.
+
+    >>> match_keys(["Open\\\\A.jpg", "7", "b.jpg"], ["data/open/a.jpg", "007"]).tolist()
+    [0, 1, -1]
+    """
+    wanted, offered = list(wanted), list(offered)
+    exact = _index((key, place) for place, key in enumerate(offered))
+    found = np.array([exact.get(key, ABSENT) for key in wanted], dtype=np.int64)
+    if (found != ABSENT).all():
+        return found
+    tails = [_tails(key) for key in offered]
+    whole = _index((each[0], place) for place, each in enumerate(tails))
+    ends = _index((tail, place) for place, each in enumerate(tails) for tail in each[1:])
+    for row in np.flatnonzero(found == ABSENT):
+        key, *shorter = _tails(wanted[row])
+        fits = [whole.get(key), ends.get(key), *map(whole.get, shorter)]
+        found[row] = next((place for place in fits if place is not None), ABSENT)
+    return found
+
+
+def _index(entries: Iterable[tuple[str, int]]) -> dict[str, int]:
+    index: dict[str, int] = {}
+    for key, place in entries:
+        index[key] = AMBIGUOUS if key in index else place
+    return index
+
+
+def _tails(key: str) -> list[str]:
+    """The folded key, then ever shorter ends of its path."""
+    if key.isdecimal():
+        return [key.lstrip("0")]
+    parts = [part for part in fold(key).replace("\\", "/").split("/") if part not in ("", ".")] or [""]
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def locate(table: Table, column: str, request: Request) -> list[str]:
+    """The files that a column names, as paths from the root where they lie under it."""
+    names, inverse = np.unique(table.text(column), return_inverse=True)
+    root = os.path.join(request.root, "")
+    paths = [os.path.normpath(os.path.join(root, name.replace("\\", "/"))) for name in names.tolist()]
+    files = [path.removeprefix(root).replace(os.sep, "/") for path in paths]
+    lost = np.flatnonzero([not os.path.isfile(path) for path in paths])
+    if lost.size:
+        places = np.zeros(len(names), int)
+        places[lost] = match_keys(names[lost].tolist(), request.tree)
+        table.refuse(places[inverse] == ABSENT, column, f"there is no such file in or under {request.root}.")
+        table.refuse(places[inverse] == AMBIGUOUS, column, "several files have that name, so add its folder.")
+        for row in lost:
+            files[row] = request.tree[places[row]]
+    return [files[row] for row in inverse.tolist()]

@@ -1,0 +1,168 @@
+"""A table with one row for each image, clip or frame."""
+
+import math
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit.datasets.classes import meaning
+from auditkit.datasets.columns import attributes_of, read_targets, roles
+from auditkit.datasets.coordinates import point_columns, read_box, read_points
+from auditkit.datasets.dataset import Dataset
+from auditkit.datasets.folders import folder_classes
+from auditkit.datasets.images import Images
+from auditkit.datasets.keys import locate
+from auditkit.datasets.request import MEDIA_SUFFIXES, VIDEO_SUFFIXES, Request, left_out
+from auditkit.datasets.sheets import TABLE_SUFFIXES
+from auditkit.datasets.tables import Table, read_table
+from auditkit.datasets.video import Clip, Span, frames
+from auditkit.errors import InputError
+
+_USUAL_NAMES = ("labels", "annotations", "metadata")
+
+
+def label_tables(request: Request) -> list[str]:
+    """The tables that say what the dataset is, as against notes that lie beside the images."""
+    if request.path.is_file():
+        return [] if request.files(*MEDIA_SUFFIXES) else [request.path.name]
+    tables = [name for name in request.files(*TABLE_SUFFIXES) if "/" not in name]
+    usual = [name for name in tables if Path(name).stem.lower() in _USUAL_NAMES]
+    return usual or [name for name in tables if _holds_targets(request, name)]
+
+
+def read_labels(request: Request) -> Dataset:
+    names = label_tables(request)
+    if len(names) != 1:
+        found = ", ".join(names) or "no table of labels"
+        raise InputError(f"Found {found} in {request.path}; give the path of the one table to read.")
+    dataset = from_table(
+        read_table(request.path / names[0] if request.path.is_dir() else request.path), request
+    )
+    if request.path.is_dir() and dataset.clips is None:
+        unlisted = sorted(set(request.images) - set(request.relative_paths(dataset)))
+        dataset = dataset.replace(notes=[*dataset.notes, *left_out(unlisted, f"not in {names[0]}")])
+    return dataset
+
+
+def from_table(table: Table, request: Request, images: Images | None = None) -> Dataset:
+    """The dataset that a table describes; with `images`, the table need not name them."""
+    role = roles(table, request.columns)
+    source: Images | list[str] = images if images is not None else _images(table, role.get("image"), request)
+    videos = isinstance(source, list) and source[0].lower().endswith(VIDEO_SUFFIXES)
+    timing = [name for name in ("frame", "start", "end") if videos and name in table.columns]
+    box_columns, box = read_box(table)
+    used = [*role.values(), *timing, *box_columns]
+    pairs = point_columns([column for column in table.columns if column not in used])
+    known: dict[str, Any] = {key + "s": table.names(role[key]) for key in ("subject", "clip") if key in role}
+    if request.points is not None or (pairs and "target" not in role):
+        targets, known["points"] = read_points(table, pairs, request.points)
+        used = [c for c in used if c != role.get("target")] + [c for pair in pairs.values() for c in pair]
+    elif "target" in role:
+        targets = read_targets(table, role["target"], request.classes)
+    else:
+        targets = known["subjects"] if role.get("subject") == "identity" else _by_folder(source, request)
+    known["attributes"] = attributes_of(table, used).assign(**box)
+    if "id" in role and not videos:
+        known["ids"] = table.text(role["id"])
+        table.refuse(pd.Index(known["ids"]).duplicated(), role["id"], "an earlier row has the same id.")
+    if isinstance(source, Images):
+        return Dataset(source, targets, **known)
+    # Several faces may share an image, but a face that is listed twice would count twice.
+    faces = pd.DataFrame({"": source, **box}).join(table.cells[timing].reset_index(drop=True))
+    if np.ndim(targets) == 3:
+        faces = faces.join(pd.DataFrame(np.reshape(targets, (len(table), -1))))
+    table.refuse(faces.duplicated(), role["image"], "an earlier row names it too, so delete one of them.")
+    mixed = [name.lower().endswith(VIDEO_SUFFIXES) != videos for name in source]
+    table.refuse(np.array(mixed), role["image"], "list images and videos in separate tables.")
+    dataset = request.dataset(source, targets, **known)
+    return frames(dataset, request.rate, _span(table, timing)) if videos else dataset
+
+
+def is_muct(request: Request) -> bool:
+    names = request.root.glob("images/i[0-9][0-9][0-9][q-z][a-e]-[fm][gn].jpg")
+    return bool(request.files("labels.csv")) and any(names)
+
+
+def read_muct(request: Request) -> Dataset:
+    faces = read_labels(request)
+    return faces.replace(attributes=faces.attributes.replace({"sex": {"f": "female", "m": "male"}}))
+
+
+def _holds_targets(request: Request, name: str) -> bool:
+    try:
+        table = read_table(request.path / name)
+        role = roles(table, request.columns)
+        return "image" in role and bool({"target", "subject"} & set(role) or point_columns(table.columns))
+    except InputError:
+        # Where folders give no classes, a table that cannot be read is the only source of them.
+        return not any(folder_classes(request.files(*MEDIA_SUFFIXES), request.classes))
+
+
+def _by_folder(source: Images | list[str], request: Request) -> list[str | None] | None:
+    """The classes of a table that has none, if its files lie in folders that are named for them."""
+    found = folder_classes(source, request.classes) if isinstance(source, list) else [None]
+    named = all(found) and (request.classes or any(meaning(name) is not None for name in set(found)))
+    return found if named else None
+
+
+def _images(table: Table, column: str | None, request: Request) -> Images | list[str]:
+    if column is None:
+        raise InputError(
+            f"Found no column of images among {table.columns[:8]} in {table.name}; call it image, "
+            'or name it with columns={"image": ...}.'
+        )
+    cells = table.cells[column]
+    table.refuse(cells.isna(), column, "fill it in or delete the row.")
+    if isinstance(cells.iloc[0], dict | bytes):
+        return Images([cell["bytes"] if isinstance(cell, dict) else cell for cell in cells])
+    if re.match(r"(\d+ +){15}", str(cells.iloc[0])):
+        return Images(_written_pixels(table, column))
+    return locate(table, column, request)
+
+
+def _written_pixels(table: Table, column: str) -> np.ndarray:
+    """Square grey images written as numbers in one cell, as in Kaggle's Facial Keypoints Detection."""
+    cells = table.cells[column]
+    problem = "expected a square image as numbers from 0 to 255 (Excel cuts cells at 32,767 characters)."
+    table.refuse(~cells.str.fullmatch(r"[0-9 ]+").to_numpy(bool), column, problem)
+    side = math.isqrt(len(cells.iloc[0].split()))
+    images = np.empty((len(cells), side * side), np.uint8)
+    for row, cell in enumerate(cells):
+        pixels = np.fromstring(cell, np.int64, sep=" ")
+        if len(pixels) != side * side or pixels.max() > 255:
+            raise table.error(row, f"found {len(pixels)} pixels up to {pixels.max()}; {problem}")
+        images[row] = pixels
+    return images.reshape(-1, side, side)
+
+
+def _span(table: Table, timing: list[str]) -> Span | None:
+    """Which frames of its clip each row labels: one by its number, or those from start to end in seconds."""
+    if not timing:
+        return None
+    columns = ["frame"] if "frame" in timing else [table.column("start"), table.column("end")]
+    values = table.numbers(columns)
+    for column, numbers in zip(columns, values.T, strict=True):
+        table.refuse(~(numbers >= 0), column, "expected a number, 0 or more.")
+
+    def span(clip: Clip, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        own = replace(table, cells=table.cells.iloc[rows])
+        if columns == ["frame"]:
+            numbers = values[rows, 0]
+            problem = f"the clip has the frames 0 to {len(clip.times) - 1}."
+            own.refuse((numbers >= len(clip.times)) | (numbers % 1 != 0), "frame", problem)
+            return numbers.astype(int), numbers.astype(int) + 1
+        problem = f"expected seconds from start to end, in a clip of {clip.times[-1]:.1f}."
+        own.refuse(
+            (values[rows, 1] > clip.times[-1] + 2) | (values[rows, 1] <= values[rows, 0]), "end", problem
+        )
+        first, stop = np.searchsorted(clip.times + 1e-3, values[rows].T)
+        order = np.argsort(first, kind="stable")
+        overlaps = order[1:][first[order][1:] < stop[order][:-1]]
+        own.refuse(np.isin(np.arange(len(rows)), overlaps), "start", "that lies within another row's span.")
+        return first, stop
+
+    return span

@@ -1,0 +1,185 @@
+"""`load_dataset`, and the registry of the formats that it knows."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from auditkit.datasets import drivers, folders, foreign, labels, lists
+from auditkit.datasets.classes import class_key, drowsy_targets, meaning, read_class
+from auditkit.datasets.dataset import Dataset
+from auditkit.datasets.enrich import TableLike, joined, patterned
+from auditkit.datasets.points import Points
+from auditkit.datasets.published import LAYOUTS
+from auditkit.datasets.request import Request
+from auditkit.datasets.tables import read_table
+from auditkit.errors import InputError, unknown
+
+
+class Reader(NamedTuple):
+    claims: Callable[[Request], object]
+    read: Callable[[Request], Dataset]
+
+
+def _by_name(name: str) -> Reader:
+    def claims(request: Request) -> bool:
+        # Where someone has sorted the files into classes, the folders outrank the names.
+        return LAYOUTS[name].claims(request) and (name == "cew" or not folders.has_drowsy_folders(request))
+
+    return Reader(claims, LAYOUTS[name].read)
+
+
+# Without format=, the first reader that claims a path reads it.
+READERS = {
+    "lfw_pairs": Reader(lists.is_pair_list, lists.read_pairs),
+    "lfw_points": Reader(lists.point_lists, lists.read_point_lists),
+    "nthu": Reader(drivers.is_nthu, drivers.read_nthu),
+    "drozy": Reader(drivers.is_drozy, drivers.read_drozy),
+    "pts": Reader(lists.has_pts, lists.read_pts),
+    "muct": Reader(labels.is_muct, labels.read_muct),
+    "table": Reader(labels.label_tables, labels.read_labels),
+    **{name: _by_name(name) for name in LAYOUTS},
+    "video": Reader(folders.has_clips, folders.read_clips),
+    "folders": Reader(lambda request: True, folders.read_folders),
+    "identities": Reader(lambda request: False, folders.read_identities),
+}
+
+
+def detect_format(path: str | os.PathLike[str]) -> str:
+    """The format in which `load_dataset` would read this path."""
+    return _detect(Request(_existing(path)))
+
+
+def load_dataset(
+    path: Any,
+    *,
+    format: str | None = None,
+    classes: Mapping[Any, Any] | None = None,
+    columns: Mapping[str, str] | None = None,
+    pattern: str | None = None,
+    join: TableLike | list[TableLike] | None = None,
+    subjects: str | None = None,
+    points: Points | None = None,
+    rate: float | None = None,
+    drowsy_from: int = 7,
+) -> Dataset:
+    """Read a folder, a table, a video, a DataFrame, or a torch or Hugging Face dataset.
+
+    format: one of `READERS`, where the guess is wrong.
+    classes: class names to targets, as in {"yawn": 1, "neutral": 0}. Other classes are left out.
+    columns: a table's own names for "image", "target", "subject", "id" and "clip".
+    pattern: fields in the file names, as in "{subject}/{glasses}_*.png", or a regular expression.
+    join: tables with more columns, one row for each file, id or subject.
+    subjects: "distinct" if no person appears twice.
+    points: the scheme of numbered keypoints.
+    rate: frames to take from each second of video; by default, all.
+    drowsy_from: the sleepiness score from which a DROZY driver counts as drowsy.
+    """
+    if rate is not None and not 0 < rate < np.inf:
+        raise InputError(f"Found rate={rate}; give the frames to take from each second, more than 0.")
+    if classes is not None and not (isinstance(classes, Mapping) and classes):
+        raise InputError(
+            f"Found classes={classes!r}; map names to targets, as in {{'closed': 1, 'open': 0}}."
+        )
+    place = _existing(path) if isinstance(path, str | os.PathLike) else Path()
+    request = Request(place, classes, columns or {}, points, pattern, rate, drowsy_from)
+    dataset = _read(path, format, request)
+    if dataset.subjects is None and pattern is None:
+        dataset = _known_names(dataset, request)
+    if pattern is not None:
+        dataset = patterned(dataset, pattern, request)
+    for table in join if isinstance(join, list | tuple) else [] if join is None else [join]:
+        dataset = joined(dataset, table, request)
+    if subjects is not None:
+        # Frames of one clip are never different people.
+        by_clip = isinstance(subjects, str) and subjects == "distinct" and dataset.clips is not None
+        dataset = dataset.replace(subjects=dataset.clips if by_clip else subjects)
+    return _as_classes(dataset) if classes is None else _mapped(dataset, classes)
+
+
+def _existing(path: str | os.PathLike[str]) -> Path:
+    place = Path(path).expanduser()
+    if not os.path.exists(place):
+        raise InputError(f"There is no file or folder at {place}; check the path.")
+    return place
+
+
+def _detect(request: Request) -> str:
+    return next(name for name, reader in READERS.items() if reader.claims(request))
+
+
+def _read(source: Any, format: str | None, request: Request) -> Dataset:
+    if isinstance(source, str | os.PathLike):
+        if format is not None and format not in READERS:
+            raise unknown("format", format, READERS)
+        return READERS[format or _detect(request)].read(request)
+    if isinstance(source, Dataset):
+        return source
+    if isinstance(source, pd.DataFrame):
+        return labels.from_table(read_table(source), request)
+    if isinstance(source, Mapping):
+        raise InputError(f"Found the splits {list(source)}; give load_dataset one of them.")
+    if not (hasattr(source, "__len__") and hasattr(source, "__getitem__")):
+        raise InputError(f"Cannot load a {type(source).__name__}; give a path, or a dataset with a length.")
+    return (foreign.from_hugging_face if hasattr(source, "features") else foreign.from_torch)(source, request)
+
+
+def _known_names(dataset: Dataset, request: Request) -> Dataset:
+    """CEW's and MRL's files name their subjects, however they have been sorted or listed since."""
+    paths = request.relative_paths(dataset)
+    for name in ("cew", "mrl"):
+        if fields := LAYOUTS[name].describe(paths, request):
+            target, subject = fields.pop("target"), fields.pop("subject")
+            more = {key: values for key, values in fields.items() if key not in dataset.attributes}
+            targets = target if dataset.targets is None else dataset.targets
+            if request.classes is None and np.ndim(targets) == 1 and _opposed(targets, target):
+                raise InputError(
+                    f"The labels in {request.path} are the opposite of what the file names say; "
+                    "1 means drowsy here, so give classes={0: 1, 1: 0} if yours means open."
+                )
+            return dataset.replace(
+                targets=targets, subjects=subject, attributes=dataset.attributes.assign(**more)
+            )
+    return dataset
+
+
+def _opposed(labels: np.ndarray, names: pd.Series) -> bool:
+    readings = pd.DataFrame({"label": labels, "name": names}).value_counts()
+    return (
+        sum(n for (a, b), n in readings.items() if {read_class(a), read_class(b)} == {0, 1}) > len(labels) / 2
+    )
+
+
+def _as_classes(dataset: Dataset) -> Dataset:
+    """Names of drowsy and alert as 1 and 0, and numbers as numbers. Identities stay as they are."""
+    targets = dataset.targets
+    if targets is None or targets.ndim != 1 or targets.dtype.kind != "U":
+        return dataset
+    if dataset.subjects is not None and np.array_equal(targets, dataset.subjects):
+        return dataset
+    names = np.unique(targets).tolist()
+    if any(meaning(name) is not None for name in names) or all(
+        read_class(name) is not None for name in names
+    ):
+        return dataset.replace(targets=drowsy_targets(targets))
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", name) for name in names):
+        return dataset.replace(targets=targets.astype(np.int64))
+    return dataset
+
+
+def _mapped(dataset: Dataset, classes: Mapping[Any, Any]) -> Dataset:
+    if dataset.targets is None or dataset.targets.ndim != 1:
+        raise InputError("Found classes=, but the dataset has no class names to map; leave it out.")
+    found, inverse = np.unique(dataset.targets, return_inverse=True)
+    keys = [class_key(name) for name in found.tolist()]
+    given = {class_key(name): target for name, target in classes.items()}
+    kept = np.array([key in given for key in keys])
+    # A misspelt name would otherwise drop its class.
+    if not kept.all() and (absent := [name for name in classes if class_key(name) not in keys]):
+        raise unknown("class", absent[0], found[~kept])
+    rows = np.flatnonzero(kept[inverse])
+    return dataset.select(rows).replace(targets=[given[keys[place]] for place in inverse[rows].tolist()])

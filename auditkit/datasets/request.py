@@ -1,0 +1,91 @@
+"""What a reader is given: a place on disk, and the user's options."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from auditkit.datasets.dataset import Dataset, numbered
+from auditkit.datasets.images import IMAGE_SUFFIXES, Images
+from auditkit.datasets.points import Points
+from auditkit.errors import InputError
+
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg")
+MEDIA_SUFFIXES = IMAGE_SUFFIXES + VIDEO_SUFFIXES
+_CLUTTER = (".", "~$", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `load_dataset` that readers need, and the files under `path`."""
+
+    path: Path
+    classes: Mapping[Any, Any] | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    points: Points | None = None
+    pattern: str | None = None
+    rate: float | None = None
+    drowsy_from: int = 7
+
+    @cached_property
+    def root(self) -> Path:
+        """The folder from which relative paths start."""
+        return Path(os.path.abspath(self.path if self.path.is_dir() else self.path.parent))
+
+    @cached_property
+    def tree(self) -> list[str]:
+        """Every file under the root, as sorted relative paths, without the clutter that systems leave."""
+        return sorted(_walk(str(self.root), "", ()))
+
+    @cached_property
+    def images(self) -> list[str]:
+        return self.files(*IMAGE_SUFFIXES)
+
+    def files(self, *endings: str) -> list[str]:
+        """The files that were asked for, which is just one if the path is a file."""
+        names = self.tree if self.path.is_dir() else [self.path.name]
+        return [name for name in names if name.lower().endswith(endings)]
+
+    def dataset(self, files: Sequence[str], targets: Any = None, **known: Any) -> Dataset:
+        """A dataset of files that are known to exist, given by their paths from the root."""
+        if not len(files):
+            raise InputError(f"Found no images or videos of this format in {self.path}; check the path.")
+        root = os.path.join(self.root, "")
+        paths = [name if os.path.isabs(name) else root + name for name in map(str, files)]
+        if known.get("ids") is None:
+            known["ids"] = numbered(files)
+        return Dataset(Images(paths), targets, **known)
+
+    def relative_paths(self, dataset: Dataset) -> list[str]:
+        """Each sample's path from the root; its id if it has no file."""
+        root = os.path.join(self.root, "")
+        return [
+            name if path is None else path.removeprefix(root).replace(os.sep, "/")
+            for path, name in zip(dataset.paths, dataset.ids.tolist(), strict=True)
+        ]
+
+
+def left_out(files: Sequence[str], why: str) -> list[str]:
+    """The note, if one is needed, for files that a reader passes over."""
+    count = "1 file was" if len(files) == 1 else f"{len(files)} files were"
+    return [f"{count} left out ({why}), such as {files[0]}."] if files else []
+
+
+def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> list[str]:
+    try:
+        with os.scandir(folder) as listing:
+            entries = [entry for entry in listing if not entry.name.startswith(_CLUTTER)]
+    except OSError as error:
+        raise InputError(f"Cannot list {folder} ({error.strerror}); check its rights.") from error
+    here = os.path.realpath(folder)
+    if here in above:  # A link that leads back up.
+        return []
+    files = []
+    for entry in entries:
+        if entry.is_dir():
+            files += _walk(entry.path, f"{prefix}{entry.name}/", (*above, here))
+        else:
+            files.append(prefix + entry.name)
+    return files

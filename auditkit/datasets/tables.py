@@ -1,0 +1,180 @@
+"""The one table reader. Cells stay text until a caller asks for numbers, so that 007 stays an id."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from auditkit.datasets.sheets import TEXT, read_cells
+from auditkit.errors import InputError, unknown
+
+_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
+_BLANKS = " \t\r\n\u00a0\u200b\ufeff"
+_NUMBER = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
+_GROUPED = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A table's `cells`, indexed by line, under lower-case headers with underscores for spaces."""
+
+    cells: pd.DataFrame
+    name: str
+    delimiter: str = ""
+    unit: str = "line"
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.cells.columns)
+
+    def find(self, *names: str) -> str | None:
+        """The first of these names that is a column, whatever its case and spacing."""
+        columns = {column.replace("_", ""): column for column in self.columns}
+        keys = (header(name).replace("_", "") for name in names)
+        return next((columns[key] for key in keys if key in columns), None)
+
+    def column(self, name: str) -> str:
+        """As `find`, for a column that must be there."""
+        if (found := self.find(name)) is None:
+            raise unknown(f"column of {self.name}", name, self.columns)
+        return found
+
+    def error(self, row: int, problem: str) -> InputError:
+        """An error that names the file and the line of the row at this position."""
+        return InputError(f"{self.name}, {self.unit} {self.cells.index[row]}: {problem}")
+
+    def refuse(self, bad: np.ndarray | pd.Series, column: str, problem: str) -> None:
+        """Raise at the first bad row, quoting its cell."""
+        if (rows := np.flatnonzero(bad)).size:
+            value = self.cells[column].iloc[rows[0]]
+            found = "is empty" if pd.isna(value) is True else f"holds {str(value)[:80]!r}"
+            more = f" ({rows.size} rows are like this)" if rows.size > 1 else ""
+            raise self.error(rows[0], f"{column} {found}{more}; {problem}")
+
+    def text(self, column: str) -> np.ndarray:
+        """A column that may have no gaps, as str."""
+        self.refuse(self.cells[column].isna(), column, "fill it in or delete the row.")
+        return self.cells[column].astype(TEXT).to_numpy(str)
+
+    def numbers(self, columns: Sequence[str]) -> np.ndarray:
+        """N×len(columns) floats, NaN where empty. Decimal commas are read; ambiguous numbers are refused."""
+        written = {name: self.cells[name] for name in columns if self.cells[name].dtype == TEXT}
+        parsed = self._parse(written) if written else {}
+        values = [
+            parsed[c] if c in parsed else self.cells[c].to_numpy(float, na_value=np.nan) for c in columns
+        ]
+        return np.column_stack(values) if values else np.empty((len(self), 0))
+
+    def values(self, column: str) -> pd.Series:
+        """A column as numbers if it holds nothing else, or as words, with one spelling for each."""
+        cells = self.cells[column].reset_index(drop=True)
+        if cells.dtype != TEXT:
+            return cells
+        distinct = cells.dropna().drop_duplicates().str.replace("\u2212", "-")
+        # A leading zero or many digits mark a code, which a number would merge with others.
+        if distinct.str.fullmatch(_NUMBER).all() and not distinct.str.fullmatch(r"0\d+|\d{16,}").any():
+            numbers = pd.Series(self.numbers([column])[:, 0])
+            return numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers
+        return _one_spelling(cells)
+
+    def names(self, column: str) -> np.ndarray:
+        """As `text`, where spellings that differ only in letter case are one name."""
+        return _one_spelling(pd.Series(self.text(column))).to_numpy(str)
+
+    def _parse(self, written: dict[str, pd.Series]) -> dict[str, np.ndarray]:
+        def where(pattern: str, name: str) -> np.ndarray:
+            return written[name].str.fullmatch(pattern).to_numpy(bool, na_value=False)
+
+        commas, dots = (
+            [name for name, cells in written.items() if cells.str.contains(mark, regex=False).any()]
+            for mark in ",."
+        )
+        if commas and dots:
+            problem = (
+                "other numbers have a dot, so write all with a decimal point and no thousands separator."
+            )
+            self.refuse(where(".*,.*", commas[0]), commas[0], problem)
+        # 1,234 has two readings, and so has 1.234 where semicolons show that the decimal mark is a comma.
+        marked = commas or (dots if self.delimiter == ";" else [])
+        if marked and all((where(_GROUPED, name) == where(".*[.,].*", name)).all() for name in marked):
+            problem = (
+                "that may be a decimal or thousands, so save with commas between cells and decimal points."
+            )
+            self.refuse(where(_GROUPED, marked[0]), marked[0], problem)
+        parsed = {}
+        for name, cells in written.items():
+            plain = cells.str.replace(",", ".", regex=False) if name in commas else cells
+            try:
+                parsed[name] = _floats(plain)
+            except pa.ArrowInvalid:
+                plain = plain.str.replace("\u2212", "-", regex=False)
+                bad = ~plain.str.fullmatch(_NUMBER).to_numpy(bool, na_value=True)
+                self.refuse(bad, name, "expected a number, or an empty cell.")
+                parsed[name] = _floats(plain)
+        return parsed
+
+
+def read_table(source: str | os.PathLike[str] | pd.DataFrame) -> Table:
+    """Read a CSV, Excel or Parquet file, or wrap a DataFrame.
+
+    >>> table = read_table(pd.DataFrame({"Subject ID": ["007"], "Score": ["0,5"]}))
+    >>> table.text("subject_id").tolist(), table.numbers(["score"]).tolist()
+    (['007'], [[0.5]])
+    """
+    if isinstance(source, pd.DataFrame):
+        name, cells, delimiter = "The table", source, ""
+    else:
+        name, (cells, delimiter) = str(source), read_cells(Path(source))
+    if isinstance(source, pd.DataFrame) or name.lower().endswith(".parquet"):
+        named = [level for level in cells.index.names if level is not None and level not in cells]
+        cells = (cells.reset_index(named) if named else cells).set_axis(range(1, len(cells) + 1))
+    columns: dict[str, pd.Series] = {}
+    for place, (title, column) in enumerate(cells.items(), 1):
+        key = header(title)
+        key = key if key and not re.fullmatch(r"unnamed:_\d+", key) else f"unnamed_{place}"
+        if key in columns:
+            raise InputError(f"{name} has two columns called {key!r}; rename or delete one.")
+        columns[key] = _tidy(column)
+    table = Table(pd.DataFrame(columns), name, delimiter, "line" if delimiter else "row")
+    if not len(table):
+        raise InputError(f"{name} has no rows under its header; expected one row for each sample.")
+    return table
+
+
+def header(title: object) -> str:
+    return re.sub(r"[\s-]+", "_", fold(str(title).strip(_BLANKS)))
+
+
+def fold(text: str) -> str:
+    """Text without the differences of letter case and Unicode form that systems bring in."""
+    return unicodedata.normalize("NFC", text).lower()
+
+
+def _tidy(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    if column.dtype != TEXT and pd.api.types.infer_dtype(column) != "string":
+        return column
+    cells = column.astype(TEXT).str.strip(_BLANKS)
+    if cells.str.startswith('="').any():  # How exports keep Excel from dropping leading zeros.
+        cells = cells.str.replace(r'^="(.*)"$', r"\1", regex=True)
+    return cells.mask(cells.isin(_MISSING))
+
+
+def _floats(cells: pd.Series) -> np.ndarray:
+    return pa.array(cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _one_spelling(cells: pd.Series) -> pd.Series:
+    commonest: dict[str, str] = {}
+    spellings = {word: commonest.setdefault(fold(word), word) for word in cells.value_counts().index}
+    return cells.astype(object).map(spellings)

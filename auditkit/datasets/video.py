@@ -1,0 +1,161 @@
+"""Frames of video clips, decoded when they are read and never written to disk."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit.datasets.dataset import Dataset, numbered
+from auditkit.datasets.images import check_size, file_digest
+from auditkit.datasets.request import left_out
+from auditkit.errors import InputError, require
+
+# FFmpeg also opens playlists, which would let a file under a video's name fetch others.
+_CONTAINERS = {"format_whitelist": "mov,matroska,avi,asf,mpeg,mpegts"}
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """A video's frames in the order shown: their `times` in seconds, and their stamps if those allow seeking."""
+
+    path: str
+    times: np.ndarray
+    stamps: np.ndarray | None
+    keyframes: np.ndarray
+
+    def read(self, numbers: np.ndarray) -> dict[int, np.ndarray]:
+        """Those of these frames that can be decoded, by number."""
+        found: dict[int, np.ndarray] = {}
+        wanted = np.unique(numbers)
+        starts = self.keyframes[(np.searchsorted(self.keyframes, wanted, side="right") - 1).clip(0)]
+        # A run ends where a keyframe lets the decoder skip ahead.
+        for run in np.split(wanted, np.flatnonzero(starts[1:] > wanted[:-1] + 1) + 1):
+            members = set(run.tolist())
+            with (
+                contextlib.suppress(require("av", "video").FFmpegError, OSError),
+                _open(self.path) as container,
+            ):
+                for number, frame in self._decode(container, int(starts[np.searchsorted(wanted, run[0])])):
+                    if number in members and not frame.is_corrupt:
+                        pixels = frame.to_ndarray(format="rgb24")
+                        found[number] = np.rot90(pixels, round(frame.rotation / 90)).copy()
+                    if number >= run[-1]:
+                        break
+        return found
+
+    def _decode(self, container: Any, start: int) -> Iterator[tuple[int, Any]]:
+        stream = container.streams.video[0]
+        if self.stamps is None:
+            yield from enumerate(container.decode(stream))
+            return
+        if start:
+            container.seek(int(self.stamps[start]), stream=stream)
+        for packet in container.demux(stream):
+            with contextlib.suppress(require("av", "video").InvalidDataError):
+                for frame in packet.decode():
+                    number = int(np.searchsorted(self.stamps, frame.pts))
+                    if number < len(self.stamps) and self.stamps[number] == frame.pts:
+                        yield number, frame
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """A source of images, where row i is frame `numbers[i]` of `clips[owners[i]]`."""
+
+    clips: Sequence[Clip]
+    owners: np.ndarray
+    numbers: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def read(self, rows: np.ndarray) -> list[np.ndarray | None]:
+        owners, numbers = self.owners[rows], self.numbers[rows]
+        found = {owner: self.clips[owner].read(numbers[owners == owner]) for owner in set(owners.tolist())}
+        return [found[owner].get(number) for owner, number in zip(owners, numbers, strict=True)]
+
+    def contents(self, rows: np.ndarray) -> Iterator[bytes]:
+        yield self.numbers[rows].tobytes()
+        for owner in np.unique(self.owners[rows]):
+            yield file_digest(self.clips[owner].path)
+
+    def path(self, row: int) -> str | None:
+        return self.clips[self.owners[row]].path
+
+
+# From a clip and the rows that name it to the first frame of each row, and the frame after its last.
+Span = Callable[[Clip, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+def frames(listing: Dataset, rate: float | None, span: Span | None = None) -> Dataset:
+    """Turn a dataset of clips into one of their frames, at most `rate` a second."""
+    clips, parts, damaged, short = [], [], [], []
+    for path, rows in pd.DataFrame({"path": listing.paths}).groupby("path", sort=False).indices.items():
+        name = str(listing.ids[rows[0]])
+        clip, promised = index_clip(str(path))
+        if clip is None:
+            damaged.append(name)
+            continue
+        if clip.times[-1] < promised - 2:
+            short.append(f"{name} is cut short, at {clip.times[-1]:.0f} of its {promised:.0f} seconds.")
+        first, stop = span(clip, rows) if span else (np.array([0]), np.array([len(clip.times)]))
+        counts = stop - first
+        numbers = np.arange(counts.sum()) + np.repeat(first - (counts.cumsum() - counts), counts)
+        part = pd.DataFrame({"row": np.repeat(rows, counts), "number": numbers, "owner": len(clips)})
+        parts.append(_thinned(part, clip, rate).assign(clip=name))
+        clips.append(clip)
+    if not clips:
+        raise InputError(f"{damaged[0]} is not a video that can be decoded; check the file.")
+    table = pd.concat(parts, ignore_index=True)
+    rows = table["row"].to_numpy()
+    return Dataset(
+        Frames(clips, table["owner"].to_numpy(), table["number"].to_numpy()),
+        None if listing.targets is None else listing.targets[rows],
+        subjects=None if listing.subjects is None else listing.subjects[rows],
+        attributes=listing.attributes.iloc[rows],
+        ids=numbered(table["clip"] + "#" + table["number"].astype(str)),
+        points=listing.points,
+        clips=table["clip"],
+        notes=[*listing.notes, *left_out(damaged, "not a readable video"), *short],
+    )
+
+
+def index_clip(path: str) -> tuple[Clip | None, float]:
+    """List a video's frames without decoding them. Also gives the seconds that its header promises."""
+    av = require("av", "video")
+    try:
+        with _open(path) as container:
+            stream = container.streams.video[0]
+            check_size(stream.width, stream.height, path)
+            packets = [(p.pts, p.is_keyframe) for p in container.demux(stream) if p.size and not p.is_discard]
+            period, tick = 1 / float(stream.guessed_rate or 25), float(stream.time_base)
+            promised = float(stream.duration * tick if stream.duration else (container.duration or 0) / 1e6)
+            # These formats store no time of showing, and FFmpeg's guess fails when frames are reordered.
+            guessed = container.format.name in ("avi", "asf") and stream.codec_context.has_b_frames
+            guessed = guessed or container.format.name.startswith("mpeg")
+    except (av.FFmpegError, OSError, IndexError):
+        return None, 0
+    stamps = [stamp for stamp, _ in packets]
+    if not stamps:
+        return None, 0
+    if guessed or None in stamps or len(set(stamps)) < len(stamps):
+        return Clip(path, np.arange(len(stamps)) * period, None, np.array([0])), promised
+    shown = np.sort(stamps)
+    keyframes = np.union1d([0], np.searchsorted(shown, [stamp for stamp, key in packets if key]))
+    return Clip(path, (shown - shown[0]) * tick, shown, keyframes), promised
+
+
+def _open(path: str) -> Any:
+    return require("av", "video").open(path, container_options=_CONTAINERS, metadata_errors="ignore")
+
+
+def _thinned(part: pd.DataFrame, clip: Clip, rate: float | None) -> pd.DataFrame:
+    """The rows of the first frame in each 1/rate seconds."""
+    if rate is None:
+        return part
+    # Containers round times to the millisecond.
+    ticks = np.floor((clip.times[part["number"]] + 1e-3) * rate)
+    return part[part["number"] == part["number"].groupby(ticks).transform("min")]
