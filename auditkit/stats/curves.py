@@ -30,10 +30,11 @@ def error_curves(
     mates: np.ndarray, impostors: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rising thresholds, with the false match and non-match rates of accepting scores at or over each."""
-    order = np.argsort(impostors)
-    ranked, under = impostors[order], np.concatenate([[0], np.cumsum(weights[order], dtype=float)])
-    thresholds = np.unique(np.concatenate([mates[np.isfinite(mates)], ranked, [np.inf]]))
-    fmr = 1 - under[np.searchsorted(ranked, thresholds)] / under[-1]
+    # The curve has its corners at, and just over, the mates' scores.
+    corners = mates[np.isfinite(mates)].astype(float)
+    thresholds = np.unique(np.concatenate([corners, np.nextafter(corners, np.inf), [np.inf]]))
+    reached = np.bincount(np.searchsorted(thresholds, impostors, "right"), weights, len(thresholds) + 1)
+    fmr = reached[::-1].cumsum()[-2::-1] / reached.sum()
     return thresholds, fmr, np.searchsorted(np.sort(mates), thresholds) / len(mates)
 
 

@@ -68,9 +68,8 @@ def _pair_accuracy(trials: Trials) -> stats.Estimate | None:
         if not len(mates) or not len(impostors):
             return None
         thresholds, fmr, fnmr = stats.error_curves(mates, impostors, np.ones(len(impostors)))
-        best = int((fmr * len(impostors) + fnmr * len(mates)).argmin())
-        cut = thresholds[max(best - 1, 0) : best + 1].mean()
-        right[held] = (scores[held] > cut) == same[held]
+        best = thresholds[(fmr * len(impostors) + fnmr * len(mates)).argmin()]
+        right[held] = (scores[held] >= best) == same[held]
     return trials.rate(right)
 
 

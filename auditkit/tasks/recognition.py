@@ -151,13 +151,16 @@ class Recognition:
                 highest = np.partition(highest, -most - 1)[-most - 1 :]
         self._check_support(pairs)
         refused = np.sort(highest)[-int(self.fmr * pairs) - 1]
-        return float(np.nextafter(refused, np.float32(np.inf)))
+        above = highest[highest > refused]
+        # Halfway to the next score, so that rounding in the model cannot move a pair across.
+        return (float(refused) + float(above.min())) / 2 if len(above) else float(refused) + 1e-6
 
     def _judge(self, name: str, clean: Clean, seed: int) -> GalleryJudge | PairJudge:
         data, readable = clean.dataset, clean.readable
         if data.pairs is not None:
             pairs = data.pairs[readable[data.pairs["first"]] & readable[data.pairs["second"]]]
-            return PairJudge(self.distance, data.targets, pairs.reset_index(drop=True), clean.predictions)
+            pairs = pairs.sort_values("second", kind="stable", ignore_index=True)
+            return PairJudge(self.distance, data.targets, pairs, clean.predictions)
         in_gallery = gallery_rows(data, readable, seed)
         enrolled = np.flatnonzero(in_gallery)
         enrolled = enrolled[np.argsort(data.targets[enrolled], kind="stable")]

@@ -74,4 +74,6 @@ class Metric:
         return f"{value:.{1 if nearest < 1e-9 else max(1, -1 - int(np.floor(np.log10(nearest))))}%}"
 
 
-NO_FACE = Metric("no_face_rate", "no-face rate", lambda trials: trials.rate(trials["no_face"]))
+NO_FACE = Metric(
+    "no_face_rate", "no-face rate", lambda trials: trials.rate(trials["no_face"]), mixes_classes=True
+)

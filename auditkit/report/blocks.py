@@ -1,0 +1,131 @@
+"""Scores cut into blocks: one model on one dataset under one condition at one level."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from auditkit.errors import unknown
+from auditkit.stats import MIN_PEOPLE, Estimate
+from auditkit.tasks import Metric, Task, Trials
+
+KEYS = ["model", "dataset", "condition", "level"]
+CLEAN = "clean"
+NOT_ATTACKS = (CLEAN, "corruption", "noise")
+
+SUCCESS = Metric(
+    "success_rate",
+    "attack success rate",
+    lambda trials: trials.rate(trials["error"], ~trials["clean_error"]),
+    events=("error", "non_match"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Its trials also hold `sample`, a position in `Report.samples`."""
+
+    model: str
+    dataset: str
+    condition: str
+    level: float
+    kind: str  # "clean", "corruption", or the kind of attack
+    event: str  # of the search that made it, which leaves no other score usable; else empty
+    reason: str  # why it cannot be relied on; else empty
+    task: Task
+    trials: Trials
+    clean: Trials  # the same trials, unperturbed
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in KEYS}
+
+    def metrics(self, names: Sequence[str] | None = None) -> list[Metric]:
+        known = [*self.task.metrics, *([] if self.kind in NOT_ATTACKS else [SUCCESS])]
+        return [
+            metric
+            for metric in known
+            if (not self.event or self.event in metric.events) and (names is None or metric.name in names)
+        ]
+
+    def where(self, mask: np.ndarray) -> Self:
+        trials = self.trials.where(mask)
+        return replace(self, trials=trials, clean=trials if self.kind == CLEAN else self.clean.where(mask))
+
+    def groups(self, codes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Each group that is present, given a code for every sample of the report, and a mask of its trials."""
+        own = codes[self.trials["sample"]]
+        return ((code, own == code) for code in np.unique(own[own >= 0]).tolist())
+
+    def at_threshold(self, threshold: float) -> Self:
+        trials, clean = (self.task.at_threshold(each, threshold) for each in (self.trials, self.clean))
+        return replace(self, trials=trials.assign(clean_error=clean["error"]), clean=clean)
+
+
+def trust(estimate: Estimate, *reasons: str) -> dict[str, Any]:
+    """The columns that say how much stands behind a figure."""
+    if estimate.support < MIN_PEOPLE:
+        people = "1 person" if estimate.support == 1 else f"{estimate.support} people"
+        reasons = (*reasons, f"too little evidence: {people}")
+    reason = "; ".join(dict.fromkeys(filter(None, reasons)))
+    return {"n": estimate.n, "subjects": len(estimate.people), "reliable": not reason, "reason": reason}
+
+
+def _by_key(table: pd.DataFrame) -> dict[Any, dict[str, np.ndarray]]:
+    if table.empty:
+        return {}
+    columns = {name: table[name].to_numpy() for name in table.columns.drop(KEYS)}
+    return {
+        key: {name: values[positions] for name, values in columns.items()}
+        for key, positions in table.groupby(KEYS, observed=True).indices.items()
+    }
+
+
+def cut_blocks(tables: Mapping[str, pd.DataFrame], tasks: Mapping[str, Task]) -> list[Block]:
+    """The blocks in the order of the `conditions` table, in which each dataset's clean block comes first."""
+    samples = tables["samples"]
+    people = pd.factorize(samples["unit"])[0]
+    positions = samples.groupby(["model", "dataset"]).indices
+    scores, impostors = _by_key(tables["scores"]), _by_key(tables["pairs"])
+    blocks, cleans = [], {}
+    for entry in tables["conditions"].to_dict("records"):
+        key = tuple(entry[name] for name in KEYS)
+        own, columns, pairs = positions[key[:2]], scores[key], impostors.get(key, {})
+        columns["sample"] = own[columns["row"]]
+        columns["person"] = people[columns["sample"]]
+        if pairs:
+            pairs["partner"] = people[own[pairs["other"]]]
+        trials = clean = Trials(columns, pairs)
+        if entry["kind"] == CLEAN:
+            cleans[key[:2]] = clean
+        else:
+            if not np.array_equal(blocks[-1].clean["sample"], columns["sample"]):
+                clean = cleans[key[:2]].where(np.isin(cleans[key[:2]]["row"], columns["row"]))
+            else:
+                clean = blocks[-1].clean
+            trials = trials.assign(clean_error=clean["error"])
+        described = (entry[name] for name in (*KEYS, "kind", "event", "reason"))
+        blocks.append(Block(*described, task=tasks[entry["model"]], trials=trials, clean=clean))  # type: ignore[misc]
+    return blocks
+
+
+def choose_blocks(blocks: list[Block], keys: Mapping[str, Any]) -> tuple[list[Block], list[str] | None]:
+    """The blocks that match `keys`, each a value or a list, and the metrics asked for, if any."""
+    wanted = {key: list(np.atleast_1d(value).tolist()) for key, value in keys.items() if value is not None}
+    chosen = blocks
+    for key, values in wanted.items():
+        if key == "level":
+            chosen = [block for block in chosen if np.isclose(block.level, values, atol=0).any()]
+            continue
+        if key == "metric":
+            known = [*(metric.name for metric in blocks[0].task.metrics), SUCCESS.name]
+        elif key in KEYS:
+            known = list(dict.fromkeys(getattr(block, key) for block in blocks))
+            chosen = [block for block in chosen if getattr(block, key) in values]
+        else:
+            raise unknown("argument", key, [*KEYS, "metric", "bins"])
+        if odd := [value for value in values if value not in known]:
+            raise unknown(key, odd[0], known)
+    return chosen, wanted.get("metric")

@@ -1,0 +1,89 @@
+"""Several models, or several runs of one, in one report and against the first."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit.errors import InputError
+from auditkit.report.blocks import KEYS, Block
+from auditkit.report.figures import TRUST, paired, table, with_significance
+from auditkit.report.groups import Grouping
+
+if TYPE_CHECKING:
+    from auditkit.report.core import Report
+
+
+def compare(*reports: "Report") -> "Report":
+    """One report that holds every model of `reports`. A repeated model name gets a number."""
+    if not reports:
+        raise InputError("There is nothing to compare; give one report or more.")
+    kinds = {(report.task.name, report.task.headline) for report in reports}
+    if len(kinds) > 1:
+        found = " and ".join(f"{name} (by {headline})" for name, headline in sorted(kinds))
+        raise InputError(f"Found reports on {found}; only audits of one task can be compared.")
+    audits: dict[str, Any] = {}
+    parts: dict[str, list[pd.DataFrame]] = {}
+    for report in reports:
+        names = {}
+        for model, audit in report.audits.items():
+            free = (name for n in range(1, len(audits) + 2) if (name := _numbered(model, n)) not in audits)
+            names[model] = next(free)
+            audits[names[model]] = audit
+        for name, rows in report.tables.items():
+            if len(rows):
+                parts.setdefault(name, []).append(rows.assign(model=rows["model"].astype(str).map(names)))
+    return type(reports[0])(
+        audits, {name: pd.concat(rows, ignore_index=True) for name, rows in parts.items()}
+    )
+
+
+def _numbered(name: str, number: int) -> str:
+    return name if number == 1 else f"{name} ({number})"
+
+
+def _matched(blocks: list[Block], report: "Report") -> Iterator[tuple[Block, Block, np.ndarray, list[str]]]:
+    """Each later model's block and the first model's, on the samples they share, and the order that pairs them."""
+    ids, first = pd.factorize(report.samples["id"])[0], report.models[0]
+    bases = {(b.dataset, b.condition, b.level): b for b in report.blocks if b.model == first}
+    for block in blocks:
+        base = bases.get((block.dataset, block.condition, block.level))
+        if base is None or base is block:
+            continue
+        own, other = ids[block.trials["sample"]], ids[base.trials["sample"]]
+        if (shared := np.isin(own, other)).any():
+            marks = {report.audits[b.model]["datasets"][b.dataset]["fingerprint"] for b in (block, base)}
+            reasons = [block.reason, base.reason, "the data differs between the two runs" * (len(marks) > 1)]
+            yield block.where(shared), base.where(np.isin(other, own)), ids, reasons
+
+
+def model_gaps(
+    report: "Report", blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
+) -> pd.DataFrame:
+    rows = []
+    for block, base, ids, reasons in _matched(blocks, report):
+        for code, mask in block.groups(grouping.codes):
+            part = block.where(mask)
+            twin = base.where(np.isin(ids[base.trials["sample"]], ids[part.trials["sample"]]))
+            for metric in part.metrics(names):
+                if metric not in twin.metrics():
+                    continue
+                value, other = metric.estimate(part.trials), metric.estimate(twin.trials)
+                if value and other:
+                    keys = block.keys | grouping.labels[code] | {"metric": metric.name}
+                    rows.append(keys | paired(value, other, *reasons) | {"other": other.value})
+    columns = ["difference", "low", "high", "p", "significant", "value", "other", *TRUST]
+    return with_significance(table(rows, grouping, columns))
+
+
+def changed_samples(report: "Report", blocks: list[Block]) -> pd.DataFrame:
+    parts = []
+    for block, base, ids, _ in _matched(blocks, report):
+        wrong_now, wrong_before = (ids[b.trials["sample"][b.trials["error"]]] for b in (block, base))
+        samples = np.unique(block.trials["sample"])
+        now, before = np.isin(ids[samples], wrong_now), np.isin(ids[samples], wrong_before)
+        rows = report.samples.iloc[samples[now != before]][["row", "id"]]
+        parts.append(rows.assign(**block.keys, change=np.where(now[now != before], "broken", "mended")))
+    columns = [*KEYS, "row", "id", "change"]
+    return pd.concat(parts)[columns] if parts else pd.DataFrame(columns=columns)

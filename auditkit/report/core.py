@@ -1,0 +1,218 @@
+"""`Report`: the questions that an audit can answer."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit.errors import unknown
+from auditkit.report import comparison, disparities, figures, file, gaps, regions
+from auditkit.report.blocks import CLEAN, SUCCESS, Block, choose_blocks, cut_blocks
+from auditkit.report.finding import Finding
+from auditkit.report.findings import find
+from auditkit.report.groups import Bins, By, Grouping, comparable_attributes, group
+from auditkit.report.schema import TABLES, task_of
+from auditkit.tasks import Metric, Task
+
+
+class Report:
+    """The scores of an audit. It holds no model, and answers with pandas.
+
+    The methods that give tables share their arguments. `by` is an attribute, a trait, "subject", a named
+    Series with a value for each row of `samples`, or a list of these for their intersections. A number with
+    many values is cut at its quartiles, or at `bins={"age": [30, 60]}`. `model`, `dataset`, `condition`,
+    `level` and `metric` each keep one value, or a list.
+
+    `audits` records, for each model, its task, settings, fingerprints and versions.
+    """
+
+    def __init__(
+        self,
+        audits: Mapping[str, dict[str, Any]],
+        tables: Mapping[str, pd.DataFrame],
+        findings: list[Finding] | None = None,
+    ) -> None:
+        self.audits = dict(audits)
+        self.tables = {name: pd.DataFrame(columns=columns) for name, columns in TABLES.items()} | dict(tables)
+        self.tasks = {model: task_of(audit["task"]) for model, audit in self.audits.items()}
+        self._findings = findings
+        self._gap_rows: dict[Any, list[gaps.Row]] = {}
+
+    def __repr__(self) -> str:
+        return f"Report({self.task.name}: {', '.join(self.models)} on {', '.join(self.datasets)})"
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        """A row for each sample, in its dataset's order, with its clean result, attributes and traits."""
+        return self.tables["samples"]
+
+    @property
+    def conditions(self) -> pd.DataFrame:
+        """A row for each condition and level that was run on each dataset."""
+        return self.tables["conditions"]
+
+    @property
+    def models(self) -> list[str]:
+        return list(self.audits)
+
+    @property
+    def datasets(self) -> list[str]:
+        return self._listed("datasets")
+
+    @property
+    def task(self) -> Task:
+        return self.tasks[self.models[0]]
+
+    @property
+    def reference(self) -> str:
+        return self.audits[self.models[0]]["reference"]
+
+    @property
+    def traits(self) -> list[str]:
+        """The measured traits of appearance, which `by` takes like attributes."""
+        return self._listed("traits")
+
+    @cached_property
+    def attributes(self) -> list[str]:
+        """The attributes whose groups the findings compare."""
+        return comparable_attributes(self.samples, self._listed("attributes"))
+
+    @cached_property
+    def definitions(self) -> dict[str, Metric]:
+        """Each metric's label, direction and format, by name."""
+        return {metric.name: metric for metric in (*self.task.metrics, SUCCESS)}
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return cut_blocks(self.tables, self.tasks)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What a reader must know, as plain sentences, worst first."""
+        if self._findings is None:
+            self._findings = find(self)
+        return self._findings
+
+    def metrics(
+        self, by: By = None, *, bins: Bins = None, threshold: float | None = None, **keys: Any
+    ) -> pd.DataFrame:
+        """Each metric with its 95% interval over people, and the `baseline` of a trivial model.
+
+        With `threshold`, decisions are taken again at that one, wherever scores were kept.
+        """
+        blocks, names = choose_blocks(self.blocks, keys)
+        if threshold is not None:
+            blocks = [block.at_threshold(threshold) for block in blocks if not block.event]
+        return figures.metrics(blocks, group(self.samples, by, bins), names)
+
+    def gaps(self, by: By = None, *, bins: Bins = None, **keys: Any) -> pd.DataFrame:
+        """Each dataset minus the reference or, with `by`, each group minus the rest of its dataset.
+
+        `value` and `other` are the two sides. `within_class` is the difference at one mix of true classes,
+        which is what `p` tests for groups; `class_mix` marks a gap that the mix explains. `significant`
+        allows for all of the audit's tests.
+        """
+        blocks, names = choose_blocks(self.blocks, keys)
+        grouping = group(self.samples, by, bins)
+        wanted = {tuple(block.keys.values()) for block in blocks}
+        planned = bins is None and (by is None or (isinstance(by, str) and by in self.attributes))
+        rows = []
+        for family in dict.fromkeys(map(gaps.family_of, blocks)):
+            own = self._planned_gaps(family, by) if planned else self._gaps(family, grouping)
+            everything = [
+                row for name in (None, *self.attributes) for row in self._planned_gaps(family, name)
+            ]
+            rows += gaps.tested(own, everything)
+        rows = [
+            row for row in rows if row["test"][:4] in wanted and (names is None or row["metric"] in names)
+        ]
+        return gaps.gap_table(rows, grouping)
+
+    def degradation(self, by: By = None, *, bins: Bins = None, **keys: Any) -> pd.DataFrame:
+        """Each condition's `value` against `clean` on the same samples: the `absolute` and `relative` change."""
+        blocks, names = choose_blocks(self.blocks, keys)
+        return figures.degradation(blocks, group(self.samples, by, bins), names)
+
+    def disparities(self, by: By, **keys: Any) -> pd.DataFrame:
+        """For each metric, the worst group and the spread over groups; also equalised odds for drowsiness."""
+        return disparities.disparities(
+            self.metrics(by, **keys), group(self.samples, by).columns, self.definitions
+        )
+
+    def within_group_fmr(self, by: By, *, bins: Bins = None, **keys: Any) -> pd.DataFrame:
+        """The false match rate among pairs whose two faces are of one group; `metrics` groups by the probe."""
+        return disparities.within_group_fmr(
+            choose_blocks(self.blocks, keys)[0], group(self.samples, by, bins)
+        )
+
+    def det(self, by: By = None, *, bins: Bins = None, condition: Any = CLEAN, **keys: Any) -> pd.DataFrame:
+        """Recognition's `fmr` and `fnmr` over thresholds."""
+        blocks, _ = choose_blocks(self.blocks, keys | {"condition": condition})
+        return disparities.det(blocks, group(self.samples, by, bins))
+
+    def breaking_budgets(self, **keys: Any) -> pd.DataFrame:
+        """The least `budget` that broke each sample: 0 if it was wrong when clean, infinite if none did."""
+        return figures.breaking_budgets(choose_blocks(self.blocks, keys)[0])
+
+    def grid(self, layout: str = "pca", *, condition: Any = CLEAN, **keys: Any) -> pd.DataFrame:
+        """`metrics` for each cell, `cell_x` and `cell_y`, of a layout of similar faces."""
+        layouts = self.tables["layouts"]
+        if layout not in (known := layouts["layout"].unique().tolist()):
+            raise unknown("layout", layout, known)
+        placed = layouts[(layouts["layout"] == layout) & (layouts["cell_x"] >= 0)]
+        where = ["model", "dataset", "row"]
+        cells = self.samples[where].merge(placed, "left", where)[["cell_x", "cell_y"]].fillna(-1).astype(int)
+        found, codes = np.unique(cells.to_numpy() @ [1, 2**16], return_inverse=True)
+        labels = [{"cell_x": cell % 2**16, "cell_y": cell // 2**16} for cell in found.tolist()]
+        grouping = Grouping(list(cells), np.where(cells["cell_x"] < 0, -1, codes), labels)
+        blocks, names = choose_blocks(self.blocks, keys | {"condition": condition})
+        return figures.metrics(blocks, grouping, names)
+
+    def weak_regions(self, condition: str | None = CLEAN) -> list[regions.Region]:
+        """Confirmed regions of similar faces on which the model errs, worst first; None for every condition."""
+        return regions.weak_regions(self, condition)
+
+    def model_gaps(self, by: By = None, *, bins: Bins = None, **keys: Any) -> pd.DataFrame:
+        """After `compare`: each model minus the first, paired on the samples that they share."""
+        blocks, names = choose_blocks(self.blocks, keys)
+        return comparison.model_gaps(self, blocks, group(self.samples, by, bins), names)
+
+    def changed_samples(self, *, condition: Any = CLEAN, **keys: Any) -> pd.DataFrame:
+        """After `compare`: the samples that each model has "broken" or "mended" against the first."""
+        return comparison.changed_samples(
+            self, choose_blocks(self.blocks, keys | {"condition": condition})[0]
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file. If that fails, a report already at `path` stays as it was."""
+        findings = [finding.record for finding in self.findings]
+        file.write(
+            path, {"audits": self.audits, "findings": findings, "tables": list(self.tables)}, self.tables
+        )
+
+    def _listed(self, key: str) -> list[str]:
+        return list(dict.fromkeys(name for audit in self.audits.values() for name in audit[key]))
+
+    def _gaps(self, family: tuple[str, bool], grouping: Grouping) -> list[gaps.Row]:
+        blocks = [block for block in self.blocks if gaps.family_of(block) == family]
+        if grouping.columns:
+            return list(gaps.group_gaps(blocks, grouping))
+        return list(gaps.dataset_gaps(blocks, self.audits[family[0]]["reference"]))
+
+    def _planned_gaps(self, family: tuple[str, bool], by: By) -> list[gaps.Row]:
+        if (family, by) not in self._gap_rows:
+            self._gap_rows[family, by] = self._gaps(family, group(self.samples, by))
+        return self._gap_rows[family, by]
+
+
+def load_report(path: str | os.PathLike[str]) -> Report:
+    """Open a saved report. Nothing in the file is run."""
+    record, tables = file.read(path)
+    with file.damage_named(path):
+        report = Report(record["audits"], tables, [Finding(**finding) for finding in record["findings"]])
+        if not report.blocks:
+            raise ValueError("it holds no scores")
+    return report

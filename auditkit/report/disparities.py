@@ -1,0 +1,105 @@
+"""One row for a whole grouping: its worst group, its spread, and recognition's error curves."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit import stats
+from auditkit.errors import InputError
+from auditkit.report.blocks import KEYS, Block, trust
+from auditkit.report.figures import TRUST, table
+from auditkit.report.groups import Grouping
+from auditkit.tasks import Metric
+from auditkit.tasks.matching import false_match_rate, mate_scores
+
+SPREAD = ["worst_group", "worst", "low", "high", "best", "difference", "ratio", "max_over_geomean", "gini"]
+
+
+def disparities(by_group: pd.DataFrame, columns: list[str], metrics: Mapping[str, Metric]) -> pd.DataFrame:
+    """From a table of `Report.metrics(by)`."""
+    rows = []
+    for keys, block in by_group.groupby(KEYS, sort=False):
+        spreads = {
+            str(name): _spread(groups, columns, metrics[str(name)])
+            for name, groups in block.groupby("metric", sort=False)
+            if len(groups) > 1
+        }
+        if odds := _equalised_odds(block, spreads):
+            spreads["equalised_odds"] = odds
+        rows += [dict(zip(KEYS, keys, strict=True)) | {"metric": name} | row for name, row in spreads.items()]
+    return pd.DataFrame(rows, columns=[*KEYS, "metric", *SPREAD, "groups", "reliable"])
+
+
+def _ratio(values: np.ndarray) -> float:
+    return values.min() / values.max() if values.max() else np.nan
+
+
+def _spread(groups: pd.DataFrame, columns: list[str], metric: Metric) -> dict[str, Any]:
+    ranked = groups.sort_values("value", ascending=metric.higher_is_better, kind="stable")
+    values, worst, count = ranked["value"].to_numpy(), ranked.iloc[0], len(ranked)
+    pairwise = 2 * np.sort(values) @ (2 * np.arange(count) - count + 1)  # the sum of all absolute differences
+    return {
+        "worst_group": ", ".join(str(worst[column]) for column in columns),
+        "worst": values[0],
+        "low": worst["low"],
+        "high": worst["high"],
+        "best": values[-1],
+        "difference": np.ptp(values),
+        "ratio": _ratio(values),
+        "max_over_geomean": values.max() / np.exp(np.log(values).mean()) if values.all() else np.nan,
+        "gini": pairwise / (2 * (count - 1) * values.sum()) if values.any() else 0.0,
+        "groups": count,
+        "reliable": bool(groups["reliable"].all()),
+    }
+
+
+def _equalised_odds(block: pd.DataFrame, spreads: Mapping[str, dict[str, Any]]) -> dict[str, Any] | None:
+    """The wider of the spreads in true and false positive rates, and the smaller of their ratios."""
+    if not {"miss_rate", "false_alarm_rate"} <= spreads.keys():
+        return None
+    misses, alarms = spreads["miss_rate"], spreads["false_alarm_rate"]
+    caught = 1 - block.loc[block["metric"] == "miss_rate", "value"].to_numpy()
+    wider = max(misses, alarms, key=lambda spread: spread["difference"])
+    return {key: wider[key] for key in ("worst_group", "difference", "groups")} | {
+        "ratio": np.fmin(_ratio(caught), alarms["ratio"]),
+        "reliable": misses["reliable"] and alarms["reliable"],
+    }
+
+
+def _with_pairs(blocks: list[Block], grouping: Grouping) -> Iterator[tuple[dict[str, Any], int, Block]]:
+    if not any(block.trials.pairs for block in blocks):
+        raise InputError("These results hold no impostor pairs; they come from recognition by embeddings.")
+    for block in blocks:
+        for code, mask in block.groups(grouping.codes) if block.trials.pairs else []:
+            yield block.keys | grouping.labels[code], code, block.where(mask)
+
+
+def within_group_fmr(blocks: list[Block], grouping: Grouping) -> pd.DataFrame:
+    rows = []
+    for keys, code, part in _with_pairs(blocks, grouping):
+        trials = part.trials
+        first_sample = trials["sample"][0] - trials["row"][0]
+        alike = grouping.codes[first_sample + trials.pairs["other"]] == code
+        pairs = {name: values[alike] for name, values in trials.pairs.items()}
+        if estimate := false_match_rate(replace(trials, pairs=pairs)):
+            figure = {"metric": "fmr", "value": estimate.value, "low": estimate.low, "high": estimate.high}
+            rows.append(keys | figure | trust(estimate, part.reason))
+    return table(rows, grouping, ["value", "low", "high", *TRUST])
+
+
+def det(blocks: list[Block], grouping: Grouping, points: int = 200) -> pd.DataFrame:
+    curves = []
+    for keys, _, part in _with_pairs(blocks, grouping):
+        mates, pairs = mate_scores(part.trials), part.trials.pairs
+        if len(mates) and len(pairs["score"]):
+            thresholds, fmr, fnmr = stats.error_curves(mates, pairs["score"], pairs["weight"])
+            # Dense at both ends, where a logarithmic axis shows the most.
+            steps = np.geomspace(1, len(thresholds), points // 2).astype(int) - 1
+            kept = np.unique(np.concatenate([steps, len(thresholds) - 1 - steps]))
+            threshold = getattr(part.task, "sign", 1) * thresholds[kept]
+            curves.append(pd.DataFrame(keys | {"threshold": threshold, "fmr": fmr[kept], "fnmr": fnmr[kept]}))
+    columns = [*KEYS, *grouping.columns, "threshold", "fmr", "fnmr"]
+    return pd.concat(curves, ignore_index=True) if curves else pd.DataFrame(columns=columns)

@@ -1,0 +1,84 @@
+"""Each metric for each block and group, alone and against the same samples when clean."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit import stats
+from auditkit.report.blocks import CLEAN, KEYS, SUCCESS, Block, trust
+from auditkit.report.groups import Grouping
+from auditkit.tasks import Metric
+
+TRUST = ["n", "subjects", "reliable", "reason"]
+ALPHA = 0.05
+
+
+def table(rows: list[dict[str, Any]], grouping: Grouping, columns: Sequence[str]) -> pd.DataFrame:
+    """Rows as a DataFrame whose columns have their types even when there are no rows."""
+    frame = pd.DataFrame(rows, columns=list(dict.fromkeys([*KEYS, *grouping.columns, "metric", *columns])))
+    types = {"level": float, "reliable": bool, "significant": bool}
+    return frame.astype({name: kind for name, kind in types.items() if name in frame})
+
+
+def _cells(
+    blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
+) -> Iterator[tuple[dict[str, Any], Block, Metric, stats.Estimate]]:
+    for block in blocks:
+        for code, mask in block.groups(grouping.codes):
+            part = block.where(mask)
+            for metric in block.metrics(names):
+                if estimate := metric.estimate(part.trials):
+                    yield block.keys | grouping.labels[code] | {"metric": metric.name}, part, metric, estimate
+
+
+def metrics(blocks: list[Block], grouping: Grouping, names: Sequence[str] | None) -> pd.DataFrame:
+    rows = [
+        keys
+        | {"value": estimate.value, "low": estimate.low, "high": estimate.high}
+        | trust(estimate, part.reason)
+        | {"baseline": float(metric.baseline(part.trials)) if metric.baseline else np.nan}
+        for keys, part, metric, estimate in _cells(blocks, grouping, names)
+    ]
+    return table(rows, grouping, ["value", "low", "high", *TRUST, "baseline"])
+
+
+def paired(value: stats.Estimate, other: stats.Estimate, *reasons: str) -> dict[str, Any]:
+    """The columns for two results on the same samples."""
+    gap = stats.difference(value, other)
+    p = stats.p_value(value, other, gap, paired=True)
+    return {"value": value.value, "difference": gap.value, "low": gap.low, "high": gap.high, "p": p} | trust(
+        value, *reasons
+    )
+
+
+def with_significance(frame: pd.DataFrame) -> pd.DataFrame:
+    """The table's tests as one Holm family."""
+    clear = (frame["low"] > 0) | (frame["high"] < 0)
+    return frame.assign(significant=clear & (stats.holm(frame["p"].to_numpy(float)) < ALPHA))
+
+
+def degradation(blocks: list[Block], grouping: Grouping, names: Sequence[str] | None) -> pd.DataFrame:
+    rows = []
+    for keys, part, metric, estimate in _cells([b for b in blocks if b.kind != CLEAN], grouping, names):
+        if metric is not SUCCESS and (clean := metric.estimate(part.clean)):
+            row = keys | paired(estimate, clean, part.reason)
+            relative = row["difference"] / clean.value if clean.value else np.nan
+            rows.append(row | {"clean": clean.value, "absolute": row["difference"], "relative": relative})
+    columns = ["clean", "value", "absolute", "low", "high", "relative", "p", "significant", *TRUST]
+    return with_significance(table(rows, grouping, columns))
+
+
+def breaking_budgets(blocks: list[Block]) -> pd.DataFrame:
+    parts = []
+    for block in blocks:
+        if block.kind in (CLEAN, "corruption", "noise"):
+            continue
+        event = "impersonated" if block.event == "impersonation" else "error"
+        budget = np.where(block.clean[event], 0, np.where(block.trials[event], block.level, np.inf))
+        parts.append(pd.DataFrame(block.keys | {"row": block.trials["row"], "budget": budget}))
+    keys = [*KEYS[:3], "row"]
+    if not parts:
+        return pd.DataFrame(columns=[*keys, "budget"])
+    return pd.concat(parts).groupby(keys, sort=False, as_index=False)[["budget"]].min()

@@ -1,0 +1,133 @@
+"""Findings on attacks and corruptions."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from auditkit.report.blocks import CLEAN, KEYS, NOT_ATTACKS
+from auditkit.report.finding import Finding, gravity, harm, level_text, provisional
+from auditkit.report.findings_gaps import Row, compared, first_of_each, harms
+from auditkit.report.gaps import widening
+from auditkit.report.groups import group
+
+if TYPE_CHECKING:
+    from auditkit.report.core import Report
+
+LISTED = 3  # of the corruptions that do harm, for each dataset
+
+
+def _changes(report: "Report", model: str, conditions: pd.DataFrame) -> list[Row]:
+    """For each of these blocks, the change in the headline metric, or else in the one that its search yields."""
+    conditions = conditions[conditions["model"] == model]
+    if conditions.empty:
+        return []
+    order = [report.task.headline, *(metric.name for metric in report.task.metrics if metric.events)]
+    changes = report.degradation(model=model, condition=conditions["condition"].unique(), metric=order)
+    changes = changes.merge(conditions.drop(columns="reason"), on=KEYS)
+    rows = first_of_each(
+        sorted(changes.to_dict("records"), key=lambda row: order.index(row["metric"])), *KEYS
+    )
+    return [
+        row | {"harm": harm(report.definitions[row["metric"]], row["absolute"], row["clean"])} for row in rows
+    ]
+
+
+def _at(row: Row) -> str:
+    return f"{row['condition']} at {level_text(row['level'], row['kind'], row['norm'])}"
+
+
+def _keys(row: Row) -> Row:
+    return {key: row[key] for key in (*KEYS, "metric")}
+
+
+def attacks(report: "Report", model: str) -> Iterator[Finding]:
+    conditions = report.conditions[report.conditions["model"] == model]
+    attacked = conditions[~conditions["kind"].isin(NOT_ATTACKS)]
+    doubted = set()
+    for dataset, own in report.audits[model]["datasets"].items():
+        for reason, names in own["attack_doubts"].items():
+            doubted |= {(dataset, name) for name in names}
+            text = (
+                f"On {dataset}, the results of {', '.join(names)} cannot be relied on: {reason.rstrip('.')}. "
+                "The model may be far easier to break than they show."
+            )
+            yield Finding(
+                text, "unreliable attack", "critical", {"dataset": dataset, "condition": names[0]}, weight=0.5
+            )
+    rows = _changes(report, model, attacked)
+    covered = {(row["dataset"], row["norm"]) for row in rows if row["kind"] == "worst"}
+    for last in first_of_each(sorted(rows, key=lambda row: -row["level"]), "dataset", "condition"):
+        if last["kind"] not in ("worst", "aimed", "masked") and (last["dataset"], last["norm"]) in covered:
+            continue
+        metric = report.definitions[last["metric"]]
+        curve = [
+            row for row in rows if (row["dataset"], row["condition"]) == (last["dataset"], last["condition"])
+        ]
+        harmed = sorted(
+            (row for row in curve if row["significant"] and row["harm"] > 0), key=lambda row: row["level"]
+        )
+        if not harmed and (last["dataset"], last["condition"]) in doubted:
+            continue
+        first = next((row for row in harmed if row["harm"] >= 0.1), last)
+        text = (
+            f"On {last['dataset']}, {_at(first)} takes the {metric.label} from {metric.text(first['clean'])} "
+            f"to {metric.text(first['value'])}"
+        )
+        if first is not last:
+            text += f", and at {level_text(last['level'], last['kind'], last['norm'])} to {metric.text(last['value'])}"
+        text += "." if harmed else ", which is within chance. A stronger attack may do more."
+        # Nearly every network breaks under attack, so this ranks below a failure that needs no attacker.
+        yield Finding(text, "attack", "warning" if harmed else "note", _keys(first), weight=first["harm"] / 4)
+
+
+def corruptions(report: "Report", model: str) -> Iterator[Finding]:
+    natural = report.conditions[report.conditions["kind"].isin(["corruption", "noise"])]
+    rows = _changes(report, model, natural)
+    harmful = sorted(
+        (r for r in rows if r["significant"] and r["harm"] > 0 and r["headline"]), key=lambda r: -r["harm"]
+    )
+    for dataset in report.datasets:
+        worst = first_of_each([row for row in harmful if row["dataset"] == dataset], "condition")
+        if worst:
+            metric = report.definitions[worst[0]["metric"]]
+            listed = "; ".join(f"{metric.text(row['value'])} under {_at(row)}" for row in worst[:LISTED])
+            more = f" {len(worst) - LISTED} more conditions also do harm." if len(worst) > LISTED else ""
+            text = f"On {dataset}, the {metric.label} goes from {metric.text(worst[0]['clean'])} to {listed}.{more}"
+            weight = worst[0]["harm"] / 2
+            yield Finding(
+                text + provisional(worst[0]), "corruption", gravity(weight), _keys(worst[0]), weight=weight
+            )
+    if hiding := dict.fromkeys(row["condition"] for row in rows if not row["headline"]):
+        text = (
+            f"Left out of the headline where they hide the evidence that the task needs: {', '.join(hiding)}."
+        )
+        yield Finding(text, "hidden evidence", "note")
+
+
+def widened_gaps(report: "Report", model: str) -> Iterator[Finding]:
+    blocks = {tuple(b.keys.values()): b for b in report.blocks if b.model == model and b.kind != CLEAN}
+    if not blocks:
+        return
+    shown = report.conditions.loc[report.conditions["headline"], [*KEYS, "kind", "norm"]]
+    names = list(dict.fromkeys(block.condition for block in blocks.values()))
+    for by in [*report.attributes, *(["region"] if report.weak_regions() else [])]:
+        grouping, widened = group(report.samples, by), []
+        for row in harms(report, report.gaps(by, model=model, condition=names).merge(shown, on=KEYS)):
+            block, metric = blocks[tuple(row[key] for key in KEYS)], report.definitions[row["metric"]]
+            if row["harm"] <= 0 or (by == "region" and not row[by]):
+                continue
+            mask = grouping.codes[block.trials["sample"]] == grouping.labels.index({by: row[by]})
+            added = widening(block, mask, metric)
+            if added and (added.high < 0 if metric.higher_is_better else added.low > 0):
+                widened.append(row)
+        for row in first_of_each(widened, "dataset", by):
+            others = {r["condition"] for r in widened if (r["dataset"], r[by]) == (row["dataset"], row[by])}
+            text = (
+                f"On {row['dataset']}, {_at(row)} widens the gap where {by} is {row[by]}: "
+                f"{compared(report, row, 'for the rest')}."
+            )
+            if len(others) > 1:
+                text += f" So {'does 1 other condition' if len(others) == 2 else f'do {len(others) - 1} other conditions'}."
+            keys = _keys(row) | {"by": by, "group": row[by]}
+            yield Finding(text + provisional(row), "widened gap", "warning", keys, weight=row["harm"] / 2)

@@ -1,0 +1,58 @@
+"""The tables of a report, and the columns that each must have."""
+
+from dataclasses import asdict, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from auditkit.tasks import TASKS, Task
+
+WHERE = ["model", "dataset"]
+WHEN = [*WHERE, "condition", "level"]
+
+TABLES = {
+    # Every sample in its dataset's order, then its clean result, attributes and traits. `unit` is the
+    # subject or, without one, the clip or the set of near duplicates.
+    "samples": [*WHERE, "row", "id", "subject", "unit", "damaged", "target", "error", "no_face"],
+    # `reason` says why a block is unreliable. `headline` is false where the condition hides the evidence.
+    "conditions": [*WHEN, "kind", "norm", "event", "reason", "headline"],
+    "scores": [*WHEN, "row", "error", "no_face"],
+    "pairs": [*WHEN, "trial", "other", "score", "accepted", "weight"],
+    # What the run itself noticed. `anonymous` is the text without names or paths.
+    "notes": [*WHERE, "kind", "severity", "text", "anonymous"],
+    # `cell_x` and `cell_y` count from the bottom left, and are -1 for a sample that the layout leaves out.
+    "layouts": [*WHERE, "layout", "row", "x", "y", "cell_x", "cell_y"],
+    "regions": [*WHEN, "region"],
+    "region_rows": [*WHEN, "region", "row"],
+    # `image` holds a PNG or JPEG file's bytes. `row` is -1 for a picture of several samples, named by `key`.
+    "pictures": [*WHEN, "kind", "key", "row", "image"],
+}
+
+# An attribute with one of these names would be mistaken for a result.
+RESERVED = {
+    *TABLES["samples"],
+    *WHEN,
+    *("metric", "value", "low", "high", "n", "subjects", "reliable", "reason", "baseline", "other", "test"),
+    *("difference", "p", "adjusted_p", "significant", "ratio", "absolute", "relative", "clean", "idle"),
+    *("prediction", "score", "margin", "nme", "rank", "region", "leaked", "width", "height"),
+}
+
+
+def plain(value: Any) -> Any:
+    """A setting as JSON holds it."""
+    if is_dataclass(value) and not isinstance(value, type):
+        return {name: plain(field) for name, field in asdict(value).items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [plain(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def task_record(task: Task) -> dict[str, Any]:
+    settings = plain(task)
+    # A point scheme is kept as its names, which is also a way to give one.
+    settings = {key: value["names"] if isinstance(value, dict) else value for key, value in settings.items()}
+    return {"name": task.name, **settings}
+
+
+def task_of(record: dict[str, Any]) -> Task:
+    return TASKS[record["name"]](**{key: value for key, value in record.items() if key != "name"})
