@@ -1,18 +1,36 @@
 """How faces resemble one another: near duplicates, grids, and the regions in which a model is weak."""
 
+from auditkit.similarity.appearance import TRAITS, distinguishing, matched_rest, traits
+from auditkit.similarity.coverage import rank_pool, resemblance, training_density
 from auditkit.similarity.duplicates import duplicate_groups, fingerprints, matches
 from auditkit.similarity.faces import FACE
+from auditkit.similarity.features import pixel_features
 from auditkit.similarity.layouts import assigned_grid, equal_cells, greedy_grid
+from auditkit.similarity.manifold import umap_plane
 from auditkit.similarity.plane import Plane, principal_plane
+from auditkit.similarity.regions import FEWEST_PEOPLE, Region, RegionSearch, find_regions
 
 __all__ = [
     "FACE",
+    "FEWEST_PEOPLE",
+    "TRAITS",
     "Plane",
+    "Region",
+    "RegionSearch",
     "assigned_grid",
+    "distinguishing",
     "duplicate_groups",
     "equal_cells",
+    "find_regions",
     "fingerprints",
     "greedy_grid",
+    "matched_rest",
     "matches",
+    "pixel_features",
     "principal_plane",
+    "rank_pool",
+    "resemblance",
+    "training_density",
+    "traits",
+    "umap_plane",
 ]

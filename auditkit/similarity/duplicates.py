@@ -10,10 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from auditkit.errors import InputError
-from auditkit.similarity.faces import FACE, grey, in_chunks
+from auditkit.similarity.faces import FACE, grey, in_chunks, some_rows
 
 _ORDER = 12
 _SAME = 0.97  # The least cosine between two fingerprints of one picture.
+_SURELY_SAME = 0.994
 _BLOCK = 512
 _TABLES = 16
 
@@ -32,7 +33,7 @@ def duplicate_groups(hashes: np.ndarray) -> np.ndarray:
     """A number for each fingerprint, shared by near duplicates and by chains of them, as in a video."""
     distinct, positions = _distinct(hashes)
     group = np.arange(len(distinct))
-    for first, second in _near_pairs(distinct, distinct):
+    for first, second in _near_pairs(distinct, distinct, np.full(len(distinct), _SAME, np.float32)):
         while (apart := group[first] != group[second]).any():
             first, second = first[apart], second[apart]
             ends = np.sort([group[first], group[second]], axis=0)
@@ -45,8 +46,9 @@ def duplicate_groups(hashes: np.ndarray) -> np.ndarray:
 def matches(hashes: np.ndarray, other_hashes: np.ndarray) -> np.ndarray:
     """For each of `hashes`, whether `other_hashes` holds a near duplicate."""
     distinct, positions = _distinct(hashes)
+    others = _distinct(other_hashes)[0]
     found = np.zeros(len(distinct), bool)
-    for first, _ in _near_pairs(distinct, _distinct(other_hashes)[0]):
+    for first, _ in _near_pairs(distinct, others, _least_cosines(distinct, others)):
         found[first] = True
     return found[positions]
 
@@ -72,15 +74,29 @@ def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True), positions
 
 
-def _near_pairs(ours: np.ndarray, theirs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _least_cosines(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """How close a copy of each image must be: ten times as close as the nearest hundredth of `theirs`.
+
+    Different faces in one frame, mask or drawing style all lie close, and must not pass for copies.
+    """
+    crowd = theirs[some_rows(len(theirs), 500, 0)]
+    if len(crowd) < 10:
+        return np.full(len(ours), _SAME, np.float32)
+    usual = in_chunks(lambda block: np.partition(block @ crowd.T, -5)[:, -5], ours)
+    return np.clip(1 - (1 - usual) / 10, _SAME, _SURELY_SAME)
+
+
+def _near_pairs(
+    ours: np.ndarray, theirs: np.ndarray, least: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Blocks of positions (in `ours`, in `theirs`) that show one picture. A pair may come more than once."""
     signs = np.where(_MIRRORED, -1, 1).astype(np.float32)
     for rows, columns in _buckets(ours, theirs):
         candidates = theirs[columns]
         for start in range(0, len(rows), _BLOCK):
             block = rows[start : start + _BLOCK]
-            near = ours[block] @ candidates.T > _SAME
-            near |= (ours[block] * signs) @ candidates.T > _SAME
+            near = ours[block] @ candidates.T > least[block, None]
+            near |= (ours[block] * signs) @ candidates.T > least[block, None]
             first, second = np.divmod(np.flatnonzero(near), len(columns))
             yield block[first], columns[second]
 

@@ -1,0 +1,19 @@
+"""The UMAP view. It decides nothing, and takes seconds to import, so it is made only on request."""
+
+import numpy as np
+
+from auditkit.similarity.features import reduced
+
+_FEWEST = 16
+
+
+def umap_plane(features: np.ndarray, seed: int = 0) -> np.ndarray:
+    """N×2 points in which similar faces lie close. Too few different faces get their principal plane."""
+    [components] = reduced([features], 50, seed)
+    # Copies of one image would be each other's only neighbours, and fly off as islands.
+    distinct, positions = np.unique(components.round(5), axis=0, return_inverse=True)
+    if len(distinct) < _FEWEST:
+        return np.pad(components, [(0, 0), (0, 2)])[:, :2]
+    from umap import UMAP
+
+    return UMAP(random_state=seed, n_jobs=1, init="pca").fit_transform(distinct)[positions.ravel()]
