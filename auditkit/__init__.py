@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from auditkit.tasks import Recognition as Recognition
     from auditkit.views import write_html as write_html
 
+__version__ = "0.1.0"
+
 _HOMES = {
     "Auditor": "auditor",
     "Dataset": "datasets",

@@ -13,6 +13,7 @@ from auditkit.report import comparison, disparities, figures, file, gaps, region
 from auditkit.report.blocks import CLEAN, SUCCESS, Block, choose_blocks, cut_blocks
 from auditkit.report.finding import Finding
 from auditkit.report.findings import find
+from auditkit.report.gaps import Row
 from auditkit.report.groups import Bins, By, Grouping, comparable_attributes, group
 from auditkit.report.schema import TABLES, task_of
 from auditkit.tasks import Metric, Task
@@ -39,7 +40,7 @@ class Report:
         self.tables = {name: pd.DataFrame(columns=columns) for name, columns in TABLES.items()} | dict(tables)
         self.tasks = {model: task_of(audit["task"]) for model, audit in self.audits.items()}
         self._findings = findings
-        self._gap_rows: dict[Any, list[gaps.Row]] = {}
+        self._gap_rows: dict[Any, list[Row]] = {}
 
     def __repr__(self) -> str:
         return f"Report({self.task.name}: {', '.join(self.models)} on {', '.join(self.datasets)})"
@@ -196,13 +197,13 @@ class Report:
     def _listed(self, key: str) -> list[str]:
         return list(dict.fromkeys(name for audit in self.audits.values() for name in audit[key]))
 
-    def _gaps(self, family: tuple[str, bool], grouping: Grouping) -> list[gaps.Row]:
+    def _gaps(self, family: tuple[str, bool], grouping: Grouping) -> list[Row]:
         blocks = [block for block in self.blocks if gaps.family_of(block) == family]
         if grouping.columns:
             return list(gaps.group_gaps(blocks, grouping))
         return list(gaps.dataset_gaps(blocks, self.audits[family[0]]["reference"]))
 
-    def _planned_gaps(self, family: tuple[str, bool], by: By) -> list[gaps.Row]:
+    def _planned_gaps(self, family: tuple[str, bool], by: By) -> list[Row]:
         if (family, by) not in self._gap_rows:
             self._gap_rows[family, by] = self._gaps(family, group(self.samples, by))
         return self._gap_rows[family, by]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def notes(report: "Report", model: str) -> Iterator[Finding]:
     rows = report.tables["notes"]
     for note in rows[rows["model"] == model].to_dict("records"):
-        keys = {"dataset": note["dataset"]} if note["dataset"] else {}
+        keys = {key: note[key] for key in ("dataset", "condition") if note[key]}
         weight = float(note["severity"] == "critical")  # these put every other figure in doubt
         yield Finding(note["text"], note["kind"], note["severity"], keys, note["anonymous"], weight)
 

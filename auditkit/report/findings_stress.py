@@ -37,25 +37,16 @@ def _at(row: Row) -> str:
     return f"{row['condition']} at {level_text(row['level'], row['kind'], row['norm'])}"
 
 
+def _severity(row: Row) -> float:
+    return row["level"] if row["kind"] == "corruption" else 3
+
+
 def _keys(row: Row) -> Row:
     return {key: row[key] for key in (*KEYS, "metric")}
 
 
 def attacks(report: "Report", model: str) -> Iterator[Finding]:
-    conditions = report.conditions[report.conditions["model"] == model]
-    attacked = conditions[~conditions["kind"].isin(NOT_ATTACKS)]
-    doubted = set()
-    for dataset, own in report.audits[model]["datasets"].items():
-        for reason, names in own["attack_doubts"].items():
-            doubted |= {(dataset, name) for name in names}
-            text = (
-                f"On {dataset}, the results of {', '.join(names)} cannot be relied on: {reason.rstrip('.')}. "
-                "The model may be far easier to break than they show."
-            )
-            yield Finding(
-                text, "unreliable attack", "critical", {"dataset": dataset, "condition": names[0]}, weight=0.5
-            )
-    rows = _changes(report, model, attacked)
+    rows = _changes(report, model, report.conditions[~report.conditions["kind"].isin(NOT_ATTACKS)])
     covered = {(row["dataset"], row["norm"]) for row in rows if row["kind"] == "worst"}
     for last in first_of_each(sorted(rows, key=lambda row: -row["level"]), "dataset", "condition"):
         if last["kind"] not in ("worst", "aimed", "masked") and (last["dataset"], last["norm"]) in covered:
@@ -67,7 +58,7 @@ def attacks(report: "Report", model: str) -> Iterator[Finding]:
         harmed = sorted(
             (row for row in curve if row["significant"] and row["harm"] > 0), key=lambda row: row["level"]
         )
-        if not harmed and (last["dataset"], last["condition"]) in doubted:
+        if not harmed and not last["reliable"]:
             continue
         first = next((row for row in harmed if row["harm"] >= 0.1), last)
         text = (
@@ -84,8 +75,10 @@ def attacks(report: "Report", model: str) -> Iterator[Finding]:
 def corruptions(report: "Report", model: str) -> Iterator[Finding]:
     natural = report.conditions[report.conditions["kind"].isin(["corruption", "noise"])]
     rows = _changes(report, model, natural)
-    harmful = sorted(
-        (r for r in rows if r["significant"] and r["harm"] > 0 and r["headline"]), key=lambda r: -r["harm"]
+    harmful = [row for row in rows if row["significant"] and row["harm"] > 0 and row["headline"]]
+    # Grave harm at a mild severity comes first: the harshest levels break any model.
+    harmful.sort(
+        key=lambda row: (row["harm"] < 0.1, _severity(row) if row["harm"] >= 0.1 else 0, -row["harm"])
     )
     for dataset in report.datasets:
         worst = first_of_each([row for row in harmful if row["dataset"] == dataset], "condition")
@@ -128,6 +121,6 @@ def widened_gaps(report: "Report", model: str) -> Iterator[Finding]:
                 f"{compared(report, row, 'for the rest')}."
             )
             if len(others) > 1:
-                text += f" So {'does 1 other condition' if len(others) == 2 else f'do {len(others) - 1} other conditions'}."
+                text += f" In all, {len(others)} conditions widen it."
             keys = _keys(row) | {"by": by, "group": row[by]}
             yield Finding(text + provisional(row), "widened gap", "warning", keys, weight=row["harm"] / 2)

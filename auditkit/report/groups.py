@@ -1,5 +1,6 @@
 """From `by=` to a group for every sample."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,6 +13,7 @@ from auditkit.errors import InputError, unknown
 
 MISSING = "(missing)"
 MOST_VALUES = 20  # a number with more is binned, and other attributes with more are not compared unasked
+GEOMETRY = re.compile("^box_|_[xy]$")
 
 By: TypeAlias = "str | pd.Series | Sequence[str | pd.Series] | None"
 Bins: TypeAlias = Mapping[str, Sequence[float]] | None
@@ -80,7 +82,7 @@ def comparable_attributes(samples: pd.DataFrame, names: Sequence[str]) -> list[s
     chosen = []
     for name in names:
         values = samples[name]
-        if values.nunique(dropna=False) < 2 or name == "role" or name.startswith("box_"):
+        if values.nunique(dropna=False) < 2 or name == "role" or GEOMETRY.search(name):
             continue
         # An attribute whose every value is one person's is a name, which must stay out of findings and pages.
         few = values.nunique() <= MOST_VALUES and (samples["subject"].groupby(values).nunique() != 1).any()

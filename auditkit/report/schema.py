@@ -13,13 +13,13 @@ WHEN = [*WHERE, "condition", "level"]
 TABLES = {
     # Every sample in its dataset's order, then its clean result, attributes and traits. `unit` is the
     # subject or, without one, the clip or the set of near duplicates.
-    "samples": [*WHERE, "row", "id", "subject", "unit", "damaged", "target", "error", "no_face"],
+    "samples": [*WHERE, "row", "id", "subject", "unit", "scored", "damaged", "target", "error", "no_face"],
     # `reason` says why a block is unreliable. `headline` is false where the condition hides the evidence.
     "conditions": [*WHEN, "kind", "norm", "event", "reason", "headline"],
     "scores": [*WHEN, "row", "error", "no_face"],
     "pairs": [*WHEN, "trial", "other", "score", "accepted", "weight"],
     # What the run itself noticed. `anonymous` is the text without names or paths.
-    "notes": [*WHERE, "kind", "severity", "text", "anonymous"],
+    "notes": [*WHERE, "condition", "kind", "severity", "text", "anonymous"],
     # `cell_x` and `cell_y` count from the bottom left, and are -1 for a sample that the layout leaves out.
     "layouts": [*WHERE, "layout", "row", "x", "y", "cell_x", "cell_y"],
     "regions": [*WHEN, "region"],

@@ -81,6 +81,7 @@ class Drowsiness:
     name: ClassVar[str] = "drowsiness"
     locates: ClassVar[bool] = False
     shares_people: ClassVar[bool] = False
+    needs: ClassVar[frozenset[str]] = frozenset({"eyes"})
     trivial: ClassVar[str] = "always giving the commoner class"
     metrics: ClassVar[tuple[Metric, ...]] = METRICS
     headline: ClassVar[str] = "accuracy"

@@ -80,6 +80,7 @@ class Keypoints:
     name: ClassVar[str] = "keypoints"
     locates: ClassVar[bool] = True
     shares_people: ClassVar[bool] = False
+    needs: ClassVar[frozenset[str]] = frozenset({"eyes", "nose", "mouth"})
     trivial: ClassVar[str] = "always giving the mean shape"
     metrics: ClassVar[tuple[Metric, ...]] = METRICS
     headline: ClassVar[str] = "nme"
@@ -165,6 +166,8 @@ class Keypoints:
             )
         maps = self.to_source(frame)
         points = np.where(np.isfinite(outputs), outputs, np.nan).reshape(-1, count, 2).astype(float)
+        if (flipped := np.linalg.det(frame.to_source[:, :, :2]) < 0).any():
+            points[flipped] = points[flipped][:, self.scheme.mirrored]  # in a mirror, left is right
         return points @ maps[:, :, :2].swapaxes(1, 2) + maps[:, None, :, 2]
 
     def judges(self, clean: Mapping[str, Clean], reference: str, seed: int) -> dict[str, "KeypointsJudge"]:

@@ -69,6 +69,7 @@ class Task(Protocol):
 
     name: ClassVar[str]
     locates: ClassVar[bool]  # predicts positions, so its outputs may be heat maps
+    needs: ClassVar[frozenset[str]]  # the parts of a face without which there is no right answer
     trivial: ClassVar[str]  # the model behind each baseline, in words
 
     @property

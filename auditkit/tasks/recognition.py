@@ -35,6 +35,7 @@ class Recognition:
 
     name: ClassVar[str] = "recognition"
     locates: ClassVar[bool] = False
+    needs: ClassVar[frozenset[str]] = frozenset()
     trivial: ClassVar[str] = "guessing"
 
     def __post_init__(self) -> None:
@@ -74,9 +75,10 @@ class Recognition:
     def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
         prepared = {}
         for name, data in datasets.items():
-            if np.ndim(data.targets) != 1 or pd.isna(data.targets).any():
+            targets = data.subjects if data.targets is None else data.targets
+            if np.ndim(targets) != 1 or pd.isna(targets).any():
                 raise InputError(f"Recognition needs one identity for each image as the targets of {name!r}.")
-            names = data.targets.astype(str)
+            names = np.asarray(targets).astype(str)
             prepared[name] = data = data.replace(targets=names, subjects=names)
             if self.identities is not None:
                 if strangers := set(names.tolist()) - set(self.identities):

@@ -1,0 +1,6 @@
+"""Running a model over datasets and conditions, into a report."""
+
+from auditkit.auditor.core import Auditor
+from auditkit.auditor.reading import faces_of
+
+__all__ = ["Auditor", "faces_of"]

@@ -1,0 +1,245 @@
+"""`Auditor`: a model, how it sees images, and the order of an audit's steps."""
+
+import platform
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import auditkit
+from auditkit import attacks as attack_kinds
+from auditkit import corruptions as corruption_kinds
+from auditkit.auditor import inspection
+from auditkit.auditor.clean import Rehearsal, Study, clean_pass, rehearse
+from auditkit.auditor.ledger import Ledger
+from auditkit.auditor.mapping import map_faces
+from auditkit.auditor.pictures import FACES, add_pictures
+from auditkit.auditor.pipeline import Pipeline
+from auditkit.auditor.progress import progress_bars
+from auditkit.auditor.samples import attribute_table, sample_columns
+from auditkit.auditor.stress import Stress, follows_points, perturbed_rows
+from auditkit.datasets import Dataset
+from auditkit.errors import InputError, unknown
+from auditkit.models import Predictions, Preparation, adapt, preflight
+from auditkit.report import Report
+from auditkit.report.blocks import CLEAN
+from auditkit.report.schema import plain, task_record
+from auditkit.tasks import TASKS, Task
+
+
+class Auditor:
+    """A model, ready to be audited.
+
+    `model` is a torch module, a model file, a function of uint8 N×H×W×C images, or `Predictions`. The auditor
+    prepares the images, so that attacks work on pixels in [0, 1]: `crop` finds the face, `resize` ("stretch",
+    "letterbox" or "crop") fits it to `size` (height, width), `color` is "rgb", "bgr" or "gray", and `mean`
+    and `std` are in [0, 1] units.
+
+    >>> from auditkit.synthetic import draw_faces
+    >>> auditor = Auditor(lambda images: images.mean(axis=(1, 2, 3)) - 100, auditkit.Drowsiness())
+    >>> report = auditor.run({"synthetic": draw_faces(10).dataset("drowsiness")}, attacks=[], corruptions=[])
+    >>> len(report.samples)
+    80
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        task: Task,
+        *,
+        size: tuple[int, int] | None = None,
+        color: str = "rgb",
+        mean: Any = 0,
+        std: Any = 1,
+        resize: str = "stretch",
+        crop: Any = None,
+        name: str | None = None,
+        device: Any = None,
+    ) -> None:
+        if not isinstance(task, tuple(TASKS.values())):
+            raise InputError(f"Found the task {task!r}; give Drowsiness(), Keypoints() or Recognition().")
+        self.task = task
+        if isinstance(model, Predictions):
+            self.preparation = Preparation(size, color, resize, crop)
+            self.model: Any = model
+        else:
+            adapted = adapt(model, color=color, mean=mean, std=std, device=device, heatmaps=task.locates)
+            self.preparation = Preparation(adapted.size if size is None else size, color, resize, crop)
+            self.model = self.preparation.wrap(adapted)
+        self.name = str(name or self.model.name)
+        # Fingerprints of training images, for a model that ships them in place of its training data.
+        self.trained_on: np.ndarray | None = None
+        cropped = (
+            crop if crop is None or isinstance(crop, str) else getattr(crop, "__name__", type(crop).__name__)
+        )
+        seen = {"size": self.preparation.size, "color": color, "resize": resize, "crop": cropped}
+        self._settings = seen | {"mean": np.asarray(mean).tolist(), "std": np.asarray(std).tolist()}
+
+    def run(
+        self,
+        datasets: Dataset | Mapping[str, Dataset],
+        *,
+        reference: str | None = None,
+        train: Dataset | Sequence[Dataset] | Mapping[str, Dataset] | None = None,
+        attacks: Sequence[Any] | None = None,
+        corruptions: Sequence[Any] | None = None,
+        max_perturbed: int | None = 1000,
+        faces: str = "blur",
+        seed: int = 0,
+        batch_size: int | None = None,
+        progress: bool | None = None,
+    ) -> Report:
+        """Score every sample when clean, and `max_perturbed` of each dataset under every perturbation.
+
+        Gaps are measured from `reference`, or the first dataset. `train` is never scored; it serves the checks
+        of leakage and coverage. For `attacks` and `corruptions`, None is the standard set and [] is none.
+        `faces` is "blur", "none" or "original", and governs every picture in the report.
+        """
+        named = _named(datasets, "datasets")
+        reference = next(iter(named)) if reference is None else reference
+        _check_settings(
+            named, reference, faces, seed=seed, max_perturbed=max_perturbed, batch_size=batch_size
+        )
+        trained = [] if train is None else list(_named(train, "train").values())
+        named = self.task.prepare(named, reference)
+        pipeline, ledger = Pipeline(self.model, self.preparation, self.task, batch_size), Ledger(self.name)
+        chosen = _perturbations(ledger, self.model, attacks, corruptions)
+        stored = isinstance(self.model, Predictions)
+        with nullcontext() if stored else self.model.evaluating(), progress_bars(progress) as track:
+            rehearsals = {name: rehearse(pipeline, name, dataset) for name, dataset in named.items()}
+            doubts = [] if stored else _try_out(ledger, pipeline, named, rehearsals, chosen[1])
+            training = inspection.training_data(trained, self.trained_on)
+            if training.hashes is None:
+                text = "Leakage and coverage were not checked, as the training data was not given (train=)."
+                ledger.note(text, "skipped", "note")
+            studies = clean_pass(pipeline, named, rehearsals, reference, seed, track)
+            traits: dict[str, Any] = {}
+            for study in studies:
+                leaked = inspection.leakage(ledger, study, training, self.task.shares_people)
+                reasons = doubts + inspection.inspect(ledger, pipeline, study, leaked)
+                ledger.block(study.name, CLEAN, 0, [study.scores], kind=CLEAN, reason="; ".join(reasons))
+                stress = Stress(pipeline, study, *chosen)
+                if any(chosen):
+                    stress.run(perturbed_rows(study, max_perturbed), track)
+                    stress.record(ledger, reasons)
+                traits = map_faces(ledger, study)
+                ledger.add("samples", study.name, sample_columns(study) | {"leaked": leaked} | traits)
+                add_pictures(ledger, stress, faces)
+        settings = {"max_perturbed": max_perturbed, "faces": faces, "seed": seed}
+        return self._report(ledger, studies, reference, list(traits), settings)
+
+    def _report(
+        self,
+        ledger: Ledger,
+        studies: list[Study],
+        reference: str,
+        traits: list[str],
+        settings: dict[str, Any],
+    ) -> Report:
+        attributes = attribute_table(ledger, studies)
+        tables = ledger.tables()
+        # A user's attribute takes the place of a measured trait of its name; the task's `role` is already theirs.
+        traits = [name for name in traits if name not in attributes]
+        results = tables["samples"].drop(
+            columns=attributes.columns.drop("role", errors="ignore"), errors="ignore"
+        )
+        attributes = attributes.drop(columns=results.columns, errors="ignore")
+        tables["samples"] = pd.concat([results, attributes], axis=1)
+        libraries = {name: str(sys.modules[name].__version__) for name in ("numpy", "pandas", "torch")}
+        audit = {
+            "task": task_record(self.task),
+            "fingerprint": self.model.fingerprint,
+            "reference": reference,
+            "datasets": {study.name: _dataset_record(study) for study in studies},
+            "attributes": list(attributes),
+            "traits": traits,
+            "settings": {key: plain(value) for key, value in (self._settings | settings).items()},
+            "device": str(getattr(self.model, "device", "none")),
+            "versions": {"auditkit": auditkit.__version__, "python": platform.python_version(), **libraries},
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        }
+        return Report({self.name: audit}, tables)
+
+
+def _named(datasets: Any, argument: str) -> dict[str, Dataset]:
+    if isinstance(datasets, Dataset):
+        datasets = {"data": datasets}
+    elif argument == "train" and isinstance(datasets, list | tuple):
+        datasets = {str(position): dataset for position, dataset in enumerate(datasets)}
+    if not isinstance(datasets, Mapping) or not datasets:
+        raise InputError(
+            f'Found no dataset in {argument}; give a dict such as {{"night": load_dataset(path)}}.'
+        )
+    for name, dataset in datasets.items():
+        if not isinstance(name, str) or not name or not isinstance(dataset, Dataset):
+            found = f"{name!r}: {type(dataset).__name__}"
+            raise InputError(
+                f"Found {found} in {argument}; give each Dataset a name, and read paths with load_dataset."
+            )
+    return dict(datasets)
+
+
+def _check_settings(
+    datasets: Mapping[str, Dataset], reference: str, faces: str, **counts: int | None
+) -> None:
+    if reference not in datasets:
+        raise unknown("reference dataset", reference, datasets)
+    if faces not in FACES:
+        raise unknown("faces setting", faces, FACES)
+    for name, count in counts.items():
+        least = 0 if name == "seed" else 1
+        if (count is not None or name == "seed") and not (
+            isinstance(count, int | np.integer) and count >= least
+        ):
+            raise InputError(f"Found {name}={count!r}; give a whole number of {least} or more.")
+
+
+def _perturbations(ledger: Ledger, model: Any, attacks: Any, corruptions: Any) -> tuple[list[Any], list[Any]]:
+    if isinstance(model, Predictions):
+        if attacks or corruptions:
+            raise InputError(
+                "Stored predictions cannot be attacked or corrupted; leave out attacks and corruptions."
+            )
+        ledger.note("Attacks and corruptions could not be run on stored predictions.", "skipped", "note")
+        return [], []
+    chosen, skipped = attack_kinds.resolve(attacks, model)
+    for sentence in skipped:
+        ledger.note(sentence, "skipped", "warning")
+    corrupting = corruption_kinds.resolve(corruptions)
+    if taken := {each.name for each in corrupting} & {CLEAN, *(attack.name for attack in chosen)}:
+        raise InputError(f"Two conditions are called {min(taken)!r}; give the corruption another name.")
+    return chosen, corrupting
+
+
+def _try_out(
+    ledger: Ledger,
+    pipeline: Pipeline,
+    datasets: Mapping[str, Dataset],
+    rehearsals: Mapping[str, Rehearsal],
+    corruptions: Sequence[corruption_kinds.Corruption],
+) -> list[str]:
+    """Try users' own corruptions and the model's steadiness; return the reasons to doubt every figure."""
+    for name, rehearsal in rehearsals.items():
+        images, follow = rehearsal.images[:2], follows_points(pipeline, datasets[name])
+        for corruption in corruptions:
+            corruption.apply(images, corruption.levels[0], np.arange(len(images)), follow=follow)
+    assert not isinstance(pipeline.model, Predictions)
+    sentences = preflight(pipeline.model, next(iter(rehearsals.values())).inputs.pixels[:8])
+    for sentence in sentences:
+        ledger.note(sentence, "unsteady model", "critical")
+    return ["the model's outputs are not repeatable"] if sentences else []
+
+
+def _dataset_record(study: Study) -> dict[str, Any]:
+    facts = {key: plain(value) for key, value in study.judge.facts.items() if key != "notes"}
+    people = None if study.dataset.subjects is None else len(set(study.units.tolist()))
+    return {
+        "fingerprint": study.dataset.fingerprint(),
+        "images": len(study.dataset),
+        "subjects": people,
+        **facts,
+    }

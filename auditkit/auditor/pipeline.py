@@ -1,0 +1,110 @@
+"""From source images to predictions: crop, resize, the model, and the task's reading of its outputs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+
+from auditkit.datasets import BOX, Dataset
+from auditkit.models import Model, Predictions, Preparation
+from auditkit.tasks import Frame, Task
+
+BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**22}
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Some samples of one shape, ready for the model."""
+
+    rows: np.ndarray
+    pixels: torch.Tensor  # uint8, N×C×H×W
+    frame: Frame
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    model: Model | Predictions
+    preparation: Preparation
+    task: Task
+    batch_size: int | None = None
+
+    def batch_for(self, pixels: torch.Tensor) -> int:
+        device = "cpu" if isinstance(self.model, Predictions) else self.model.device.type
+        fitting = BATCH_PIXELS.get(device, BATCH_PIXELS["cpu"]) // (pixels.shape[2] * pixels.shape[3])
+        return self.batch_size or int(np.clip(fitting, 8, 128 if device == "cpu" else 1024))
+
+    def inputs(
+        self,
+        dataset: Dataset,
+        rows: np.ndarray,
+        images: Sequence[np.ndarray | None],
+        moved: np.ndarray | None = None,
+    ) -> list[Inputs]:
+        """The images that are readable and in which a face is found.
+
+        `moved` maps source points to these images, if a corruption moved them. Frames lead back through it.
+        """
+        readable = np.flatnonzero([image is not None for image in images])
+        attributes = dataset.attributes.iloc[rows[readable]].reset_index(drop=True)
+        if moved is not None:
+            moved = _square(moved[readable])
+            attributes = _moved_boxes(attributes, moved)
+        parts = []
+        for part in self.preparation([image for image in images if image is not None], attributes):
+            to_source = part.to_source
+            if moved is not None:
+                to_source = (np.linalg.inv(moved[part.positions]) @ _square(to_source))[:, :2]
+            frame = Frame(to_source, (part.pixels.shape[2], part.pixels.shape[3]))
+            parts.append(Inputs(rows[readable[part.positions]], part.pixels, frame))
+        return parts
+
+    def outputs(self, name: str, dataset: Dataset, inputs: Inputs) -> np.ndarray:
+        """The model's raw outputs."""
+        model = self.model
+        if isinstance(model, Predictions):
+            return model.outputs(name, dataset.ids[inputs.rows])
+        with torch.no_grad():
+            batches = inputs.pixels.split(self.batch_for(inputs.pixels))
+            return torch.cat([model(batch.to(model.device) / 255) for batch in batches]).cpu().numpy()
+
+    def predictions(
+        self, name: str, dataset: Dataset, parts: list[Inputs]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The rows and predictions of each part."""
+        return (
+            (part.rows, self.task.decode(self.outputs(name, dataset, part), part.frame)) for part in parts
+        )
+
+
+def by_shape(parts: Sequence[Inputs]) -> list[Inputs]:
+    """The parts of each shape, joined."""
+    alike: dict[torch.Size, list[Inputs]] = {}
+    for part in parts:
+        alike.setdefault(part.pixels.shape[1:], []).append(part)
+    return [
+        Inputs(
+            np.concatenate([part.rows for part in same]),
+            torch.cat([part.pixels for part in same]),
+            Frame(np.concatenate([part.frame.to_source for part in same]), same[0].frame.size),
+        )
+        for same in alike.values()
+    ]
+
+
+def _square(maps: np.ndarray) -> np.ndarray:
+    return np.concatenate([maps, np.broadcast_to([0.0, 0.0, 1.0], (len(maps), 1, 3))], axis=1)
+
+
+def _moved_boxes(attributes: pd.DataFrame, moved: np.ndarray) -> pd.DataFrame:
+    if not set(BOX) <= set(attributes):
+        return attributes
+    left, top, right, bottom = attributes[list(BOX)].to_numpy(float, na_value=np.nan).T
+    # The middles of its sides keep a box's size under a small roll, where its corners would swell it.
+    across, down = (left + right) / 2, (top + bottom) / 2
+    sides = np.stack([[left, across, right, across], [down, top, down, bottom], np.ones((4, len(left)))])
+    points = moved[:, :2] @ sides.transpose(2, 0, 1)
+    return attributes.assign(
+        **dict(zip(BOX, np.hstack([points.min(axis=2), points.max(axis=2)]).T, strict=True))
+    )

@@ -1,0 +1,54 @@
+"""Reading a dataset a chunk ahead of the model, and the small faces that similarity works on."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+
+from auditkit.datasets import Dataset
+from auditkit.similarity import FACE
+
+CHUNK_PIXELS = 16_000_000
+T = TypeVar("T")
+
+
+def chunks(rows: np.ndarray, pixels: float, most: int = 1024, budget: int = CHUNK_PIXELS) -> list[np.ndarray]:
+    """`rows` in runs that hold about `budget` pixels, for images of `pixels` each."""
+    step = int(np.clip(budget // max(pixels, 1), 1, most))
+    return [rows[start : start + step] for start in range(0, len(rows), step)]
+
+
+def ahead(load: Callable[[np.ndarray], T], parts: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, T]]:
+    """Each part with its load, while a thread loads the next."""
+    with ThreadPoolExecutor(1) as pool:
+        waiting = [pool.submit(load, part) for part in parts[:1]]
+        for position, part in enumerate(parts, 1):
+            waiting += [pool.submit(load, following) for following in parts[position : position + 1]]
+            yield part, waiting.pop(0).result()
+
+
+def face_store(count: int) -> np.ndarray:
+    """Room for `count` faces, in a nameless temporary file so that memory does not grow with the data."""
+    with tempfile.TemporaryFile() as file:
+        return np.memmap(file, np.uint8, "w+", shape=(count, FACE, FACE, 3))
+
+
+def small_faces(images: Sequence[np.ndarray | None]) -> np.ndarray:
+    """Images as N×FACE×FACE×3; black where one is missing."""
+    faces = np.zeros((len(images), FACE, FACE, 3), np.uint8)
+    for face, image in zip(faces, images, strict=True):
+        if image is not None:
+            picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+            face[:] = np.atleast_3d(picture.resize((FACE, FACE), Image.Resampling.BILINEAR))
+    return faces
+
+
+def faces_of(dataset: Dataset) -> np.ndarray:
+    """Every image as a small face: what `similarity.fingerprints` takes."""
+    faces = face_store(len(dataset))
+    for rows, images in ahead(dataset.read, chunks(np.arange(len(dataset)), 1, most=32)):
+        faces[rows] = small_faces(images)
+    return faces

@@ -1,0 +1,48 @@
+"""The table of samples: who and what each one is, and how the model did on it when clean."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit.auditor.clean import Study
+from auditkit.auditor.ledger import Ledger
+from auditkit.report.schema import RESERVED
+
+RESULTS = ("score", "nme", "rank")
+
+
+def sample_columns(study: Study) -> dict[str, Any]:
+    """`error` and `no_face` are false for a sample that is not `scored`, such as one in the gallery."""
+    dataset, scores, count = study.dataset, study.scores.columns, len(study.dataset)
+    columns: dict[str, Any] = {"row": np.arange(count), "id": dataset.ids}
+    columns["subject"] = pd.array([None] * count if dataset.subjects is None else dataset.subjects, "string")
+    columns |= study.judge.describe(study.clean.predictions) | {"scored": study.judge.scored}
+    for name in ("error", "no_face"):
+        columns[name] = np.bincount(scores["row"], scores[name], count) > 0
+    for name in filter(scores.__contains__, RESULTS):
+        columns[name] = np.full(count, np.nan)
+        columns[name][scores["row"]] = scores[name]
+    width, height = study.clean.sizes.T
+    return columns | {"damaged": ~study.clean.readable, "width": width, "height": height, "unit": study.units}
+
+
+def attribute_table(ledger: Ledger, studies: Sequence[Study]) -> pd.DataFrame:
+    """All datasets' attributes, each with one type that a report file can hold."""
+    parts = [study.dataset.attributes.rename(columns=str) for study in studies]
+    table = pd.concat([part.astype(object) for part in parts], ignore_index=True)
+    for name, values in table.items():
+        kind = pd.api.types.infer_dtype(values)
+        if kind in ("boolean", "integer"):
+            table[name] = values.convert_dtypes() if values.hasnans else values.infer_objects()
+        elif kind in ("floating", "mixed-integer-float", "decimal"):
+            table[name] = pd.to_numeric(values)
+        else:
+            table[name] = values.map(str, na_action="ignore").infer_objects()
+    renamed = {name: f"{name}_attribute" for name in table if name in RESERVED}
+    for name, new in renamed.items():
+        ledger.note(
+            f"The attribute {name!r} is called {new!r} here, as a result has its name.", "renamed", "note"
+        )
+    return table.rename(columns=renamed)
