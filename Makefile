@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	$(BIN)/auditkit demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -e .
+	touch $@
+
+# torchattacks is the tests' oracle. It goes in without its pins, which would downgrade requests.
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install -e ".[dev]"
+	$(BIN)/pip install --no-deps torchattacks
+	touch $@
