@@ -1,23 +1,28 @@
-"""Time every corruption at the standard severities, on synthetic faces of three sizes.
+"""Time every corruption at the standard severities, on synthetic faces of three sizes. With
+AUDITKIT_DATA set, also count how often unlabelled eyes are found.
 
 python benchmarks/corruptions.py [NAME ...]
 """
 
+import os
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 
 from auditkit.corruptions import resolve
+from auditkit.corruptions.eyes import complete_eyes
+from auditkit.datasets import load_dataset
 from auditkit.synthetic import draw_faces
 
 # Side, channels and number of images.
 CASES = [(24, 1, 1000), (128, 3, 200), (250, 3, 64)]
 
 
-def main() -> None:
+def time_corruptions() -> None:
     torch.set_num_threads(1)
     table = {}
     for side, channels, count in CASES:
@@ -37,5 +42,21 @@ def main() -> None:
     print(pd.DataFrame(table).round(3).to_string())
 
 
+def check_eyes(data: Path) -> None:
+    for name in ("muct15", "lfw_points5"):
+        faces = load_dataset(data / name)
+        truth = faces.points.take(faces.targets, ["right_eye_center", "left_eye_center"])
+        rows = np.flatnonzero(np.isfinite(truth).all(axis=(1, 2)))
+        truth = truth[rows]
+        found = complete_eyes(faces.read(rows), np.full_like(truth, np.nan))
+        distance = np.linalg.norm(truth[:, 0] - truth[:, 1], axis=1)
+        near = np.linalg.norm(found - truth, axis=2).max(axis=1) < distance / 4
+        print(
+            f"{name}: both eyes within a quarter of their distance in {near.mean():.1%} of {len(rows)} faces"
+        )
+
+
 if __name__ == "__main__":
-    main()
+    time_corruptions()
+    if folder := os.environ.get("AUDITKIT_DATA"):
+        check_eyes(Path(folder))

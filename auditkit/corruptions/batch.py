@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 # Effects make several passes over their images, which is fastest while those stay in the cache.
@@ -18,7 +19,7 @@ LUMA = torch.tensor([0.299, 0.587, 0.114]).view(1, 3, 1, 1)
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """`images` is uint8 N×H×W×C, `seeds` has one number per image, and `eyes` is N×2×2, NaN if unknown."""
+    """`images` is uint8 N×H×W×C, `seeds` has one number per image, and `eyes` is N×2×2 or NaN."""
 
     images: np.ndarray
     seeds: np.ndarray
@@ -39,7 +40,7 @@ class Batch:
 
     def floats(self) -> Tensor:
         """A float N×C×H×W copy, from 0 to 255."""
-        return self.bytes().to(torch.float32, memory_format=torch.contiguous_format)
+        return torch.from_numpy(self.images.transpose(0, 3, 1, 2).astype(np.float32, order="C"))
 
     def colour(self, rgb: Tensor | Sequence[float]) -> Tensor:
         """One colour, or one per image, as this camera sees it: ?×C×1×1."""
@@ -86,10 +87,13 @@ def seeds_for(name: str, keys: np.ndarray) -> np.ndarray:
 
 
 def to_images(pixels: Tensor) -> np.ndarray:
-    """N×C×H×W from 0 to 255, which this may overwrite, as uint8 N×H×W×C."""
-    if pixels.is_floating_point():
-        pixels = pixels.clamp_(0, 255).round_().to(torch.int32).to(torch.uint8)
-    return pixels.permute(0, 2, 3, 1).contiguous().numpy()
+    """Float N×C×H×W from 0 to 255, which this overwrites, as uint8 N×H×W×C."""
+    planes = pixels.clamp_(0, 255).round_().numpy().swapaxes(0, 1)
+    return np.stack(list(planes), axis=-1, dtype=np.uint8, casting="unsafe")
+
+
+def to_pillow(image: np.ndarray) -> Image.Image:
+    return Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
 
 
 def _scramble(state: np.ndarray) -> np.ndarray:

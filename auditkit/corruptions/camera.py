@@ -7,10 +7,10 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from scipy.fft import next_fast_len
+from scipy import fft
 from torch import Tensor
 
-from auditkit.corruptions.batch import Batch, to_images
+from auditkit.corruptions.batch import Batch, to_images, to_pillow
 
 _DIRT_GRID = 64
 
@@ -18,7 +18,7 @@ _DIRT_GRID = 64
 def low_resolution(batch: Batch, limits: tuple[int, float]) -> np.ndarray:
     """Fewer pixels, scaled back up. The share limits small images, which would otherwise pass untouched."""
     pixels, share = limits
-    return to_images(_through(batch.bytes(), min(pixels / batch.side, share)))
+    return _through(batch.bytes(), min(pixels / batch.side, share)).permute(0, 2, 3, 1).contiguous().numpy()
 
 
 def defocus(batch: Batch, radius: float) -> np.ndarray:
@@ -43,22 +43,25 @@ def vibration(batch: Batch, amplitude: float) -> np.ndarray:
 
 
 def dirty_lens(batch: Batch, amount: float) -> np.ndarray:
-    """Greasy smears that scatter light, and specks of dirt too near the lens to be sharp."""
-    grease = _blobs(batch.uniform(30).view(3, 10, -1), 0.07, 0.17).mul_(2.2 * amount).tanh_()
-    specks = batch.uniform(30 + 3 * 48)[30:].view(3, 48, -1)[:, : round(48 * amount)]
-    dirt = _blobs(specks, 0.007, 0.022 + 0.016 * amount).square_().mul_(2.5).tanh_() * (0.4 + 0.35 * amount)
+    """Greasy smears that scatter light, and splashes of mud too near the lens to be sharp."""
+    smears, splashes, grains = batch.uniform(3 * 136).view(3, 136, -1).split([10, 16, 110], dim=1)
+    grid = min(_DIRT_GRID, batch.side)
+    grease = _blobs(smears, grid, 0.07, 0.17).mul_(2 * amount).tanh_()
+    # Fine grains break the splashes up, so that they do not pass for marks on the skin.
+    mud = _blobs(splashes, grid, 0.025, 0.075) * (_blobs(grains, grid, 0.01, 0.035) + 0.25)
+    dirt = mud.add_(1e-3).mul_(0.8 + 1.6 * amount).square_().tanh_() * (0.3 + 0.5 * amount)
     grease, dirt = (F.interpolate(layer, batch.size, mode="bilinear") for layer in (grease, dirt))
     scattered = _through(batch.bytes(), min(14 / batch.side, 0.4)).contiguous().float()
     pixels = batch.floats().lerp_(scattered.lerp_(batch.colour((214, 206, 190)), 0.36), 0.9 * grease)
-    return to_images(pixels.lerp_(batch.colour((66, 52, 38)), dirt))
+    return to_images(pixels.lerp_(batch.colour((72, 62, 46)), dirt))
 
 
 def jpeg(batch: Batch, quality: int) -> np.ndarray:
     compressed = np.empty_like(batch.images)
     for image, result in zip(batch.images, compressed, strict=True):
         file = io.BytesIO()
-        Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).save(file, "JPEG", quality=quality)
-        result[:] = np.atleast_3d(Image.open(file, formats=["JPEG"]))
+        to_pillow(image).save(file, "JPEG", quality=quality)
+        result[:] = np.asarray(Image.open(file, formats=["JPEG"])).reshape(image.shape)
     return compressed
 
 
@@ -69,11 +72,11 @@ def _through(pixels: Tensor, scale: float) -> Tensor:
     return F.interpolate(small, size, mode="bilinear")
 
 
-def _blobs(draws: Tensor, smallest: float, largest: float) -> Tensor:
-    """The sum of round Gaussian blobs, N×1×G×G, from 3×blobs×N draws of place and size."""
+def _blobs(draws: Tensor, grid: int, smallest: float, largest: float) -> Tensor:
+    """The sum of round Gaussian blobs, N×1×grid×grid, from 3×blobs×N draws of place and size."""
     x, y, size = draws.transpose(1, 2)[..., None]
     width = smallest + (largest - smallest) * size**2
-    across, down = (((torch.linspace(0, 1, _DIRT_GRID) - at) / width).square() for at in (x, y))
+    across, down = (((torch.linspace(0, 1, grid) - at) / width).square() for at in (x, y))
     # The limit keeps the far tails from becoming denormal numbers, which are very slow.
     return (torch.exp(-down.clamp(max=30) / 2).mT @ torch.exp(-across.clamp(max=30) / 2))[:, None]
 
@@ -87,8 +90,9 @@ def _smear(batch: Batch, path: Tensor, reach: float) -> np.ndarray:
     across, down = ((1 - (part - taps).abs()).clamp(min=0) for part in (offsets.real, offsets.imag))
     kernel = (down.mT @ across / path.shape[1])[:, None]
     height, width = batch.size
-    rows, columns = (next_fast_len(length + 2 * margin, real=True) for length in batch.size)
+    rows, columns = (fft.next_fast_len(length + 2 * margin, real=True) for length in batch.size)
     padding = (margin, columns - width - margin, margin, rows - height - margin)
-    spectrum = torch.fft.rfft2(F.pad(batch.floats(), padding, mode="replicate"))
-    blurred = torch.fft.irfft2(spectrum.mul_(torch.fft.rfft2(kernel, (rows, columns))), (rows, columns))
+    spectrum = fft.rfft2(F.pad(batch.floats(), padding, mode="replicate").numpy())
+    spectrum *= fft.rfft2(kernel.numpy(), (rows, columns))
+    blurred = torch.from_numpy(fft.irfft2(spectrum, (rows, columns), overwrite_x=True))
     return to_images(blurred[..., 2 * margin :, 2 * margin :][..., :height, :width])

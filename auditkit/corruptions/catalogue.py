@@ -9,13 +9,14 @@ import numpy as np
 from auditkit.corruptions import camera, geometry, light, occlusion
 from auditkit.corruptions.batch import Batch, batches, seeds_for
 from auditkit.corruptions.contract import Corrupted, severities
+from auditkit.corruptions.eyes import complete_eyes
 from auditkit.errors import unknown
 
 
 @dataclass(frozen=True)
 class _Recipe:
-    """`hides` gives the severity from which each part of a face is covered. From `hides_lone_eye`, the
-    effect covers the middle of a picture, and so the eye in a picture of one eye."""
+    """`hides` gives the severity from which each part of a face is covered, and `hides_lone_eye` that
+    from which the eye is, in a picture of one eye."""
 
     effect: Callable[[Batch, Any], np.ndarray | geometry.Moved]
     settings: Sequence[Any]
@@ -42,8 +43,8 @@ _RECIPES = {
     "dirty_lens": _Recipe(camera.dirty_lens, [0.2, 0.4, 0.6, 0.8, 1]),
     "jpeg": _Recipe(camera.jpeg, [40, 25, 15, 9, 5]),
     "occlusion": _Recipe(occlusion.occlusion, [0.02, 0.05, 0.09, 0.16, 0.25], hides_lone_eye=4),
-    "sunglasses": _Recipe(occlusion.sunglasses, [0.4, 0.6, 0.8, 0.92, 1], {"eyes": 3}),
-    "mask": _Recipe(occlusion.mask, [0.88, 0.72, 0.5, 0.36, 0.24], {"mouth": 1, "nose": 3}, hides_lone_eye=3),
+    "sunglasses": _Recipe(occlusion.sunglasses, [0.4, 0.6, 0.8, 0.92, 1], {"eyes": 3}, hides_lone_eye=1),
+    "mask": _Recipe(occlusion.mask, [0.88, 0.72, 0.5, 0.36, 0.24], {"mouth": 1, "nose": 3}, hides_lone_eye=1),
     "roll": _Recipe(geometry.roll, [3, 6, 10, 15, 20]),
     "shift": _Recipe(geometry.shift, [0.02, 0.04, 0.07, 0.1, 0.13]),
     **{f"turn_{angle}": _Recipe(geometry.turn, [angle] * 5, standard=(5,)) for angle in (90, 180, 270)},
@@ -86,6 +87,8 @@ class Builtin:
         recipe = _RECIPES[self.name]
         setting = recipe.settings[severities(self.name, [level])[0] - 1]
         eyes = np.full((len(images), 2, 2), np.nan) if eyes is None else np.asarray(eyes, float)
+        if recipe.hides:  # what covers a given part must know where the face is
+            eyes = complete_eyes(images, eyes)
         corrupted, maps = list(images), None
         for rows, batch in batches(images, seeds_for(self.name, keys), eyes):
             result = recipe.effect(batch, setting)

@@ -1,7 +1,82 @@
+"""Where the eyes are, in a picture of one upright face near its middle.
+
+This places sunglasses and masks on faces that come without keypoints. It matches a sketch of a face
+against the picture, and is no face detector: where nothing matches, it assumes a tight crop.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
 import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
+_SIDE = 48
+_WEAK_MATCH = 15.0
+_TIGHT_CROP = [(-0.21, -0.13), (0.21, -0.13)]
+# x (also mirrored), y, half width, half height and lightness, in eye distances from between the eyes.
+_SKETCH = [
+    (0.5, 0.0, 0.22, 0.1, -1.0),  # eyes
+    (0.5, -0.28, 0.28, 0.07, -0.4),  # brows
+    (0.55, 0.4, 0.28, 0.2, 0.6),  # cheeks
+    (0.0, 0.2, 0.12, 0.35, 0.4),  # ridge of the nose
+    (0.0, -0.65, 0.6, 0.2, 0.2),  # forehead
+    (0.15, 0.7, 0.15, 0.07, -0.3),  # nostrils
+    (0.2, 1.08, 0.28, 0.1, -0.4),  # mouth
+]
 
-def find_eyes(pixels: Tensor) -> np.ndarray:
-    count, _, height, width = pixels.shape
-    return np.tile([[0.32 * width, 0.4 * height], [0.68 * width, 0.4 * height]], (count, 1, 1))
+
+def complete_eyes(images: Sequence[np.ndarray], eyes: np.ndarray) -> np.ndarray:
+    """`eyes` (N×2×2), with an estimate wherever a pair is missing or lies on one spot."""
+    eyes = eyes.copy()
+    rows = np.flatnonzero(~(np.linalg.norm(eyes[:, 0] - eyes[:, 1], axis=1) >= 1)).tolist()
+    if rows:
+        places, sketches = _candidates()
+        pictures = np.sqrt(np.stack([_thumbnail(images[row]) for row in rows]))
+        # Eyes and mouth are busy as well as dark, which tells them from hair and shadow.
+        edges = np.sqrt(
+            np.abs(np.diff(pictures, 2, axis=1, prepend=pictures[:, :1], append=pictures[:, -1:]))
+        )
+        detail = _detail(pictures) - _detail(edges)
+        match, choice = (torch.from_numpy(detail).flatten(1) @ sketches.T).max(1)
+        best = places[choice.numpy()]
+        best[match.numpy() < _WEAK_MATCH] = _TIGHT_CROP
+        sizes = np.array([images[row].shape[1::-1] for row in rows])[:, None]
+        eyes[rows] = (sizes - 1) / 2 + best * sizes.min(axis=2, keepdims=True)
+    return eyes
+
+
+def _thumbnail(image: np.ndarray) -> np.ndarray:
+    """The central square, small and grey."""
+    side = min(image.shape[:2])
+    top, left = ((length - side) // 2 for length in image.shape[:2])
+    square = torch.from_numpy(image[top : top + side, left : left + side].copy()).permute(2, 0, 1)[None]
+    return F.interpolate(square, _SIDE, mode="bilinear", antialias=True)[0].float().mean(0).numpy() / 255
+
+
+def _detail(pictures: np.ndarray) -> np.ndarray:
+    """Local differences over local contrast, which depend little on the light and the skin tone."""
+    blur = gaussian_filter(np.eye(_SIDE, dtype=np.float32), (3, 0))
+    detail = pictures - blur @ pictures @ blur.T
+    return detail / (np.sqrt(blur @ detail**2 @ blur.T) + 0.01)
+
+
+@cache
+def _candidates() -> tuple[np.ndarray, Tensor]:
+    """Pairs of eyes (M×2×2, in sides from the centre), and the sketch drawn at each, flattened."""
+    grid = np.meshgrid(
+        np.geomspace(0.15, 0.52, 12), np.linspace(-0.12, 0.12, 11), np.linspace(-0.27, 0.06, 17)
+    )
+    span, x, y = (values.reshape(-1, 1, 1) for values in grid)
+    pixels = (np.arange(_SIDE) + 0.5) / _SIDE - 0.5
+    at_x, at_y, wide, tall, lightness = np.array(_SKETCH).T[..., None]
+    across = sum(np.exp(-((((pixels - x) / span - side * at_x) / wide) ** 2)) for side in (1, -1))
+    down = lightness * np.exp(-((((pixels - y) / span - at_y) / tall) ** 2))
+    sketches = (down.transpose(0, 2, 1) @ across).reshape(len(span), -1)
+    sketches /= np.linalg.norm(sketches, axis=1, keepdims=True)
+    # A large sketch gathers more evidence by its size alone, and a face is likelier near the middle.
+    sketches *= (span**-0.3 * np.exp(-10 * x**2))[:, 0]
+    places = np.concatenate([np.dstack([x + side * span / 2, y]) for side in (-1, 1)], axis=1)
+    return places, torch.from_numpy(sketches.round(6).astype(np.float32))

@@ -36,7 +36,7 @@ def shift(batch: Batch, distance: float) -> Moved:
 
 def turn(batch: Batch, degrees: int) -> Moved:
     """Anticlockwise, by a multiple of 90 degrees, as from a camera mounted on its side."""
-    turned = to_images(batch.bytes().rot90(degrees // 90, (2, 3)))
+    turned = batch.bytes().rot90(degrees // 90, (2, 3)).permute(0, 2, 3, 1).contiguous().numpy()
     angles = np.full(len(turned), np.radians(degrees))
     return turned, _rotation(angles, batch.size, turned.shape[1:3]).round(6)
 

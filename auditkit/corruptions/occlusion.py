@@ -6,8 +6,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageDraw
 
-from auditkit.corruptions.batch import Batch
-from auditkit.corruptions.eyes import find_eyes
+from auditkit.corruptions.batch import Batch, to_pillow
 
 # Sunglasses and masks are drawn in eye distances, from the point between the eyes, with y downwards.
 _DETAIL = 160  # pixels per eye distance
@@ -58,8 +57,8 @@ def _draw_sunglasses(pen: ImageDraw.ImageDraw, tint: float) -> None:
 
 def _draw_mask(pen: ImageDraw.ImageDraw, top: float) -> None:
     across = np.linspace(-1, 1, 41)
-    upper = across + 1j * (top + (0.95 - 0.6 * top - 0.22) * 0.55 * np.abs(across) ** 1.3)
-    lower = 0.92 * across + 1j * (1.3 + 0.68 * (1 - across**2) ** 0.7)
+    upper = across + 1j * (top + (0.4 - 0.33 * top) * np.abs(across) ** 1.3)
+    lower = 0.92 * across + 1j * (1.28 + 0.62 * (1 - across**2) ** 0.7)
     for end, side in ((0, -1), (-1, 1)):
         for corner, ear in ((upper[end], 0.12), (lower[end], 0.8)):
             pen.line(_at([corner.real, 1.14 * side], [corner.imag, ear]), (236, 236, 232, 255), _DETAIL // 26)
@@ -89,12 +88,8 @@ def _sprite(draw: _Drawing, setting: float, detail: int) -> Image.Image:
 
 
 def _wear(batch: Batch, draw: _Drawing, setting: float) -> np.ndarray:
-    eyes = batch.eyes.copy()
-    unknown = ~(np.linalg.norm(eyes[:, 0] - eyes[:, 1], axis=1) >= 1)
-    if unknown.any():
-        eyes[unknown] = find_eyes(batch.bytes()[unknown])
     worn = batch.images.copy()
-    for image, pair in zip(worn, (eyes + 0.5) @ [1, 1j], strict=True):
+    for image, pair in zip(worn, (batch.eyes + 0.5) @ [1, 1j], strict=True):
         left, right = np.sort(pair)
         middle, span = (left + right) / 2, right - left
         _paste(image, _sprite(draw, setting, min(_DETAIL, 2 * round(abs(span) / 2) + 2)), middle, span)
@@ -114,6 +109,6 @@ def _paste(image: np.ndarray, sprite: Image.Image, middle: complex, span: comple
     start, back = (complex(left, top) - origin) / step, 1 / step
     matrix = (back.real, -back.imag, start.real, back.imag, back.real, start.imag)
     layer = sprite.transform(region.shape[1::-1], Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
-    picture = Image.fromarray(region[..., 0].copy() if region.shape[2] == 1 else region.copy()).copy()
+    picture = to_pillow(region)
     picture.paste(layer, mask=layer)
-    region[:] = np.atleast_3d(picture)
+    region[:] = np.asarray(picture).reshape(region.shape)

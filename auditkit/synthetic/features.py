@@ -72,7 +72,7 @@ def _eye(who: People, now: Moments, side: int) -> list[Shape]:
     crease = upper.real + 1j * (
         lower.imag - (1 - _ACROSS**2) * who.eye_height * (0.95 + 0.3 * now.eye_opening)
     )
-    parts = [
+    parts: list[tuple[np.ndarray, np.ndarray, np.ndarray | float]] = [
         (stroke(crease[:, 1:] - 0.02j, 0.016), who.skin * (0.6, 0.5, 0.48), 0.4 * now.eye_opening),
         (join(upper, lower[:, ::-1]), mix(WHITE, who.skin, 0.14), is_open),
         (disc(-0.015j, 0.098), who.iris * 0.6, is_open),
@@ -82,7 +82,7 @@ def _eye(who: People, now: Moments, side: int) -> list[Shape]:
         (stroke(join(upper, upper[:, [-1]] + 0.03 - 0.01j) - 0.008j, 0.036), INK, 0.95),
         (stroke(_brow(who, now), who.brow_weight * np.linspace(1.15, 0.6, 10), 0.3), who.hair * 0.7, 0.92),
     ]
-    return [Shape(outline if side > 0 else mirror(outline), *paint) for outline, *paint in parts]
+    return [Shape(outline if side > 0 else mirror(outline), tint, cover) for outline, tint, cover in parts]
 
 
 def _nose(who: People) -> list[Shape]:
