@@ -19,7 +19,7 @@ _FLAGS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 
 def meaning(name: object) -> int | None:
     """1 for a name that means drowsy, 0 for one that means alert, else None."""
-    match = _NAME.fullmatch(re.sub(r"[\W_]", "", str(name).lower()))
+    match = _NAME.fullmatch(re.sub(r"\W", "", class_key(name)))
     return None if match is None else int(bool(match["drowsy"]) != bool(match["negated"]))
 
 
@@ -30,7 +30,8 @@ def read_class(name: object) -> int | None:
 
 def class_key(name: object) -> str:
     """A class name without its case and spacing, and a whole number without its decimals."""
-    return re.sub(r"[\s_]+|(?<=\w)-|(?<=\d)[.,]0+$", "", unicodedata.normalize("NFC", str(name)).lower())
+    text = unicodedata.normalize("NFKC", str(name)).lower()
+    return re.sub(r"[\s_]+|(?<=\w)-|(?<=\d)([.,]0*)?(e\+0+)?$", "", text)
 
 
 def drowsy_targets(targets: ArrayLike | None) -> np.ndarray:
@@ -40,7 +41,7 @@ def drowsy_targets(targets: ArrayLike | None) -> np.ndarray:
     [1, 0, 1]
     """
     if targets is None:
-        raise InputError("Found no targets; a drowsiness audit needs 1 (drowsy) or 0 (alert) for each image.")
+        raise InputError("Found no targets; drowsiness needs class folders, or a table with a label column.")
     values = np.asarray(targets)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]

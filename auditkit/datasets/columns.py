@@ -7,15 +7,19 @@ import numpy as np
 import pandas as pd
 
 from auditkit.datasets.classes import meaning, read_class
+from auditkit.datasets.images import IMAGE_SUFFIXES
+from auditkit.datasets.numerals import are_numbers
 from auditkit.datasets.request import MEDIA_SUFFIXES
+from auditkit.datasets.sheets import TEXT
 from auditkit.datasets.tables import Table
 from auditkit.errors import InputError, unknown
 
 _PEOPLE = ("subject", "person", "identity", "driver", "participant")
 _STATES = ("state", "eye_state", "status")
+_ASK = "say with classes= whether that means drowsy (1) or alert (0)."
 _ROLES = {
     "image": ("image", "path", "file", "file_name", "file_path", "image_path", "img", "video", "pixels"),
-    "target": ("target", "label", "labels", "class", *_STATES),
+    "target": ("target", "label", "labels", "class"),
     "subject": (*_PEOPLE, *(f"{name}_id" for name in _PEOPLE)),
     "id": ("id", "image_id", "sample_id"),
     "clip": ("clip", "clip_id", "video", "video_id"),
@@ -29,15 +33,15 @@ def roles(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
     if names := [column for column in table.columns if column.endswith(MEDIA_SUFFIXES)]:
         raise InputError(f"{table.name} starts with {names[0]!r}; add a header that names the columns.")
     role = {name: table.column(column) for name, column in chosen.items()}
-    others = {
+    others: dict[str, list[Any]] = {
         "image": [name for name, cell in table.cells.iloc[0].items() if _names_file(cell)],
-        "target": [name for name in table.columns if meaning(name) is not None],
+        "target": [name for name in table.columns if _holds_classes(table, name)],
     }
     for name, usual in _ROLES.items():
         found = [*filter(None, map(table.find, usual)), *others.get(name, [])]
         free = [str(column) for column in found if column not in role.values()]
         if name == "image":  # A column called image may hold mere numbers beside one of paths.
-            free.sort(key=lambda column: column not in others["image"])
+            free.sort(key=lambda column: (column not in others["image"], not _names_image(table, column)))
         if free:
             role.setdefault(name, free[0])
     return role
@@ -50,11 +54,9 @@ def read_targets(table: Table, column: str, classes: Mapping[Any, Any] | None) -
         worded = np.array([meaning(name) is not None for name in distinct])[inverse]
         known = np.array([read_class(name) is not None for name in distinct])[inverse]
         if meaning(column) == 0 or column in map(table.find, _STATES):
-            table.refuse(
-                known & ~worded, column, "say with classes= which value means drowsy (1) and alert (0)."
-            )
-        if worded.any():
-            table.refuse(~known, column, "say with classes= whether that means drowsy (1) or alert (0).")
+            table.refuse(known & ~worded, column, _ASK)
+        if worded.any() or (known.mean() > 0.5 and not are_numbers(pd.Series(distinct, dtype=TEXT))):
+            table.refuse(~known, column, _ASK)
     return names
 
 
@@ -67,6 +69,17 @@ def attributes_of(table: Table, used: Collection[str]) -> pd.DataFrame:
 
 def _names_file(cell: object) -> bool:
     return isinstance(cell, str) and cell.lower().endswith(MEDIA_SUFFIXES)
+
+
+def _names_image(table: Table, column: str) -> bool:
+    return str(table.cells[column].iloc[0]).lower().endswith(IMAGE_SUFFIXES)
+
+
+def _holds_classes(table: Table, column: str) -> bool:
+    """Whether a column such as drowsy, eyes_open or state is a label, and not an attribute of that name."""
+    if meaning(column) is None and column not in map(table.find, _STATES):
+        return False
+    return any(read_class(cell) is not None for cell in table.cells[column].head(100))
 
 
 def _nested(cells: pd.Series) -> bool:

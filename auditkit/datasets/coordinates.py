@@ -1,6 +1,7 @@
 """The columns of a table that hold keypoints and face boxes."""
 
 import re
+from collections import Counter
 
 import numpy as np
 
@@ -41,6 +42,11 @@ def point_columns(columns: list[str]) -> Columns:
         if match := _AXIS.fullmatch(column):
             axes[match["axis"] or match["first"]][match["name"] or match["last"]] = column
     found = {name: (column, axes["y"][name]) for name, column in axes["x"].items() if name in axes["y"]}
+    # A run of numbered points is the face; any other pair beside it is a centre, a gaze or the like.
+    for stem, count in Counter(map(_stem, found)).most_common(1):
+        if count >= 5 and count >= 0.7 * len(found):
+            axes = {axis: {n: c for n, c in each.items() if _stem(n) == stem} for axis, each in axes.items()}
+            found = {name: pair for name, pair in found.items() if _stem(name) == stem}
     if found and (lone := [column for axis in axes.values() for n, column in axis.items() if n not in found]):
         raise InputError(f"The column {lone[0]!r} has no partner; give each point an x and a y column.")
     bare = sorted(filter(str.isdecimal, columns), key=int)
@@ -68,9 +74,7 @@ def read_points(
     coords = table.numbers(flat).reshape(len(table), -1, 2)
     for place, column in enumerate(flat):
         own, other = coords[:, place // 2, place % 2], coords[:, place // 2, 1 - place % 2]
-        table.refuse(
-            ~np.isfinite(own) & ~np.isnan(other), column, "give both x and y of a point, or neither."
-        )
+        table.refuse(~np.isfinite(own) & ~np.isnan(other), column, "give both x and y, or neither.")
     # Labelling tools mark a hidden point in these two ways.
     coords[(coords == 0).all(axis=2) | (coords == -1).all(axis=2)] = np.nan
     _check_frame(table, coords, scheme)
@@ -88,11 +92,11 @@ def scheme_for(count: int, points: Points | None, name: object) -> PointScheme |
 
 
 def _numbered(columns: Columns) -> bool:
-    return len({re.sub(r"\d+", "0", name) for name in columns}) == 1 and all(map(_has_digit, columns))
+    return len(set(map(_stem, columns))) == 1 and all(map(_number, columns))
 
 
-def _has_digit(name: str) -> bool:
-    return any(map(str.isdecimal, name))
+def _stem(name: str) -> str:
+    return re.sub(r"\d+", "0", name)
 
 
 def _number(name: str) -> list[int]:

@@ -72,7 +72,7 @@ class Dataset:
         return self._source.read(self._rows[self._positions(rows)])
 
     def replace(self, **changes: Any) -> "Dataset":
-        """The same images with other `targets`, `subjects`, `attributes` or any other keyword of `Dataset`."""
+        """The same images with other `targets`, `subjects`, or any other keyword of `Dataset`."""
         fields = [name for name in vars(self) if not name.startswith("_")]
         for name in changes.keys() - fields:
             raise unknown("dataset field", name, fields)
@@ -101,8 +101,8 @@ class Dataset:
     def filter(self, /, *, min_images: int = 1, **conditions: Any) -> "Dataset":
         """The samples that meet every condition, of people who then have at least `min_images`.
 
-        A condition names an attribute, `subject` or `target`. It gives a value, a list of values, or a function
-        from the column to a mask: `filter(glasses="yes", age=lambda age: age >= 60)`.
+        A condition names an attribute, `subject` or `target`. It gives a value, a list of values, or a
+        function from the column to a mask: `filter(glasses="yes", age=lambda age: age >= 60)`.
         """
         own = {"subject": self.subjects, "target": self.targets}
         columns = self.attributes.assign(**{name: v for name, v in own.items() if np.ndim(v) == 1})
@@ -135,7 +135,7 @@ class Dataset:
         """A hash of the images and all their labels, which does not depend on where the files lie."""
         digest = hashlib.sha256(repr(self.points).encode())
         for values in (self.ids, self.targets, self.subjects, self.clips):
-            digest.update(repr(None if values is None else values.tolist()).encode())
+            digest.update(b"none" if values is None else _as_bytes(values))
         for table in (self.attributes, self.pairs):
             digest.update(b"" if table is None else table.to_csv(lineterminator="\n").encode())
         for content in self._source.contents(self._rows):
@@ -178,6 +178,8 @@ class Dataset:
         self.attributes = self._one_each(table, "attribute rows") if table.shape[1] else _blank(len(self))
         self.points = None if self.points is None else point_scheme(self.points)
         self.notes = tuple(self.notes)
+        if self.pairs is not None:
+            self.pairs = _pairs(pd.DataFrame(self.pairs), len(self))
         if self.targets is not None:
             self.targets = _targets(self._one_each(np.atleast_1d(self.targets), "targets"), self.points)
 
@@ -201,6 +203,10 @@ def numbered(names: Sequence[str] | np.ndarray) -> np.ndarray:
     return column.where(seen == 0, column + "~" + (seen + 1).astype(str).astype(object)).to_numpy(str)
 
 
+def _as_bytes(values: np.ndarray) -> bytes:
+    return values.tobytes() if values.dtype == float else repr(values.tolist()).encode()
+
+
 def _blank(rows: int) -> pd.DataFrame:
     return pd.DataFrame(index=pd.RangeIndex(rows))
 
@@ -208,7 +214,7 @@ def _blank(rows: int) -> pd.DataFrame:
 def _source(images: Any) -> Images:
     if isinstance(images, str | os.PathLike) or not hasattr(images, "__len__") or not len(images):
         raise InputError(
-            f"Found images={images!r:.60}; give a list of paths or uint8 arrays, or use load_dataset on a folder."
+            f"Found images={images!r:.60}; give a list of paths or uint8 arrays, or use load_dataset."
         )
     if getattr(images, "ndim", 1) > 1:
         stack = np.asarray(images)
@@ -226,7 +232,7 @@ def _source(images: Any) -> Images:
 def _refuse_missing(values: np.ndarray, name: str) -> None:
     if (missing := np.flatnonzero(pd.isna(values) | (values == ""))).size:
         raise InputError(
-            f"{missing.size} of the {name} are missing, first in row {missing[0]}; fill them or drop those rows."
+            f"{missing.size} of the {name} are missing, first in row {missing[0]}; fill or drop them."
         )
 
 
@@ -241,6 +247,14 @@ def _targets(targets: np.ndarray, points: PointScheme | None) -> np.ndarray:
             len(targets), *((len(points), 2) if points else targets.shape[1:])
         )
     return targets
+
+
+def _pairs(pairs: pd.DataFrame, rows: int) -> pd.DataFrame:
+    if {"first", "second", "same"} - set(pairs) or not pairs[["first", "second"]].isin(range(rows)).all(
+        axis=None
+    ):
+        raise InputError(f"Pairs need the columns first and second, with rows below {rows}, and same.")
+    return pairs.assign(same=pairs["same"].astype(bool), fold=pairs.get("fold", 0)).reset_index(drop=True)
 
 
 def _meets(column: pd.Series, wanted: Any) -> np.ndarray:

@@ -91,9 +91,7 @@ def read_drozy(request: Request) -> Dataset:
         subject, test = map(int, match.groups())
         # A missing recording is scored 0.
         if not 1 <= subject <= len(scores) or not (score := int(scores[subject - 1][1][test - 1])):
-            raise InputError(
-                f"{path} has no score for {video}; expected one in row {subject}, column {test}."
-            )
+            raise InputError(f"{path} has no score for {video}; put one in row {subject}, column {test}.")
         rows.append((video, subject, test, score))
     table = pd.DataFrame(rows, columns=["video", "subject", "test", "kss"])
     listing = request.dataset(
@@ -114,7 +112,5 @@ def _digits(request: Request, name: str) -> np.ndarray:
     rows = [(line, "".join(words)) for line, words in word_rows(request.path / name)]
     for line, text in rows or [(1, "nothing")]:
         if strange := text.strip("01"):
-            raise line_error(
-                request.path / name, line, f"found {strange[:10]!r}; expected 0 or 1 for each frame."
-            )
+            raise line_error(request.path / name, line, f"found {strange[:10]!r}; expected 0s and 1s.")
     return np.frombuffer("".join(text for _, text in rows).encode(), np.uint8) == ord("1")

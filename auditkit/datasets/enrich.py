@@ -29,12 +29,10 @@ def patterned(dataset: Dataset, pattern: str, request: Request) -> Dataset:
     rows = []
     for path in paths.tolist():
         if (match := compiled.search(path)) is None:
-            raise InputError(
-                f"{path} does not fit the pattern {pattern!r}; change the pattern or move the file."
-            )
+            raise InputError(f"{path} does not fit the pattern {pattern!r}; change it or move the file.")
         rows.append(match.groupdict())
     table = read_table(pd.DataFrame(rows))
-    role = {name: name for name in ("target", "subject", "clip") if name in table.columns}
+    role: dict[str, str] = {name: name for name in ("target", "subject", "clip") if name in table.columns}
     return _merge(dataset, table, inverse, role, [], request)
 
 
@@ -50,8 +48,8 @@ def joined(dataset: Dataset, source: TableLike, request: Request) -> Dataset:
         by, keys = "id", dataset.ids
     else:
         raise InputError(
-            f"Cannot join {table.name}; it needs an image or id column, or a subject column where the dataset "
-            "has subjects."
+            f"Cannot join {table.name}; it needs an image or id column, or a subject column where the "
+            "dataset has subjects."
         )
     column = role[by]
     offered = table.text(column)
@@ -59,18 +57,14 @@ def joined(dataset: Dataset, source: TableLike, request: Request) -> Dataset:
     wanted, inverse = np.unique(keys, return_inverse=True)
     places = match_keys(wanted.tolist(), offered.tolist())
     if (places == ABSENT).all():
-        raise InputError(
-            f"No {column} in {table.name} is in the dataset; expected the like of '{wanted[0]}'."
-        )
+        raise InputError(f"No {column} in {table.name} is in the dataset; expected one like '{wanted[0]}'.")
     if (places == AMBIGUOUS).any():
         raise InputError(f"Several rows of {table.name} fit '{wanted[places == AMBIGUOUS][0]}'; keep one.")
     shared = np.bincount(places[places >= 0], minlength=len(table)) > 1
     table.refuse(shared, column, f"that fits more than one {by}, so write it in full.")
     # Labels that the dataset has stand; a second table's are kept beside them as attributes.
     own = {"target": dataset.targets is None or "target" in request.columns, "subject": by != "subject"}
-    role = {
-        name: role[name] for name in ("target", "subject", "clip") if name in role and own.get(name, True)
-    }
+    role = {name: column for name, column in role.items() if own.get(name, name == "clip")}
     if absent := wanted[places == ABSENT].tolist():
         gap = f"{table.name} has no row for {len(absent)} of {len(wanted)} {by}s, such as {absent[0]}"
         if role:

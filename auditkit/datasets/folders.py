@@ -1,8 +1,7 @@
 """Folders whose names are classes or people."""
 
-import os
 from collections.abc import Callable, Mapping
-from itertools import compress
+from itertools import compress, takewhile
 from typing import Any
 
 from auditkit.datasets.classes import class_key, meaning
@@ -26,9 +25,8 @@ def has_clips(request: Request) -> bool:
 
 
 def read_clips(request: Request) -> Dataset:
-    clips = _labelled(
-        request, request.files(*VIDEO_SUFFIXES), left_out(request.images, "images among videos")
-    )
+    notes = left_out(request.images, "images among videos")
+    clips = _labelled(request, request.files(*VIDEO_SUFFIXES), notes)
     # A lone clip is taken to show one person; of several, we cannot tell who appears twice.
     return frames(clips.replace(subjects="distinct") if len(clips) == 1 else clips, request.rate)
 
@@ -36,9 +34,7 @@ def read_clips(request: Request) -> Dataset:
 def read_identities(request: Request) -> Dataset:
     people = read_clips(request) if has_clips(request) else read_folders(request)
     if people.targets is None:
-        raise InputError(
-            f"Found no folders of people in {request.path}; expected one folder for each person."
-        )
+        raise InputError(f"Found no folders of people in {request.path}; expected one for each person.")
     return people.replace(subjects=people.targets)
 
 
@@ -66,9 +62,8 @@ def folder_classes(files: list[str], classes: Mapping[Any, Any] | None) -> list[
 
 def _labelled(request: Request, files: list[str], notes: list[str]) -> Dataset:
     targets = None
-    if "target" not in pattern_fields(request.pattern) and any(
-        found := folder_classes(files, request.classes)
-    ):
+    found = [] if "target" in pattern_fields(request.pattern) else folder_classes(files, request.classes)
+    if any(found):
         notes += left_out([name for name, target in zip(files, found, strict=True) if not target], "no class")
         files, targets = list(compress(files, found)), list(filter(None, found))
     splits = {
@@ -90,5 +85,6 @@ def _levels(files: list[str]) -> dict[str, tuple[str, ...]]:
         for folder in set(map(_folder, files))
     }
     nested = {parts for parts in levels.values() if parts}
-    shared = len(os.path.commonprefix(list(nested))) if len(nested) > 1 else 0
+    shared = sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*nested, strict=False)))
+    shared = shared if len(nested) > 1 else max(shared - 1, 0)
     return {folder: parts[shared:] for folder, parts in levels.items()}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from auditkit.datasets.dataset import Dataset
-from auditkit.datasets.images import Images, read_image
+from auditkit.datasets.images import Images
 from auditkit.datasets.labels import from_table
 from auditkit.datasets.request import Request
 from auditkit.datasets.tables import read_table
@@ -66,7 +66,8 @@ def from_torch(source: Any, request: Request) -> Dataset:
     first, again = (source[0], source[0]) if len(source) else (None, None)
     if not isinstance(first, tuple | list) or len(first) < 2:
         raise InputError(f"Found an item of type {type(first).__name__}; expected (image, target) pairs.")
-    if not np.array_equal(*(np.asarray(read_image(_Field([item], 0)[0])) for item in (first, again))):
+    once, twice = map(np.asarray, Images(_Field([first, again], 0)).read(np.arange(2)))
+    if not np.array_equal(once, twice):
         raise InputError("The dataset gives another image each time; take the random transforms out of it.")
     targets = np.array([np.asarray(source[row][1]) for row in range(len(source))])
     if hasattr(source, "classes") and targets.ndim == 1 and targets.dtype.kind in "iu":
@@ -82,7 +83,7 @@ def _from_tensor(tensor: Any) -> np.ndarray:
         return pixels
     if not (pixels.min() >= -1e-4 and pixels.max() <= 1 + 1e-4):
         raise InputError(
-            f"Found pixels from {pixels.min():.2f} to {pixels.max():.2f}, not within 0 to 1; take Normalize out "
-            "of the dataset, and give its mean and std to the auditor."
+            f"Found pixels from {pixels.min():.2f} to {pixels.max():.2f}, not within 0 to 1; "
+            "take Normalize out of the dataset, and give its mean and std to the auditor."
         )
     return np.rint(pixels * 255).astype(np.uint8)

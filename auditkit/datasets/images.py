@@ -1,9 +1,10 @@
 """Files and arrays as uint8 H×W×C pixels, grey or RGB."""
 
+import contextlib
 import hashlib
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -12,29 +13,16 @@ from PIL import Image, ImageOps
 
 from auditkit.errors import InputError
 
+try:
+    import simplejpeg
+except ImportError:  # It only saves time, so a machine without it can still audit.
+    simplejpeg = None
+
 MAX_PIXELS = 80_000_000
+MAX_IMAGE_BYTES = 2**29
 # HEIC is listed although Pillow cannot read it, so that such files are counted as unreadable, not overlooked.
-IMAGE_SUFFIXES = tuple(
-    f".{suffix}"
-    for suffix in [
-        "jpg",
-        "jpeg",
-        "jpe",
-        "jfif",
-        "png",
-        "bmp",
-        "pgm",
-        "ppm",
-        "pbm",
-        "pnm",
-        "tif",
-        "tiff",
-        "webp",
-        "gif",
-        "avif",
-        "heic",
-    ]
-)
+IMAGE_SUFFIXES: tuple[str, ...] = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".pgm", ".ppm", ".pnm")
+IMAGE_SUFFIXES += (".tif", ".tiff", ".gif", ".webp", ".avif", ".heic")
 # Pillow's other decoders include one that runs Ghostscript.
 _FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
 
@@ -59,7 +47,7 @@ class Source(Protocol):
 class Images:
     """A sequence of paths, encoded files, PIL images or uint8 arrays."""
 
-    items: Sequence[Any] | np.ndarray
+    items: Any
 
     def __len__(self) -> int:
         return len(self.items)
@@ -102,13 +90,30 @@ def read_image(item: Any) -> np.ndarray | None:
         return _pixels(ImageOps.exif_transpose(item))
     if not isinstance(item, str | os.PathLike | bytes):
         return None if item is None else as_pixels(item).copy()
-    file, name = (io.BytesIO(item), "An image") if isinstance(item, bytes) else (item, item)
+    if isinstance(item, bytes):
+        return _decode(item, "An image")
     try:
-        with Image.open(file, formats=_FORMATS) as image:
+        with open(item, "rb", buffering=0) as file:
+            if (size := os.fstat(file.fileno()).st_size) > MAX_IMAGE_BYTES:
+                raise InputError(f"{item} has {size:,} bytes; an image may have {MAX_IMAGE_BYTES:,} at most.")
+            return _decode(file.read(), item)
+    except OSError:
+        return None
+
+
+def _decode(data: bytes, name: object) -> np.ndarray | None:
+    # The same pixels as Pillow's in half the time or less. Turned, CMYK and damaged files are left to Pillow.
+    if simplejpeg and data.startswith(b"\xff\xd8") and data.find(b"Exif\0", 0, 1 << 17) < 0:
+        with contextlib.suppress(ValueError, KeyError):
+            height, width, space, _ = simplejpeg.decode_jpeg_header(data)
+            if space in ("Gray", "YCbCr") and height * width <= MAX_PIXELS:
+                return simplejpeg.decode_jpeg(data, "GRAY" if space == "Gray" else "RGB")
+    try:
+        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
             check_size(*image.size, name)
             image.load()
             return _pixels(ImageOps.exif_transpose(image) if "exif" in image.info else image)
-    except Image.DecompressionBombError as error:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise InputError(f"{name} is too large; scale it to {MAX_PIXELS:,} pixels or fewer.") from error
     except (InputError, MemoryError):
         raise
@@ -138,8 +143,8 @@ def _pixels(image: Image.Image) -> np.ndarray:
     if image.mode.startswith("I"):
         # Pillow's own conversion clips 16-bit pixels at 255.
         return ((np.asarray(image, np.int64).clip(0, 65535) + 128) // 257).astype(np.uint8)[..., None]
-    if image.mode not in ("L", "RGB"):
-        image = image.convert("L" if image.mode in ("1", "LA") else "RGBA").convert(
-            "L" if image.mode in ("1", "LA") else "RGB"
-        )
+    if image.mode in ("1", "LA"):
+        image = image.convert("L")
+    elif image.mode not in ("L", "RGB"):
+        image = image.convert("RGBA").convert("RGB")  # Directly, a palette with transparency gives a warning.
     return np.frombuffer(bytearray(image.tobytes()), np.uint8).reshape(image.height, image.width, -1)

@@ -1,6 +1,8 @@
 """Matching ids and paths that different programs have spelt differently."""
 
+import functools
 import os
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -44,8 +46,8 @@ def _index(entries: Iterable[tuple[str, int]]) -> dict[str, int]:
 
 def _tails(key: str) -> list[str]:
     """The folded key, then ever shorter ends of its path."""
-    if key.isdecimal():
-        return [key.lstrip("0")]
+    if number := re.fullmatch(r"0*(\d+)([.,]0+)?", key):
+        return [number[1]]
     parts = [part for part in fold(key).replace("\\", "/").split("/") if part not in ("", ".")] or [""]
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
@@ -54,14 +56,31 @@ def locate(table: Table, column: str, request: Request) -> list[str]:
     """The files that a column names, as paths from the root where they lie under it."""
     names, inverse = np.unique(table.text(column), return_inverse=True)
     root = os.path.join(request.root, "")
+
+    @functools.cache
+    def listing(folder: str) -> dict[str, str]:
+        try:
+            return {fold(name): name for name in os.listdir(folder)}
+        except OSError:
+            return {}
+
+    def as_on_disk(path: str) -> str:
+        folder, name = os.path.split(path)
+        if not name or os.path.exists(path):
+            return path
+        folder = as_on_disk(folder)
+        return os.path.join(folder, listing(folder).get(fold(name), name))
+
     paths = [os.path.normpath(os.path.join(root, name.replace("\\", "/"))) for name in names.tolist()]
+    places = np.zeros(len(paths), int)
+    for row in np.flatnonzero([not os.path.isfile(path) for path in paths]):
+        paths[row] = as_on_disk(paths[row])
+        places[row] = 0 if os.path.isfile(paths[row]) else ABSENT
+    # Search further only if the whole table starts elsewhere, or a namesake could stand in for a lost file.
+    if (places == ABSENT).all():
+        places = match_keys(names.tolist(), request.tree)
+        paths = [request.tree[place] if place >= 0 else "" for place in places]
+    table.refuse(places[inverse] == ABSENT, column, f"there is no such file in {request.root}.")
+    table.refuse(places[inverse] == AMBIGUOUS, column, "several files have that name, so add its folder.")
     files = [path.removeprefix(root).replace(os.sep, "/") for path in paths]
-    lost = np.flatnonzero([not os.path.isfile(path) for path in paths])
-    if lost.size:
-        places = np.zeros(len(names), int)
-        places[lost] = match_keys(names[lost].tolist(), request.tree)
-        table.refuse(places[inverse] == ABSENT, column, f"there is no such file in or under {request.root}.")
-        table.refuse(places[inverse] == AMBIGUOUS, column, "several files have that name, so add its folder.")
-        for row in lost:
-            files[row] = request.tree[places[row]]
     return [files[row] for row in inverse.tolist()]

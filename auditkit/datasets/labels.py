@@ -1,5 +1,6 @@
 """A table with one row for each image, clip or frame."""
 
+import functools
 import math
 import re
 from dataclasses import replace
@@ -9,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from auditkit.datasets.classes import meaning
+from auditkit.datasets.classes import meaning, read_class
 from auditkit.datasets.columns import attributes_of, read_targets, roles
 from auditkit.datasets.coordinates import point_columns, read_box, read_points
 from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.folders import folder_classes
 from auditkit.datasets.images import Images
 from auditkit.datasets.keys import locate
+from auditkit.datasets.published import LAYOUTS
 from auditkit.datasets.request import MEDIA_SUFFIXES, VIDEO_SUFFIXES, Request, left_out
 from auditkit.datasets.sheets import TABLE_SUFFIXES
 from auditkit.datasets.tables import Table, read_table
@@ -28,22 +30,23 @@ _USUAL_NAMES = ("labels", "annotations", "metadata")
 def label_tables(request: Request) -> list[str]:
     """The tables that say what the dataset is, as against notes that lie beside the images."""
     if request.path.is_file():
-        return [] if request.files(*MEDIA_SUFFIXES) else [request.path.name]
+        return request.files(*TABLE_SUFFIXES, ".txt", ".tab")
     tables = [name for name in request.files(*TABLE_SUFFIXES) if "/" not in name]
     usual = [name for name in tables if Path(name).stem.lower() in _USUAL_NAMES]
     return usual or [name for name in tables if _holds_targets(request, name)]
 
 
 def read_labels(request: Request) -> Dataset:
-    names = label_tables(request)
+    names = label_tables(request) if request.path.is_dir() else [""]
     if len(names) != 1:
         found = ", ".join(names) or "no table of labels"
         raise InputError(f"Found {found} in {request.path}; give the path of the one table to read.")
-    dataset = from_table(
-        read_table(request.path / names[0] if request.path.is_dir() else request.path), request
-    )
+    dataset = from_table(read_table(request.path / names[0]), request)
     if request.path.is_dir() and dataset.clips is None:
-        unlisted = sorted(set(request.images) - set(request.relative_paths(dataset)))
+        files = request.relative_paths(dataset)
+        if np.ndim(dataset.targets) == 1 and request.classes is None:
+            _check_against_folders(request.path / names[0], files, dataset.targets)
+        unlisted = sorted(set(request.images) - set(files))
         dataset = dataset.replace(notes=[*dataset.notes, *left_out(unlisted, f"not in {names[0]}")])
     return dataset
 
@@ -53,12 +56,14 @@ def from_table(table: Table, request: Request, images: Images | None = None) -> 
     role = roles(table, request.columns)
     source: Images | list[str] = images if images is not None else _images(table, role.get("image"), request)
     videos = isinstance(source, list) and source[0].lower().endswith(VIDEO_SUFFIXES)
-    timing = [name for name in ("frame", "start", "end") if videos and name in table.columns]
+    timing: list[str] = [name for name in ("frame", "start", "end") if videos and name in table.columns]
     box_columns, box = read_box(table)
     used = [*role.values(), *timing, *box_columns]
-    pairs = point_columns([column for column in table.columns if column not in used])
+    wanted = request.points is not None or "target" not in role
+    pairs = point_columns([column for column in table.columns if column not in used]) if wanted else {}
     known: dict[str, Any] = {key + "s": table.names(role[key]) for key in ("subject", "clip") if key in role}
-    if request.points is not None or (pairs and "target" not in role):
+    targets: Any
+    if pairs or request.points is not None:
         targets, known["points"] = read_points(table, pairs, request.points)
         used = [c for c in used if c != role.get("target")] + [c for pair in pairs.values() for c in pair]
     elif "target" in role:
@@ -92,19 +97,34 @@ def read_muct(request: Request) -> Dataset:
     return faces.replace(attributes=faces.attributes.replace({"sex": {"f": "female", "m": "male"}}))
 
 
+def _check_against_folders(table: Path, files: list[str], targets: np.ndarray) -> None:
+    """A table that was only found, and not asked for, might hold a model's answers in place of the truth."""
+    read = functools.cache(read_class)
+    named = functools.cache(meaning)
+    for file, folder, target in zip(files, folder_classes(files, None), targets.tolist(), strict=True):
+        if {named(folder), read(target)} == {0, 1}:
+            raise InputError(
+                f"{table} labels {file} as {target!r}, against its folder; "
+                'give the path of the table to trust it, or format="folders" to ignore it.'
+            )
+
+
 def _holds_targets(request: Request, name: str) -> bool:
     try:
         table = read_table(request.path / name)
         role = roles(table, request.columns)
         return "image" in role and bool({"target", "subject"} & set(role) or point_columns(table.columns))
     except InputError:
-        # Where folders give no classes, a table that cannot be read is the only source of them.
-        return not any(folder_classes(request.files(*MEDIA_SUFFIXES), request.classes))
+        # A table that cannot be read is passed over only if something else describes the files.
+        named = request.pattern or any(layout.claims(request) for layout in LAYOUTS.values())
+        return not (named or any(folder_classes(request.files(*MEDIA_SUFFIXES), request.classes)))
 
 
 def _by_folder(source: Images | list[str], request: Request) -> list[str | None] | None:
     """The classes of a table that has none, if its files lie in folders that are named for them."""
-    found = folder_classes(source, request.classes) if isinstance(source, list) else [None]
+    if isinstance(source, Images):
+        return None
+    found = folder_classes(source, request.classes)
     named = all(found) and (request.classes or any(meaning(name) is not None for name in set(found)))
     return found if named else None
 
@@ -146,7 +166,7 @@ def _span(table: Table, timing: list[str]) -> Span | None:
     columns = ["frame"] if "frame" in timing else [table.column("start"), table.column("end")]
     values = table.numbers(columns)
     for column, numbers in zip(columns, values.T, strict=True):
-        table.refuse(~(numbers >= 0), column, "expected a number, 0 or more.")
+        table.refuse(~np.isfinite(numbers) | (numbers < 0), column, "expected a number, 0 or more.")
 
     def span(clip: Clip, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         own = replace(table, cells=table.cells.iloc[rows])
@@ -156,10 +176,9 @@ def _span(table: Table, timing: list[str]) -> Span | None:
             own.refuse((numbers >= len(clip.times)) | (numbers % 1 != 0), "frame", problem)
             return numbers.astype(int), numbers.astype(int) + 1
         problem = f"expected seconds from start to end, in a clip of {clip.times[-1]:.1f}."
-        own.refuse(
-            (values[rows, 1] > clip.times[-1] + 2) | (values[rows, 1] <= values[rows, 0]), "end", problem
-        )
-        first, stop = np.searchsorted(clip.times + 1e-3, values[rows].T)
+        start, end = values[rows].T
+        own.refuse((end > clip.times[-1] + 2) | (end <= start), "end", problem)
+        first, stop = np.searchsorted(clip.times + 1e-3, [start, end])
         order = np.argsort(first, kind="stable")
         overlaps = order[1:][first[order][1:] < stop[order][:-1]]
         own.refuse(np.isin(np.arange(len(rows)), overlaps), "start", "that lies within another row's span.")

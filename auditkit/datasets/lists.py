@@ -29,15 +29,11 @@ def read_pts(request: Request) -> Dataset:
     others = [name for name, place in zip(request.images, found, strict=True) if place < 0]
     used = [request.root / labels[place] for place in found[found >= 0]]
     if not used:
-        raise InputError(
-            f"Found no image with a .pts file of the same name in {request.path}; load its folder."
-        )
+        raise InputError(f"No .pts file in {request.path} has an image of its name; load their folder.")
     shapes = [_pts(path) for path in used]
     for path, shape in zip(used, shapes, strict=True):
         if len(shape) != len(shapes[0]):
-            raise InputError(
-                f"{path} has {len(shape)} points and {used[0]} {len(shapes[0])}; load them apart."
-            )
+            raise InputError(f"{path} has {len(shape)} points, unlike {used[0]}; load them apart.")
     spare = [labels[place] for place in np.setdiff1d(np.arange(len(labels)), found)]
     notes = left_out(others, "no .pts file") + left_out(spare, "no image of the same name")
     scheme = scheme_for(len(shapes[0]), request.points, request.path)
@@ -70,9 +66,7 @@ def read_point_lists(request: Request) -> Dataset:
     """Sun, Wang and Tang's lists: a path, a box as left, right, top and bottom, then five points."""
     names = point_lists(request) if request.path.is_dir() else [request.path.name]
     if not names:
-        raise InputError(
-            f"Found no trainImageList.txt or testImageList.txt in {request.path}; check the path."
-        )
+        raise InputError(f"Found no list such as trainImageList.txt in {request.path}; check the path.")
     box = ["box_left", "box_right", "box_top", "box_bottom"]
     coordinates = [f"{axis}{number}" for number in range(1, 6) for axis in "xy"]
     files, parts = [], []
@@ -114,9 +108,7 @@ def read_pairs(request: Request) -> Dataset:
     path = request.path
     (line, head), *rows = word_rows(path) or [(1, [])]
     if not 1 <= len(head) <= 2 or not all(word.isdecimal() for word in head):
-        raise line_error(
-            path, line, "expected the number of folds and of matched pairs in each, as in 10 300."
-        )
+        raise line_error(path, line, "expected the numbers of folds and of pairs, as in 10 300.")
     folds, each = (1, int(head[0])) if len(head) == 1 else map(int, head)
     if len(rows) != 2 * folds * each or not rows:
         raise line_error(path, line, f"this promises {2 * folds * each} pairs, but {len(rows)} follow.")
@@ -129,7 +121,7 @@ def read_pairs(request: Request) -> Dataset:
     lines = np.repeat([line for line, _ in rows], 2)
     files = locate(Table(pd.DataFrame({"image": images}, index=lines), str(path)), "image", request)
     distinct, places = np.unique(files, return_inverse=True)
-    subjects = pd.Series([name.split("/")[-2] for name in distinct])
+    subjects = pd.Series([os.path.basename(name).rpartition("_")[0] for name in distinct])
     same = subjects.to_numpy(str)[places[::2]] == subjects.to_numpy(str)[places[1::2]]
     fold = np.arange(len(rows)) // (2 * each)
     pairs = pd.DataFrame({"first": places[::2], "second": places[1::2], "same": same, "fold": fold})

@@ -62,7 +62,7 @@ def load_dataset(
     columns: Mapping[str, str] | None = None,
     pattern: str | None = None,
     join: TableLike | list[TableLike] | None = None,
-    subjects: str | None = None,
+    subjects: Any = None,
     points: Points | None = None,
     rate: float | None = None,
     drowsy_from: int = 7,
@@ -74,7 +74,7 @@ def load_dataset(
     columns: a table's own names for "image", "target", "subject", "id" and "clip".
     pattern: fields in the file names, as in "{subject}/{glasses}_*.png", or a regular expression.
     join: tables with more columns, one row for each file, id or subject.
-    subjects: "distinct" if no person appears twice.
+    subjects: one for each sample, or "distinct" if no person appears twice.
     points: the scheme of numbered keypoints.
     rate: frames to take from each second of video; by default, all.
     drowsy_from: the sleepiness score from which a DROZY driver counts as drowsy.
@@ -82,9 +82,7 @@ def load_dataset(
     if rate is not None and not 0 < rate < np.inf:
         raise InputError(f"Found rate={rate}; give the frames to take from each second, more than 0.")
     if classes is not None and not (isinstance(classes, Mapping) and classes):
-        raise InputError(
-            f"Found classes={classes!r}; map names to targets, as in {{'closed': 1, 'open': 0}}."
-        )
+        raise InputError(f"Found classes={classes!r}; give a mapping such as {{'closed': 1, 'open': 0}}.")
     place = _existing(path) if isinstance(path, str | os.PathLike) else Path()
     request = Request(place, classes, columns or {}, points, pattern, rate, drowsy_from)
     dataset = _read(path, format, request)
@@ -141,17 +139,15 @@ def _known_names(dataset: Dataset, request: Request) -> Dataset:
                     f"The labels in {request.path} are the opposite of what the file names say; "
                     "1 means drowsy here, so give classes={0: 1, 1: 0} if yours means open."
                 )
-            return dataset.replace(
-                targets=targets, subjects=subject, attributes=dataset.attributes.assign(**more)
-            )
+            attributes = dataset.attributes.assign(**more)
+            return dataset.replace(targets=targets, subjects=subject, attributes=attributes)
     return dataset
 
 
 def _opposed(labels: np.ndarray, names: pd.Series) -> bool:
     readings = pd.DataFrame({"label": labels, "name": names}).value_counts()
-    return (
-        sum(n for (a, b), n in readings.items() if {read_class(a), read_class(b)} == {0, 1}) > len(labels) / 2
-    )
+    opposed = [set(map(read_class, pair)) == {0, 1} for pair in readings.index]
+    return readings[opposed].sum() > len(labels) / 2
 
 
 def _as_classes(dataset: Dataset) -> Dataset:
@@ -162,9 +158,7 @@ def _as_classes(dataset: Dataset) -> Dataset:
     if dataset.subjects is not None and np.array_equal(targets, dataset.subjects):
         return dataset
     names = np.unique(targets).tolist()
-    if any(meaning(name) is not None for name in names) or all(
-        read_class(name) is not None for name in names
-    ):
+    if set(map(meaning, names)) != {None} or None not in map(read_class, names):
         return dataset.replace(targets=drowsy_targets(targets))
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", name) for name in names):
         return dataset.replace(targets=targets.astype(np.int64))
@@ -173,7 +167,9 @@ def _as_classes(dataset: Dataset) -> Dataset:
 
 def _mapped(dataset: Dataset, classes: Mapping[Any, Any]) -> Dataset:
     if dataset.targets is None or dataset.targets.ndim != 1:
-        raise InputError("Found classes=, but the dataset has no class names to map; leave it out.")
+        raise InputError(
+            "Found classes= but no labels to map; name their column with columns={'target': ...}."
+        )
     found, inverse = np.unique(dataset.targets, return_inverse=True)
     keys = [class_key(name) for name in found.tolist()]
     given = {class_key(name): target for name, target in classes.items()}

@@ -21,7 +21,7 @@ Fields = dict[str, Any]
 
 @dataclass(frozen=True)
 class Layout:
-    """A pattern for the end of each path, and a function from its groups to target, subject and attributes."""
+    """A pattern for the end of a path, and a function from its groups to target, subject and attributes."""
 
     pattern: str
     fields: Callable[[pd.DataFrame, Request], Fields]
@@ -35,7 +35,7 @@ class Layout:
         found = self._match(request.images)
         files = list(compress(request.images, found))
         others = [name for name, match in zip(request.images, found, strict=True) if not match]
-        fields = (self.describe(files, request) if files else None) or {}
+        fields = self.describe(files, request) or {}
         target, subject = fields.pop("target", None), fields.pop("subject", None)
         notes = left_out(others, "not named like the rest")
         return request.dataset(files, target, subjects=subject, attributes=fields, notes=notes)
@@ -43,7 +43,7 @@ class Layout:
     def describe(self, files: list[str], request: Request) -> Fields | None:
         """The fields of these files, if all of them are named in this way."""
         found = list(filter(None, self._match(files))) if all(self._match(files[:1])) else []
-        if len(found) < len(files):
+        if not found or len(found) < len(files):
             return None
         return self.fields(pd.DataFrame([match.groupdict() for match in found]).assign(file=files), request)
 

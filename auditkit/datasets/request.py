@@ -14,7 +14,7 @@ from auditkit.errors import InputError
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg")
 MEDIA_SUFFIXES = IMAGE_SUFFIXES + VIDEO_SUFFIXES
-_CLUTTER = (".", "~$", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
+_CLUTTER = (".", "~$", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,10 @@ class Request:
     def dataset(self, files: Sequence[str], targets: Any = None, **known: Any) -> Dataset:
         """A dataset of files that are known to exist, given by their paths from the root."""
         if not len(files):
-            raise InputError(f"Found no images or videos of this format in {self.path}; check the path.")
+            raise InputError(
+                f"Found no images or videos of this format in {self.path}; "
+                "give an unpacked folder of them, a table that lists them, or a video."
+            )
         root = os.path.join(self.root, "")
         paths = [name if os.path.isabs(name) else root + name for name in map(str, files)]
         if known.get("ids") is None:

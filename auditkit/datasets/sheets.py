@@ -41,7 +41,8 @@ def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
         return _under_header(path, _excel_rows(path), ragged=True), ""
     with path.open("rb") as file:
         length = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
-    head = list(itertools.islice(filter(str.strip, text_lines(path)), _HEAD))
+    top = "".join(itertools.islice(filter(str.strip, text_lines(path)), _HEAD))
+    head = "".join(top.split('"')[::2]).splitlines()
     delimiter = max(",;\t|", key=lambda mark: _regularity(head, mark))
     columns = _regularity(head, delimiter)[1] + 1
     check_limits(path, rows=length, columns=columns)
@@ -86,8 +87,8 @@ def check_limits(path: Path, *, size: int = 0, rows: int = 0, columns: int = 0) 
 
 
 def _regularity(lines: list[str], mark: str) -> tuple[int, int]:
-    """On how many lines `mark` occurs equally often outside quotes, and how often that is."""
-    counts = ["".join(line.split('"')[::2]).count(mark) for line in lines]
+    """On how many lines `mark` occurs equally often, and how often that is."""
+    counts = [line.count(mark) for line in lines]
     return max(((counts.count(count), count) for count in counts if count), default=(0, 0))
 
 

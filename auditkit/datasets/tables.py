@@ -9,15 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
+from auditkit.datasets.numerals import are_numbers, parse_numbers
 from auditkit.datasets.sheets import TEXT, read_cells
 from auditkit.errors import InputError, unknown
 
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
 _BLANKS = " \t\r\n\u00a0\u200b\ufeff"
-_NUMBER = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
-_GROUPED = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,59 +66,32 @@ class Table:
     def numbers(self, columns: Sequence[str]) -> np.ndarray:
         """N×len(columns) floats, NaN where empty. Decimal commas are read; ambiguous numbers are refused."""
         written = {name: self.cells[name] for name in columns if self.cells[name].dtype == TEXT}
-        parsed = self._parse(written) if written else {}
-        values = [
-            parsed[c] if c in parsed else self.cells[c].to_numpy(float, na_value=np.nan) for c in columns
-        ]
-        return np.column_stack(values) if values else np.empty((len(self), 0))
+        parsed = parse_numbers(written, self.delimiter == ";", self.refuse)
+        values = np.empty((len(self), len(columns)))
+        for place, name in enumerate(columns):
+            values[:, place] = (
+                parsed[name] if name in parsed else self.cells[name].to_numpy(float, na_value=np.nan)
+            )
+        return values
 
     def values(self, column: str) -> pd.Series:
         """A column as numbers if it holds nothing else, or as words, with one spelling for each."""
         cells = self.cells[column].reset_index(drop=True)
         if cells.dtype != TEXT:
             return cells
-        distinct = cells.dropna().drop_duplicates().str.replace("\u2212", "-")
+        distinct = cells.dropna().drop_duplicates()
         # A leading zero or many digits mark a code, which a number would merge with others.
-        if distinct.str.fullmatch(_NUMBER).all() and not distinct.str.fullmatch(r"0\d+|\d{16,}").any():
+        if are_numbers(distinct) and not distinct.str.fullmatch(r"(0\d+|\d{16,})").any():
             numbers = pd.Series(self.numbers([column])[:, 0])
             return numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers
         return _one_spelling(cells)
 
     def names(self, column: str) -> np.ndarray:
         """As `text`, where spellings that differ only in letter case are one name."""
-        return _one_spelling(pd.Series(self.text(column))).to_numpy(str)
-
-    def _parse(self, written: dict[str, pd.Series]) -> dict[str, np.ndarray]:
-        def where(pattern: str, name: str) -> np.ndarray:
-            return written[name].str.fullmatch(pattern).to_numpy(bool, na_value=False)
-
-        commas, dots = (
-            [name for name, cells in written.items() if cells.str.contains(mark, regex=False).any()]
-            for mark in ",."
-        )
-        if commas and dots:
-            problem = (
-                "other numbers have a dot, so write all with a decimal point and no thousands separator."
-            )
-            self.refuse(where(".*,.*", commas[0]), commas[0], problem)
-        # 1,234 has two readings, and so has 1.234 where semicolons show that the decimal mark is a comma.
-        marked = commas or (dots if self.delimiter == ";" else [])
-        if marked and all((where(_GROUPED, name) == where(".*[.,].*", name)).all() for name in marked):
-            problem = (
-                "that may be a decimal or thousands, so save with commas between cells and decimal points."
-            )
-            self.refuse(where(_GROUPED, marked[0]), marked[0], problem)
-        parsed = {}
-        for name, cells in written.items():
-            plain = cells.str.replace(",", ".", regex=False) if name in commas else cells
-            try:
-                parsed[name] = _floats(plain)
-            except pa.ArrowInvalid:
-                plain = plain.str.replace("\u2212", "-", regex=False)
-                bad = ~plain.str.fullmatch(_NUMBER).to_numpy(bool, na_value=True)
-                self.refuse(bad, name, "expected a number, or an empty cell.")
-                parsed[name] = _floats(plain)
-        return parsed
+        cells = pd.Series(self.text(column), dtype=TEXT)
+        rounded = cells.str.fullmatch(r"\d([.,]\d+)?E\+[1-9]\d").to_numpy(bool)
+        self.refuse(rounded, column, "a spreadsheet has rounded this id, so format the column as text.")
+        return _one_spelling(cells).to_numpy(str)
 
 
 def read_table(source: str | os.PathLike[str] | pd.DataFrame) -> Table:
@@ -162,7 +133,7 @@ def fold(text: str) -> str:
 def _tidy(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
-    if column.dtype != TEXT and pd.api.types.infer_dtype(column) != "string":
+    if column.dtype != TEXT and not _has_text(column):
         return column
     cells = column.astype(TEXT).str.strip(_BLANKS)
     if cells.str.startswith('="').any():  # How exports keep Excel from dropping leading zeros.
@@ -170,8 +141,8 @@ def _tidy(column: pd.Series) -> pd.Series:
     return cells.mask(cells.isin(_MISSING))
 
 
-def _floats(cells: pd.Series) -> np.ndarray:
-    return pa.array(cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
+def _has_text(column: pd.Series) -> bool:
+    return column.dtype.kind in "OU" and any(isinstance(cell, str) for cell in column)
 
 
 def _one_spelling(cells: pd.Series) -> pd.Series:

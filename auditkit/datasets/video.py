@@ -19,7 +19,7 @@ _CONTAINERS = {"format_whitelist": "mov,matroska,avi,asf,mpeg,mpegts"}
 
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """A video's frames in the order shown: their `times` in seconds, and their stamps if those allow seeking."""
+    """A video's frames in the order shown: `times` in seconds, and `stamps` if those allow seeking."""
 
     path: str
     times: np.ndarray
@@ -29,15 +29,13 @@ class Clip:
     def read(self, numbers: np.ndarray) -> dict[int, np.ndarray]:
         """Those of these frames that can be decoded, by number."""
         found: dict[int, np.ndarray] = {}
+        damage = (require("av", "video").FFmpegError, OSError)
         wanted = np.unique(numbers)
         starts = self.keyframes[(np.searchsorted(self.keyframes, wanted, side="right") - 1).clip(0)]
         # A run ends where a keyframe lets the decoder skip ahead.
         for run in np.split(wanted, np.flatnonzero(starts[1:] > wanted[:-1] + 1) + 1):
             members = set(run.tolist())
-            with (
-                contextlib.suppress(require("av", "video").FFmpegError, OSError),
-                _open(self.path) as container,
-            ):
+            with contextlib.suppress(*damage), _open(self.path) as container:
                 for number, frame in self._decode(container, int(starts[np.searchsorted(wanted, run[0])])):
                     if number in members and not frame.is_corrupt:
                         pixels = frame.to_ndarray(format="rgb24")
@@ -92,7 +90,8 @@ Span = Callable[[Clip, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 def frames(listing: Dataset, rate: float | None, span: Span | None = None) -> Dataset:
     """Turn a dataset of clips into one of their frames, at most `rate` a second."""
-    clips, parts, damaged, short = [], [], [], []
+    clips: list[Clip] = []
+    parts, damaged, short = [], [], []
     for path, rows in pd.DataFrame({"path": listing.paths}).groupby("path", sort=False).indices.items():
         name = str(listing.ids[rows[0]])
         clip, promised = index_clip(str(path))
@@ -101,7 +100,7 @@ def frames(listing: Dataset, rate: float | None, span: Span | None = None) -> Da
             continue
         if clip.times[-1] < promised - 2:
             short.append(f"{name} is cut short, at {clip.times[-1]:.0f} of its {promised:.0f} seconds.")
-        first, stop = span(clip, rows) if span else (np.array([0]), np.array([len(clip.times)]))
+        first, stop = (span or _whole)(clip, np.asarray(rows))
         counts = stop - first
         numbers = np.arange(counts.sum()) + np.repeat(first - (counts.cumsum() - counts), counts)
         part = pd.DataFrame({"row": np.repeat(rows, counts), "number": numbers, "owner": len(clips)})
@@ -116,7 +115,7 @@ def frames(listing: Dataset, rate: float | None, span: Span | None = None) -> Da
         None if listing.targets is None else listing.targets[rows],
         subjects=None if listing.subjects is None else listing.subjects[rows],
         attributes=listing.attributes.iloc[rows],
-        ids=numbered(table["clip"] + "#" + table["number"].astype(str)),
+        ids=numbered((table["clip"] + "#" + table["number"].astype(str)).tolist()),
         points=listing.points,
         clips=table["clip"],
         notes=[*listing.notes, *left_out(damaged, "not a readable video"), *short],
@@ -146,6 +145,10 @@ def index_clip(path: str) -> tuple[Clip | None, float]:
     shown = np.sort(stamps)
     keyframes = np.union1d([0], np.searchsorted(shown, [stamp for stamp, key in packets if key]))
     return Clip(path, (shown - shown[0]) * tick, shown, keyframes), promised
+
+
+def _whole(clip: Clip, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros(len(rows), int), np.full(len(rows), len(clip.times))
 
 
 def _open(path: str) -> Any:

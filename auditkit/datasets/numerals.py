@@ -1,0 +1,70 @@
+"""Numbers as different locales write them."""
+
+import contextlib
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from auditkit.datasets.sheets import TEXT
+
+# For each decimal mark, the numbers that can be written with it.
+_WRITTEN = {
+    mark: rf"[+-]?(([0-9]+|[1-9][0-9]{{0,2}}([{groups} '’][0-9]{{3}})+)([{mark}][0-9]*)?|[{mark}][0-9]+)"
+    r"([eE][+-]?[0-9]+)?"
+    for mark, groups in ((".", ","), (",", "."))
+}
+
+
+def are_numbers(cells: pd.Series) -> bool:
+    return bool(_fits(_plain(cells), "|".join(_WRITTEN.values())).all())
+
+
+def parse_numbers(
+    columns: dict[str, pd.Series], semicolons: bool, refuse: Callable[[np.ndarray, str, str], None]
+) -> dict[str, np.ndarray]:
+    """Columns of text as floats, under the one decimal mark that fits them all.
+
+    1,234 fits both marks and is refused. So is 1.234 in a file with semicolons, which locales with a decimal
+    comma write; elsewhere a dot is the decimal mark.
+    """
+    if not semicolons:
+        with contextlib.suppress(pa.ArrowInvalid):
+            return {name: _floats(cells) for name, cells in columns.items()}
+    columns = {name: _plain(cells) for name, cells in columns.items()}
+    misfits: dict[str, list[tuple[np.ndarray, str]]] = {".": [], ",": []}
+    for name, cells in columns.items():
+        bad = {mark: ~_fits(cells, pattern) for mark, pattern in _WRITTEN.items()}
+        refuse(bad["."] & bad[","], name, "expected a number, or an empty cell.")
+        for mark in misfits:
+            misfits[mark] += [(bad[mark], name)] if bad[mark].any() else []
+    if all(misfits.values()):
+        rarer = min(misfits.values(), key=lambda found: sum(rows.sum() for rows, _ in found))
+        refuse(*rarer[0], "other numbers have another decimal mark, so write them all in one way.")
+    if not any(misfits.values()):
+        for name, cells in columns.items():
+            marked = ~_fits(cells, "[^.,]*" if semicolons else "[^,]*")
+            refuse(
+                marked, name, "that may mark decimals or thousands, so save as .xlsx or in an English locale."
+            )
+    others = "[. '’]" if misfits["."] else "[, '’]"
+    return {
+        name: _floats(cells.str.replace(others, "", regex=True).str.replace(",", ".", regex=False))
+        for name, cells in columns.items()
+    }
+
+
+def _plain(cells: pd.Series) -> pd.Series:
+    """Without wide digits, unbreakable spaces or the typographer's minus."""
+    if _fits(cells, "[ -~]*").all():
+        return cells
+    return cells.str.normalize("NFKC").astype(TEXT).str.replace("−", "-", regex=False)
+
+
+def _fits(cells: pd.Series, pattern: str) -> np.ndarray:
+    return cells.str.fullmatch(f"({pattern})").to_numpy(bool, na_value=True)
+
+
+def _floats(cells: pd.Series) -> np.ndarray:
+    return pa.array(cells).cast(pa.float64()).to_numpy(zero_copy_only=False)

@@ -1,0 +1,119 @@
+import pickle
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from auditkit.datasets import Dataset, drowsy_targets, load_dataset
+from auditkit.errors import InputError
+
+IMAGES = np.arange(12, dtype=np.uint8)[:, None, None] * np.ones((4, 6), np.uint8)
+
+
+@pytest.fixture
+def faces():
+    attributes = pd.DataFrame({"glasses": ["yes", "no", None] * 4, "age": range(12)}, index=range(12, 0, -1))
+    return Dataset(IMAGES, [0, 1] * 6, subjects=list("aaaaabbbccde"), attributes=attributes)
+
+
+def test_selecting_keeps_images_with_their_labels_and_ids(faces):
+    part = faces.select([7, 2, 9]).select(np.array([True, False, True]))
+    assert [image[0, 0, 0] for image in part.read([0, 1])] == [7, 9]
+    assert (part.ids.tolist(), part.subjects.tolist()) == (["7", "9"], ["b", "c"])
+    assert part.attributes["age"].to_dict() == {0: 7, 1: 9}
+
+
+def test_changing_an_image_that_was_read_leaves_the_dataset_alone(faces):
+    faces.read([3])[0][:] = 0
+    assert faces.read([3])[0].min() == 3
+
+
+def test_filter_takes_values_lists_functions_and_a_least_count(faces):
+    assert faces.filter(glasses="yes", age=lambda age: age > 0).ids.tolist() == ["3", "6", "9"]
+    assert faces.filter(subject=["d", "e"], target=1).ids.tolist() == ["11"]
+    assert faces.filter(glasses=None).ids.tolist() == ["2", "5", "8", "11"]
+    assert set(faces.filter(min_images=3).subjects) == {"a", "b"}
+
+
+def test_a_misspelt_filter_names_the_nearest_right_word(faces):
+    with pytest.raises(InputError, match="did you mean 'glasses'"):
+        faces.filter(glases="yes")
+    with pytest.raises(InputError, match="did you mean 'yes'"):
+        faces.filter(glasses=["no", "yess"])
+
+
+@pytest.mark.parametrize("fraction", [0.01, 0.3, 0.99])
+def test_a_split_never_shares_a_person_or_leaves_a_side_empty(faces, fraction):
+    for seed in range(10):
+        rest, held = faces.split(fraction, seed)
+        assert sorted([*rest.ids, *held.ids]) == sorted(faces.ids)
+        assert min(len(rest), len(held)) > 0
+        assert not set(rest.subjects) & set(held.subjects)
+
+
+def test_a_split_needs_subjects():
+    with pytest.raises(InputError, match="needs subjects"):
+        Dataset(IMAGES).split(0.25)
+    assert len(Dataset(IMAGES, subjects="distinct").split(0.25)[1]) == 3
+
+
+def test_pairs_follow_their_rows_through_a_selection():
+    pairs = pd.DataFrame({"first": [0, 4], "second": [1, 9], "same": [1, 0]})
+    part = Dataset(IMAGES, pairs=pairs).select([9, 0, 4])
+    assert part.pairs.to_dict("records") == [{"first": 2, "second": 0, "same": False, "fold": 0}]
+
+
+def test_the_fingerprint_follows_content_and_not_place(tree):
+    root = tree("one/open/a.png", "one/closed/b.png")
+    shutil.copytree(root / "one", root / "two")
+    first = load_dataset(root / "one")
+    assert pickle.loads(pickle.dumps(first)).fingerprint() == load_dataset(root / "two").fingerprint()
+    assert first.fingerprint() != first.replace(targets=[1, 1]).fingerprint()
+    shutil.copy(root / "two/open/a.png", root / "two/closed/b.png")
+    assert first.fingerprint() != load_dataset(root / "two").fingerprint()
+
+
+def test_ids_default_to_relative_paths(tree):
+    root = tree("x/a.png", "y/a.png")
+    assert Dataset([root / "x/a.png", root / "y/a.png"]).ids.tolist() == ["x/a.png", "y/a.png"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"images": IMAGES / 255}, "uint8"),
+        ({"images": np.zeros((2, 3, 8, 8), np.uint8)}, "channels last"),
+        ({"images": []}, "give a list"),
+        ({"images": ["absent.png"]}, "no image at"),
+        ({"targets": [0, 1]}, "2 targets for 12 images"),
+        ({"targets": [np.nan] + [0] * 11}, "targets are missing"),
+        ({"subjects": ["a"] * 11 + [None]}, "first in row 11"),
+        ({"subjects": "unique"}, "distinct"),
+        ({"ids": ["a"] * 12}, "twice"),
+        ({"targets": np.zeros((12, 5, 2)), "points": "ibug68"}, "N×68×2"),
+        ({"pairs": pd.DataFrame({"first": [0], "second": [12], "same": [True]})}, "below 12"),
+    ],
+)
+def test_bad_arguments_are_refused(arguments, message):
+    with pytest.raises(InputError, match=message):
+        Dataset(**{"images": IMAGES} | arguments)
+
+
+def test_class_names_are_read_whole():
+    drowsy = ["Drowsy", "sleepy", "closedLeftEyes", "Close-Eyes", "not awake", "Fatigue Subjects", True, 1.0]
+    alert = ["Non Drowsy", "nonsleepy", "OpenFace", "not_drowsy", "Active Subjects", False, "0.000e+00"]
+    assert drowsy_targets(np.array(drowsy + alert, object)).tolist() == [1] * len(drowsy) + [0] * len(alert)
+
+
+@pytest.mark.parametrize("name", ["yawn", "half open", "inactive", 2, -1, 0.5, 10])
+def test_an_unknown_class_asks_for_a_mapping(name):
+    with pytest.raises(InputError, match="classes="):
+        drowsy_targets([name])
+
+
+def test_reading_data_needs_neither_torch_nor_the_extras():
+    code = "import sys, auditkit.datasets; print({'torch', 'av', 'openpyxl', 'plotly'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

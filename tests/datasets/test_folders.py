@@ -1,0 +1,121 @@
+import pandas as pd
+import pytest
+
+from auditkit.datasets import load_dataset
+from auditkit.errors import InputError
+
+
+def labels(dataset):
+    return dict(zip(dataset.ids.tolist(), dataset.targets.tolist(), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("drowsy", "alert"),
+    [
+        ("Drowsy/a.png", "Non Drowsy/a.png"),
+        ("sleepy/a.PNG", "nonsleepy/a.jpeg"),
+        ("train/closed/a.png", "test/open/a.png"),
+        ("ann/closed/a.png", "bo/open/a.png"),
+        ("closed/ann/a.png", "open/bo/a.png"),
+        ("drowsiness/closed/a.png", "drowsiness/open/a.png"),
+        ("normal/closed/a.png", "dark/open/a.png"),
+        ("1/a.png", "0/a.png"),
+    ],
+)
+def test_class_folders_are_found_at_any_level(tree, drowsy, alert):
+    dataset = load_dataset(tree(drowsy, alert))
+    assert labels(dataset) == {drowsy: 1, alert: 0}
+    assert dataset.subjects is None
+
+
+def test_clutter_is_ignored_and_stray_images_are_noted(tree):
+    clutter = dict.fromkeys(["open/Thumbs.db", ".DS_Store", "open/._a.png", "open/notes.txt"], "x")
+    clutter["notes.csv"] = "date,remark\n2024-01-01,moved open/a.png\n"
+    root = tree("open/a.png", "closed/b.png", "__MACOSX/open/a.png", "cover.png", **clutter)
+    (root / "open/loop").symlink_to(root)
+    dataset = load_dataset(root)
+    assert labels(dataset) == {"open/a.png": 0, "closed/b.png": 1}
+    assert dataset.notes == ("1 file was left out (no class), such as cover.png.",)
+
+
+def test_classes_map_names_and_leave_the_others_out(tree):
+    root = tree("Closed/a.png", "Open/a.png", "yawn/a.png")
+    with pytest.raises(InputError, match=r"'yawn'.*classes="):
+        load_dataset(root)
+    assert labels(load_dataset(root, classes={"yawn": 1, "open": 0})) == {"Open/a.png": 0, "yawn/a.png": 1}
+    with pytest.raises(InputError, match="did you mean 'yawn'"):
+        load_dataset(root, classes={"yawns": 1, "open": 0})
+
+
+def test_folders_that_contradict_each_other_are_refused(tree):
+    with pytest.raises(InputError, match="name both classes"):
+        load_dataset(tree("drowsy/open/a.png", "alert/closed/a.png"))
+
+
+def test_folders_are_people_only_when_that_is_known(tree):
+    root = tree("007/a.png", "7/a.png")
+    assert load_dataset(root).targets.tolist() == ["007", "7"]
+    assert load_dataset(root).subjects is None
+    assert load_dataset(root, format="identities").subjects.tolist() == ["007", "7"]
+
+
+def test_a_flat_folder_is_an_unlabelled_pool(tree):
+    assert load_dataset(tree("images/a.png", "images/b.png")).targets is None
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{subject}/{target}_{age}_*.png",
+        "{subject}\\{target}_{age}_*",
+        r"(?P<subject>\d+)/(?P<target>[a-z]+)_(?P<age>\d+)",
+    ],
+)
+def test_a_pattern_gives_targets_subjects_and_attributes(tree, pattern):
+    dataset = load_dataset(tree("007/open_31_x.png", "012/closed_64_y_z.png"), pattern=pattern)
+    assert (dataset.subjects.tolist(), dataset.targets.tolist()) == (["007", "012"], [0, 1])
+    assert dataset.attributes.to_dict("list") == {"age": [31, 64]}
+
+
+def test_a_file_that_misses_the_pattern_is_named(tree):
+    with pytest.raises(InputError, match=r"open/b\.png does not fit"):
+        load_dataset(tree("open/s1_a.png", "open/b.png"), pattern="{subject}_*.png")
+
+
+def test_tables_join_by_file_and_then_by_subject(tree):
+    files = "File;Person\nDATA\\open\\A.png;007\ndata\\closed\\b.png;012\ndata\\open\\c.png;013\n"
+    root = tree("data/open/a.png", "data/closed/b.png", "data/open/c.png", **{"files.csv": files})
+    people = pd.DataFrame({"Subject": [7, 12], "Skin tone": [2, 5]})
+    dataset = load_dataset(root / "data", join=[root / "files.csv", people])
+    assert dataset.subjects.tolist() == ["012", "007", "013"]
+    assert dataset.attributes["skin_tone"].fillna(0).tolist() == [5, 2, 0]
+    assert "no row for 1 of 3 subjects, such as 013" in dataset.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"file": ["a.png"], "age": [1]}, "fits more than one"),
+        ({"file": ["open/a.png"] * 2, "age": [1, 2]}, "row 2.*earlier row"),
+        ({"file": ["z.png"], "age": [1]}, "No file in"),
+        ({"file": ["open/a.png"], "subject": ["s"]}, "needs its subject"),
+        ({"subject": ["s"], "age": [1]}, "Cannot join"),
+    ],
+)
+def test_a_join_that_could_mislabel_is_refused(tree, table, message):
+    with pytest.raises(InputError, match=message):
+        load_dataset(tree("open/a.png", "closed/a.png"), join=pd.DataFrame(table))
+
+
+def test_mistakes_in_the_call_are_named(tree):
+    root = tree(**{"faces.zip": "PK"})
+    for path, options, message in [
+        (root / "absent", {}, "no file or folder"),
+        (root / "faces.zip", {}, "unpacked folder"),
+        (root, {}, "no images"),
+        (root, {"format": "mlr"}, "did you mean 'mrl'"),
+        (root, {"rate": 0}, "more than 0"),
+        (root, {"classes": ["a", "b"]}, "mapping"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            load_dataset(path, **options)
