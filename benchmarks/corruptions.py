@@ -48,7 +48,7 @@ def check_eyes(data: Path) -> None:
         truth = faces.points.take(faces.targets, ["right_eye_center", "left_eye_center"])
         rows = np.flatnonzero(np.isfinite(truth).all(axis=(1, 2)))
         truth = truth[rows]
-        found = complete_eyes(faces.read(rows), np.full_like(truth, np.nan))
+        found = complete_eyes(faces.read(rows))
         distance = np.linalg.norm(truth[:, 0] - truth[:, 1], axis=1)
         near = np.linalg.norm(found - truth, axis=2).max(axis=1) < distance / 4
         print(

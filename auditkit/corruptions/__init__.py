@@ -3,6 +3,7 @@
 from auditkit.corruptions.catalogue import NAMES, Builtin
 from auditkit.corruptions.contract import Corruption
 from auditkit.corruptions.custom import Custom
+from auditkit.corruptions.eyes import complete_eyes
 from auditkit.corruptions.selection import resolve
 
-__all__ = ["NAMES", "Builtin", "Corruption", "Custom", "resolve"]
+__all__ = ["NAMES", "Builtin", "Corruption", "Custom", "complete_eyes", "resolve"]

@@ -86,9 +86,8 @@ class Builtin:
     ) -> Corrupted:
         recipe = _RECIPES[self.name]
         setting = recipe.settings[severities(self.name, [level])[0] - 1]
-        eyes = np.full((len(images), 2, 2), np.nan) if eyes is None else np.asarray(eyes, float)
-        if recipe.hides:  # what covers a given part must know where the face is
-            eyes = complete_eyes(images, eyes)
+        # Only what covers a given part of the face must know where the face is.
+        eyes = complete_eyes(images, eyes) if recipe.hides else np.full((len(images), 2, 2), np.nan)
         corrupted, maps = list(images), None
         for rows, batch in batches(images, seeds_for(self.name, keys), eyes):
             result = recipe.effect(batch, setting)

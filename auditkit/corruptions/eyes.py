@@ -28,30 +28,39 @@ _SKETCH = [
 ]
 
 
-def complete_eyes(images: Sequence[np.ndarray], eyes: np.ndarray) -> np.ndarray:
-    """`eyes` (N×2×2), with an estimate wherever a pair is missing or lies on one spot."""
-    eyes = eyes.copy()
+def complete_eyes(
+    images: Sequence[np.ndarray], eyes: np.ndarray | None = None, boxes: np.ndarray | None = None
+) -> np.ndarray:
+    """`eyes` (N×2×2), with an estimate wherever a pair is missing or lies on one spot. The search keeps to
+    `boxes` (N×4: left, top, right, bottom) where they are known."""
+    eyes = np.full((len(images), 2, 2), np.nan) if eyes is None else np.array(eyes, float)
     rows = np.flatnonzero(~(np.linalg.norm(eyes[:, 0] - eyes[:, 1], axis=1) >= 1)).tolist()
-    if rows:
-        places, sketches = _candidates()
-        pictures = np.sqrt(np.stack([_thumbnail(images[row]) for row in rows]))
-        # Eyes and mouth are busy as well as dark, which tells them from hair and shadow.
-        edges = np.sqrt(
-            np.abs(np.diff(pictures, 2, axis=1, prepend=pictures[:, :1], append=pictures[:, -1:]))
-        )
-        detail = _detail(pictures) - _detail(edges)
-        match, choice = (torch.from_numpy(detail).flatten(1) @ sketches.T).max(1)
-        best = places[choice.numpy()]
-        best[match.numpy() < _WEAK_MATCH] = _TIGHT_CROP
-        sizes = np.array([images[row].shape[1::-1] for row in rows])[:, None]
-        eyes[rows] = (sizes - 1) / 2 + best * sizes.min(axis=2, keepdims=True)
+    if not rows:
+        return eyes
+    squares = np.array([_square(images[row], None if boxes is None else boxes[row]) for row in rows])
+    pictures = np.sqrt([_thumbnail(images[row], *square) for row, square in zip(rows, squares, strict=True)])
+    # Eyes and mouth are busy as well as dark, which tells them from hair and shadow.
+    edges = np.abs(np.diff(pictures, 2, axis=1, prepend=pictures[:, :1], append=pictures[:, -1:]))
+    detail = _detail(pictures) - _detail(np.sqrt(edges))
+    places, sketches = _candidates()
+    match, choice = (torch.from_numpy(detail).flatten(1) @ sketches.T).max(1)
+    best = places[choice.numpy()]
+    best[match.numpy() < _WEAK_MATCH] = _TIGHT_CROP
+    eyes[rows] = squares[:, None, :2] + (best + 0.5) * squares[:, None, 2:] - 0.5
     return eyes
 
 
-def _thumbnail(image: np.ndarray) -> np.ndarray:
-    """The central square, small and grey."""
-    side = min(image.shape[:2])
-    top, left = ((length - side) // 2 for length in image.shape[:2])
+def _square(image: np.ndarray, box: np.ndarray | None) -> tuple[int, int, int]:
+    """Left, top and side of the square to search: around the box, or the middle of the image."""
+    size = np.array(image.shape[1::-1])
+    centre, side = size / 2, size.min()
+    if box is not None and np.isfinite(box).all():
+        centre, side = (box[:2] + box[2:]) / 2, int(np.clip((box[2:] - box[:2]).max(), 1, side))
+    left, top = (centre - side / 2).clip(0, size - side).astype(int)
+    return left, top, side
+
+
+def _thumbnail(image: np.ndarray, left: int, top: int, side: int) -> np.ndarray:
     square = torch.from_numpy(image[top : top + side, left : left + side].copy()).permute(2, 0, 1)[None]
     return F.interpolate(square, _SIDE, mode="bilinear", antialias=True)[0].float().mean(0).numpy() / 255
 

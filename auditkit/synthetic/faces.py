@@ -13,6 +13,7 @@ from auditkit.synthetic.painting import locate, paint
 from auditkit.synthetic.population import BROAD, LIGHTING, SKIN_TONES, Moments, People, Population
 
 _TURNED = 15  # degrees of yaw
+_EYE_COLUMNS = [f"{side}_eye_center_{axis}" for side in ("left", "right") for axis in "xy"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +28,17 @@ class Faces:
     attributes: pd.DataFrame
 
     def dataset(self, task: str) -> Dataset:
-        """These faces with the targets of "drowsiness", "keypoints" or "recognition"."""
+        """These faces with the targets of "drowsiness", "keypoints" or "recognition". The eye centres
+        join the attributes, so that sunglasses and masks fit."""
         targets = {"drowsiness": self.drowsy, "keypoints": self.keypoints, "recognition": self.subjects}
         if task not in targets:
             raise unknown("task", task, targets)
+        eyes = dict(zip(_EYE_COLUMNS, self.keypoints[:, :2].reshape(-1, 4).T, strict=True))
         return Dataset(
             self.images,
             targets[task],
             subjects=self.subjects,
-            attributes=self.attributes,
+            attributes=self.attributes.assign(**eyes),
             points="kaggle15" if task == "keypoints" else None,
         )
 

@@ -126,8 +126,18 @@ def test_unlabelled_eyes_are_found_near_the_labelled_ones(data, folder):
     faces = load_dataset(data / folder)
     rows = np.linspace(0, len(faces) - 1, 100).astype(int)
     truth = faces.points.take(faces.targets[rows], EYES)
-    found = complete_eyes(faces.read(rows), np.full_like(truth, np.nan))
+    found = complete_eyes(faces.read(rows))
     errors = np.linalg.norm(found - truth, axis=2).max(axis=1) / np.linalg.norm(
         np.diff(truth, axis=1)[:, 0], axis=1
     )
     assert (errors < 0.25).mean() > 0.7
+
+
+def test_a_box_leads_the_search_to_a_face_in_a_corner():
+    frames = np.full((12, 300, 400, 3), 128, np.uint8)
+    frames[:, 160:288, 250:378] = FACES.images
+    eyes = np.full((12, 2, 2), np.nan)
+    eyes[0] = [[1, 2], [30, 4]]
+    found = complete_eyes(frames, eyes, np.tile([250.0, 160, 378, 288], (12, 1)))
+    assert np.array_equal(found[0], eyes[0])
+    np.testing.assert_allclose(found[1:] - (250, 160), complete_eyes(FACES.images[1:]))
