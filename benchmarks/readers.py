@@ -65,7 +65,7 @@ def time_large_inputs(folder: Path) -> None:
     (folder / "kaggle.csv").write_text("nose_tip_x,nose_tip_y,Image\n" + f"40,50,{pixels}\n" * 7049)
     (folder / "long.csv").write_text("a,b\n" * 5_000_002)
     Image.new("1", (9_000, 9_000)).save(folder / "large.png")
-    cases = {
+    cases: dict[str, Callable[[], object]] = {
         "100,000 images in class folders": partial(load_dataset, folder / "faces"),
         "100,000 images in a CSV file": partial(load_dataset, folder / "labels.csv"),
         "7,049 images in Kaggle's CSV format": partial(load_dataset, folder / "kaggle.csv"),

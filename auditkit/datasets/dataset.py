@@ -175,13 +175,15 @@ class Dataset:
         self.subjects = None if self.subjects is None else self._names(self.subjects, "subjects")
         self.clips = None if self.clips is None else self._names(self.clips, "clips")
         table = pd.DataFrame(self.attributes).rename(columns=str).reset_index(drop=True)
+        if table.columns.has_duplicates:
+            raise InputError(f"Found the attributes {list(table)}; give each its own name.")
         self.attributes = self._one_each(table, "attribute rows") if table.shape[1] else _blank(len(self))
         self.points = None if self.points is None else point_scheme(self.points)
         self.notes = tuple(self.notes)
         if self.pairs is not None:
             self.pairs = _pairs(pd.DataFrame(self.pairs), len(self))
         if self.targets is not None:
-            self.targets = _targets(self._one_each(np.atleast_1d(self.targets), "targets"), self.points)
+            self.targets = self._one_each(_targets(self.targets, self.points), "targets")
 
     def _one_each(self, values: Any, name: str) -> Any:
         if len(values) != len(self):
@@ -230,13 +232,17 @@ def _source(images: Any) -> Images:
 
 
 def _refuse_missing(values: np.ndarray, name: str) -> None:
-    if (missing := np.flatnonzero(pd.isna(values) | (values == ""))).size:
+    if (missing := np.flatnonzero(np.where(pd.isna(values), "", values) == "")).size:
         raise InputError(
             f"{missing.size} of the {name} are missing, first in row {missing[0]}; fill or drop them."
         )
 
 
-def _targets(targets: np.ndarray, points: PointScheme | None) -> np.ndarray:
+def _targets(given: Any, points: PointScheme | None) -> np.ndarray:
+    try:
+        targets = np.atleast_1d(given)
+    except ValueError as error:
+        raise InputError("Found targets of different sizes; put NaN in place of missing points.") from error
     if targets.ndim == 1:
         _refuse_missing(targets.astype(object), "targets")
         return np.array(targets.tolist())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from auditkit.datasets.classes import read_class
 from auditkit.datasets.columns import attributes_of, read_targets, roles
 from auditkit.datasets.coordinates import read_box
 from auditkit.datasets.dataset import Dataset
@@ -62,8 +63,7 @@ def joined(dataset: Dataset, source: TableLike, request: Request) -> Dataset:
         raise InputError(f"Several rows of {table.name} fit '{wanted[places == AMBIGUOUS][0]}'; keep one.")
     shared = np.bincount(places[places >= 0], minlength=len(table)) > 1
     table.refuse(shared, column, f"that fits more than one {by}, so write it in full.")
-    # Labels that the dataset has stand; a second table's are kept beside them as attributes.
-    own = {"target": dataset.targets is None or "target" in request.columns, "subject": by != "subject"}
+    own = {"target": _relabels(dataset, table, role.get("target"), request), "subject": by != "subject"}
     role = {name: column for name, column in role.items() if own.get(name, name == "clip")}
     if absent := wanted[places == ABSENT].tolist():
         gap = f"{table.name} has no row for {len(absent)} of {len(wanted)} {by}s, such as {absent[0]}"
@@ -71,6 +71,15 @@ def joined(dataset: Dataset, source: TableLike, request: Request) -> Dataset:
             raise InputError(f"{gap}; add the rows, since each sample needs its {next(iter(role))}.")
         dataset = dataset.replace(notes=[*dataset.notes, f"{gap}."])
     return _merge(dataset, table, places[inverse], role, [column], request)
+
+
+def _relabels(dataset: Dataset, table: Table, column: str | None, request: Request) -> bool:
+    """Whether a joined table's labels are the targets. If not, they become an attribute."""
+    if column is None or dataset.targets is None or "target" in request.columns:
+        return True
+    # Folders named for drivers or sessions are no rival to a column of drowsy and alert.
+    unlabelled = dataset.targets.ndim == 1 and None in map(read_class, np.unique(dataset.targets))
+    return unlabelled and read_class(table.cells[column].iloc[0]) is not None
 
 
 def _merge(

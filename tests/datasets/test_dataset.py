@@ -91,6 +91,8 @@ def test_ids_default_to_relative_paths(tree):
         ({"targets": [0, 1]}, "2 targets for 12 images"),
         ({"targets": [np.nan] + [0] * 11}, "targets are missing"),
         ({"subjects": ["a"] * 11 + [None]}, "first in row 11"),
+        ({"subjects": pd.array(["a"] * 11 + [None], "string")}, "first in row 11"),
+        ({"targets": [[1, 2], [1]] * 6}, "different sizes"),
         ({"subjects": "unique"}, "distinct"),
         ({"ids": ["a"] * 12}, "twice"),
         ({"targets": np.zeros((12, 5, 2)), "points": "ibug68"}, "N×68×2"),

@@ -107,6 +107,11 @@ def test_a_join_that_could_mislabel_is_refused(tree, table, message):
         load_dataset(tree("open/a.png", "closed/a.png"), join=pd.DataFrame(table))
 
 
+def test_joined_labels_outrank_folders_that_are_not_classes(tree):
+    table = pd.DataFrame({"file": ["a.png", "b.png"], "label": ["closed", "open"]})
+    assert load_dataset(tree("ann/a.png", "bo/b.png"), join=table).targets.tolist() == [1, 0]
+
+
 def test_mistakes_in_the_call_are_named(tree):
     root = tree(**{"faces.zip": "PK"})
     for path, options, message in [
