@@ -1,0 +1,36 @@
+"""Why a figure whose interval meets its limit may still not pass."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from auditkit.checks.limits import Check
+from auditkit.checks.places import Place
+from auditkit.report.blocks import NOT_ATTACKS
+from auditkit.tasks import Metric, Trials
+
+WITHOUT_GRADIENTS = ("gradient-free", "transfer")
+
+
+def weak_attack(place: Place, ran: pd.DataFrame) -> Iterator[str]:
+    """A search that lacks the model's gradients can show a weakness, but not that there is none."""
+    if place.kind in NOT_ATTACKS:
+        return
+    alike = ran[(ran["norm"] == place.norm) & np.isclose(ran["level"], place.level, atol=0)]
+    if place.kind in WITHOUT_GRADIENTS or (place.kind == "worst" and "gradient" not in set(alike["kind"])):
+        yield "an attack without the model's gradients can show a weakness, but not that there is none"
+
+
+def one_class(metric: Metric, place: Place, trials: Trials) -> Iterator[str]:
+    """A model that always gives one answer looks perfect on one class."""
+    if "target" not in trials.columns or len(np.unique(trials["target"])) > 1:
+        return
+    if place.code is not None or metric.mixes_classes:
+        yield "all of these samples are of one class"
+
+
+def faces_left_out(check: Check, metric: Metric, sides: Sequence[Trials]) -> Iterator[str]:
+    """`sides` are the trials behind the figure, and those with which it is compared."""
+    if metric.skips_no_face and check.max_no_face is None and any(side["no_face"].any() for side in sides):
+        yield f"the {metric.label} leaves out samples in which no face was found; limit them with max_no_face"

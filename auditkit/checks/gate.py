@@ -1,0 +1,107 @@
+"""`Gate`: the verdicts of some checks, as a report keeps them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+
+from auditkit.report import Report
+
+PASS, FAIL, UNPROVEN = "pass", "fail", "too little evidence"
+VERDICTS = (FAIL, UNPROVEN, PASS)  # worst first
+TABLE = "checks"
+COLUMNS = [
+    *("model", "check", "verdict", "dataset", "condition", "level", "by", "group", "metric", "measure"),
+    *("value", "low", "high", "at_least", "at_most", "reason", "text"),
+    *("pseudonym", "anonymous"),  # `group` and `text` without a person's name
+]
+
+
+class Judged(NamedTuple):
+    model: str
+    name: str
+    verdict: str
+    rows: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Gate:
+    """`table` has a row for each figure that was held to a limit. Without `names`, people get pseudonyms."""
+
+    table: pd.DataFrame
+    names: bool
+
+    def __str__(self) -> str:
+        lines = [self.headline]
+        for judged in self.checks:
+            lines += [f"{judged.verdict}: {self.title(judged)}", *(f"  {line}" for line in evidence(judged))]
+        return "\n".join(lines)
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """The figures by verdict, and within one the furthest from meeting its limit first."""
+        rows = self.table
+        if not self.names:
+            rows = rows.assign(group=rows["pseudonym"], text=rows["anonymous"])
+        order = pd.DataFrame(
+            {
+                "verdict": rows["verdict"].map(VERDICTS.index),
+                "room": pd.concat([rows["value"] - rows["at_least"], rows["at_most"] - rows["value"]], axis=1)
+                .astype(float)
+                .min(axis=1),
+            }
+        ).sort_values(["verdict", "room"], na_position="first")
+        return rows.loc[order.index, COLUMNS[:-2]].reset_index(drop=True)
+
+    @property
+    def checks(self) -> list[Judged]:
+        """Each check with the worst verdict among its figures, worst first."""
+        found = self.results.groupby(["model", "check"], sort=False)
+        return [Judged(str(model), str(name), rows["verdict"].iloc[0], rows) for (model, name), rows in found]
+
+    @property
+    def verdict(self) -> str:
+        return min(self.table["verdict"], key=VERDICTS.index, default=UNPROVEN)
+
+    @property
+    def headline(self) -> str:
+        counts = Counter(judged.verdict for judged in self.checks)
+        words = {FAIL: "failed", UNPROVEN: "had too little evidence", PASS: "passed"}
+        parts = ", ".join(f"{counts[each]} {words[each]}" for each in VERDICTS if counts[each])
+        return (
+            f"{self.verdict.capitalize()}: of {counts.total()} check{'s' * (counts.total() != 1)}, {parts}."
+        )
+
+    def title(self, judged: Judged) -> str:
+        return f"{judged.name} ({judged.model})" if self.table["model"].nunique() > 1 else judged.name
+
+    def keep_with(self, report: Report) -> None:
+        """Make these the report's verdicts, which its file, page and dashboard then hold."""
+        report.tables[TABLE] = self.table
+
+
+def evidence(judged: Judged, most: int = 3) -> list[str]:
+    """The sentences behind a verdict: the figures that did not pass, or else the closest one."""
+    texts = judged.rows.loc[judged.rows["verdict"] != PASS, "text"].tolist()
+    if not texts:
+        count = len(judged.rows)
+        return [judged.rows["text"].iloc[0] + f" This is the closest of {count} figures." * (count > 1)]
+    return texts[:most] + [f"{len(texts) - most} more did not pass."] * (len(texts) > most)
+
+
+def shows_names(report: Report) -> bool:
+    return all(audit["settings"]["faces"] == "original" for audit in report.audits.values())
+
+
+def kept_gate(report: Report, *, names: bool | None = None) -> Gate | None:
+    """The verdicts that a report holds, if it was ever checked. By default, `names` follows its `faces`."""
+    table = report.tables.get(TABLE)
+    if table is None or table.empty:
+        return None
+    text = "No checks were set for this model."
+    blank = dict.fromkeys(COLUMNS, "") | dict.fromkeys(table.select_dtypes("number"), float("nan"))
+    blank |= {"check": "no checks", "verdict": UNPROVEN, "text": text, "anonymous": text}
+    if unchecked := [blank | {"model": model} for model in report.models if model not in set(table["model"])]:
+        table = pd.concat([table, pd.DataFrame(unchecked)], ignore_index=True)
+    return Gate(table, shows_names(report) if names is None else names)

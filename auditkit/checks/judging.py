@@ -1,0 +1,190 @@
+"""A verdict for each figure: pass if its whole interval meets the limit, fail if none of it does."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from auditkit.checks import doubts, places
+from auditkit.checks.gate import COLUMNS, FAIL, PASS, UNPROVEN, Gate, shows_names
+from auditkit.checks.limits import REGION, Check, listed, read_checks
+from auditkit.checks.measures import Measure, measures_of
+from auditkit.checks.places import Place
+from auditkit.checks.settings import read_settings
+from auditkit.checks.wording import described
+from auditkit.errors import InputError
+from auditkit.report import Report, compare, load_report
+from auditkit.report.blocks import CLEAN, Block
+from auditkit.report.groups import Grouping
+
+Row: TypeAlias = dict[Any, Any]
+Checks: TypeAlias = Check | Sequence[Check] | str | os.PathLike[str]
+Baseline: TypeAlias = Report | str | os.PathLike[str] | None
+
+
+def check(report: Report, checks: Checks, *, baseline: Baseline = None) -> Gate:
+    """Judge every model of a report by some checks, or by the [checks] of an audit.toml.
+
+    `baseline` is the report, of one model, from which `max_regression` is measured.
+    """
+    if isinstance(checks, str | os.PathLike):
+        checks, named = read_checks(read_settings(Path(checks))["checks"], Path(checks))
+        baseline = baseline or named
+    chosen: list[Check] = listed(checks)
+    if not chosen:
+        raise InputError("Found no checks; give a Check, or add [checks] to audit.toml.")
+    beside = None
+    if baseline is not None and any(each.max_regression is not None for each in chosen):
+        beside = compare(one_model(baseline), report)
+    rows: list[Row] = []
+    for position, model in enumerate(report.models, 1):
+        for each, name in zip(chosen, _titles(chosen), strict=True):
+            try:
+                places.datasets_of(each, report.task, report.datasets, report.audits[model]["reference"])
+                for measure in measures_of(each, report):
+                    judge = _Judge(each, measure, report, model)
+                    if measure.name == "regression" and beside is not None:
+                        judge = _Judge(each, measure, beside, beside.models[position], compared=True)
+                    rows += ({**row, "model": model, "check": name} for row in judge.rows())
+            except InputError as error:
+                raise InputError(f"In the check {name!r}: {error}") from error
+    return Gate(pd.DataFrame(rows, columns=COLUMNS), shows_names(report))
+
+
+def assert_passes(report: Report, checks: Checks, *, baseline: Baseline = None) -> None:
+    """Raise AssertionError, with the evidence, unless every check passes. Too little evidence is no pass."""
+    __tracebackhide__ = True  # pytest then points at the caller's line
+    gate = check(report, checks, baseline=baseline)
+    if gate.verdict != PASS:
+        raise AssertionError(str(gate))
+
+
+def one_model(baseline: Report | str | os.PathLike[str]) -> Report:
+    report = baseline if isinstance(baseline, Report) else load_report(baseline)
+    if len(report.models) > 1:
+        raise InputError(f"The baseline holds {len(report.models)} models; give the report of one.")
+    return report
+
+
+def _titles(checks: Sequence[Check]) -> list[str]:
+    titles = [each.title for each in checks]
+    return [title if titles.count(title) == 1 else f"{title} ({n})" for n, title in enumerate(titles, 1)]
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """One measure of one check, on one model."""
+
+    check: Check
+    measure: Measure
+    report: Report
+    model: str
+    compared: bool = False  # whether the report's first model is the baseline
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        return places.grouping_of(self.check, self.report.samples)
+
+    @cached_property
+    def blocks(self) -> dict[tuple[Any, ...], Block]:
+        return {tuple(block.keys.values()): block for block in self.report.blocks}
+
+    @property
+    def audit(self) -> dict[str, Any]:
+        return self.report.audits[self.model]
+
+    def rows(self) -> Iterator[Row]:
+        samples, conditions = self.report.samples, self.report.conditions
+        for dataset in listed(self.check.dataset) or self.audit["datasets"]:
+            if self.measure.name == "gap" and self.check.by is None and dataset == self.audit["reference"]:
+                continue
+            ran = conditions[(conditions["model"] == self.model) & (conditions["dataset"] == dataset)]
+            own = ((samples["model"] == self.model) & (samples["dataset"] == dataset)).to_numpy()
+            for condition in places.conditions_of(self.check, dataset, ran):
+                found = list(places.groups_of(self.check, condition, samples, self.grouping, own))
+                figures = self._figures(found[0]) if any(not place.absent for place in found) else {}
+                for place in found:
+                    figure, verdict, reason = self._judged(place, figures.get(place.code), ran)
+                    row = described(
+                        self.report, self.check, self.measure, self.grouping, place, figure, reason
+                    )
+                    yield row | {"verdict": verdict}
+
+    def _figures(self, place: Place) -> dict[int | None, Row]:
+        """The figure of each group, by its code, at this place's dataset, condition and level."""
+        keys = {
+            "model": self.model,
+            "dataset": place.dataset,
+            "condition": place.condition,
+            "level": place.level,
+        }
+        if not self.grouping.columns or (self.check.by == REGION and place.code is None):
+            return {
+                None: row for row in self._measure(place).table(self.report, None, **keys).to_dict("records")
+            }
+        rows = self.measure.table(self.report, self.check.by, bins=self.check.bins, **keys)
+        codes = {tuple(label.values()): code for code, label in enumerate(self.grouping.labels)}
+        return {
+            codes[tuple(row[name] for name in self.grouping.columns)]: row for row in rows.to_dict("records")
+        }
+
+    def _measure(self, place: Place) -> Measure:
+        """Where no weak region was confirmed there is no gap, and the plain figure says how far to trust that."""
+        if self.measure.name == "gap" and self.check.by == REGION and place.code is None:
+            return replace(self.measure, name="value", at_least=np.nan, at_most=np.nan)
+        return self.measure
+
+    def _judged(self, place: Place, figure: Row | None, ran: pd.DataFrame) -> tuple[Row | None, str, str]:
+        if place.absent:
+            return None, UNPROVEN, place.absent
+        block = self.blocks[self.model, place.dataset, place.condition, place.level]
+        if figure is None:
+            return None, UNPROVEN, self._why_no_figure(block)
+        measure = self._measure(place)
+        reasons = [figure["reason"].replace(f"{UNPROVEN}: ", "only "), *self._doubts(place, block, ran)]
+        # A gap that comes from the mix of classes, or is hidden by it, is no evidence either way.
+        even = figure.get("within_class", figure["value"])
+        failed = measure.beyond(figure["low"], figure["high"])
+        met = measure.within(figure["low"], figure["high"])
+        if failed and measure.beyond(even, even):
+            return figure, FAIL, reasons[0] and f"this is provisional: {reasons[0]}"
+        if (failed or met) and np.isfinite(even) and measure.within(even, even) != met:
+            reasons.append(
+                f"at one mix of classes it is {measure.text(even)}, so limit balanced_accuracy instead"
+            )
+        elif not (failed or met):
+            reasons.insert(0, "the interval lies on both sides of the limit")
+        reason = "; ".join(filter(None, reasons))
+        verdict = PASS if met and not reason else UNPROVEN
+        return figure if measure is self.measure else None, verdict, reason
+
+    def _doubts(self, place: Place, block: Block, ran: pd.DataFrame) -> Iterator[str]:
+        part = (
+            block
+            if place.code is None
+            else block.where(self.grouping.codes[block.trials["sample"]] == place.code)
+        )
+        sides = [part.trials]
+        if self.measure.name == "gap":
+            other = (self.model, self.audit["reference"], place.condition, place.level)
+            sides.append((block if self.check.by else self.blocks[other]).trials)
+        yield from doubts.weak_attack(place, ran)
+        yield from doubts.one_class(self.measure.metric, place, part.trials)
+        yield from doubts.faces_left_out(self.check, self.measure.metric, sides)
+        if self.check.by == REGION and not self.audit["datasets"][place.dataset].get("searched"):
+            yield "no search for weak regions was made"
+
+    def _why_no_figure(self, block: Block) -> str:
+        if self.measure.metric not in block.metrics():
+            what = "clean data" if block.kind == CLEAN else block.condition
+            return f"{what} yields only {', '.join(metric.name for metric in block.metrics())}"
+        if self.measure.name == "regression":
+            return "the baseline has no such figure" if self.compared else "no baseline report was given"
+        if self.measure.name == "gap":
+            return "one of the two sides has no samples that it could be measured on"
+        return "there are no samples that it could be measured on"

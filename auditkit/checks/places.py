@@ -1,0 +1,97 @@
+"""Where a check applies. What it names and an audit lacks is kept, with the reason, so that it cannot pass."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit.checks.limits import REGION, Check, listed
+from auditkit.errors import InputError, unknown
+from auditkit.report.blocks import NOT_ATTACKS, SUCCESS
+from auditkit.report.groups import Grouping, group
+from auditkit.tasks import Task
+
+
+@dataclass(frozen=True)
+class Place:
+    dataset: str
+    condition: str
+    level: float = np.nan
+    kind: str = ""
+    norm: str = ""
+    code: int | None = None  # of its group; None for the whole dataset
+    absent: str = ""  # why there is nothing to judge
+    advice: str = ""  # the nearest name, which may be a person's
+
+
+def label_text(labels: Sequence[Any]) -> str:
+    return ", ".join(f"{label:.15g}" if isinstance(label, float) else str(label) for label in labels)
+
+
+def grouping_of(check: Check, samples: pd.DataFrame) -> Grouping:
+    return group(samples, None if check.by == REGION and REGION not in samples else check.by, check.bins)
+
+
+def datasets_of(check: Check, task: Task, datasets: Sequence[str], reference: str) -> list[str]:
+    """The datasets that a check covers, once its metric and its datasets are known to exist."""
+    if check.metric not in (metrics := [metric.name for metric in (*task.metrics, SUCCESS)]):
+        raise unknown("metric", check.metric, metrics)
+    for name in listed(check.dataset):
+        if name not in datasets:
+            raise unknown("dataset", name, datasets)
+    chosen = listed(check.dataset) or list(datasets)
+    if check.max_gap is not None and check.by is None and chosen == [reference]:
+        raise InputError(f"max_gap needs by, or a dataset to compare with the reference, {reference!r}.")
+    return chosen
+
+
+def conditions_of(check: Check, dataset: str, ran: pd.DataFrame) -> Iterator[Place]:
+    """`ran` holds the dataset's rows of `Report.conditions`."""
+    families = {
+        "attacks": ~ran["kind"].isin(NOT_ATTACKS),
+        "corruptions": (ran["kind"] == "corruption") & ran["headline"],
+    }
+    for name in listed(check.condition):
+        rows = ran[families.get(name, ran["condition"] == name)]
+        if rows.empty:
+            advice = "" if name in families else str(unknown("condition", name, ran["condition"].unique()))
+            yield Place(dataset, name, absent=f"the audit does not run {name}", advice=advice)
+            continue
+        for level in listed(check.level) or [None]:
+            found = rows if level is None else rows[np.isclose(rows["level"], level, atol=0)]
+            for row in found[["condition", "level", "kind", "norm"]].itertuples(index=False):
+                yield Place(dataset, *row)
+            if found.empty:
+                scale = 255 if (rows["norm"] == "Linf").all() else 1
+                levels = [
+                    f"{each * scale:g}{'/255' * (scale > 1)}" for each in (level, *rows["level"].unique())
+                ]
+                absent = f"the audit runs {name} at {', '.join(levels[1:])}, and not at {levels[0]}"
+                yield Place(dataset, name, absent=absent)
+
+
+def groups_of(
+    check: Check, place: Place, samples: pd.DataFrame, grouping: Grouping, own: np.ndarray
+) -> Iterator[Place]:
+    """The place once for each group. `own` is a mask of its dataset's samples."""
+    if place.absent or not grouping.columns:
+        yield place
+        return
+    if lacking := [name for name in grouping.columns if samples.loc[own, name].isna().all()]:
+        advice = "Name the datasets that have it, with dataset = [...]."
+        yield replace(place, absent=f"the dataset has no attribute {lacking[0]}", advice=advice)
+        return
+    codes = {label_text([*grouping.labels[code].values()]): code for code in np.unique(grouping.codes[own])}
+    if check.by == REGION and check.group is None:
+        # Without a weak region, the limit falls on the whole dataset.
+        inside = [code for code in codes.values() if grouping.labels[code][REGION]]
+        yield from (replace(place, code=code) for code in inside or [None])
+        return
+    for wanted in [label_text(listed(each)) for each in listed(check.group)] or codes:
+        if wanted in codes:
+            yield replace(place, code=codes[wanted])
+        else:
+            advice = str(unknown("group", wanted, codes))
+            yield replace(place, absent="a group that the check names has no samples", advice=advice)

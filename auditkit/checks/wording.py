@@ -1,0 +1,62 @@
+"""A judged figure as a row with its sentence, once with people's names and once without."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from auditkit.checks.limits import REGION, Check, listed
+from auditkit.checks.measures import Measure
+from auditkit.checks.places import Place, label_text
+from auditkit.report import Report
+from auditkit.report.blocks import CLEAN
+from auditkit.report.finding import level_text
+from auditkit.report.groups import Grouping
+
+
+def described(
+    report: Report,
+    check: Check,
+    measure: Measure,
+    grouping: Grouping,
+    place: Place,
+    figure: Mapping[str, Any] | None,
+    reason: str,
+) -> dict[str, Any]:
+    numbers = {key: np.nan if figure is None else float(figure[key]) for key in ("value", "low", "high")}
+    by = ", ".join(listed(check.by))
+    # Only the attributes that findings may quote are known to hold no names or paths.
+    public = {*listed(check.by)} <= {*report.attributes, *report.traits, REGION}
+    group = pseudonym = ""
+    if place.code is not None:
+        group = label_text([*grouping.labels[place.code].values()])
+        pseudonym = group if public else f"no. {place.code + 1}"
+
+    def sentence(group: str, advice: str) -> str:
+        where = [f"On {place.dataset}"]
+        if place.condition != CLEAN and np.isfinite(place.level):
+            where.append(f"under {place.condition} at {level_text(place.level, place.kind, place.norm)}")
+        if place.code is not None:
+            where.append(f"in weak region {group}" if by == REGION else f"where {by} is {group}")
+        elif by == REGION and not place.absent:
+            where.append("which has no confirmed weak region")
+        subject = measure.subject(bool(by))
+        if figure is not None:
+            claim = f"{subject} is {measure.stated(**numbers)}, and must be {measure.limit}"
+        else:
+            claim = f"{subject} {'cannot be judged' if reason else 'has nothing to apply to'}"
+        return f"{', '.join([*where, claim])}{f'; {reason}' if reason else ''}. {advice}".strip()
+
+    return numbers | {
+        **{key: getattr(place, key) for key in ("dataset", "condition", "level")},
+        "by": by,
+        "group": group,
+        "pseudonym": pseudonym,
+        "metric": measure.metric.name,
+        "measure": measure.name,
+        "at_least": measure.at_least,
+        "at_most": measure.at_most,
+        "reason": reason,
+        "text": sentence(group, place.advice),
+        "anonymous": sentence(pseudonym, place.advice if public else ""),
+    }
