@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from auditkit import attacks as attacks
     from auditkit import corruptions as corruptions
     from auditkit.auditor import Auditor as Auditor
+    from auditkit.checks import Check as Check
+    from auditkit.checks import assert_passes as assert_passes
+    from auditkit.checks import check as check
     from auditkit.datasets import Dataset as Dataset
     from auditkit.datasets import load_dataset as load_dataset
     from auditkit.errors import InputError as InputError
@@ -26,6 +29,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Auditor": "auditor",
+    "Check": "checks",
     "Dataset": "datasets",
     "Drowsiness": "tasks",
     "InputError": "errors",
@@ -33,6 +37,8 @@ _HOMES = {
     "Predictions": "models",
     "Recognition": "tasks",
     "Report": "report",
+    "assert_passes": "checks",
+    "check": "checks",
     "compare": "report",
     "load_dataset": "datasets",
     "load_report": "report",

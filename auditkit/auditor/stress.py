@@ -12,7 +12,7 @@ from auditkit.auditor.clean import Study
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.pipeline import Inputs, Pipeline, by_shape
 from auditkit.auditor.reading import ahead, chunks
-from auditkit.corruptions import Corruption
+from auditkit.corruptions import Corruption, complete_eyes
 from auditkit.datasets import BOX, Dataset
 from auditkit.losses import objective
 from auditkit.models import Predictions
@@ -120,7 +120,11 @@ class Stress:
     def _corrupt(self, rows: np.ndarray, images: list[Any], advance: Advance) -> None:
         pipeline, study, dataset = self.pipeline, self.study, self.study.dataset
         eyes = eyes_of(dataset.select(rows))
-        located = eyes is not None or {*BOX} <= {*dataset.attributes}
+        boxes = None
+        if {*BOX} <= {*dataset.attributes}:
+            boxes = dataset.attributes[list(BOX)].iloc[rows].to_numpy(float, na_value=np.nan)
+        located = eyes is not None or boxes is not None
+        eyes = complete_eyes(images, eyes, boxes)
         conditions = [(corruption, level) for corruption in self.corruptions for level in corruption.levels]
         for corruption, level in conditions:
             follow = follows_points(pipeline, dataset)

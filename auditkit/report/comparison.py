@@ -53,9 +53,23 @@ def _matched(blocks: list[Block], report: "Report") -> Iterator[tuple[Block, Blo
             continue
         own, other = ids[block.trials["sample"]], ids[base.trials["sample"]]
         if (shared := np.isin(own, other)).any():
-            marks = {report.audits[b.model]["datasets"][b.dataset]["fingerprint"] for b in (block, base)}
-            reasons = [block.reason, base.reason, "the data differs between the two runs" * (len(marks) > 1)]
+            reasons = [block.reason, base.reason, *_unlike(report, block, base)]
             yield block.where(shared), base.where(np.isin(other, own)), ids, reasons
+
+
+def _unlike(report: "Report", *blocks: Block) -> Iterator[str]:
+    """What differs between two runs, besides the model, that would move their figures."""
+    audits = [report.audits[block.model] for block in blocks]
+    first, second = (
+        {key: audit["task"].get(key) for key in ("failure", "fmr")} | audit["datasets"][blocks[0].dataset]
+        for audit in audits
+    )
+    if first["fingerprint"] != second["fingerprint"]:
+        yield "the data differs between the two runs"
+    if any(first.get(key) != second.get(key) for key in ("failure", "fmr", "points", "normaliser")):
+        yield "the two runs were scored by different rules"
+    if "gallery" in first and audits[0]["settings"]["seed"] != audits[1]["settings"]["seed"]:
+        yield "the two runs drew their galleries with different seeds"
 
 
 def model_gaps(

@@ -150,7 +150,7 @@ class Report:
         )
 
     def det(self, by: By = None, *, bins: Bins = None, condition: Any = CLEAN, **keys: Any) -> pd.DataFrame:
-        """Recognition's `fmr` and `fnmr` over thresholds."""
+        """Over thresholds, `fmr` against `fnmr`, or `false_alarm_rate` against `miss_rate`."""
         blocks, _ = choose_blocks(self.blocks, keys | {"condition": condition})
         return disparities.det(blocks, group(self.samples, by, bins))
 
@@ -175,6 +175,14 @@ class Report:
     def weak_regions(self, condition: str | None = CLEAN) -> list[regions.Region]:
         """Confirmed regions of similar faces on which the model errs, worst first; None for every condition."""
         return regions.weak_regions(self, condition)
+
+    def to_collect(self, count: int | None = None, *, model: str | None = None) -> pd.DataFrame:
+        """The `count` images of the audit's `pool` to label first; `row` is a position in the pool."""
+        return regions.to_collect(self, count, model)
+
+    def save_collection(self, path: str | os.PathLike[str], count: int | None = None) -> None:
+        """Write `to_collect` as CSV."""
+        regions.save_collection(self.to_collect(count), path)
 
     def model_gaps(self, by: By = None, *, bins: Bins = None, **keys: Any) -> pd.DataFrame:
         """After `compare`: each model minus the first, paired on the samples that they share."""

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from auditkit import stats
-from auditkit.errors import InputError
 from auditkit.report.blocks import KEYS, Block, trust
 from auditkit.report.figures import TRUST, table
 from auditkit.report.groups import Grouping
 from auditkit.tasks import Metric
-from auditkit.tasks.matching import false_match_rate, mate_scores
+from auditkit.tasks.matching import false_match_rate
 
 SPREAD = ["worst_group", "worst", "low", "high", "best", "difference", "ratio", "max_over_geomean", "gini"]
 
@@ -69,17 +67,15 @@ def _equalised_odds(block: pd.DataFrame, spreads: Mapping[str, dict[str, Any]]) 
     }
 
 
-def _with_pairs(blocks: list[Block], grouping: Grouping) -> Iterator[tuple[dict[str, Any], int, Block]]:
-    if not any(block.trials.pairs for block in blocks):
-        raise InputError("These results hold no impostor pairs; they come from recognition by embeddings.")
+def _parts(blocks: list[Block], grouping: Grouping) -> Iterator[tuple[dict[str, Any], int, Block]]:
     for block in blocks:
-        for code, mask in block.groups(grouping.codes) if block.trials.pairs else []:
+        for code, mask in [] if block.event else block.groups(grouping.codes):
             yield block.keys | grouping.labels[code], code, block.where(mask)
 
 
 def within_group_fmr(blocks: list[Block], grouping: Grouping) -> pd.DataFrame:
     rows = []
-    for keys, code, part in _with_pairs(blocks, grouping):
+    for keys, code, part in _parts([block for block in blocks if block.trials.pairs], grouping):
         trials = part.trials
         first_sample = trials["sample"][0] - trials["row"][0]
         alike = grouping.codes[first_sample + trials.pairs["other"]] == code
@@ -92,14 +88,15 @@ def within_group_fmr(blocks: list[Block], grouping: Grouping) -> pd.DataFrame:
 
 def det(blocks: list[Block], grouping: Grouping, points: int = 200) -> pd.DataFrame:
     curves = []
-    for keys, _, part in _with_pairs(blocks, grouping):
-        mates, pairs = mate_scores(part.trials), part.trials.pairs
-        if len(mates) and len(pairs["score"]):
-            thresholds, fmr, fnmr = stats.error_curves(mates, pairs["score"], pairs["weight"])
-            # Dense at both ends, where a logarithmic axis shows the most.
-            steps = np.geomspace(1, len(thresholds), points // 2).astype(int) - 1
-            kept = np.unique(np.concatenate([steps, len(thresholds) - 1 - steps]))
-            threshold = getattr(part.task, "sign", 1) * thresholds[kept]
-            curves.append(pd.DataFrame(keys | {"threshold": threshold, "fmr": fmr[kept], "fnmr": fnmr[kept]}))
-    columns = [*KEYS, *grouping.columns, "threshold", "fmr", "fnmr"]
-    return pd.concat(curves, ignore_index=True) if curves else pd.DataFrame(columns=columns)
+    for keys, _, part in _parts(blocks, grouping):
+        if curve := part.task.trade_off(part.trials):
+            count = len(curve["threshold"]) - 1  # the last threshold is infinite
+            # Evenly spread, and dense at both ends, where a logarithmic axis shows the most.
+            steps = np.concatenate(
+                [np.geomspace(1, count + 1, points // 3) - 1, np.linspace(0, count, points // 6)]
+            )
+            kept = np.setdiff1d(np.concatenate([steps, count - 1 - steps]).astype(int), [-1, count])
+            curves.append(pd.DataFrame(keys | {name: values[kept] for name, values in curve.items()}))
+    return (
+        pd.concat(curves, ignore_index=True) if curves else pd.DataFrame(columns=[*KEYS, *grouping.columns])
+    )

@@ -92,9 +92,7 @@ def corruptions(report: "Report", model: str) -> Iterator[Finding]:
                 text + provisional(worst[0]), "corruption", gravity(weight), _keys(worst[0]), weight=weight
             )
     if hiding := dict.fromkeys(row["condition"] for row in rows if not row["headline"]):
-        text = (
-            f"Left out of the headline where they hide the evidence that the task needs: {', '.join(hiding)}."
-        )
+        text = f"Left out of the headline where they hide, or may hide, the evidence that the task needs: {', '.join(hiding)}."
         yield Finding(text, "hidden evidence", "note")
 
 

@@ -172,13 +172,23 @@ class Drowsiness:
     def comparable(self, first: Trials, second: Trials) -> tuple[Trials, Trials]:
         return first, second
 
+    def _falls(self, trials: Trials) -> bool:
+        """Whether the score is a single measure that falls with drowsiness, rather than its probability."""
+        if self.output != "scores" or np.max(self.drowsy) > 0:
+            return False
+        return np.array_equal(trials["margin"], self._margin(trials["score"], self.threshold), equal_nan=True)
+
     def at_threshold(self, trials: Trials, threshold: float) -> Trials:
-        score = trials["score"]
-        measured = self.output == "scores" and np.array_equal(
-            trials["margin"], self._margin(score, self.threshold), equal_nan=True
-        )
-        called = self._margin(score, threshold) >= 0 if measured else score >= threshold
+        called = (trials["score"] >= threshold) != self._falls(trials)
         return trials.assign(error=trials["no_face"] | (called != (trials["target"] == 1)))
+
+    def trade_off(self, trials: Trials) -> dict[str, np.ndarray]:
+        drowsy, sign = trials["target"] == 1, -1 if self._falls(trials) else 1
+        if drowsy.all() or not drowsy.any():
+            return {}
+        scores = np.where(trials["no_face"], np.where(drowsy, -np.inf, np.inf), sign * trials["score"])
+        cuts, alarms, misses = stats.error_curves(scores[drowsy], scores[~drowsy], np.ones((~drowsy).sum()))
+        return {"threshold": sign * cuts, "false_alarm_rate": alarms, "miss_rate": misses}
 
     def doubts(self, trials: Trials) -> list[str]:
         found = trials.where(~trials["no_face"])

@@ -211,6 +211,9 @@ class Keypoints:
     def at_threshold(self, trials: Trials, threshold: float) -> Trials:
         raise InputError("Keypoints have no decision threshold; set failure= in the task and run again.")
 
+    def trade_off(self, trials: Trials) -> dict[str, np.ndarray]:
+        return {}
+
     def doubts(self, trials: Trials) -> list[str]:
         errors = _found(trials, "nme")[0]
         if not len(errors) or np.median(errors) < 0.3:

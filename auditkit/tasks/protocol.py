@@ -103,6 +103,9 @@ class Task(Protocol):
     def at_threshold(self, trials: Trials, threshold: float) -> Trials:
         """The same trials, decided at another threshold."""
 
+    def trade_off(self, trials: Trials) -> dict[str, np.ndarray]:
+        """`threshold` and the two error rates that it trades; empty if these trials give no such curve."""
+
     def doubts(self, trials: Trials) -> list[str]:
         """Sentences on clean results that suggest a mistake in the set-up."""
 

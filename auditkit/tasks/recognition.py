@@ -9,8 +9,15 @@ import pandas as pd
 
 from auditkit.datasets import Dataset
 from auditkit.errors import InputError
+from auditkit.stats import error_curves
 from auditkit.tasks.galleries import GalleryJudge, IdentityJudge, PairJudge, gallery_rows, match_errors
-from auditkit.tasks.matching import EMBEDDING_METRICS, SCORE_METRICS, false_match_rate, false_non_match_rate
+from auditkit.tasks.matching import (
+    EMBEDDING_METRICS,
+    SCORE_METRICS,
+    false_match_rate,
+    false_non_match_rate,
+    mate_scores,
+)
 from auditkit.tasks.protocol import Clean, Frame, Judge, choose, has_face
 from auditkit.tasks.trials import Metric, Trials
 
@@ -205,6 +212,12 @@ class Recognition:
             impersonated[pairs["trial"][pairs["accepted"]]] = True
         error = match_errors(trials["score"], trials["enrolled"], impersonated, cut)
         return replace(trials.assign(error=error, impersonated=impersonated), pairs=pairs)
+
+    def trade_off(self, trials: Trials) -> dict[str, np.ndarray]:
+        if not trials.pairs or not len(trials.pairs["score"]) or not trials["enrolled"].any():
+            return {}
+        cuts, fmr, fnmr = error_curves(mate_scores(trials), trials.pairs["score"], trials.pairs["weight"])
+        return {"threshold": self.sign * cuts, "fmr": fmr, "fnmr": fnmr}
 
     def doubts(self, trials: Trials) -> list[str]:
         if self.output == "scores":
