@@ -42,6 +42,19 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def csv_text(table: pd.DataFrame) -> str:
+    """A table as CSV in which text that a spreadsheet would run as a formula stays text."""
+
+    def defused(cell: Any) -> Any:
+        return (
+            f"'{cell}"
+            if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+            else cell
+        )
+
+    return table.astype(object).map(defused).rename(columns=defused).to_csv(index=False, lineterminator="\n")
+
+
 def write(
     path: str | os.PathLike[str], record: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]
 ) -> None:
