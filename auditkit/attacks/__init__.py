@@ -1,0 +1,36 @@
+"""Adversarial attacks, each of which gives a curve over its budgets.
+
+Budgets are in pixels from 0 to 1, before the model's own normalisation.
+"""
+
+from auditkit.attacks.apgd import APGD
+from auditkit.attacks.base import BUDGETS, L2_BUDGETS, Attack
+from auditkit.attacks.curves import Curve
+from auditkit.attacks.paper import BIM, FFGSM, FGSM, GN, PAPER, PGD, PGDL2, TPGD
+from auditkit.attacks.plan import resolve, standard
+from auditkit.attacks.run import run_attacks
+from auditkit.attacks.square import Square
+from auditkit.attacks.torchattack import TorchAttack
+from auditkit.attacks.transfer import Transfer
+
+__all__ = [
+    "APGD",
+    "BIM",
+    "BUDGETS",
+    "FFGSM",
+    "FGSM",
+    "GN",
+    "L2_BUDGETS",
+    "PAPER",
+    "PGD",
+    "PGDL2",
+    "TPGD",
+    "Attack",
+    "Curve",
+    "Square",
+    "TorchAttack",
+    "Transfer",
+    "resolve",
+    "run_attacks",
+    "standard",
+]

@@ -1,0 +1,81 @@
+"""The worst that has been found for each sample within each budget."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from auditkit.attacks.victim import Answer, Victim
+
+EXAMPLES = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """One attack's results at L budgets on N samples."""
+
+    name: str
+    levels: tuple[float, ...]
+    norm: str | None  # "Linf", "L2", or None for noise
+    kind: str  # "gradient", "gradient-free", "transfer", "noise", "masked", "aimed" or "worst"
+    outputs: np.ndarray  # L×N×..., the model's raw outputs at the worst point found
+    broken: np.ndarray  # L×N
+    event: str | None  # all that a search's outputs show; None if they serve every metric
+    reason: str  # why the result cannot be relied on, or ""
+    examples: dict[float, dict[int, np.ndarray]]  # uint8 C×H×W of the first samples, where one was changed
+    white_box: bool  # whether the model's own gradients were used
+
+
+class Record:
+    """Damage, outputs and a few images, by level and sample. It starts from the clean results."""
+
+    def __init__(self, victim: Victim, levels: Sequence[float], within: bool = True) -> None:
+        """With `within`, a point counts for every larger budget too, as it lies inside them."""
+        self.levels, self.within = tuple(levels), within
+        self.radii = torch.tensor(levels, dtype=torch.float32, device=victim.pixels.device)
+        self.first = int(self.levels[0] == 0)  # a budget of zero keeps the clean results
+        self.clean = victim.objective.damage(victim.clean)
+        self.pixels = victim.pixels[:EXAMPLES]
+        self.damage, self.outputs, self.images = (
+            torch.stack([values] * len(levels)) for values in (self.clean, victim.clean, self.pixels)
+        )
+
+    def survived(self, rows: Tensor) -> Tensor:
+        """How many levels each sample has withstood, from the lowest."""
+        return (self.damage[:, rows] <= 0).sum(dim=0)
+
+    def note(self, rows: Tensor, level: Tensor | int, answer: Answer) -> None:
+        places = torch.arange(len(self.levels), device=rows.device)[:, None]
+        if self.within:
+            worse = (places >= level) & (answer.damage > self.damage[:, rows])
+        else:
+            # Noise may help by chance, but what was wrong when clean stays wrong.
+            worse = (places == level) & ((answer.damage > 0) | (self.clean[rows] <= 0))
+        self._keep(worse, rows, answer.damage, answer.outputs, answer.points)
+
+    def _keep(self, worse: Tensor, rows: Tensor, damage: Tensor, outputs: Tensor, points: Tensor) -> None:
+        level, found = worse.nonzero(as_tuple=True)
+        self.damage[level, rows[found]] = damage[found]
+        self.outputs[level, rows[found]] = outputs[found]
+        if (shown := rows[found] < EXAMPLES).any():
+            self.images[level[shown], rows[found[shown]]] = (points[found[shown]] * 255).round().byte()
+
+    def merge(self, other: "Record") -> None:
+        """Take whatever another attack of the same norm did better, within each of these budgets."""
+        rows = torch.arange(self.damage.shape[1], device=self.radii.device)
+        for level, radius in enumerate(other.radii):
+            worse = (self.radii[:, None] >= radius) & (other.damage[level] > self.damage)
+            self._keep(worse, rows, other.damage[level], other.outputs[level], other.images[level] / 255)
+
+    def curve(
+        self, name: str, norm: str | None, kind: str, event: str | None, reason: str, white_box: bool
+    ) -> Curve:
+        tried = (self.damage != self.clean)[:, :EXAMPLES].cpu().numpy()
+        examples = {
+            level: {int(row): images[row] for row in np.flatnonzero(changed)}
+            for level, images, changed in zip(self.levels, self.images.cpu().numpy(), tried, strict=True)
+        }
+        outputs, broken = self.outputs.cpu().numpy(), (self.damage > 0).cpu().numpy()
+        return Curve(name, self.levels, norm, kind, outputs, broken, event, reason, examples, white_box)

@@ -1,0 +1,153 @@
+"""The seven attacks of Hollósi and others (2023), with torchattacks' starts and step sizes."""
+
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+from torch import Tensor
+
+from auditkit.attacks import draws
+from auditkit.attacks.ball import Ball
+from auditkit.attacks.base import Budgets
+from auditkit.attacks.curves import Record
+from auditkit.attacks.stepwise import Iterative, Stepwise
+from auditkit.attacks.victim import Divergence, Function, Victim
+from auditkit.attacks.walk import Ascent, Walk
+from auditkit.errors import InputError
+from auditkit.losses import Objective, squared_distance
+
+
+@dataclass(frozen=True)
+class FGSM(Stepwise):
+    """One step of the whole budget along the sign of the gradient."""
+
+    eps: Budgets | None = None
+
+    stops = False
+
+    def start(self, ball: Ball, keys: Tensor) -> Tensor:
+        return ball.centre
+
+    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: bool = False) -> Walk:
+        return Ascent(ball, start, 1, [1])
+
+    def attack(self, block: Victim, record: Record) -> None:
+        assert block.slope is not None
+        slope = block.slope.float()
+        for level in range(record.first, len(record.levels)):
+            record.note(block.rows, level, block.ask(block.ball("Linf", record.radii[level]).corner(slope)))
+
+
+@dataclass(frozen=True)
+class FFGSM(Stepwise):
+    """One step of 1.25 budgets from a random start."""
+
+    eps: Budgets | None = None
+
+    stops = False
+
+    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: bool = False) -> Walk:
+        return Ascent(ball, start, 1, [1.25])
+
+
+@dataclass(frozen=True)
+class GN(Stepwise):
+    """Gaussian noise of standard deviation `std`."""
+
+    std: Budgets = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
+
+    budget_field = "std"
+    access = "noise"
+    stops = False
+
+    @property
+    def norm(self) -> None:
+        return None
+
+    def start(self, ball: Ball, keys: Tensor) -> Tensor:
+        return ball.project(ball.centre + ball.radius * draws.normal(keys, ball.centre.shape[1:], "GN"))
+
+    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: bool = False) -> Walk:
+        return Ascent(ball, start, 0, [])
+
+    def attack(self, block: Victim, record: Record) -> None:
+        ball, noise = block.ball(None, 1), draws.normal(block.keys, block.pixels.shape[1:], "GN")
+        for level in range(record.first, len(record.levels)):
+            points = ball.project(ball.centre + record.levels[level] * noise)
+            # Noise has no bound to keep, and rounding it toward zero would weaken it.
+            record.note(
+                block.rows, level, block.ask((points * 255).round() / 255 if block.takes_uint8 else points)
+            )
+
+
+@dataclass(frozen=True)
+class PGD(Iterative):
+    """`steps` signed gradient steps from a random start, each of `step` times the budget.
+
+    >>> PGD(eps=[2 / 255, 8 / 255], steps=10).name
+    'PGD'
+    """
+
+    step: float | None = None
+
+    usual_step: ClassVar[float] = 0.25  # for ten steps or more
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.step is not None and not 1 <= self.step * self.steps < np.inf:
+            raise InputError(
+                f"Found step={self.step:g}, with which {self.steps} steps cannot reach the budget; "
+                "step is a share of the budget, such as 0.25."
+            )
+
+    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: bool = False) -> Walk:
+        steps = self.step_count(warm)
+        if warm:
+            return Ascent(
+                ball, start, steps, [0.5 if step < steps * 2 / 3 else 0.25 for step in range(steps)]
+            )
+        return Ascent(ball, start, steps, [self.step or self.usual_step * max(10 / steps, 1)] * steps)
+
+
+@dataclass(frozen=True)
+class PGDL2(PGD):
+    """PGD with budgets and steps measured by Euclidean length."""
+
+    usual_step = 0.2
+
+    @property
+    def norm(self) -> str:
+        return "L2"
+
+
+@dataclass(frozen=True)
+class BIM(PGD):
+    """PGD from the clean image."""
+
+    def start(self, ball: Ball, keys: Tensor) -> Tensor:
+        return ball.centre
+
+
+@dataclass(frozen=True)
+class TPGD(PGD):
+    """PGD that ignores the truth, and pushes the outputs away from the clean ones.
+
+    `divergence(outputs, clean)` is by default the task's own or, with a plain loss, the squared distance.
+    """
+
+    divergence: Divergence | None = field(default=None, kw_only=True)
+
+    def start(self, ball: Ball, keys: Tensor) -> Tensor:
+        return ball.project(ball.centre + 0.001 * draws.normal(keys, ball.centre.shape[1:], "TPGD"))
+
+    def loss(self, model: Function, pixels: Tensor, loss: Function) -> Function:
+        divergence = self.divergence or (loss.divergence if isinstance(loss, Objective) else squared_distance)
+        clean = model(pixels)
+        return lambda outputs: divergence(outputs, clean)
+
+    def prepare(self, victim: Victim) -> Victim:
+        victim = replace(super().prepare(victim), divergence=self.divergence or victim.objective.divergence)
+        return victim.surveyed(True, lambda block: self.start(block.ball("Linf", 1), block.keys))
+
+
+PAPER = (FGSM(), FFGSM(), PGD(), PGDL2(), BIM(), TPGD(), GN())

@@ -1,0 +1,64 @@
+"""Which attacks an audit runs on a given model."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from auditkit.attacks.apgd import APGD
+from auditkit.attacks.base import Attack
+from auditkit.attacks.paper import FGSM, GN, PGD
+from auditkit.attacks.square import Square
+from auditkit.errors import InputError
+
+GREY_LEVEL = 1 / 255 - 1e-7
+WORST = {"Linf": "Worst case (L∞)", "L2": "Worst case (L2)"}
+
+
+def standard(differentiable: bool) -> list[Attack]:
+    """FGSM, PGD, and APGD on what survives them; for a model without gradients, Square and noise."""
+    return [FGSM(), PGD(), APGD(resume=True)] if differentiable else [Square(), GN()]
+
+
+def resolve(attacks: Any, model: Any) -> tuple[list[Attack], list[str]]:
+    """The attacks that can run on `model`, each with its own name, and a sentence for whatever cannot.
+
+    `attacks` is an attack, a list of them (which may hold lists, such as `PAPER`), or None for the standard set.
+    """
+    wanted = standard(model.differentiable) if attacks is None else _flat(attacks)
+    lacking = [] if model.differentiable else [a for a in wanted if a.access == "gradient"]
+    skipped = []
+    if names := [
+        a.name for a in (standard(True) if attacks is None and not model.differentiable else lacking)
+    ]:
+        skipped.append(
+            f"{', '.join(dict.fromkeys(names))} could not be run, as the model gives no gradients. Attacks "
+            "without gradients are weaker: they can show that a model is fragile, but not that it is robust."
+        )
+    chosen: dict[str, Attack] = {}
+    for attack in (attack for attack in wanted if attack not in lacking):
+        if model.takes_uint8 and attack.norm != "L2":
+            if small := [level for level in attack.levels if 0 < level < GREY_LEVEL]:
+                listed = ", ".join(f"{level * 255:.3g}/255" for level in small)
+                skipped.append(
+                    f"{attack.name} was not run at {listed}: the model takes whole grey levels, "
+                    "and that is less than one."
+                )
+            if len(small) == len(attack.levels):
+                continue
+            attack = attack.at([level for level in attack.levels if level not in small])
+        name, count = attack.name, 1
+        while name in chosen or name in WORST.values():
+            name = f"{attack.name} {(count := count + 1)}"
+        chosen[name] = replace(attack, name=name)
+    return list(chosen.values()), skipped
+
+
+def _flat(attacks: Any) -> list[Attack]:
+    if isinstance(attacks, Attack):
+        return [attacks]
+    if isinstance(attacks, Iterable) and not isinstance(attacks, str | bytes):
+        return [attack for item in attacks for attack in _flat(item)]
+    raise InputError(
+        f"Found {attacks!r} among the attacks; give attacks such as ak.attacks.PGD(eps=8 / 255), "
+        "and wrap one from torchattacks in ak.attacks.TorchAttack."
+    )

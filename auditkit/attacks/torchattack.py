@@ -1,0 +1,118 @@
+"""Any attack of the torchattacks package, on a classifier with any form of output."""
+
+import inspect
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from auditkit.attacks.base import Attack, Budgets
+from auditkit.attacks.curves import Record
+from auditkit.attacks.victim import Victim
+from auditkit.errors import InputError, require, unknown
+
+EUCLIDEAN = ("CW", "DeepFool", "PGDL2", "PGDRSL2")  # they have no `norm` argument to say so
+
+
+class _Classifier(torch.nn.Module):
+    """Logits as torchattacks expects them: at least four, and too close for a softmax to saturate."""
+
+    def __init__(self, victim: Victim, scale: float) -> None:
+        super().__init__()
+        self.victim, self.scale = victim, scale
+        # torchattacks finds the device from a parameter.
+        self.anchor = torch.nn.Parameter(torch.zeros(1, device=victim.pixels.device), requires_grad=False)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        victim = self.victim
+        logits = victim.objective.classes(victim.model(pixels))[0] / self.scale
+        # A model that detaches its output would stop torchattacks; this gives it a gradient of zero.
+        logits = logits + 0 * pixels.flatten(1)[:, :1]
+        never = -1e3 - torch.arange(max(4 - logits.shape[1], 0), device=logits.device)
+        return torch.cat([logits, never.expand(len(logits), -1)], dim=1)
+
+
+@dataclass(frozen=True, init=False)
+class TorchAttack(Attack):
+    """A torchattacks attack, by name or class, with its own arguments as keywords.
+
+    Its `eps` is set to each budget, and an `alpha` that is not given keeps its usual share of that. What it
+    returns is projected into the budget, so attacks without one, such as DeepFool, give a curve too.
+    """
+
+    method: Any
+    eps: Budgets | None
+    norm: str = "Linf"
+    options: dict[str, Any] = field(default_factory=dict, hash=False)
+
+    def __init__(
+        self,
+        method: Any,
+        eps: Budgets | None = None,
+        *,
+        norm: str | None = None,
+        name: str = "",
+        aim: str | None = None,
+        mask: Any = None,
+        options: dict[str, Any] | None = None,
+        **more: Any,
+    ) -> None:
+        package = require("torchattacks", "torchattacks")
+        known = {key: value for key, value in vars(package).items() if inspect.isclass(value)}
+        if isinstance(method, str) and method not in known:
+            raise unknown("torchattacks attack", method, known)
+        method = known[method] if isinstance(method, str) else method
+        if not inspect.isclass(method):
+            raise InputError('Give TorchAttack the name or class of an attack, as in TorchAttack("MIFGSM").')
+        options = (options or {}) | more
+        accepted = [key for key in inspect.signature(method).parameters if key != "model"]
+        if odd := [key for key in options if key not in accepted]:
+            raise unknown(f"{method.__name__} argument", odd[0], accepted)
+        norm = norm or ("L2" if method.__name__ in EUCLIDEAN else "Linf")
+        vars(self).update(method=method, eps=eps, norm=norm, name=name, aim=aim, mask=mask, options=options)
+        self.__post_init__()
+
+    @property
+    def title(self) -> str:
+        return f"torchattacks {self.method.__name__}"
+
+    @property
+    def access(self) -> str:  # type: ignore[override]
+        return (
+            "gradient-free"
+            if self.method.__name__ in ("Square", "SPSA", "OnePixel", "Pixle", "GN", "VANILA")
+            else "gradient"
+        )
+
+    def _arguments(self, budget: float, classes: int) -> dict[str, Any]:
+        usual = inspect.signature(self.method).parameters
+        ours: dict[str, Any] = {"eps": budget, "norm": self.norm, "n_classes": classes}
+        if "alpha" in usual and "eps" in usual:
+            ours["alpha"] = budget * usual["alpha"].default / usual["eps"].default
+        return {key: value for key, value in ours.items() if key in usual} | self.options
+
+    def prepare(self, victim: Victim) -> Victim:
+        victim.objective.classes(victim.clean)
+        return super().prepare(victim)
+
+    def attack(self, block: Victim, record: Record) -> None:
+        logits = block.objective.classes(block.clean)[0]
+        scale = max(float(logits.topk(2).values.diff().abs().max()) / 10, 1)
+        bounded = "eps" in inspect.signature(self.method).parameters
+        levels = range(record.first, len(record.levels))
+        for run in [[level] for level in levels] if bounded else [list(levels)]:
+            for batch in block[record.survived(block.rows) > run[0]].batches():
+                attack = self.method(
+                    _Classifier(batch, scale), **self._arguments(record.levels[run[-1]], logits.shape[1])
+                )
+                # torchattacks draws from the global generator, and some of its attacks seed it.
+                with (
+                    torch.random.fork_rng([batch.keys.device] if batch.keys.is_cuda else []),
+                    torch.enable_grad(),
+                ):
+                    torch.manual_seed(int(batch.keys.min()))
+                    points = attack(batch.pixels / 255, batch.objective.classes(batch.clean)[1]).detach()
+                for level in run:
+                    ball = batch.ball(self.norm, record.radii[level])
+                    record.note(batch.rows, level, batch.ask(ball.project(points.nan_to_num())))

@@ -1,0 +1,65 @@
+"""Perturbations made on another model, and tried on the audited one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+from torch.nn import functional
+
+from auditkit.attacks.base import Attack, Budgets, check_steps
+from auditkit.attacks.curves import Record
+from auditkit.attacks.paper import PGD, PGDL2
+from auditkit.attacks.victim import Victim
+from auditkit.errors import InputError
+from auditkit.losses import surrogate_loss
+
+LUMA = (0.299, 0.587, 0.114)
+
+
+@dataclass(frozen=True)
+class Transfer(Attack):
+    """PGD on `surrogate`, an `Auditor` of a model with gradients for the same task.
+
+    The surrogate is shown the audited model's input, at its own size and in its own colours.
+    """
+
+    surrogate: Any
+    eps: Budgets | None = None
+    steps: int = 10
+    norm: str = "Linf"
+
+    access = "transfer"
+    stops = False
+
+    def __post_init__(self) -> None:
+        check_steps(self.steps)
+        super().__post_init__()
+        if not getattr(getattr(self.surrogate, "model", None), "differentiable", False):
+            raise InputError(
+                "Give Transfer an Auditor of a model with gradients, as in Transfer(Auditor(net, task))."
+            )
+        if self.aim == "impersonation":
+            raise InputError(
+                "A surrogate does not know the gallery, so it cannot impersonate; leave out aim=."
+            )
+
+    def _outputs(self, pixels: Tensor) -> Tensor:
+        model, preparation = self.surrogate.model, self.surrogate.preparation
+        seen = pixels.expand(-1, 3, -1, -1)
+        if preparation.color == "gray":
+            seen = (seen * seen.new_tensor(LUMA)[:, None, None]).sum(dim=1, keepdim=True)
+        if preparation.size and tuple(preparation.size) != seen.shape[2:]:
+            seen = functional.interpolate(seen, tuple(preparation.size), mode="bilinear", antialias=True)
+        return model(seen.to(model.device)).to(pixels.device)
+
+    def attack(self, block: Victim, record: Record) -> None:
+        with self.surrogate.model.evaluating():
+            for batch in block.batches():
+                clean = self._outputs(batch.pixels / 255)
+                loss = surrogate_loss(self.surrogate.task, batch.objective, clean)
+                for level in range(record.first, len(record.levels)):
+                    pgd = (PGD if self.norm == "Linf" else PGDL2)(record.levels[level], self.steps)
+                    points = pgd.finish(
+                        self._outputs, batch.ball(self.norm, record.radii[level]), loss, batch.keys
+                    )
+                    record.note(batch.rows, level, batch.ask(points))

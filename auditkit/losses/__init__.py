@@ -1,0 +1,28 @@
+"""What an attack raises for each task, as differentiable functions of a model's raw outputs."""
+
+from auditkit.losses.judges import objective, surrogate_loss
+from auditkit.losses.objectives import (
+    AIMS,
+    DrowsyMargin,
+    IdentityMargin,
+    LandmarkError,
+    MatchMargin,
+    Objective,
+    kl_divergence,
+    squared_distance,
+)
+from auditkit.losses.rows import Rows
+
+__all__ = [
+    "AIMS",
+    "DrowsyMargin",
+    "IdentityMargin",
+    "LandmarkError",
+    "MatchMargin",
+    "Objective",
+    "Rows",
+    "kl_divergence",
+    "objective",
+    "squared_distance",
+    "surrogate_loss",
+]

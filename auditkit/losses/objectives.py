@@ -1,0 +1,214 @@
+"""Each objective is a signed distance from failure: it is positive exactly where the model fails.
+
+Margins do not saturate as cross-entropy does, so an attack works alike on any form and scale of output.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from auditkit.errors import InputError
+from auditkit.losses.rows import Rows
+from auditkit.tasks import Drowsiness
+
+AIMS = ("miss", "false_alarm", "dodging", "impersonation")
+TIE = 1e-30  # added where landing exactly on the threshold is a failure
+LARGE = 1e30
+
+
+def squared_distance(outputs: Tensor, clean: Tensor) -> Tensor:
+    """TPGD's divergence for coordinates and embeddings, for each sample."""
+    return (outputs - clean).reshape(len(outputs), -1).square().sum(dim=1)
+
+
+def kl_divergence(logits: Tensor, clean: Tensor) -> Tensor:
+    """TPGD's divergence for N×classes logits, cooled where a softmax would round to 0 and 1."""
+    first, second = clean.topk(2, dim=1).values.unbind(dim=1)
+    temperature = ((first - second) / 12).clamp(min=1)[:, None]
+    now, before = ((values / temperature).log_softmax(dim=1) for values in (logits, clean))
+    return functional.kl_div(now, before, reduction="none", log_target=True).sum(dim=1)
+
+
+def _log(values: Tensor) -> Tensor:
+    return values.clamp(1e-37, LARGE).log()
+
+
+@dataclass(frozen=True, eq=False)
+class Objective(Rows):
+    """The truth about N samples. Calling it on their raw outputs gives N losses for an attack to raise."""
+
+    aim: str | None = field(default=None, kw_only=True)
+
+    task_name: ClassVar[str]
+    aims: ClassVar[tuple[str, ...]] = ()
+    grows: ClassVar[bool] = False  # the harm keeps growing past the threshold, so no attack stops there
+
+    def __call__(self, outputs: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    @property
+    def event(self) -> str:
+        """What a positive loss means."""
+        return self.aim or "error"
+
+    def damage(self, outputs: Tensor) -> Tensor:
+        """The loss as a verdict: infinite for no face, and minus infinity where the aim does not apply."""
+        return self(outputs).nan_to_num(math.inf, math.inf, -math.inf)
+
+    def divergence(self, outputs: Tensor, clean: Tensor) -> Tensor:
+        """How far the outputs have moved, without regard to the truth."""
+        return squared_distance(outputs, clean)
+
+    def classes(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The outputs as N×classes logits, and each sample's true class."""
+        raise InputError(
+            f"TorchAttack needs a classifier, not a model for {self.task_name}; use PGD or APGD."
+        )
+
+    def aimed(self, aim: str | None) -> Self:
+        if aim is not None and aim not in self.aims:
+            choices = " or ".join(map(repr, (*self.aims, None)))
+            raise InputError(f"Found aim={aim!r} in an attack on {self.task_name}; use aim={choices}.")
+        return replace(self, aim=aim)
+
+
+@dataclass(frozen=True, eq=False)
+class DrowsyMargin(Objective):
+    """How far the drowsy log odds, or a single measure, lie on the wrong side of the threshold.
+
+    >>> DrowsyMargin(torch.tensor([1, 0]))(torch.tensor([2.0, 2.0]))
+    tensor([-2.,  2.])
+    """
+
+    targets: Tensor  # N: 1 for drowsy, 0 for alert
+    task: Drowsiness = field(default_factory=Drowsiness)
+
+    task_name = "drowsiness"
+    aims = ("miss", "false_alarm")
+
+    def _drowsiness(self, outputs: Tensor) -> Tensor:
+        """Positive where the model says drowsy, and negative where it says alert."""
+        values, task = outputs.reshape(len(outputs), -1).clamp(-LARGE, LARGE), self.task
+        drowsy = task.drowsy_classes(values.shape[1]).tolist()
+        if values.shape[1] == 1:
+            if task.output == "scores":
+                return (values[:, 0] - task.threshold + TIE) * (1 if drowsy[1] else -1)
+            values = torch.cat(
+                [torch.zeros_like(values) if task.output == "logits" else 1 - values, values], 1
+            )
+        logs = (values if task.output == "logits" else _log(values)).unbind(dim=1)
+        sides = [[log for log, mark in zip(logs, drowsy, strict=True) if mark == side] for side in (1, 0)]
+        yes, no = (side[0] if len(side) == 1 else torch.stack(side).logsumexp(dim=0) for side in sides)
+        return yes - no - math.log(task.threshold / (1 - task.threshold)) + TIE
+
+    def __call__(self, outputs: Tensor) -> Tensor:
+        return self._drowsiness(outputs) * (1 - 2 * self.targets)
+
+    def damage(self, outputs: Tensor) -> Tensor:
+        damage = super().damage(outputs)
+        return damage.where(self.targets == int(self.aim == "miss"), -math.inf) if self.aim else damage
+
+    def divergence(self, outputs: Tensor, clean: Tensor) -> Tensor:
+        # With two classes its gradient points the same way as that of the KL divergence, and never vanishes.
+        return squared_distance(self._drowsiness(outputs), self._drowsiness(clean))
+
+    def classes(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        half = self._drowsiness(outputs) / 2
+        return torch.stack([-half, half], dim=1), self.targets
+
+
+@dataclass(frozen=True, eq=False)
+class IdentityMargin(Objective):
+    """How far the best wrong identity's score lies above the right one's."""
+
+    mates: Tensor  # N positions among the outputs
+
+    task_name = "recognition by class scores"
+
+    def classes(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        scores = outputs.reshape(len(outputs), -1).clamp(-LARGE, LARGE)
+        softmax = (scores >= 0).all(dim=1) & ((scores.sum(dim=1) - 1).abs() < 1e-4)
+        return torch.where(softmax[:, None], _log(scores), scores), self.mates
+
+    def __call__(self, outputs: Tensor) -> Tensor:
+        logits, mates = self.classes(outputs)[0], self.mates[:, None]
+        return logits.scatter(1, mates, -math.inf).amax(dim=1) - logits.gather(1, mates)[:, 0] + TIE
+
+    def divergence(self, outputs: Tensor, clean: Tensor) -> Tensor:
+        return kl_divergence(self.classes(outputs)[0], self.classes(clean)[0])
+
+
+@dataclass(frozen=True, eq=False)
+class MatchMargin(Objective):
+    """How far a probe lies under the threshold with its best mate.
+
+    For a probe without mates, or with the aim "impersonation", it is how far the probe lies over the
+    threshold with its best impostor.
+    """
+
+    gallery: Tensor  # G×D, NaN for no face
+    mates: Tensor  # N×G, true for the probe's own images
+    impostors: Tensor  # N×G
+    threshold: float  # on the cosine similarity, or on minus the Euclidean distance
+    distance: str = "cosine"
+
+    shared = ("gallery",)
+    task_name = "recognition by embeddings"
+    aims = ("dodging", "impersonation")
+
+    @property
+    def event(self) -> str:
+        return "impersonation" if self.aim == "impersonation" else "non_match"
+
+    def _vectors(self, values: Tensor) -> Tensor:
+        values = values.reshape(len(values), -1)
+        return functional.normalize(values, dim=1, eps=1 / LARGE) if self.distance == "cosine" else values
+
+    def __call__(self, outputs: Tensor) -> Tensor:
+        probes, gallery = self._vectors(outputs), self._vectors(self.gallery)
+        dodges = self.mates.any(dim=1) & (self.aim != "impersonation")
+        allowed = torch.where(dodges[:, None], self.mates, self.impostors) & gallery.isfinite().all(dim=1)
+        gallery = gallery.nan_to_num(0, 0, 0)
+        nearest = gallery[torch.cdist(probes.detach(), gallery).where(allowed, math.inf).argmin(dim=1)]
+        score = (
+            (probes * nearest).sum(dim=1) if self.distance == "cosine" else -(probes - nearest).norm(dim=1)
+        )
+        over = score.where(allowed.any(dim=1), -math.inf) - self.threshold + TIE
+        return torch.where(dodges, -over, over)
+
+    def damage(self, outputs: Tensor) -> Tensor:
+        # No face turns a mate away, but lets nobody in.
+        dodges = self.mates.any(dim=1) & (self.aim != "impersonation")
+        damage = super().damage(outputs)
+        return damage.where(dodges | damage.isfinite(), -math.inf)
+
+    def divergence(self, outputs: Tensor, clean: Tensor) -> Tensor:
+        return squared_distance(self._vectors(outputs), self._vectors(clean))
+
+
+@dataclass(frozen=True, eq=False)
+class LandmarkError(Objective):
+    """The normalised mean error over the labelled points, minus the error at which a face fails."""
+
+    targets: Tensor  # N×P×2, NaN if unlabelled
+    normaliser: Tensor  # N, in the targets' units
+    failure: float = 0.10
+    weights: Tensor | None = None  # N×P×K, which make the P points from the model's K
+    to_source: Tensor | None = None  # N×2×3, from the model's units to the targets'
+
+    task_name = "keypoints"
+    grows = True
+
+    def __call__(self, outputs: Tensor) -> Tensor:
+        points = outputs.reshape(len(outputs), -1, 2)
+        if self.weights is not None:
+            points = self.weights @ points
+        if self.to_source is not None:
+            points = points @ self.to_source[:, :, :2].mT + self.to_source[:, None, :, 2]
+        labelled = self.targets.isfinite().all(dim=2)
+        errors = (points - self.targets.nan_to_num()).norm(dim=2) * labelled
+        return errors.sum(dim=1) / labelled.sum(dim=1).clamp(min=1) / self.normaliser - self.failure
