@@ -15,8 +15,10 @@ from auditkit import attacks as attack_kinds
 from auditkit import corruptions as corruption_kinds
 from auditkit.auditor import inspection
 from auditkit.auditor.clean import Rehearsal, Study, clean_pass, rehearse
+from auditkit.auditor.collecting import ranked_pool, read_pool
+from auditkit.auditor.encoding import encoder_for
 from auditkit.auditor.ledger import Ledger
-from auditkit.auditor.mapping import map_faces
+from auditkit.auditor.mapping import Mapper, chosen_layouts, training_features
 from auditkit.auditor.pictures import FACES, add_pictures
 from auditkit.auditor.pipeline import Pipeline
 from auditkit.auditor.progress import progress_bars
@@ -28,6 +30,7 @@ from auditkit.models import Predictions, Preparation, adapt, preflight
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
 from auditkit.report.schema import plain, task_record
+from auditkit.similarity import TRAITS
 from auditkit.tasks import TASKS, Task
 
 
@@ -62,7 +65,7 @@ class Auditor:
     ) -> None:
         if not isinstance(task, tuple(TASKS.values())):
             raise InputError(f"Found the task {task!r}; give Drowsiness(), Keypoints() or Recognition().")
-        self.task = task
+        self.task, self._given = task, model
         if isinstance(model, Predictions):
             self.preparation = Preparation(size, color, resize, crop)
             self.model: Any = model
@@ -90,6 +93,9 @@ class Auditor:
         max_perturbed: int | None = 1000,
         faces: str = "blur",
         seed: int = 0,
+        features: Any = "pixels",
+        layouts: Sequence[str] | None = None,
+        pool: Dataset | None = None,
         batch_size: int | None = None,
         progress: bool | None = None,
     ) -> Report:
@@ -98,6 +104,10 @@ class Auditor:
         Gaps are measured from `reference`, or the first dataset. `train` is never scored; it serves the checks
         of leakage and coverage. For `attacks` and `corruptions`, None is the standard set and [] is none.
         `faces` is "blur", "none" or "original", and governs every picture in the report.
+
+        Weak regions are searched for in `features`: "pixels", the model's "outputs", the name of one of its
+        layers, or an encoder. `layouts` are any of "pca", "weak", "greedy", "assigned" and "umap". A `pool` of
+        unlabelled images is ranked for `Report.to_collect`.
         """
         named = _named(datasets, "datasets")
         reference = next(iter(named)) if reference is None else reference
@@ -108,6 +118,7 @@ class Auditor:
         named = self.task.prepare(named, reference)
         pipeline, ledger = Pipeline(self.model, self.preparation, self.task, batch_size), Ledger(self.name)
         chosen = _perturbations(ledger, self.model, attacks, corruptions)
+        encoder, layouts = encoder_for(features, pipeline, self._given), chosen_layouts(layouts)
         stored = isinstance(self.model, Predictions)
         with nullcontext() if stored else self.model.evaluating(), progress_bars(progress) as track:
             rehearsals = {name: rehearse(pipeline, name, dataset) for name, dataset in named.items()}
@@ -116,8 +127,9 @@ class Auditor:
             if training.hashes is None:
                 text = "Leakage and coverage were not checked, as the training data was not given (train=)."
                 ledger.note(text, "skipped", "note")
+            mapper = Mapper(ledger, encoder, layouts, training_features(encoder, trained, seed), len(named))
+            candidates = read_pool(encoder, pool)
             studies = clean_pass(pipeline, named, rehearsals, reference, seed, track)
-            traits: dict[str, Any] = {}
             for study in studies:
                 leaked = inspection.leakage(ledger, study, training, self.task.shares_people)
                 reasons = doubts + inspection.inspect(ledger, pipeline, study, leaked)
@@ -126,24 +138,33 @@ class Auditor:
                 if any(chosen):
                     stress.run(perturbed_rows(study, max_perturbed), track)
                     stress.record(ledger, reasons)
-                traits = map_faces(ledger, study)
-                ledger.add("samples", study.name, sample_columns(study) | {"leaked": leaked} | traits)
+                mapped = mapper.map(stress, reasons)
+                ledger.add("samples", study.name, sample_columns(study) | {"leaked": leaked} | mapped)
                 add_pictures(ledger, stress, faces)
-        settings = {"max_perturbed": max_perturbed, "faces": faces, "seed": seed}
-        return self._report(ledger, studies, reference, list(traits), settings)
+        settings = {"max_perturbed": max_perturbed, "faces": faces, "seed": seed, "features": encoder.name}
+        report = self._report(ledger, studies, reference, settings)
+        if candidates is not None:
+            seen = [
+                *(study.hashes for study in studies),
+                *([] if training.hashes is None else [training.hashes]),
+            ]
+            report.tables["pool"] = ranked_pool(
+                report, candidates, mapper.surveyed, np.concatenate(seen), seed
+            )
+            report.audits[self.name]["pool"] = len(candidates.ids)
+        return report
 
     def _report(
         self,
         ledger: Ledger,
         studies: list[Study],
         reference: str,
-        traits: list[str],
         settings: dict[str, Any],
     ) -> Report:
         attributes = attribute_table(ledger, studies)
         tables = ledger.tables()
         # A user's attribute takes the place of a measured trait of its name; the task's `role` is already theirs.
-        traits = [name for name in traits if name not in attributes]
+        traits = [name for name in TRAITS if name in tables["samples"] and name not in attributes]
         results = tables["samples"].drop(
             columns=attributes.columns.drop("role", errors="ignore"), errors="ignore"
         )

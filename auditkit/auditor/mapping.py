@@ -1,23 +1,170 @@
-"""Laying a dataset's faces out by similarity."""
+"""A dataset's faces by similarity: their traits, weak regions, layouts and coverage, and what to collect."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from auditkit import similarity
 from auditkit.auditor.clean import Study
+from auditkit.auditor.collecting import Surveyed
+from auditkit.auditor.encoding import PIXELS, Encoder
 from auditkit.auditor.ledger import Ledger
+from auditkit.auditor.regions import CLEAN_ALPHA, PERTURBED_ALPHA, Outcome, Survey, outcome, true_classes
+from auditkit.auditor.stress import Stress, eyes_of
+from auditkit.datasets import Dataset
+from auditkit.errors import unknown
+from auditkit.report.blocks import CLEAN
+from auditkit.report.groups import comparable_attributes
+from auditkit.similarity.faces import some_rows
+
+LAYOUTS = ("pca", "weak", "greedy", "assigned", "umap")
+MOST_ASSIGNED = 400
+MOST_TRAINING = 1500
+OWN_FEATURES = "it was found in the model's own features, where errors lie together whatever their cause"
 
 
-def map_faces(ledger: Ledger, study: Study) -> dict[str, Any]:
-    """Record the layouts, and return the traits as columns for the samples."""
-    rows = np.flatnonzero(study.judge.scored)
-    points = similarity.principal_plane(study.faces, study.seed).points[rows]
-    for name, lay_out, side in (
-        ("pca", similarity.equal_cells, int(np.clip(np.sqrt(len(rows) / 25), 1, 12))),
-        ("greedy", similarity.greedy_grid, int(np.clip(np.sqrt(len(rows)), 1, 20))),
+def chosen_layouts(layouts: str | Sequence[str] | None) -> list[str] | None:
+    names = [layouts] if isinstance(layouts, str) else layouts
+    for name in names or []:
+        if name not in LAYOUTS:
+            raise unknown("layout", name, LAYOUTS)
+    return None if names is None else list(dict.fromkeys(["pca", *names]))
+
+
+def training_features(encoder: Encoder, datasets: Sequence[Dataset], seed: int) -> np.ndarray | None:
+    """Features of a sample of the training data, in which each dataset keeps its share."""
+    total = sum(map(len, datasets))
+    parts = [
+        each.select(some_rows(len(each), -(-MOST_TRAINING * len(each) // total), seed)) for each in datasets
+    ]
+    return np.concatenate([encoder(part)[1] for part in parts]) if parts else None
+
+
+@dataclass
+class Mapper:
+    """Maps each dataset of one audit. `surveyed` gathers what the ranking of a pool needs."""
+
+    ledger: Ledger
+    encoder: Encoder
+    layouts: list[str] | None
+    training: np.ndarray | None
+    datasets: int
+    surveyed: list[Surveyed] = field(default_factory=list)
+
+    def map(self, stress: Stress, reasons: list[str]) -> dict[str, Any]:
+        """Record the regions and layouts, and return the traits, `region` and `coverage` of each sample."""
+        study, count = stress.study, len(stress.study.dataset)
+        traits = _traits(study)
+        attributes = study.dataset.attributes
+        compared = comparable_attributes(attributes.assign(subject=study.units), list(attributes))
+        survey = Survey(
+            study.name,
+            true_classes(stress.pipeline.task, study.scores, count),
+            pd.factorize(study.units)[0],
+            traits.assign(**attributes[compared]),
+        )
+        rows, features = self._features(study, stress.pipeline.preparation.crop is not None)
+        reason = "; ".join([*reasons, *[OWN_FEATURES] * self.encoder.own])
+        clean = outcome(CLEAN, 0, [study.scores], count, reason)
+        search = similarity.RegionSearch(features, survey.classes[rows], survey.people[rows], study.seed)
+        regions = search.find(clean.harm[rows], CLEAN_ALPHA / self.datasets)
+        members = survey.record(self.ledger, clean, rows, regions, CLEAN_ALPHA / self.datasets / 0.05)
+        self._note_limits(study, rows, survey)
+        self._perturbed(stress, survey, clean, rows, features, search)
+        self._lay_out(study, rows, features, search.axes(clean.harm[rows], regions))
+        numbers = np.zeros(count, int)
+        for number, each in enumerate(members, 1):
+            numbers[each] = number
+        self.surveyed.append(Surveyed.of(study.name, features, numbers[rows], clean.harm[rows], study.seed))
+        columns = {**{str(name): values.to_numpy() for name, values in traits.items()}, "region": numbers}
+        if self.training is not None:
+            columns["coverage"] = np.full(count, np.nan)
+            columns["coverage"][rows] = similarity.training_density(
+                features, self.training, survey.people[rows], study.seed
+            )
+        return columns
+
+    def _features(self, study: Study, cropped: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The scored rows that have features, and those features."""
+        rows = np.flatnonzero(study.judge.scored)
+        if self.encoder.name != PIXELS:
+            found, features = self.encoder(study.dataset.select(rows))
+            return rows[found], features
+        features = similarity.pixel_features(study.faces)
+        rows = np.setdiff1d(rows, _uncropped(study)) if cropped else rows
+        return rows, features if len(rows) == len(features) else features[rows]
+
+    def _note_limits(self, study: Study, rows: np.ndarray, survey: Survey) -> None:
+        if (people := len(np.unique(survey.people[rows]))) < similarity.FEWEST_PEOPLE:
+            text = f"weak regions were not searched for: that needs {similarity.FEWEST_PEOPLE} people, and there "
+            self.ledger.note(
+                text + ("is 1." if people == 1 else f"are {people}."), "skipped", "note", study.name
+            )
+        elif left := int(study.judge.scored.sum()) - len(rows):
+            text = f"the search for weak regions left out {left:,} images that gave no face to compare."
+            self.ledger.note(text, "skipped", "note", study.name)
+
+    def _perturbed(
+        self,
+        stress: Stress,
+        survey: Survey,
+        clean: Outcome,
+        rows: np.ndarray,
+        features: np.ndarray,
+        search: similarity.RegionSearch,
+    ) -> None:
+        """Search under each perturbation, by how the faces look when clean."""
+        results = [
+            outcome(
+                *key, each.shards, len(clean.error), "; ".join(filter(None, [*each.doubts, clean.reason]))
+            )
+            for key, each in stress.outcomes.items()
+            if each.about.get("event", "") in ("", "error", "non_match")
+        ]
+        if not results:
+            return
+        if not (perturbed := np.isfinite(results[0].error[rows])).all():
+            rows = rows[perturbed]
+            search = similarity.RegionSearch(
+                features[perturbed], survey.classes[rows], survey.people[rows], stress.study.seed
+            )
+        alpha = PERTURBED_ALPHA / self.datasets / len(results)
+        for result in (each.beyond(clean) for each in results):
+            survey.record(self.ledger, result, rows, search.find(result.harm[rows], alpha), alpha / 0.05)
+
+    def _lay_out(self, study: Study, rows: np.ndarray, features: np.ndarray, weak: np.ndarray) -> None:
+        scored = np.flatnonzero(study.judge.scored)
+        plane = similarity.principal_plane(study.faces, study.seed).points[scored]
+        for name in self.layouts or LAYOUTS[: 3 + (len(scored) <= MOST_ASSIGNED)]:
+            shown, points = (rows, weak) if name in ("weak", "umap") else (scored, plane)
+            points = similarity.umap_plane(features, study.seed) if name == "umap" else points
+            if name == "greedy":
+                cells = similarity.greedy_grid(points, int(np.clip(np.sqrt(len(shown)), 1, 20)))
+            elif name == "assigned":
+                cells = similarity.assigned_grid(points, int(np.clip(np.ceil(np.sqrt(len(shown))), 1, 20)))
+            else:
+                cells = similarity.equal_cells(points, int(np.clip(np.sqrt(len(shown) / 25), 1, 12)))
+            place = {"x": points[:, 0], "y": points[:, 1], "cell_x": cells[:, 0], "cell_y": cells[:, 1]}
+            self.ledger.add("layouts", study.name, {"layout": name, "row": shown, **place})
+
+
+def _traits(study: Study) -> pd.DataFrame:
+    dataset, nose = study.dataset, None
+    if (
+        dataset.points is not None
+        and np.ndim(dataset.targets) == 3
+        and "nose_tip" in dataset.points.available
     ):
-        cells = lay_out(points, side)
-        place = {"x": points[:, 0], "y": points[:, 1], "cell_x": cells[:, 0], "cell_y": cells[:, 1]}
-        ledger.add("layouts", study.name, {"layout": name, "row": rows, **place})
-    return {}
+        nose = dataset.points.take(dataset.targets, ["nose_tip"])[:, 0]
+    table = similarity.traits(study.faces, eyes_of(dataset), nose)
+    table.loc[~study.clean.readable] = np.nan
+    return table
+
+
+def _uncropped(study: Study) -> np.ndarray:
+    """Rows in which `crop` found no face. As whole frames among crops, they would be a region by that alone."""
+    rows = study.scores.columns["row"][study.scores.columns["no_face"]]
+    return rows[(similarity.fingerprints(study.faces[rows]) == study.hashes[rows]).all(axis=1)]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from auditkit.report import findings_gaps, findings_stress
+from auditkit.report import findings_gaps, findings_regions, findings_stress
 from auditkit.report.blocks import CLEAN
 from auditkit.report.finding import SEVERITIES, Finding, gap_text, gravity, harm, provisional, with_interval
 
@@ -71,6 +71,9 @@ RULES = (
     findings_gaps.between_datasets,
     findings_gaps.between_groups,
     findings_gaps.thin_groups,
+    findings_regions.weak_regions,
+    findings_regions.holes,
+    findings_regions.collecting,
     findings_stress.attacks,
     findings_stress.corruptions,
     findings_stress.widened_gaps,

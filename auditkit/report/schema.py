@@ -22,7 +22,11 @@ TABLES = {
     "notes": [*WHERE, "condition", "kind", "severity", "text", "anonymous"],
     # `cell_x` and `cell_y` count from the bottom left, and are -1 for a sample that the layout leaves out.
     "layouts": [*WHERE, "layout", "row", "x", "y", "cell_x", "cell_y"],
+    # `regions` also has the fields of `Region`.
     "regions": [*WHEN, "region"],
+    "region_traits": [*WHEN, "region", "trait", "value", "inside", "outside", "effect"],
+    # An unlabelled image, and the region of a dataset that it resembles; region 0 is the dataset as a whole.
+    "pool": ["model", "rank", "row", "id", "dataset", "region", "resemblance", "confirmed"],
     "region_rows": [*WHEN, "region", "row"],
     # `image` holds a PNG or JPEG file's bytes. `row` is -1 for a picture of several samples, named by `key`.
     "pictures": [*WHEN, "kind", "key", "row", "image"],
@@ -34,7 +38,7 @@ RESERVED = {
     *WHEN,
     *("metric", "value", "low", "high", "n", "subjects", "reliable", "reason", "baseline", "other", "test"),
     *("difference", "p", "adjusted_p", "significant", "ratio", "absolute", "relative", "clean", "idle"),
-    *("prediction", "score", "margin", "nme", "rank", "region", "leaked", "width", "height"),
+    *("prediction", "score", "margin", "nme", "rank", "region", "coverage", "leaked", "width", "height"),
 }
 
 

@@ -61,20 +61,23 @@ def resemblance(
     return in_chunks(lambda block: np.exp(-_squared_distances(block, known) / width) @ fit, pool).clip(0, 1)
 
 
-def rank_pool(resemblances: np.ndarray, duplicates: np.ndarray | None = None) -> pd.DataFrame:
-    """The pool in the order in which to label it: `row`, the weak set (`region`) it is most like, `resemblance`.
+def rank_pool(
+    resemblances: np.ndarray, weights: np.ndarray | float = 1.0, duplicates: np.ndarray | None = None
+) -> pd.DataFrame:
+    """The pool in the order in which to label it: `row`, the weak set (`region`) it serves, and `resemblance`.
 
-    Each further pick for a set counts for a little less, so that one set cannot take the whole budget. Of
-    the images that share a number in `duplicates`, all but the best go to the end.
+    An image's worth is its M×K `resemblances` times the sets' `weights`, such as their excess errors. Each
+    further pick for a set counts for a little less, so that one set cannot take the whole budget. Of the
+    images that share a number in `duplicates`, all but the best go to the end.
     """
-    table = pd.DataFrame({"region": resemblances.argmax(axis=1), "resemblance": resemblances.max(axis=1)})
-    table = table.rename_axis("row").reset_index().sort_values("resemblance", ascending=False, kind="stable")
-    repeat = (
-        np.zeros(len(table), bool) if duplicates is None else pd.Index(duplicates[table["row"]]).duplicated()
-    )
-    earlier = table.groupby(["region", repeat]).cumcount()
-    worth = table["resemblance"] * (0.5 + 0.5 / (1 + earlier / 25))
-    return table.iloc[np.lexsort((-worth, repeat))].reset_index(drop=True)
+    worth = (resemblances * weights).sum(axis=1)
+    rows = np.argsort(-worth, kind="stable")
+    regions = (resemblances * weights).argmax(axis=1)[rows]
+    table = pd.DataFrame({"row": rows, "region": regions, "resemblance": resemblances[rows, regions]})
+    repeat = pd.Index(rows if duplicates is None else duplicates[rows]).duplicated()
+    earlier = table.groupby([regions, repeat]).cumcount().to_numpy()
+    order = np.lexsort((-worth[rows] * (0.5 + 0.5 / (1 + earlier / 25)), repeat))
+    return table.iloc[order].reset_index(drop=True)
 
 
 def _squared_distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -75,7 +75,7 @@ def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _least_cosines(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """How close a copy of each image must be: ten times as close as the nearest hundredth of `theirs`.
+    """How close a copy of each image must be: 24 times as close as the nearest hundredth of `theirs`.
 
     Different faces in one frame, mask or drawing style all lie close, and must not pass for copies.
     """
@@ -83,7 +83,7 @@ def _least_cosines(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     if len(crowd) < 10:
         return np.full(len(ours), _SAME, np.float32)
     usual = in_chunks(lambda block: np.partition(block @ crowd.T, -5)[:, -5], ours)
-    return np.clip(1 - (1 - usual) / 10, _SAME, _SURELY_SAME)
+    return np.clip(1 - (1 - usual) / 24, _SAME, _SURELY_SAME)
 
 
 def _near_pairs(

@@ -1,0 +1,89 @@
+"""`pool=`: unlabelled images, in the order in which labelling them would help most."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from auditkit import similarity
+from auditkit.auditor.encoding import Encoder
+from auditkit.auditor.reading import faces_of
+from auditkit.datasets import Dataset
+from auditkit.errors import InputError
+from auditkit.report import Report
+from auditkit.report.blocks import CLEAN
+from auditkit.similarity.faces import some_rows
+
+KEPT = 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Surveyed:
+    """A sample of one audited dataset: features, the number of each face's region (0 for none), and errors."""
+
+    name: str
+    features: np.ndarray
+    regions: np.ndarray
+    errors: np.ndarray
+
+    @classmethod
+    def of(cls, name: str, features: np.ndarray, regions: np.ndarray, errors: np.ndarray, seed: int) -> Self:
+        rows = some_rows(len(errors), KEPT, seed)
+        return cls(name, features[rows], regions[rows], errors[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    ids: np.ndarray
+    rows: np.ndarray  # of the images that can be read and have a face
+    features: np.ndarray
+    hashes: np.ndarray
+
+
+def read_pool(encoder: Encoder, pool: Dataset | None) -> Pool | None:
+    if pool is None:
+        return None
+    if not isinstance(pool, Dataset):
+        raise InputError(
+            f"Found a pool of type {type(pool).__name__}; give a Dataset, as from load_dataset(path)."
+        )
+    rows, features = encoder(pool)
+    return Pool(pool.ids, rows, features, similarity.fingerprints(faces_of(pool))[rows])
+
+
+def ranked_pool(
+    report: Report, pool: Pool, surveyed: Sequence[Surveyed], seen: np.ndarray, seed: int
+) -> pd.DataFrame:
+    """The `pool` table. Copies of `seen` images are left out: training on audited ones would void the next audit."""
+    names = np.concatenate([np.full(len(each.errors), each.name) for each in surveyed])
+    regions, errors, features = (
+        np.concatenate([getattr(each, column) for each in surveyed])
+        for column in ("regions", "errors", "features")
+    )
+    weak = {(name, 0): names == name for name in _weak_datasets(report)}
+    for each in surveyed:
+        weak |= {(each.name, n): (names == each.name) & (regions == n) for n in np.unique(each.regions) if n}
+    if not (confirmed := bool(weak)):
+        worst = (errors >= np.quantile(errors, 0.9)) & (errors > errors.min())
+        weak = {(each.name, 0): worst & (names == each.name) for each in surveyed}
+    members = np.array(list(weak.values()))
+    excess = np.maximum(members @ errors / np.maximum(members.sum(axis=1), 1) - errors.mean(), 1e-9)
+    new = np.flatnonzero(~similarity.matches(pool.hashes, seen))
+    scores = similarity.resemblance(features, members, pool.features[new], seed)
+    ranking = similarity.rank_pool(scores, excess, similarity.duplicate_groups(pool.hashes[new]))
+    rows, likeness = pool.rows[new[ranking["row"]]], pd.DataFrame(list(weak), columns=["dataset", "region"])
+    table = pd.DataFrame(
+        {"model": report.models[0], "rank": np.arange(len(rows)) + 1, "row": rows, "id": pool.ids[rows]}
+    )
+    like = likeness.iloc[ranking["region"]].reset_index(drop=True)
+    return table.assign(**like, resemblance=ranking["resemblance"].astype(float), confirmed=confirmed)
+
+
+def _weak_datasets(report: Report) -> list[str]:
+    """Those that are significantly worse than another. No region shows a fault that all their faces share."""
+    gaps = report.gaps(condition=CLEAN, metric=report.task.headline)
+    gaps = gaps[gaps["significant"] & ~gaps["class_mix"].astype(bool)]
+    worse = (gaps["difference"] < 0) == report.definitions[report.task.headline].higher_is_better
+    return list(dict.fromkeys(gaps["dataset"].where(worse, report.reference)))

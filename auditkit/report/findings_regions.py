@@ -1,0 +1,78 @@
+"""Findings on weak regions, on holes in the training data, and on what to collect."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from auditkit.report.blocks import CLEAN, KEYS
+from auditkit.report.finding import Finding, gravity, provisional
+from auditkit.report.regions import Region
+
+if TYPE_CHECKING:
+    from auditkit.report.core import Report
+
+HOLE = 0.1  # the coverage under which faces are about a tenth as common in training as in the audit
+ALIKE = 0.5  # the resemblance from which a pool image counts as one of the weak kind
+
+
+def _finding(region: Region, more: str, severity: str) -> Finding:
+    keys = {name: getattr(region, name) for name in ("dataset", "condition", "level", "region")}
+    return Finding(
+        region.summary + more + provisional(vars(region)), "weak region", severity, keys, weight=region.harm
+    )
+
+
+def weak_regions(report: "Report", model: str) -> Iterator[Finding]:
+    regions = [region for region in report.weak_regions(None) if region.model == model]
+    headline = set(
+        report.conditions.loc[report.conditions["headline"], KEYS].itertuples(index=False, name=None)
+    )
+    for dataset, samples in report.samples[report.samples["model"] == model].groupby("dataset", sort=False):
+        own = [
+            r for r in regions if r.dataset == dataset and (model, dataset, r.condition, r.level) in headline
+        ]
+        for region in (region for region in own if region.condition == CLEAN):
+            thin = "coverage" in samples and samples["coverage"].iloc[region.rows].mean() < HOLE
+            yield _finding(
+                region, " The training data has few such faces." * bool(thin), gravity(region.harm)
+            )
+        # Many perturbations break the same faces, so the worst speaks for them all.
+        if perturbed := [region for region in own if region.condition != CLEAN]:
+            others = list(dict.fromkeys(region.condition for region in perturbed))[1:]
+            listed = ", ".join(others[:5]) + (f" and {len(others) - 5} more" if len(others) > 5 else "")
+            yield _finding(
+                perturbed[0], f" There are weak regions under {listed} too." * bool(others), "warning"
+            )
+
+
+def holes(report: "Report", model: str) -> Iterator[Finding]:
+    samples = report.samples[report.samples["model"] == model]
+    if "coverage" not in samples:
+        return
+    for dataset, coverage in samples.groupby("dataset", sort=False)["coverage"]:
+        if (share := (coverage.dropna() < HOLE).mean()) >= 0.1:
+            text = (
+                f"On {dataset}, {share:.0%} of the faces are of a kind that the training data nearly lacks."
+            )
+            yield Finding(text, "coverage", "warning", {"dataset": dataset}, weight=share / 10)
+
+
+def collecting(report: "Report", model: str) -> Iterator[Finding]:
+    if not (size := report.audits[model].get("pool")):
+        return
+    pool = report.to_collect(model=model)
+    alike = int((pool["resemblance"] >= ALIKE).sum())
+    if not len(pool):
+        text = f"The pool of {size:,} images has nothing new to collect."
+    elif not pool["confirmed"].all():
+        text = (
+            "No weak region or dataset was confirmed, so the pool is ranked only by its likeness to the model's "
+            "errors, which may be chance."
+        )
+    else:
+        advice = "label those first" if alike else "the others are ranked, but look for another source"
+        text = f"Of the {size:,} images in the pool, {alike or 'none':} closely resemble where the model is weak; {advice}."
+    if left := size - len(pool):
+        text += (
+            f" {left:,} were left out as unreadable, without a face, or copies of audited or training images."
+        )
+    yield Finding(text, "collect", "note", weight=0.5)

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+from auditkit.auditor.reading import faces_of
+from auditkit.datasets import load_dataset
+
+
+def _loaded(path, step=1):
+    dataset = load_dataset(path).select(slice(None, None, step))
+    return dataset, np.array(faces_of(dataset))
+
+
+@pytest.fixture(scope="session")
+def utkface(data):
+    return _loaded(data / "utkface")
+
+
+@pytest.fixture(scope="session")
+def mrl(data):
+    return _loaded(data / "mrl_eyes", 2)
+
+
+@pytest.fixture(scope="session")
+def cew(data):
+    return _loaded(data / "cew_eyes", 3)
