@@ -47,7 +47,12 @@ class Ledger:
     ) -> None:
         """The scores of one condition at one level, from its shards in order."""
         keys = {"condition": condition, "level": float(level)}
-        self.enter("conditions", dataset, **keys, **{"norm": "", "event": "", "headline": True, **about})
+        self.enter(
+            "conditions",
+            dataset,
+            **keys,
+            **{"norm": "", "event": "", "headline": True, "white_box": False, **about},
+        )
         first = 0
         for shard in shards:
             self.add("scores", dataset, keys | shard.columns)

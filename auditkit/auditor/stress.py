@@ -16,7 +16,7 @@ from auditkit.corruptions import Corruption, complete_eyes
 from auditkit.datasets import BOX, Dataset
 from auditkit.losses import objective
 from auditkit.models import Predictions
-from auditkit.tasks import Scores
+from auditkit.tasks import Frame, Scores
 
 SHARD_PIXELS = 64_000_000
 PERTURBED_PAIRS = 20_000
@@ -51,6 +51,13 @@ def eyes_of(dataset: Dataset) -> np.ndarray | None:
     if {*columns} <= {*dataset.attributes}:
         return dataset.attributes[columns].to_numpy(float, na_value=np.nan).reshape(-1, 2, 2)
     return None
+
+
+def _in_input(points: np.ndarray | None, frame: Frame) -> np.ndarray | None:
+    """N×K×2 source points in the pixels of the model's input."""
+    if points is None:
+        return None
+    return (points - frame.to_source[:, None, :, 2]) @ np.linalg.inv(frame.to_source[:, :, :2]).swapaxes(1, 2)
 
 
 def follows_points(pipeline: Pipeline, dataset: Dataset) -> bool:
@@ -151,10 +158,12 @@ class Stress:
             objective(self.study.judge, rows, inputs.frame),
             self.study.keys[rows],
             batch_size=pipeline.batch_for(inputs.pixels),
+            eyes=_in_input(eyes_of(self.study.dataset.select(rows)), inputs.frame),
             advance=lambda share: advance(share * len(rows)),
         )
         for curve in curves:
-            about = {"kind": curve.kind, "norm": curve.norm or "", "event": curve.event or ""}
+            about: dict[str, Any] = {"kind": curve.kind, "norm": curve.norm or "", "event": curve.event or ""}
+            about["white_box"] = curve.white_box
             for level, outputs, broken in zip(curve.levels, curve.outputs, curve.broken, strict=True):
                 if (curve.name, level) not in self.outcomes:
                     shown = curve.examples.get(level, {}).items()

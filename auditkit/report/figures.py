@@ -46,7 +46,7 @@ def metrics(blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
 
 def paired(value: stats.Estimate, other: stats.Estimate, *reasons: str) -> dict[str, Any]:
     """The columns for two results on the same samples."""
-    gap = stats.difference(value, other)
+    gap = stats.difference(value, other, paired=True)
     p = stats.p_value(value, other, gap, paired=True)
     return {"value": value.value, "difference": gap.value, "low": gap.low, "high": gap.high, "p": p} | trust(
         value, *reasons

@@ -13,6 +13,10 @@ from auditkit.errors import InputError, unknown
 
 MISSING = "(missing)"
 MOST_VALUES = 20  # a number with more is binned, and other attributes with more are not compared unasked
+PERSONAL = re.compile(
+    r"(?i)(name|driver|person|subject|participant|identity|user|(?<![a-z])id|file|path|folder|clip|video)$"
+)
+PATH = re.compile(r"(?i)^([/~]|[a-z]:[\\/])|\.(jpe?g|png|pgm|bmp|tiff?|webp|mp4|avi|mkv|mov)$")
 GEOMETRY = re.compile("^box_|_[xy]$")
 
 By: TypeAlias = "str | pd.Series | Sequence[str | pd.Series] | None"
@@ -84,8 +88,18 @@ def comparable_attributes(samples: pd.DataFrame, names: Sequence[str]) -> list[s
         values = samples[name]
         if values.nunique(dropna=False) < 2 or name == "role" or GEOMETRY.search(name):
             continue
-        # An attribute whose every value is one person's is a name, which must stay out of findings and pages.
-        few = values.nunique() <= MOST_VALUES and (samples["subject"].groupby(values).nunique() != 1).any()
-        if few or is_measure(values):
+        if is_measure(values) or (
+            values.nunique() <= MOST_VALUES and not _names_people(values, samples["subject"])
+        ):
             chosen.append(name)
     return chosen
+
+
+def _names_people(values: pd.Series, subjects: pd.Series) -> bool:
+    """Whether an attribute holds names or paths, which must stay out of findings and pages."""
+    if pd.api.types.is_numeric_dtype(values):
+        return False
+    if PERSONAL.search(str(values.name)) or any(PATH.search(str(value)) for value in values.unique()):
+        return True
+    people = subjects.groupby(values).nunique()
+    return len(people) > 2 and (people == 1).all()

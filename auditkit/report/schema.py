@@ -15,7 +15,8 @@ TABLES = {
     # subject or, without one, the clip or the set of near duplicates.
     "samples": [*WHERE, "row", "id", "subject", "unit", "scored", "damaged", "target", "error", "no_face"],
     # `reason` says why a block is unreliable. `headline` is false where the condition hides the evidence.
-    "conditions": [*WHEN, "kind", "norm", "event", "reason", "headline"],
+    # `white_box` is true for an attack that had the model's own gradients.
+    "conditions": [*WHEN, "kind", "norm", "event", "reason", "headline", "white_box"],
     "scores": [*WHEN, "row", "error", "no_face"],
     "pairs": [*WHEN, "trial", "other", "score", "accepted", "weight"],
     # What the run itself noticed. `anonymous` is the text without names or paths.

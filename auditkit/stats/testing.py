@@ -10,9 +10,19 @@ from auditkit.stats.estimates import TAIL, Estimate, combine, freedom
 MIN_PEOPLE = 5
 
 
-def difference(first: Estimate, second: Estimate) -> Estimate:
-    """`first` minus `second`, paired wherever they share people."""
+def difference(first: Estimate, second: Estimate, *, paired: bool = False) -> Estimate:
+    """`first` minus `second`, allowing for the people they share. `paired` means the same samples."""
     gap = combine([first, second], [1, -1])
+    if paired and gap.support >= MIN_PEOPLE:
+        # What the two sides have in common cancels, so their own intervals would overstate the doubt. This is
+        # a t interval, lengthened by Edgeworth's term on the side to which the people's changes are skewed.
+        error, quantile = gap.variance**0.5, -special.stdtrit(freedom(gap.pulls), TAIL)
+        skew = (gap.pulls**3).sum() / max(error, 1e-12) ** 3 * (2 * quantile**2 + 1) / 6
+        down, up = (error * (quantile + np.clip(side, 0, quantile)) for side in (-skew, skew))
+        # A rate's change may also lie in one person more, as in `share`; that can only make it larger.
+        unseen = quantile * 0.15 / gap.support * gap.bounded
+        down, up = np.hypot(down, unseen * (gap.value <= 0)), np.hypot(up, unseen * (gap.value >= 0))
+        gap = replace(gap, low=gap.value - down, high=gap.value + up)
     if not gap.bounded:
         return gap
     # Two identical sets of results still leave room for a difference too rare to have been seen.

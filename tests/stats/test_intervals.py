@@ -114,3 +114,15 @@ def test_pairing_narrows_a_difference_but_never_to_nothing():
 def test_holm_matches_a_worked_example():
     adjusted = stats.holm(np.array([0.01, np.nan, 0.04, 0.03, 0.005]))
     np.testing.assert_allclose(adjusted, [0.03, np.nan, 0.06, 0.06, 0.02])
+
+
+@pytest.mark.parametrize("people", [10, 40])
+@pytest.mark.parametrize("broken", [0.05, 0.4])
+def test_paired_changes_are_covered(people, broken):
+    rng, covered = np.random.default_rng(8), []
+    for _ in range(1500):
+        hit, _, who = crowd(rng, people, broken)
+        wrong = rng.random(len(who)) < rng.beta(1, 4, people)[who]
+        change = stats.difference(stats.rate(wrong | hit, who), stats.rate(wrong, who), paired=True)
+        covered.append(change.low <= 0.8 * broken <= change.high)
+    assert 0.93 <= np.mean(covered) <= 0.99
