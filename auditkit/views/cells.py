@@ -1,0 +1,77 @@
+"""A layout's cells, each named "column.row"."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from auditkit.report import Report
+from auditkit.views.queries import Derived, positions, remembered
+from auditkit.views.view import View
+
+LAYOUTS = {
+    "pca": (
+        "Similar faces",
+        "Cells of equal count, along the two directions in which the faces differ most.",
+    ),
+    "weak": (
+        "Weak directions",
+        "Cells of equal count. The more a face resembles others' errors, the further right.",
+    ),
+    "umap": ("UMAP", "Cells of equal count on a UMAP embedding, which is a view and decides nothing."),
+    "assigned": ("One face a cell", "Each face has a cell of its own, near those that resemble it."),
+    "greedy": (
+        "Greedy grid",
+        "Each cell takes the nearest unused face, so unusual faces are over-represented.",
+    ),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """`codes` has a position in `names` for each sample of the report, and -1 where it has no cell."""
+
+    names: list[str]
+    x: np.ndarray
+    y: np.ndarray
+    codes: np.ndarray
+    counts: np.ndarray
+
+    @property
+    def single(self) -> bool:
+        """Whether a cell is one face."""
+        return self.counts.max(initial=0) <= 1
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        placed = self.codes >= 0
+        return np.bincount(self.codes[placed], values[placed], len(self.names)) / self.counts
+
+
+@remembered
+def layouts(report: Report) -> dict[tuple[str, str, str], np.ndarray]:
+    """Each (model, dataset, layout), and its rows in the report's table."""
+    return report.tables["layouts"].groupby(["model", "dataset", "layout"], observed=True).indices
+
+
+def layout_number(report: Report, view: View) -> int:
+    return list(layouts(report)).index((view.model, view.dataset, view.layout))
+
+
+@remembered
+def cells_of(report: Report, number: int) -> Cells:
+    (model, dataset, _), rows = list(layouts(report).items())[number]
+    row, x, y = report.tables["layouts"][["row", "cell_x", "cell_y"]].to_numpy(int)[rows].T
+    _, first, own, counts = np.unique((x + (y << 16))[x >= 0], True, True, True)
+    codes = np.full(len(report.samples), -1)
+    codes[positions(report, model, dataset)[row[x >= 0]]] = own
+    x, y = x[x >= 0][first], y[x >= 0][first]
+    return Cells([f"{column}.{line}" for column, line in zip(x, y, strict=True)], x, y, codes, counts)
+
+
+def _column(report: Report, number: str) -> pd.Categorical:
+    cells = cells_of(report, int(number))
+    return pd.Categorical.from_codes(cells.codes, pd.Index(cells.names))
+
+
+def by_cell(report: Report, view: View) -> Derived:
+    return Derived(_column, str(layout_number(report, view)), "cell")

@@ -1,0 +1,176 @@
+"""What each control offers, given the choices before it, and the view that follows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+from urllib.parse import urlencode
+
+import numpy as np
+
+from auditkit.report import Report
+from auditkit.report.blocks import CLEAN
+from auditkit.views import wording
+from auditkit.views.cells import LAYOUTS, layouts
+from auditkit.views.panel import Control, Section
+from auditkit.views.queries import Row, ask, block, part, positions, remembered
+from auditkit.views.selection import selection
+from auditkit.views.view import View, condition_key
+
+Options = dict[str, str]
+ATTACKS, CONDITIONS = "attacks", "conditions"
+
+
+@remembered
+def conditions(report: Report, model: str, dataset: str, section: str = "") -> dict[str, Row]:
+    """The rows of `Report.conditions` that a section is about, by their key in a view."""
+    rows = part(report, "conditions", model, dataset).to_dict("records")
+    homes = {CLEAN: "", "corruption": CONDITIONS}
+    return {
+        condition_key(row["condition"], row["level"]): row
+        for row in rows
+        if section not in (ATTACKS, CONDITIONS) or homes.get(row["kind"], ATTACKS) == section
+    }
+
+
+def condition_of(report: Report, view: View) -> Row:
+    return conditions(report, view.model, view.dataset)[view.condition]
+
+
+@remembered
+def notable(report: Report, model: str, dataset: str, section: str = "") -> list[str]:
+    """The conditions that findings name, gravest first; failing those, the last of the section's."""
+    known = conditions(report, model, dataset, section)
+    named = (
+        condition_key(keys["condition"], keys["level"])
+        for keys in (finding.keys for finding in report.findings)
+        if (keys.get("model"), keys.get("dataset")) == (model, dataset)
+        and {"condition", "level"} <= keys.keys()
+    )
+    return [key for key in dict.fromkeys(named) if key in known and known[key]["kind"] != CLEAN] or [*known][
+        -1:
+    ]
+
+
+@remembered
+def groupings(report: Report, model: str, dataset: str) -> list[str]:
+    """The attributes, then the traits, that vary in a dataset; those that findings name come first."""
+    rows = positions(report, model, dataset)
+    named = [finding.keys.get("by") for finding in report.findings if finding.keys.get("dataset") == dataset]
+    known = [*report.attributes, *report.traits]
+    ordered = dict.fromkeys([*(name for name in named if name in known), *known])
+    return [name for name in ordered if report.samples[name].iloc[rows].nunique(dropna=False) > 1]
+
+
+@remembered
+def _measured(report: Report, model: str, dataset: str) -> list[str]:
+    """The metrics that a dataset has, led by the headline."""
+    rows = ask(report, "metrics", model=model, dataset=dataset, condition=CLEAN)
+    return sorted((row["metric"] for row in rows), key=lambda name: name != report.task.headline)
+
+
+def _models(report: Report, view: View) -> Options:
+    return {name: name for name in report.models[view.section == "models" :]}
+
+
+def _datasets(report: Report, view: View) -> Options:
+    """The dataset of the gravest finding comes first."""
+    own = report.audits[view.model]["datasets"]
+    named = (finding.keys.get("dataset") for finding in report.findings if finding.severity != "note")
+    return {name: name for name in (*named, *own) if name in own}
+
+
+def _conditions(report: Report, view: View) -> Options:
+    known = conditions(report, view.model, view.dataset, view.section)
+    return {key: wording.condition_name(row) for key, row in known.items()}
+
+
+def _metrics(report: Report, view: View) -> Options:
+    names = _measured(report, view.model, view.dataset)
+    if view.section != ATTACKS:
+        own = [metric.name for metric in block(report, **view.when).metrics()]
+        names = [name for name in names if name in own] or own
+    else:
+        names = [*names, "success_rate"]
+    return {name: wording.capital(report.definitions[name].label) for name in names}
+
+
+def _groupings(report: Report, view: View) -> Options:
+    names = groupings(report, view.model, view.dataset)
+    labels = {
+        name: wording.capital(wording.spaced(name)) + " (measured)" * (name in report.traits)
+        for name in names
+    }
+    everyone = {"": "Every attribute" if view.section == "groups" else "Everyone"}
+    return everyone | labels if view.section in ("groups", "models") else labels or everyone
+
+
+def _crosses(report: Report, view: View) -> Options:
+    return {"": "Nothing"} | {
+        name: label for name, label in _groupings(report, view).items() if view.by not in ("", name) and name
+    }
+
+
+def _layouts(report: Report, view: View) -> Options:
+    own = [name for *where, name in layouts(report) if where == [view.model, view.dataset]]
+    return {name: label for name, (label, _) in LAYOUTS.items() if name in own}
+
+
+def _overlays(report: Report, view: View) -> Options:
+    options = {"metric": "The metric"}
+    if condition_of(report, view)["kind"] != CLEAN:
+        options["loss"] = "Its change from clean"
+    if view.model != report.models[0] and view.condition in conditions(
+        report, report.models[0], view.dataset
+    ):
+        options["models"] = f"Its difference from {report.models[0]}"
+    if (
+        "coverage" in report.samples
+        and report.samples["coverage"].iloc[positions(report, **view.where)].notna().any()
+    ):
+        options["coverage"] = "Training coverage"
+    return options
+
+
+MENUS: dict[str, tuple[str, Callable[[Report, View], Options]]] = {
+    "model": ("Model", _models),
+    "dataset": ("Dataset", _datasets),
+    "condition": ("Condition", _conditions),
+    "metric": ("Metric", _metrics),
+    "by": ("Group by", _groupings),
+    "cross": ("Crossed with", _crosses),
+    "layout": ("Layout", _layouts),
+    "overlay": ("Colour by", _overlays),
+}
+
+
+def _changed(view: View, name: str, value: str) -> View:
+    changes: dict[str, Any] = {name: value}
+    return replace(view, **changes)
+
+
+def settled(report: Report, view: View, section: Section) -> View:
+    """The view with a default for each choice that is missing, or that this report and section do not offer."""
+    view = replace(view, section=section.name)
+    for name, (_, offer) in MENUS.items():
+        if name not in ("model", "dataset", "condition", "metric", *section.controls):
+            view = _changed(view, name, "")
+            continue
+        options = offer(report, view) or offer(report, replace(view, section=""))
+        if getattr(view, name) not in options or name not in ("model", "dataset", *section.controls):
+            stressed = name == "condition" and section.name in (ATTACKS, CONDITIONS)
+            preferred = notable(report, view.model, view.dataset, section.name) if stressed else []
+            view = _changed(view, name, next(iter([*preferred, *options, ""])))
+    own, chosen = positions(report, **view.where), selection(report, view.select)
+    return replace(
+        view,
+        select=view.select if chosen and chosen.mask[own].any() else "",
+        sample=view.sample
+        if view.sample.isdecimal() and len(view.sample) < 12 and np.isin(int(view.sample), own)
+        else "",
+    )
+
+
+def control(report: Report, view: View, name: str) -> Control:
+    label, offer = MENUS[name]
+    options = {urlencode({name: value}): text for value, text in offer(report, view).items()}
+    return Control(name, label, options, urlencode({name: getattr(view, name)}))

@@ -1,0 +1,142 @@
+"""What every figure shares: its look, safe labels, and a line in its band."""
+
+import html
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from auditkit.report.finding import with_interval
+from auditkit.tasks import Metric
+from auditkit.views import palette, wording
+from auditkit.views.intervals import extent
+from auditkit.views.panel import Figure
+from auditkit.views.queries import Row
+
+FONT = '-apple-system, BlinkMacSystemFont, "Segoe UI", Inter, Roboto, "Helvetica Neue", Arial, sans-serif'
+CLEAR = "rgba(0,0,0,0)"
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "star", "hexagon", "pentagon")
+Trace = dict[str, Any]
+
+
+def text(*lines: object) -> str:
+    """Lines for a label. Plotly reads tags in labels, and users' names must stay text."""
+    return "<br>".join(html.escape(str(line), quote=False) for line in lines if line != "")
+
+
+def short(label: object, most: int = 28) -> str:
+    return text(name if len(name := str(label)) <= most else name[: most - 1] + "…")
+
+
+def hover(title: str, metric: Metric, row: Row, *more: str) -> str:
+    figure = f"{wording.capital(metric.label)} {with_interval(metric, row)}".split(" (")
+    reasons = [wording.capital(reason)[:70] for reason in row["reason"].split("; ")]
+    lines = text(figure[0], figure[-1].rstrip(")"), *more, wording.evidence(row), *reasons)
+    return f"<b>{text(title)}</b><br>{lines}"
+
+
+def axis(title: str = "", **settings: Any) -> dict[str, Any]:
+    look = {"gridcolor": palette.LINE, "zeroline": False, "automargin": True, "fixedrange": True}
+    return look | {"title": {"text": text(title), "standoff": 10, "font": {"size": 12}}} | settings
+
+
+def metric_axis(metric: Metric, rows: Sequence[Row]) -> dict[str, Any]:
+    low, high = extent(metric, rows)
+    room = (high - low) / 25
+    numbers = ".3~%" if metric.percent else ".3~f"
+    return axis(wording.capital(metric.label), tickformat=numbers, range=[low - room, high + room])
+
+
+def ticks(labels: Sequence[object]) -> dict[str, Any]:
+    return {"tickvals": list(range(len(labels))), "ticktext": [short(label) for label in labels]}
+
+
+def colour_scale(colours: Sequence[str]) -> list[list[Any]]:
+    return [[i / (len(colours) - 1), colour] for i, colour in enumerate(colours)]
+
+
+def colour_bar(title: str, **settings: Any) -> dict[str, Any]:
+    place = {"orientation": "h", "y": 0, "yanchor": "bottom", "yref": "container", "len": 0.8, "thickness": 9}
+    return place | {"outlinewidth": 0, "nticks": 6, "title": {"text": text(title), "side": "top"}} | settings
+
+
+def figure(traces: Sequence[Trace], height: int | None = 340, **layout: Any) -> Figure:
+    """Without a `height`, the browser makes the figure square."""
+    look = {
+        "template": {},
+        "font": {"family": FONT, "size": 12, "color": palette.MUTED},
+        "paper_bgcolor": CLEAR,
+        "plot_bgcolor": CLEAR,
+        "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
+        "hovermode": "closest",
+        "dragmode": False,
+        "hoverlabel": {
+            "bgcolor": palette.CARD,
+            "bordercolor": palette.FAINT,
+            "align": "left",
+            "font": {"family": FONT, "color": palette.INK},
+        },
+        "showlegend": True,
+        "legend": {
+            "orientation": "h",
+            "x": 0,
+            "y": 1.02,
+            "yanchor": "bottom",
+            "font": {"color": palette.INK},
+        },
+        "modebar": {"bgcolor": palette.CARD, "color": palette.FAINT, "activecolor": palette.ACCENT},
+    }
+    return {"data": list(traces), "layout": look | ({"height": height} if height else {}) | layout}
+
+
+def series_colour(number: int) -> str:
+    return palette.SERIES[number % len(palette.SERIES)]
+
+
+def banded(
+    name: str,
+    number: int,
+    metric: Metric,
+    x: Sequence[float],
+    rows: Sequence[Row],
+    hovers: Sequence[str],
+    **line: Any,
+) -> list[Trace]:
+    """A line in its 95% band. One that cannot be relied on is dashed, with hollow markers, and says so."""
+    line = {"color": series_colour(number), "width": 2} | line
+    sure = all(row["reliable"] for row in rows)
+    flag = "" if sure else " (thin)" if not wording.doubts(rows) else " (unreliable)"
+    low, high = (np.nan_to_num([row[end] for row in rows], posinf=1e3).tolist() for end in ("low", "high"))
+    shared = {"type": "scatter", "legendgroup": str(number)}
+    band = {"x": [*x, *x[::-1]], "y": high + low[::-1], "fill": "toself", "fillcolor": line["color"]}
+    band |= {"mode": "none", "opacity": 0.13, "hoverinfo": "skip", "showlegend": False}
+    symbol = SYMBOLS[number % len(SYMBOLS)] + "-open" * (not sure)
+    curve = {
+        "name": short(name) + flag,
+        "x": list(x),
+        "y": [row["value"] for row in rows],
+        "mode": "lines+markers",
+        "line": line | ({} if sure else {"dash": "dash"}),
+        "marker": {"symbol": symbol, "size": 7},
+        "hoverinfo": "text",
+        "hovertext": [hover(title, metric, row) for title, row in zip(hovers, rows, strict=True)],
+    }
+    return [shared | band, shared | curve]
+
+
+def rule(name: str, value: float, across: str = "y") -> dict[str, Any]:
+    """A labelled line at one value of an axis, as a shape."""
+    along = "x" if across == "y" else "y"
+    ends = {f"{along}ref": "paper", f"{along}0": 0, f"{along}1": 1, f"{across}0": value, f"{across}1": value}
+    label = {"text": text(name), "textposition": "end", "font": {"size": 11, "color": palette.MUTED}}
+    label |= {"textangle": 0, "xanchor": "left", "yanchor": "top"} if across == "x" else {"yanchor": "bottom"}
+    return ends | {
+        "type": "line",
+        "line": {"color": palette.FAINT, "width": 1.5, "dash": "dot"},
+        "label": label,
+    }
+
+
+def baseline_rule(rows: Sequence[Row]) -> list[dict[str, Any]]:
+    known = [row["baseline"] for row in rows if np.isfinite(row["baseline"])]
+    return [rule("trivial model", known[0])] if known else []

@@ -1,0 +1,73 @@
+"""Figures laid along one scale, each as a dot in its interval."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from auditkit.tasks import Metric
+from auditkit.views import wording
+from auditkit.views.queries import Row
+
+
+@dataclass(frozen=True)
+class Line:
+    """A row of `Report.metrics`, with the row of a `gap` or change beside it and the choices that it leads to."""
+
+    label: str
+    row: Row
+    gap: Row | None = None
+    go: dict[str, str] = field(default_factory=dict)
+    tone: str = ""
+
+
+def extent(metric: Metric, rows: Iterable[Row], baseline: bool = True) -> tuple[float, float]:
+    """A range with round ends that holds every interval."""
+    names = ("value", "low", "high", "baseline") if baseline else ("value", "low", "high")
+    numbers = np.array([row.get(name, np.nan) for row in rows for name in names], float)
+    numbers = numbers[np.isfinite(numbers)]
+    low, high = (numbers.min(), numbers.max()) if len(numbers) else (0, 1)
+    low = low if metric.higher_is_better else 0
+    step = 10 ** np.floor(np.log10(max(high - low, 1e-4) / 1.5))
+    low, high = np.floor(low / step) * step, np.ceil(high / step - 1e-9) * step
+    return (float(low), float(high)) if high > low else (0.0, 1.0)
+
+
+def tone_of(metric: Metric, gap: Row | None) -> str:
+    if not gap or not gap["significant"] or gap.get("class_mix"):
+        return ""
+    return "bad" if wording.worsening(metric, gap) > 0 else "good"
+
+
+def marks(metric: Metric, line: Line, ends: tuple[float, float]) -> dict[str, Any]:
+    """What the templates show of a line. Places are percentages of the scale."""
+    row = line.row
+    places = {
+        name: round(100 * float(np.clip((row[name] - ends[0]) / (ends[1] - ends[0]), 0, 1)), 1)
+        for name in ("value", "low", "high", "baseline")
+        if not np.isnan(row.get(name, np.nan)) and (name != "baseline" or ends[0] <= row[name] <= ends[1])
+    }
+    return {
+        "line": line,
+        "value": metric.text(row["value"]),
+        "span": wording.span(metric, row),
+        "baseline": "" if np.isnan(row.get("baseline", np.nan)) else metric.text(row["baseline"]),
+        "evidence": wording.evidence(row),
+        "change": line.gap and wording.change(metric, line.gap),
+        "tone": line.tone or tone_of(metric, line.gap),
+        "thin": wording.is_thin(row),
+        "places": places,
+    }
+
+
+def scale(
+    heading: str, metric: Metric, lines: Sequence[Line], ends: tuple[float, float] | None = None
+) -> dict[str, Any]:
+    """One part of the template `intervals.html`."""
+    ends = ends or extent(metric, (line.row for line in lines))
+    return {
+        "heading": heading,
+        "ends": [f"{100 * end:.4g}%" if metric.percent else f"{end:.4g}" for end in ends],
+        "marks": [marks(metric, line, ends) for line in lines],
+    }

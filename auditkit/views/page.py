@@ -1,0 +1,114 @@
+"""The whole report as one HTML file that works offline."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from typing import Any
+from urllib.parse import urlencode
+
+from plotly.offline import get_plotlyjs
+
+from auditkit.report import Report
+from auditkit.report.file import replacing
+from auditkit.views import choices, wording
+from auditkit.views.panel import Control, Section, drawn, masthead, render
+from auditkit.views.privacy import anonymised
+from auditkit.views.sections import SECTIONS, panels
+from auditkit.views.view import View
+
+NOTABLE = 4  # conditions that can be switched to; the figures show them all
+PICTURE = re.compile(r"data:image/\w+;base64,[\w+/=]+")
+
+
+def _notable(report: Report, view: View) -> dict[str, str]:
+    known = choices.conditions(report, **view.where)
+    keys = choices.notable(report, **view.where, section=view.section)[:NOTABLE]
+    return {key: wording.condition_name(known[key]) for key in keys if known[key]["kind"] != "clean"}
+
+
+def _switch(report: Report, view: View, name: str) -> Control:
+    """A control with few enough options that the page can hold them all."""
+    control = choices.control(report, view, name)
+    if name == "condition":
+        options = {urlencode({name: key}): label for key, label in _notable(report, view).items()}
+    elif name == "overlay":
+        options = choices.control(report, view, "metric").options
+        options |= {
+            urlencode({"condition": key, name: "loss"}): f"Loss under {label}"
+            for key, label in _notable(report, view).items()
+        }
+        options |= {query: label for query, label in control.options.items() if query != control.chosen}
+    elif name == "by" and report.attributes:
+        options = {
+            query: label
+            for query, label in control.options.items()
+            if view.changed(query).by not in report.traits
+        }
+    else:
+        return control
+    return replace(control, options=options or control.options, chosen=next(iter(options or control.options)))
+
+
+def _places(report: Report, section: Section) -> Iterator[View]:
+    """A view for each model and dataset that a section is about."""
+    every = [
+        View(section.name, model, name)
+        for model, audit in report.audits.items()
+        for name in audit["datasets"]
+    ]
+    for view in every if "dataset" in section.controls else every[:1]:
+        if section.applies(report, view):
+            yield choices.settled(report, view, section)
+
+
+def _board(report: Report, view: View, section: Section, pool: dict[str, int]) -> dict[str, Any]:
+    """Every variant of one section, as places in a `pool` of distinct panels."""
+    switches = [
+        switch for name in section.switches if len((switch := _switch(report, view, name)).options) > 1
+    ]
+    variants = {}
+    for queries in product(*(switch.options for switch in switches)):
+        own = choices.settled(report, view.changed("&".join(queries)), section)
+        found = drawn(panels(report, own, section), own)
+        variants["&".join(queries)] = [pool.setdefault(json.dumps(panel), len(pool)) for panel in found]
+    named = [
+        name
+        for name, every in ((view.model, report.models), (view.dataset, report.datasets))
+        if len(every) > 1
+    ]
+    return {
+        "view": view,
+        "heading": " on ".join(named) * ("dataset" in section.controls),
+        "switches": switches,
+        "variants": variants,
+        "first": drawn(panels(report, view, section), view),
+    }
+
+
+def page(report: Report) -> str:
+    report, pool = anonymised(report), dict[str, int]()
+    boards = [
+        (section, own)
+        for section in SECTIONS
+        if (own := [_board(report, view, section, pool) for view in _places(report, section)])
+    ]
+    # A picture that many panels show, as each overlay shows its grid's faces, is kept once.
+    pictures: dict[str, int] = {}
+    listed = PICTURE.sub(
+        lambda found: f"data:{pictures.setdefault(found[0], len(pictures))},", ",".join(pool)
+    )
+    stock = f'{{"pictures":{json.dumps(list(pictures))},"panels":[{listed}]}}'.replace("<", "\\u003c")
+    return render("page.html", boards=boards, stock=stock, plotly=get_plotlyjs(), **masthead(report))
+
+
+def write_html(report: Report, path: str | os.PathLike[str]) -> None:
+    """Write the report as one page, which loads nothing.
+
+    Unless the audit was run with faces="original", it holds pseudonyms in place of names and paths.
+    """
+    text = page(report)
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")

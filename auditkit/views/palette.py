@@ -1,0 +1,42 @@
+"""Every colour, for the light and the dark theme. Figures hold the light ones, which the browser exchanges."""
+
+COLOURS = {
+    "paper": ("#f4f5f7", "#0f1319"),
+    "card": ("#ffffff", "#181d26"),
+    "well": ("#eef0f4", "#222935"),
+    "line": ("#dfe3ea", "#2e3644"),
+    "faint": ("#98a1b0", "#6a7586"),
+    "muted": ("#596375", "#a2adbd"),
+    "ink": ("#161c28", "#e9edf3"),
+    "accent": ("#1f5fd0", "#7db1ff"),
+    "bad": ("#b92d16", "#ff8a70"),
+    "doubt": ("#8a5a00", "#f0be5a"),
+    "good": ("#0a7266", "#56cfbe"),
+}
+# Okabe and Ito's hues, which colour-blind readers can tell apart; each line also has its own marker.
+_SERIES = (
+    ("#0072b2", "#5cb8f0"),
+    ("#d55e00", "#ff9447"),
+    ("#009e73", "#2fd0a3"),
+    ("#c2649a", "#eb9fca"),
+    ("#c98a00", "#f0d442"),
+    ("#56b4e9", "#b5e2fb"),
+    ("#6b4fbb", "#ab94f2"),
+)
+# Lightness runs one way along each scale, so that it reads in grey too.
+_HARM = (
+    ("#f1efe9", "#272e3a"),
+    ("#fbd79b", "#67404a"),
+    ("#f59b42", "#b9533c"),
+    ("#d4451c", "#f58f3b"),
+    ("#73123a", "#ffe3a3"),
+)
+_GAIN = (("#8fc1e8", "#2b6399"), ("#14579f", "#86c5ff"))
+
+CARD, WELL, LINE, FAINT, MUTED, INK, ACCENT, BAD = (
+    COLOURS[name][0] for name in ("card", "well", "line", "faint", "muted", "ink", "accent", "bad")
+)
+SERIES = [light for light, _ in _SERIES]
+HARM = [light for light, _ in _HARM]
+DIVERGING = [_GAIN[1][0], _GAIN[0][0], HARM[0], HARM[2], "#a8291f"]
+DARK = dict([*COLOURS.values(), *_SERIES, *_HARM, *_GAIN, (DIVERGING[-1], "#ffc47a")])

@@ -1,0 +1,102 @@
+"""The pieces that a section is made of, and their HTML."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from auditkit.report import Report
+from auditkit.views import palette, wording
+from auditkit.views.view import View
+
+Figure = dict[str, Any]
+"""A Plotly figure as `plotly.io.show` and `plotly.graph_objects.Figure` take it. A dict spares each click
+the tens of milliseconds that Plotly's classes spend on checking."""
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A card. `body` names a template, which is given `facts`; `doubt` says why its figures are unreliable."""
+
+    title: str = ""
+    caption: str = ""
+    body: str = ""
+    facts: dict[str, Any] = field(default_factory=dict)
+    figure: Figure | None = None
+    doubt: str = ""
+    area: str = "main"  # or the "side" column, the "top" of both, or a "drawer" over them
+    style: str = ""  # CSS classes, such as "half"
+
+
+@dataclass(frozen=True)
+class Control:
+    """A menu. `options` maps a query, which changes the view, to its label."""
+
+    name: str
+    label: str
+    options: dict[str, str]
+    chosen: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """`controls` are the view's choices that the dashboard offers, and `switches` those that the page does."""
+
+    name: str
+    title: str
+    question: str
+    panels: Sequence[Callable[[Report, View], Iterable[Panel]]]
+    controls: Sequence[str] = ()
+    switches: Sequence[str] = ()
+    applies: Callable[[Report, View], Any] = lambda report, view: True
+
+
+def _emphasised(sentence: str) -> Markup:
+    """A sentence with its figures in bold and their intervals quiet."""
+    pieces = re.split(r"(\(95% interval [^)]*\))|(?<![\w.])(\d+\.\d+(?:%| points)|0\.\d{3}\b)", sentence)
+    tags = [Markup("{}"), Markup("<small>{}</small>"), Markup("<b>{}</b>")]
+    return Markup().join(tags[i % 3].format(escape(piece)) for i, piece in enumerate(pieces) if piece)
+
+
+TEMPLATES = Environment(
+    loader=PackageLoader("auditkit.views"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+TEMPLATES.filters |= {"emphasised": _emphasised, "capital": wording.capital, "spaced": wording.spaced}
+TEMPLATES.filters |= {"counted": wording.counted, "query": urlencode}
+TEMPLATES.globals["palette"] = palette
+
+
+def render(template: str, **facts: Any) -> Markup:
+    return Markup(TEMPLATES.get_template(template).render(facts))
+
+
+def drawn(panels: Iterable[Panel], view: View) -> list[dict[str, Any]]:
+    """Panels as the browser takes them."""
+    return [
+        {
+            "area": panel.area,
+            "style": panel.style,
+            "title": panel.title,
+            "head": render("head.html", panel=panel, view=view),
+            "body": render(f"{panel.body}.html", view=view, **panel.facts) if panel.body else "",
+            "figure": panel.figure,
+        }
+        for panel in panels
+    ]
+
+
+def masthead(report: Report) -> dict[str, Any]:
+    """What heads the page and the dashboard."""
+    audit = report.audits[report.models[0]]
+    images = sum(dataset["images"] for dataset in audit["datasets"].values())
+    about = [f"{report.task.name} audit", wording.counted(images, "image"), audit["created"][:10]]
+    return {"title": " vs ".join(report.models), "about": wording.capital(" · ".join(about))}

@@ -1,0 +1,97 @@
+"""The one list of sections, from which both the page and the dashboard are made."""
+
+from auditkit.report import Report
+from auditkit.views.choices import ATTACKS, CONDITIONS, conditions
+from auditkit.views.panel import Panel, Section
+from auditkit.views.sections import faces, groups, models, record, samples, stress, summary
+from auditkit.views.view import View
+
+WHERE = ("model", "dataset")
+
+
+def _was_run(report: Report, view: View) -> bool:
+    return bool(conditions(report, **view.where, section=view.section))
+
+
+SECTIONS = (
+    Section(
+        "summary",
+        "Summary",
+        "What is wrong, for whom, and how sure is that?",
+        [summary.verdict, summary.headlines, summary.checks, summary.findings, summary.weakest_groups],
+    ),
+    Section(
+        "faces",
+        "Face grid",
+        "On which faces does the model fail?",
+        [faces.grid, samples.selected, faces.weak_regions, faces.saliency, faces.to_collect],
+        controls=(*WHERE, "condition", "metric", "layout", "overlay"),
+        switches=("layout", "overlay"),
+    ),
+    Section(
+        "datasets",
+        "Datasets",
+        "Does it hold up from one dataset to the next?",
+        [groups.datasets],
+        controls=("metric",),
+        switches=("metric",),
+    ),
+    Section(
+        "groups",
+        "Groups",
+        "Does it serve every group equally well?",
+        [groups.groups, groups.people, groups.disparities, samples.selected],
+        controls=(*WHERE, "condition", "metric", "by", "cross"),
+        switches=("metric",),
+    ),
+    Section(
+        "threshold",
+        "Threshold",
+        "What would another threshold do to each group?",
+        [groups.thresholds],
+        controls=(*WHERE, "condition", "by"),
+        switches=("by",),
+        applies=groups.has_threshold,
+    ),
+    Section(
+        CONDITIONS,
+        "Conditions",
+        "What do darkness, glare and a poor camera cost?",
+        [stress.corruptions, stress.by_group, stress.exhibits],
+        controls=(*WHERE, "condition", "metric", "by"),
+        switches=("condition", "by"),
+        applies=_was_run,
+    ),
+    Section(
+        ATTACKS,
+        "Attacks",
+        "How small a change is enough to fool it?",
+        [stress.attacks, stress.by_group, stress.exhibits],
+        controls=(*WHERE, "condition", "metric", "by"),
+        switches=("condition", "by"),
+        applies=_was_run,
+    ),
+    Section(
+        "models",
+        "Comparison",
+        "What changed from the first model?",
+        [models.model_gaps, models.changes],
+        controls=(*WHERE, "condition", "metric", "by"),
+        switches=("by",),
+        applies=lambda report, view: view.model != report.models[0],
+    ),
+    Section(
+        "samples",
+        "Samples",
+        "Every sample and its result.",
+        [],
+        controls=(*WHERE, "condition"),
+        applies=lambda report, view: view.live,
+    ),
+    Section("record", "Record", "What was audited, and how?", [record.record]),
+)
+
+
+def panels(report: Report, view: View, section: Section) -> list[Panel]:
+    """A section's panels for a settled view."""
+    return [panel for make in (*section.panels, samples.inspected) for panel in make(report, view)]

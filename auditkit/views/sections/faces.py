@@ -1,0 +1,111 @@
+"""The face grid, its weak regions, where the model looks, and what to collect."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from auditkit.report import Report
+from auditkit.views import wording
+from auditkit.views.cells import LAYOUTS, cells_of, layout_number
+from auditkit.views.choices import condition_of, conditions
+from auditkit.views.figures.grid import cell_rows, face_grid
+from auditkit.views.intervals import Line, scale
+from auditkit.views.panel import Panel
+from auditkit.views.pictures import picture, stored
+from auditkit.views.queries import part
+from auditkit.views.selection import region_name, regions
+from auditkit.views.view import View, condition_key
+
+MOST_REGIONS = 6
+LISTED = 10
+
+
+def grid(report: Report, view: View) -> Iterator[Panel]:
+    if not view.layout:
+        return
+    title, caption = LAYOUTS[view.layout]
+    if cells_of(report, layout_number(report, view)).single:
+        caption += " One face is an example, not evidence."
+    elif stored(report, **view.where, kind="cell"):
+        caption += " Each shows its mean face."
+    caption += " Click a cell, draw round several, or use the arrow keys." * view.live
+    title += f": {wording.condition_name(condition_of(report, view))}" * (view.overlay != "coverage")
+    yield Panel(
+        title, caption, figure=face_grid(report, view), doubt=wording.doubts(cell_rows(report, view).values())
+    )
+
+
+def weak_regions(report: Report, view: View) -> Iterator[Panel]:
+    own = [
+        (index, region)
+        for index, region in enumerate(regions(report))
+        if (region.model, region.dataset) == (view.model, view.dataset)
+    ]
+    own.sort(key=lambda entry: entry[1].condition != "clean")
+    cards = []
+    for index, region in own[:MOST_REGIONS]:
+        key, metric = condition_key(region.condition, region.level), region.definition
+        go = {"select": f"region:{index}", "condition": key, "overlay": "loss", "sample": ""}
+        line = Line(wording.capital(metric.label), vars(region) | {"baseline": region.other}, tone="bad")
+        about = conditions(report, **view.where)[key]
+        cards.append(
+            {
+                "title": region_name(replace(region, condition="clean")),
+                "setting": wording.condition_name(about) * bool(region.setting),
+                "region": region,
+                "other": metric.text(region.other),
+                "mark": scale("", metric, [line])["marks"][0],
+                "picture": picture(report, view, "region", str(region.region), key),
+                "go": go,
+            }
+        )
+    caption = "Found from some people's errors and confirmed on other people, with no demographic labels."
+    if len(own) > MOST_REGIONS:
+        caption += f" These are the first {MOST_REGIONS} of {len(own)}."
+    elif not own:
+        caption = "None was confirmed. That does not show that there is none, least of all with few people."
+    yield Panel("Weak regions", caption, "regions", {"cards": cards}, area="side")
+
+
+def saliency(report: Report, view: View) -> Iterator[Panel]:
+    shares = {
+        row["key"]: row for row in part(report, "saliency", **view.where).to_dict("records") if row["key"]
+    }
+    maps = []
+    for _, key in stored(report, **view.where, kind="saliency"):
+        if isinstance(key, str):
+            share = shares.get(key, {})
+            notes = [
+                f"{share[name]:.0%} on the {name}"
+                for name in ("eyes", "face")
+                if np.isfinite(share.get(name, np.nan))
+            ]
+            label = "Everyone" if key == "all" else wording.capital(wording.spaced(key).replace("=", ": ", 1))
+            maps.append({"label": label, "notes": notes, "picture": picture(report, view, "saliency", key)})
+    if maps:
+        caption = "Input gradients, averaged over each group. Bright pixels move the result most."
+        yield Panel("Where the model looks", caption, "saliency", {"maps": maps})
+
+
+def to_collect(report: Report, view: View) -> Iterator[Panel]:
+    if not report.audits[view.model].get("pool"):
+        return
+    pool = report.to_collect(model=view.model)
+    pool = pool[pool["dataset"] == view.dataset]
+    rows = [
+        [
+            row["id"],
+            f"Weak region {row['region']}" if row["region"] else "The dataset",
+            row["rank"],
+            f"{row['resemblance']:.2f}",
+        ]
+        for row in pool.head(LISTED).to_dict("records")
+    ]
+    if rows:
+        caption = (
+            "The unlabelled images that most resemble what the model gets wrong here: label these first."
+        )
+        caption += "" if pool["confirmed"].all() else " Some rest on no confirmed region."
+        facts = {"columns": ["Image", "Resembles", "Rank", "Resemblance"], "rows": rows, "words": 2}
+        yield Panel("What to collect", caption, "table", facts | {"download": "collect.csv"})

@@ -1,0 +1,46 @@
+"""One model, or one run, against the first, on the samples that they share."""
+
+from collections.abc import Iterator
+
+from auditkit.report import Report
+from auditkit.views import wording
+from auditkit.views.choices import condition_of
+from auditkit.views.intervals import Line, extent, scale
+from auditkit.views.panel import Panel
+from auditkit.views.queries import positions
+from auditkit.views.sections.groups import HOW_TO_READ, paired_with
+from auditkit.views.sections.samples import gallery
+from auditkit.views.selection import changed_rows, of_changes, split
+from auditkit.views.view import View
+
+SHOWN = 12
+
+
+def model_gaps(report: Report, view: View) -> Iterator[Panel]:
+    first = report.models[0]
+    keys = view.when | ({"metric": view.metric} if view.by or view.select else {})
+    gaps, parts = split(report, view, "model_gaps", **keys), []
+    for group, rows in split(report, view, "metrics", **keys | {"model": (first, view.model)}).items():
+        for name in dict.fromkeys(gap["metric"] for gap in gaps.get(group, [])):
+            metric, own = report.definitions[name], [row for row in rows if row["metric"] == name]
+            lines = [
+                Line(row["model"], row, gap) for row, gap in paired_with(own, gaps[group], "model", "metric")
+            ]
+            heading = wording.capital(metric.label) + f": {group}" * ("metric" in keys)
+            parts.append(scale(heading, metric, lines, extent(metric, own, baseline=False)))
+    caption = f"{HOW_TO_READ} Differences are paired on the samples that both share: ▼ is worse and ▲ better."
+    caption = caption if parts else "The two share no sample under this condition."
+    doubt = wording.doubts(gap for rows in gaps.values() for gap in rows)
+    title = f"{view.model} against {first}: {wording.condition_name(condition_of(report, view))}"
+    yield Panel(title, caption, "intervals", {"parts": parts, "gap": "Paired difference"}, doubt=doubt)
+
+
+def changes(report: Report, view: View) -> Iterator[Panel]:
+    for change, before, now in (("broken", "right", "wrong"), ("mended", "wrong", "right")):
+        chosen = positions(report, **view.where)[changed_rows(report, change, **view.when)]
+        go = {"section": "samples", "select": of_changes(view, change)} if len(chosen) else {}
+        caption = f"{report.models[0]} gets these {before}, and {view.model} {now}."
+        facts = {"cards": gallery(report, view, chosen, SHOWN), "go": go}
+        yield Panel(
+            f"{wording.counted(len(chosen), 'sample')} {change}", caption, "gallery", facts, area="side"
+        )

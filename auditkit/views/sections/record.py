@@ -1,0 +1,60 @@
+"""What was audited, how, and what was left out."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from auditkit.report import Report
+from auditkit.report.blocks import CLEAN
+from auditkit.views import wording
+from auditkit.views.choices import conditions
+from auditkit.views.panel import Panel
+from auditkit.views.view import View
+
+OMISSIONS = ("skipped", "damaged", "unscored", "reader", "hidden evidence")
+LONGEST_LIST = 6
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_value, value)) if len(value) <= LONGEST_LIST else f"{len(value)} in all"
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name} {_value(each)}" for name, each in value.items())
+    return "none" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _facts(title: str, facts: Mapping[str, Any]) -> Panel:
+    listed = {wording.capital(wording.spaced(name)): _value(value) for name, value in facts.items()}
+    return Panel(title, body="facts", facts={"facts": listed}, style="half")
+
+
+def record(report: Report, view: View) -> Iterator[Panel]:
+    left = [str(finding) for finding in report.findings if finding.kind in OMISSIONS]
+    for model, audit in report.audits.items():
+        named = f"{model}: " * (len(report.models) > 1)
+        run = {
+            row["kind"]
+            for dataset in audit["datasets"]
+            for row in conditions(report, model, dataset).values()
+        }
+        left += [f"{named}No corruptions were run."] * ("corruption" not in run)
+        left += [f"{named}No attacks were run."] * (run <= {CLEAN, "corruption"})
+    yield Panel("What was skipped, and why", "" if left else "Nothing.", "sentences", {"sentences": left})
+    for model, audit in report.audits.items():
+        task = {"task": audit["task"]["name"]} | {
+            key: value for key, value in audit["task"].items() if key != "name"
+        }
+        yield _facts(f"Model: {model}", {"fingerprint": audit["fingerprint"]} | task)
+        yield _facts(
+            "Settings",
+            audit["settings"] | {key: audit[key] for key in ("reference", "device", "created", "versions")},
+        )
+        for dataset, facts in audit["datasets"].items():
+            levels: dict[str, list[str]] = {}
+            for row in conditions(report, model, dataset).values():
+                levels.setdefault(row["kind"], []).append(row["condition"])
+            ran = {
+                f"{kind} runs": ", ".join(map(wording.spaced, dict.fromkeys(names)))
+                for kind, names in levels.items()
+                if kind != CLEAN
+            }
+            yield _facts(f"Dataset: {dataset}", facts | ran)

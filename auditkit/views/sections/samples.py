@@ -1,0 +1,167 @@
+"""The selection's figures and faces, and one sample in full."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit.report import Report
+from auditkit.report.blocks import CLEAN
+from auditkit.views import wording
+from auditkit.views.choices import condition_of, conditions
+from auditkit.views.intervals import Line, extent, scale
+from auditkit.views.panel import Panel
+from auditkit.views.pictures import picture, stored
+from auditkit.views.queries import block, positions, remembered
+from auditkit.views.selection import chosen_samples, selection, split
+from auditkit.views.view import View, condition_key
+
+FACES = 24
+RESULTS = {"score": "Score", "nme": "NME", "rank": "Rank"}
+
+
+def answer(value: Any) -> str:
+    """A target or a prediction in a word. Points have none; they are drawn."""
+    if np.ndim(value):
+        return ""
+    return (
+        "no face" if pd.isna(value) else value if isinstance(value, str) else ("alert", "drowsy")[int(value)]
+    )
+
+
+def _points(value: Any) -> list[list[float]]:
+    return (100 * np.reshape(value, (-1, 2)).astype(float)).round(1).tolist() if np.ndim(value) else []
+
+
+@remembered
+def outcomes(report: Report, model: str, dataset: str, condition: str) -> np.ndarray:
+    """For each sample of the report: 1 if the model errs under this condition, 0 if not, -1 if it was not scored."""
+    trials = block(report, **View(model=model, dataset=dataset, condition=condition).when).trials
+    found = np.full(len(report.samples), -1, "i1")
+    found[trials["sample"]] = 0
+    found[trials["sample"][trials["error"]]] = 1
+    return found
+
+
+def _card(report: Report, view: View, position: int, sample: dict[Any, Any]) -> dict[str, Any]:
+    outcome = outcomes(report, **view.where, condition=view.condition)[position]
+    truth, said = answer(sample["target"]), answer(sample["prediction"]) if "prediction" in sample else ""
+    clean = view.when["condition"] == CLEAN
+    points = zip(_points(sample["target"]), _points(sample.get("prediction")), strict=False)
+    return {
+        "picture": picture(report, view, "face", sample["row"]),
+        "outcome": ("right", "wrong", "unscored")[outcome],
+        "id": sample["id"],
+        "truth": truth
+        or (f"NME {sample['nme']:.3f}" if clean and outcome >= 0 and not sample["no_face"] else ""),
+        "said": "no face"
+        if clean and sample["no_face"]
+        else said
+        if clean and outcome > 0 and said != truth
+        else "",
+        "points": [[*target, *guess] for target, guess in points if np.isfinite([*target, *guess]).all()],
+        "go": {"sample": str(position)},
+    }
+
+
+def gallery(report: Report, view: View, chosen: np.ndarray, most: int = FACES) -> list[dict[str, Any]]:
+    """Cards for some of these samples: errors first, but with room for right answers to compare them with."""
+    own = positions(report, **view.where)
+    if not view.originals:
+        chosen = chosen[np.isin(chosen, own[[row for _, row in stored(report, **view.where, kind="face")]])]
+    found = outcomes(report, **view.where, condition=view.condition)[chosen]
+    # Neighbouring rows are often one person's frames, so the cards are taken evenly through them.
+    shown: list[int] = []
+    for outcome, room in ((1, max(most * 2 // 3, most - (found == 0).sum())), (0, most), (-1, most)):
+        own, count = chosen[found == outcome], min(room - len(shown), (found == outcome).sum())
+        shown += own[np.linspace(0, len(own) - 1, count).astype(int)].tolist()
+    samples = report.samples.iloc[shown].to_dict("records")
+    return [_card(report, view, position, sample) for position, sample in zip(shown, samples, strict=True)]
+
+
+def selected(report: Report, view: View) -> Iterator[Panel]:
+    if not (chosen := selection(report, view.select)):
+        return
+    names = tuple(
+        dict.fromkeys(
+            [view.metric, *(m.name for m in report.task.metrics if m.events and not m.higher_is_better)]
+        )
+    )
+    found = split(report, view, "metrics", **view.when, metric=names[:3])
+    parts = []
+    for metric in (report.definitions[name] for name in names[:3]):
+        if lines := [
+            Line(label, row) for label, rows in found.items() for row in rows if row["metric"] == metric.name
+        ]:
+            parts.append(
+                scale(
+                    wording.capital(metric.label),
+                    metric,
+                    lines,
+                    extent(metric, (line.row for line in lines), False),
+                )
+            )
+    caption = (
+        "Exploratory: it was chosen after seeing the results, so its intervals confirm nothing."
+        * chosen.exploratory
+    )
+    doubt = wording.doubts(row for rows in found.values() for row in rows)
+    yield Panel(chosen.label, caption, "intervals", {"parts": parts, "gap": ""}, doubt=doubt, area="side")
+    samples = chosen_samples(report, view)
+    cards, results = (
+        gallery(report, view, samples),
+        outcomes(report, **view.where, condition=view.condition)[samples],
+    )
+    caption = f"{wording.counted((results > 0).sum(), 'error')} among {(results >= 0).sum():,} scored. "
+    caption += (
+        f"Errors come first in the {len(cards)} shown."
+        if cards
+        else "The report holds no picture of these; serve it with --images."
+    )
+    yield Panel("Its faces", caption, "gallery", {"cards": cards, "go": {"section": "samples"}}, area="side")
+
+
+def _first_failures(report: Report, view: View, position: int) -> list[Any]:
+    failures: dict[str, Any] = {}
+    for each in report.blocks:
+        if (each.model, each.dataset) == (view.model, view.dataset) and each.kind != CLEAN:
+            key = condition_key(each.condition, each.level)
+            if each.trials["error"][each.trials["sample"] == position].any():
+                failures.setdefault(
+                    each.condition, (wording.condition_name(conditions(report, **view.where)[key]), key)
+                )
+    return list(failures.values())
+
+
+def cell_text(value: Any) -> str:
+    return "–" if pd.isna(value) else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def inspected(report: Report, view: View) -> Iterator[Panel]:
+    if not view.sample:
+        return
+    position = int(view.sample)
+    [sample] = report.samples.iloc[[position]].to_dict("records")
+    row, about = sample["row"], condition_of(report, view)
+    shown = [key for key, own in stored(report, **view.where, kind="perturbed") if own == row]
+    key = view.condition if view.condition in shown or not shown else shown[-1]
+    pictures = {
+        "Saliency": picture(report, view, "saliency", row),
+        wording.condition_name(conditions(report, **view.where)[key]): picture(
+            report, view, "perturbed", row, key
+        ),
+        "Difference": picture(report, view, "difference", row, key),
+    }
+    facts = {"Truth": answer(sample["target"]), "Prediction, clean": answer(sample.get("prediction", []))}
+    names = RESULTS | {
+        name: wording.capital(wording.spaced(name))
+        for name in ("subject", *report.attributes, *report.traits)
+    }
+    facts |= {label: cell_text(sample[name]) for name, label in names.items() if name in sample}
+    card = _card(report, view, position, sample)
+    failures = [] if sample["error"] else _first_failures(report, view, position)
+    body = {"card": card, "pictures": pictures, "facts": facts, "failures": failures}
+    yield Panel(
+        sample["id"], f"{wording.condition_name(about)}: {card['outcome']}.", "sample", body, area="drawer"
+    )

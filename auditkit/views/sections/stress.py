@@ -1,0 +1,121 @@
+"""Attacks and corruptions: what they cost, whom they cost it, and what they look like."""
+
+from collections.abc import Iterator
+
+from auditkit.report import Report
+from auditkit.views import wording
+from auditkit.views.choices import ATTACKS, condition_of, conditions
+from auditkit.views.figures import stress
+from auditkit.views.panel import Panel
+from auditkit.views.pictures import picture, stored
+from auditkit.views.queries import ask, block
+from auditkit.views.view import View
+
+FAMILIES = {
+    "Linf": (
+        "Attacks on every pixel (L∞)",
+        "The worst case takes, for each sample, whichever attack broke it.",
+    ),
+    "L2": (
+        "Attacks of a fixed energy (L2)",
+        "The budget is the length of the change, with pixels from 0 to 1.",
+    ),
+    "noise": ("Random noise", "No attacker: the level is the noise's standard deviation."),
+    "masked": ("Attacks on part of the face", "These stand apart from the worst case."),
+    "aimed": ("Aimed attacks", "Each seeks one kind of error."),
+}
+EXHIBITS = 2
+
+
+def _metric_for(report: Report, view: View, condition: str) -> str:
+    """The view's metric, unless this attack's search does not yield it."""
+    names = [metric.name for metric in block(report, **view.where, condition=condition).metrics()]
+    return view.metric if view.metric in names else names[0]
+
+
+def attacks(report: Report, view: View) -> Iterator[Panel]:
+    families: dict[tuple[str, str, str], dict[str, None]] = {}
+    known = conditions(report, **view.where, section=ATTACKS).values()
+    for row in sorted(known, key=lambda row: row["kind"] != "worst"):
+        family = row["kind"] if row["kind"] in FAMILIES else row["norm"]
+        key = family, row["norm"], _metric_for(report, view, row["condition"])
+        families.setdefault(key, {})[row["condition"]] = None
+    for (family, _, metric), names in families.items():
+        if rows := stress.attack_rows(report, view, tuple(names), metric):
+            title, caption = FAMILIES.get(family, ("Other attacks", ""))
+            caption += " Bands are 95% intervals." + " A stronger attack may do more." * (family != "noise")
+            figure = stress.attack_curves(report, view, tuple(names), metric)
+            yield Panel(
+                title + ", on the selection" * bool(view.select),
+                caption,
+                figure=figure,
+                doubt=wording.doubts(rows),
+                style="half",
+            )
+
+
+def corruptions(report: Report, view: View) -> Iterator[Panel]:
+    metric, rows = (
+        report.definitions[view.metric],
+        list(stress.condition_rows(report, view, "degradation").values()),
+    )
+    if not rows:
+        yield Panel("No results", "None of these samples was perturbed, or they do not yield this metric.")
+        return
+    caption = f"The same samples score {metric.text(rows[0]['clean'])} when clean."
+    if not all(row["headline"] for row in conditions(report, **view.where).values()):
+        caption += " † hides the evidence that the task needs, and is left out of the findings."
+    caption += (
+        " ? has too little evidence." * any(map(wording.is_thin, rows))
+        + " Click a cell to look closer." * view.live
+    )
+    title = f"{wording.capital(metric.label)} under each condition" + ", on the selection" * bool(view.select)
+    yield Panel(
+        title,
+        caption,
+        figure=stress.condition_map(report, view),
+        doubt=wording.doubts(rows),
+        style="half tall",
+    )
+
+
+def by_group(report: Report, view: View) -> Iterator[Panel]:
+    name = condition_of(report, view)["condition"]
+    metric = _metric_for(report, view, name)
+    if rows := ask(report, "metrics", **view.where, condition=name, metric=metric):
+        whom = "the selection and the rest" if view.select else wording.spaced(view.by) or "level"
+        caption = "Lines that part are a gap that stress widens. “Clean” is the whole dataset."
+        figure = stress.group_curves(report, view, metric)
+        yield Panel(
+            f"{wording.capital(wording.spaced(name))}, by {whom}",
+            caption,
+            figure=figure,
+            doubt=wording.doubts(rows),
+            style="half",
+        )
+
+
+def exhibits(report: Report, view: View) -> Iterator[Panel]:
+    rows = [
+        row
+        for condition, row in stored(report, **view.where, kind="perturbed")
+        if condition == view.condition
+    ]
+    strips = [
+        {
+            "Clean": picture(report, view, "input", row),
+            "Perturbed": picture(report, view, "perturbed", row, view.condition),
+            "Difference, amplified": picture(report, view, "difference", row, view.condition),
+        }
+        for row in rows[:EXHIBITS]
+    ]
+    if strips:
+        original = report.audits[view.model]["settings"]["faces"] == "original"
+        caption = "As the model sees them." if original else "Blurred here, so that nobody can be recognised."
+        yield Panel(
+            wording.condition_name(condition_of(report, view)),
+            caption,
+            "exhibits",
+            {"strips": strips},
+            style="half",
+        )

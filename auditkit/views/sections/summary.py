@@ -1,0 +1,179 @@
+"""What is wrong, for whom, and how sure that is."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from auditkit.checks import FAIL, PASS, kept_gate
+from auditkit.report import Finding, Report
+from auditkit.report.blocks import CLEAN
+from auditkit.views import wording
+from auditkit.views.choices import ATTACKS, CONDITIONS, conditions, groupings
+from auditkit.views.intervals import Line, extent, marks, scale
+from auditkit.views.panel import Panel
+from auditkit.views.pictures import picture
+from auditkit.views.queries import ask, remembered
+from auditkit.views.selection import of_group, regions
+from auditkit.views.view import CHOICES, View, condition_key
+
+TONES = {PASS: "good", FAIL: "bad"}
+FIRST_FINDINGS = 7
+HOMES = {"model gap": "models", "leakage": "samples", "skipped": "record", "hidden evidence": CONDITIONS}
+
+
+def evidence(report: Report, keys: dict[str, Any], kind: str = "") -> dict[str, str]:
+    """The choices that show what a finding, or a check, rests on."""
+    go = dict.fromkeys(CHOICES, "") | {
+        key: keys.get(key) or "" for key in ("model", "dataset", "metric", "by")
+    }
+    go["section"] = "groups" if go["by"] else "datasets" if go["metric"] or kind == "setup" else "record"
+    known = conditions(report, go["model"], go["dataset"]).items()
+    matching = [
+        key for key, row in known if row["condition"] == keys.get("condition") and row["kind"] != CLEAN
+    ]
+    if matching:
+        exact = condition_key(keys["condition"], keys.get("level") or 0)
+        go["condition"] = exact if exact in matching else matching[-1]
+        go["section"] = CONDITIONS if dict(known)[go["condition"]]["kind"] == "corruption" else ATTACKS
+    if go["by"] and "group" in keys:
+        go["select"] = of_group({go["by"]: keys["group"]})
+    for index, region in enumerate(regions(report)):
+        if all(
+            keys.get(key) == getattr(region, key)
+            for key in ("model", "dataset", "condition", "level", "region")
+        ):
+            go |= {"section": "faces", "select": f"region:{index}", "metric": "", "overlay": "loss"}
+    if kind == "leakage":
+        go["select"] = of_group({"leaked": True})
+    return go | {"section": HOMES.get(kind, go["section"])}
+
+
+_gate = remembered(kept_gate)
+
+
+def verdict(report: Report, view: View) -> Iterator[Panel]:
+    counts = {name: sum(f.severity == name for f in report.findings) for name in ("critical", "warning")}
+    found = [
+        wording.counted(counts["critical"], "critical finding"),
+        wording.counted(counts["warning"], "warning"),
+    ]
+    tally = " and ".join(text for text, count in zip(found, counts.values(), strict=True) if count)
+    tally = tally or "No critical finding or warning"
+    if gate := _gate(report, names=view.live):
+        tone, title, text = TONES.get(gate.verdict, "doubt"), gate.verdict, f"{gate.headline} {tally}."
+    else:
+        tone = "bad" if counts["critical"] else "doubt" if counts["warning"] else ""
+        title, text = tally, "No checks were set, so this audit neither passes nor fails."
+    yield Panel(body="verdict", facts={"tone": tone, "title": title, "text": text}, area="top", style="bare")
+
+
+def _tile(report: Report, keys: dict[str, Any], label: str, tone: str = "") -> Iterator[dict[str, Any]]:
+    metric = report.definitions[keys["metric"]]
+    chosen = {key: keys[key] for key in ("model", "dataset", "condition", "level", "metric") if key in keys}
+    for row in ask(report, "metrics", **chosen):
+        line = Line(
+            f"{keys['model']}: " * (len(report.models) > 1) + label, row, go=evidence(report, keys), tone=tone
+        )
+        yield marks(metric, line, (0, 1) if metric.percent else extent(metric, [row])) | {
+            "metric": metric.label
+        }
+
+
+def headlines(report: Report, view: View) -> Iterator[Panel]:
+    tiles: list[dict[str, Any]] = []
+    for model, audit in report.audits.items():
+        for dataset in audit["datasets"]:
+            keys = {"model": model, "dataset": dataset, "condition": CLEAN, "metric": report.task.headline}
+            tiles += _tile(report, keys, dataset)
+    for kind in ("corruption", "attack") if len(report.models) == 1 else ():
+        for keys in [finding.keys for finding in report.findings if finding.kind == kind][:1]:
+            about = conditions(report, keys["model"], keys["dataset"])[
+                condition_key(keys["condition"], keys["level"])
+            ]
+            where = f", on {keys['dataset']}" * (len(report.datasets) > 1)
+            tiles += _tile(report, keys, wording.condition_name(about) + where)
+    yield Panel(body="tiles", facts={"tiles": tiles}, area="top", style="bare")
+
+
+def checks(report: Report, view: View) -> Iterator[Panel]:
+    if gate := _gate(report, names=view.live):
+        rows = [rows.iloc[0].to_dict() | {"more": len(rows) - 1} for *_, rows in gate.checks]
+        entries = [
+            {
+                "tone": TONES.get(row["verdict"], "doubt"),
+                "badge": row["verdict"],
+                "kind": row["check"],
+                "text": row["text"],
+            }
+            | {"go": evidence(report, {key: value for key, value in row.items() if value}), "picture": ""}
+            for row in rows
+        ]
+        caption = "Each is judged on its interval, and shows its worst figure."
+        first = max(sum(row["verdict"] != PASS for row in rows), 1)
+        yield Panel("Checks", caption, "findings", {"entries": entries, "first": first, "rest": "that pass"})
+
+
+def _entry(report: Report, view: View, finding: Finding) -> dict[str, Any]:
+    go, face = evidence(report, finding.keys, finding.kind), ""
+    if go["section"] == "faces":
+        own = replace(view, model=go["model"], dataset=go["dataset"])
+        face = picture(
+            report, own, "region", str(finding.keys["region"]), go["condition"] or condition_key(CLEAN, 0)
+        )
+    tone = {"critical": "bad", "warning": "doubt"}.get(finding.severity, "")
+    return {
+        "tone": tone,
+        "badge": finding.severity,
+        "kind": finding.kind,
+        "text": str(finding),
+        "go": go,
+        "picture": face,
+    }
+
+
+def findings(report: Report, view: View) -> Iterator[Panel]:
+    entries = [_entry(report, view, finding) for finding in report.findings]
+    first = max(sum(finding.severity == "critical" for finding in report.findings), FIRST_FINDINGS)
+    yield Panel(
+        "Findings", "The gravest first.", "findings", {"entries": entries, "first": first, "rest": ""}
+    )
+
+
+def _weakest(report: Report, model: str, dataset: str) -> Iterator[Line]:
+    metric = report.definitions[report.task.headline]
+    keys = {"model": model, "dataset": dataset, "condition": CLEAN, "metric": metric.name}
+    gaps = [
+        f.keys
+        for f in report.findings
+        if f.kind == "group gap" and (f.keys["model"], f.keys["dataset"]) == (model, dataset)
+    ]
+    yield from (Line("Everyone", row) for row in ask(report, "metrics", **keys))
+    known = groupings(report, model, dataset)
+    for by in ([name for name in known if name in report.attributes] or known)[:6]:
+        rows = sorted(
+            ask(report, "metrics", by, **keys),
+            key=lambda row: row["value"],
+            reverse=not metric.higher_is_better,
+        )
+        for row in sorted(rows, key=wording.is_thin)[:1]:
+            tone = "bad" if any((gap["by"], gap["group"]) == (by, row[by]) for gap in gaps) else ""
+            go = evidence(report, keys | {"by": by, "group": row[by]})
+            yield Line(f"{wording.capital(wording.spaced(by))}: {row[by]}", row, go=go, tone=tone)
+
+
+def weakest_groups(report: Report, view: View) -> Iterator[Panel]:
+    metric = report.definitions[report.task.headline]
+    found = {
+        f"{model}: " * (len(report.models) > 1) + dataset: list(_weakest(report, model, dataset))
+        for model, audit in report.audits.items()
+        for dataset in audit["datasets"]
+    }
+    rows = [line.row for lines in found.values() for line in lines]
+    parts = [
+        scale(heading, metric, lines, extent(metric, rows, baseline=False))
+        for heading, lines in found.items()
+    ]
+    caption = f"The {metric.label} of each attribute's weakest group; {wording.direction(metric)}. ▼ marks a confirmed gap."
+    yield Panel(
+        "For whom", caption, "intervals", {"parts": parts, "gap": ""}, doubt=wording.doubts(rows), area="side"
+    )

@@ -1,0 +1,139 @@
+"""The samples that a reader has picked, named by a short text that fits in an address."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit.report import Region, Report
+from auditkit.report.groups import group
+from auditkit.views import wording
+from auditkit.views.cells import cells_of
+from auditkit.views.queries import Derived, Row, ask, positions, remembered
+from auditkit.views.view import View
+
+INSIDE, REST = "Selection", "The rest"
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """`mask` is over `Report.samples`. An `exploratory` one was chosen after seeing its results."""
+
+    label: str
+    mask: np.ndarray
+    exploratory: bool = False
+
+
+@remembered
+def regions(report: Report) -> list[Region]:
+    return report.weak_regions(None)
+
+
+def region_name(region: Region) -> str:
+    under = "" if region.condition == "clean" else f" under {wording.spaced(region.condition)}"
+    return f"Weak region {region.region}{under}"
+
+
+def of_group(labels: dict[str, Any]) -> str:
+    return "group:" + json.dumps({name: str(label) for name, label in labels.items()}, ensure_ascii=False)
+
+
+def of_changes(view: View, change: str) -> str:
+    return "changed:" + json.dumps([view.model, view.dataset, view.condition, change], ensure_ascii=False)
+
+
+def _group(report: Report, text: str) -> Selection:
+    wanted = json.loads(text)
+    grouping = group(report.samples, list(wanted))
+    found = np.array(
+        [{name: str(label) for name, label in each.items()} == wanted for each in grouping.labels]
+    )
+    label = ", ".join(f"{wording.spaced(name)}: {label}" for name, label in wanted.items())
+    return Selection(wording.capital(label), found[grouping.codes])
+
+
+def _rows(report: Report, model: str, dataset: str, rows: Any) -> np.ndarray:
+    mask = np.zeros(len(report.samples), bool)
+    mask[positions(report, model, dataset)[np.asarray(rows, int)]] = True
+    return mask
+
+
+def _region(report: Report, number: str) -> Selection:
+    region = regions(report)[int(number)]
+    return Selection(region_name(region), _rows(report, region.model, region.dataset, region.rows))
+
+
+def _cells(report: Report, text: str) -> Selection:
+    number, _, names = text.partition(":")
+    cells = cells_of(report, int(number))
+    chosen = np.isin(cells.names, names.split(","))
+    return Selection(
+        f"{wording.counted(chosen.sum(), 'cell')} of the grid", np.append(chosen, False)[cells.codes], True
+    )
+
+
+@remembered
+def changed_rows(report: Report, change: str, **keys: Any) -> np.ndarray:
+    changes = report.changed_samples(**keys)
+    return changes.loc[changes["change"] == change, "row"].to_numpy(int)
+
+
+def _changed(report: Report, text: str) -> Selection:
+    model, dataset, condition, change = json.loads(text)
+    rows = changed_rows(report, change, **View(model=model, dataset=dataset, condition=condition).when)
+    return Selection(f"{wording.capital(change)} by {model}", _rows(report, model, dataset, rows), True)
+
+
+@remembered
+def _images(report: Report) -> np.ndarray:
+    """A code that one image has under every model."""
+    return report.samples.groupby(["dataset", "id"], sort=False).ngroup().to_numpy()
+
+
+@remembered
+def selection(report: Report, text: str) -> Selection | None:
+    """None for a text that names nothing in this report, as an old or mistyped address may."""
+    kind, _, rest = text.partition(":")
+    try:
+        found = {"group": _group, "region": _region, "cells": _cells, "changed": _changed}[kind](report, rest)
+    except (LookupError, ValueError, TypeError, AttributeError):
+        return None
+    if len(report.models) > 1:
+        found.mask[:] = np.isin(_images(report), _images(report)[found.mask])
+    return found if found.mask.any() else None
+
+
+def _column(report: Report, text: str) -> pd.Categorical:
+    found = selection(report, text)
+    assert found is not None
+    return pd.Categorical.from_codes((~found.mask).astype("i1"), pd.Index([INSIDE, REST]))
+
+
+def by_selection(view: View) -> Derived:
+    return Derived(_column, view.select, "selection")
+
+
+def within(report: Report, view: View, question: str, *by: str | Derived, **keys: Any) -> list[Row]:
+    """`ask`, for the selection if there is one."""
+    if not view.select:
+        return ask(report, question, *by, **keys)
+    return [
+        row for row in ask(report, question, by_selection(view), *by, **keys) if row["selection"] == INSIDE
+    ]
+
+
+def chosen_samples(report: Report, view: View) -> np.ndarray:
+    """The positions of the view's samples in `report.samples`."""
+    own, found = positions(report, view.model, view.dataset), selection(report, view.select)
+    return own[found.mask[own]] if found else own
+
+
+def split(report: Report, view: View, question: str, **keys: Any) -> dict[str, list[Row]]:
+    """Rows for the selection and the rest or, without one, for each group of the view's attribute."""
+    by: list[str | Derived] = [by_selection(view)] if view.select else [view.by] if view.by else []
+    column, groups = "selection" if view.select else view.by, dict[str, list[Row]]()
+    for row in ask(report, question, *by, **keys):
+        groups.setdefault(str(row[column]) if by else "Everyone", []).append(row)
+    return groups

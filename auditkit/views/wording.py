@@ -1,0 +1,73 @@
+"""Names and numbers as a reader sees them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from auditkit.report.blocks import CLEAN
+from auditkit.report.finding import level_text
+from auditkit.tasks import Metric
+from auditkit.views.queries import Row
+
+THIN = "too little evidence"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def spaced(name: object) -> str:
+    return str(name).replace("_", " ")
+
+
+def counted(count: float, one: str, many: str = "") -> str:
+    return f"{int(count):,} {one if count == 1 else many or one + 's'}"
+
+
+def evidence(row: Row) -> str:
+    return f"{counted(row['subjects'], 'person', 'people')}, {counted(row['n'], 'sample')}"
+
+
+def span(metric: Metric, row: Row) -> str:
+    return f"{metric.text(row['low'])} to {metric.text(row['high'])}"
+
+
+def signed(metric: Metric, difference: float) -> str:
+    """A difference: of rates, in points."""
+    if not np.isfinite(difference):
+        return "unbounded"
+    return (f"{100 * difference:+.1f}" if metric.percent else f"{difference:+.3f}").replace("-", "−")
+
+
+def change(metric: Metric, row: Row) -> tuple[str, str]:
+    """The size and the interval of a gap, or of a change from clean."""
+    size = signed(metric, row.get("difference", row.get("absolute"))) + " pts" * metric.percent
+    return size, f"{signed(metric, row['low'])} to {signed(metric, row['high'])}"
+
+
+def worsening(metric: Metric, row: Row) -> float:
+    """A gap or a change, signed so that more is worse."""
+    return row.get("difference", row.get("absolute")) * (-1 if metric.higher_is_better else 1)
+
+
+def direction(metric: Metric) -> str:
+    return f"{'higher' if metric.higher_is_better else 'lower'} is better"
+
+
+def level_name(row: Row) -> str:
+    return level_text(row["level"], row["kind"], row["norm"])
+
+
+def condition_name(row: Row) -> str:
+    """From a row of `Report.conditions`."""
+    return "Clean" if row["kind"] == CLEAN else f"{capital(spaced(row['condition']))}, {level_name(row)}"
+
+
+def is_thin(row: Row) -> bool:
+    return THIN in row["reason"]
+
+
+def doubts(rows: Iterable[Row]) -> str:
+    """Why these figures are unreliable, apart from thin evidence, which each row shows for itself."""
+    reasons = (reason for row in rows for reason in row["reason"].split("; "))
+    return "; ".join(dict.fromkeys(reason for reason in reasons if reason and not reason.startswith(THIN)))

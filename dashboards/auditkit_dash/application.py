@@ -1,0 +1,107 @@
+"""The Dash app. The address holds the whole state, and each change of it gives one new screen."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import flask
+from dash import Dash, Input, Output, State, dcc, html, no_update
+from plotly.offline import get_plotlyjs
+
+from auditkit.report import Report
+from auditkit.report.file import csv_text
+from auditkit.views.panel import Section, masthead
+from auditkit.views.view import View
+from auditkit_dash import table
+from auditkit_dash.originals import Images, Originals
+from auditkit_dash.screen import OWN_TEMPLATES, located, offered, screen
+
+POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'"  # the browser fetches nothing from elsewhere
+# A web page elsewhere can point a name of its own at this machine; a request under such a name is refused.
+LOCAL_NAMES = ["localhost", "127.0.0.1", "[::1]"]
+Locate = Callable[[str | None], tuple[View, Section]]
+
+
+class Dashboard(Dash):
+    """Its index is a template of ours, into which Dash's own parts are put."""
+
+    report: Report
+
+    def interpolate_index(self, **parts: Any) -> str:  # type: ignore[override]
+        facts = {"dash": parts, "sections": offered(self.report)}
+        return OWN_TEMPLATES.get_template("dashboard.html").render(facts | masthead(self.report))
+
+
+def app(report: Report, *, images: Images = None) -> Dash:
+    """The dashboard of a report. In a notebook, `app(report).run()` shows it in the cell.
+
+    `images` is the folder that holds the samples' files, or a folder for each dataset.
+    """
+    originals = Originals.found(report, images)
+    dashboard = Dashboard(
+        __name__, suppress_callback_exceptions=True, update_title=None, include_assets_files=False
+    )
+    dashboard.report, dashboard.title = report, f"{masthead(report)['title']} · auditkit"
+    stores = [dcc.Store(name) for name in ("screen", "listed")]
+    dashboard.layout = html.Div([dcc.Location("address", refresh=False), *stores, html.Div(id="table")])
+
+    def locate(query: str | None) -> tuple[View, Section]:
+        view, section = located(report, View(live=True), query)
+        return replace(view, originals=view.dataset in originals.folders), section
+
+    @dashboard.callback(Output("screen", "data"), Input("address", "search"))
+    def show(query: str) -> dict[str, Any]:
+        return screen(report, *locate(query))
+
+    dashboard.clientside_callback("screen => present(screen)", Input("screen", "data"))
+    _list_samples(dashboard, report, locate)
+    _serve_files(dashboard.server, report, originals, locate)
+    return dashboard
+
+
+def _list_samples(dashboard: Dash, report: Report, locate: Locate) -> None:
+    @dashboard.callback(Output("table", "children"), Input("listed", "data"), prevent_initial_call=True)
+    def build(query: str | None) -> Any:
+        return None if query is None else html.Div(table.grid(report, locate(query)[0]), key=query)
+
+    @dashboard.callback(
+        Output("samples", "getRowsResponse"), Input("samples", "getRowsRequest"), State("listed", "data")
+    )
+    def rows(request: dict[str, Any] | None, query: str) -> Any:
+        if not request:
+            return no_update
+        sort = "".join("-" * (each["sort"] == "desc") + each["colId"] for each in request["sortModel"])
+        return table.page_of_rows(report, replace(locate(query)[0], sort=sort), request)
+
+    dashboard.clientside_callback("request => noteSort(request)", Input("samples", "getRowsRequest"))
+
+
+def _serve_files(server: flask.Flask, report: Report, originals: Originals, locate: Locate) -> None:
+    server.config["TRUSTED_HOSTS"] = LOCAL_NAMES
+
+    @server.get("/plotly.js")
+    def plotly() -> flask.Response:
+        return flask.Response(
+            get_plotlyjs(), mimetype="text/javascript", headers={"Cache-Control": "max-age=3600"}
+        )
+
+    @server.get("/original/<int:position>")
+    def original(position: int) -> flask.Response:
+        private = {"Cross-Origin-Resource-Policy": "same-origin"}
+        return flask.Response(
+            originals.jpeg(position) or flask.abort(404), mimetype="image/jpeg", headers=private
+        )
+
+    @server.get("/<any(samples, collect):name>.csv")
+    def export(name: str) -> flask.Response:
+        view = locate(flask.request.query_string.decode(errors="replace"))[0]
+        if name == "collect" and not report.audits[view.model].get("pool"):
+            flask.abort(404)
+        rows = table.sample_table(report, view) if name == "samples" else report.to_collect(model=view.model)
+        saved = {"Content-Disposition": f"attachment; filename={name}.csv"}
+        return flask.Response(csv_text(rows).encode("utf-8-sig"), mimetype="text/csv", headers=saved)
+
+    @server.after_request
+    def confined(response: flask.Response) -> flask.Response:
+        response.headers["Content-Security-Policy"] = POLICY
+        return response

@@ -1,0 +1,78 @@
+"""The samples' own image files, from the folder that the user named."""
+
+import io
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from auditkit.datasets.images import read_image
+from auditkit.errors import InputError, unknown
+from auditkit.report import Report
+
+Folder = str | os.PathLike[str]
+Images = Folder | Mapping[str, Folder] | None
+SIDE = 384
+TRIED = 50
+
+
+@dataclass(frozen=True)
+class Originals:
+    """`folders` has one for each dataset whose files were found."""
+
+    report: Report
+    folders: dict[str, Path]
+
+    @classmethod
+    def found(cls, report: Report, images: Images) -> Self:
+        """One folder may hold the images themselves, or a folder named for each dataset."""
+        given = (
+            images
+            if isinstance(images, Mapping)
+            else dict.fromkeys(report.datasets, images)
+            if images
+            else {}
+        )
+        folders = {}
+        for dataset, folder in given.items():
+            if dataset not in report.datasets:
+                raise unknown("dataset", dataset, report.datasets)
+            if not Path(folder).is_dir():
+                raise InputError(f"There is no folder of images at {folder}.")
+            ids = report.samples.loc[report.samples["dataset"] == dataset, "id"].head(TRIED)
+            root = Path(folder).resolve()
+            for each in filter(None, [_inside(root, dataset), root]):
+                if dataset not in folders and any(
+                    (path := _inside(each, name)) and path.is_file() for name in ids
+                ):
+                    folders[dataset] = each
+            if dataset not in folders and (
+                isinstance(images, Mapping) or (not folders and dataset == [*given][-1])
+            ):
+                raise InputError(
+                    f"{folder} holds none of the report's images, such as {ids.iloc[0]}; name the dataset's folder."
+                )
+        return cls(report, folders)
+
+    def jpeg(self, position: int) -> bytes | None:
+        """Decoded and written anew, so that nothing but a sample's pixels can leave the folder."""
+        if position >= len(self.report.samples):
+            return None
+        dataset, name = (self.report.samples[column].iloc[position] for column in ("dataset", "id"))
+        path = _inside(self.folders[dataset], name) if dataset in self.folders else None
+        if path is None or not path.is_file() or (pixels := read_image(str(path))) is None:
+            return None
+        image = Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
+        image.thumbnail((SIDE, SIDE))
+        image.save(file := io.BytesIO(), "JPEG", quality=90)
+        return file.getvalue()
+
+
+def _inside(folder: Path, name: str) -> Path | None:
+    """A report may come from a stranger, so an id must not lead out of the folder."""
+    path = (folder / name).resolve()
+    return path if path.is_relative_to(folder) else None

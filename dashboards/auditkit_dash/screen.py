@@ -1,0 +1,50 @@
+"""From an address to everything that the browser shows for it."""
+
+from dataclasses import replace
+from typing import Any
+
+from jinja2 import ChoiceLoader, PackageLoader
+
+from auditkit.report import Report
+from auditkit.views import choices
+from auditkit.views.panel import TEMPLATES, Section, drawn
+from auditkit.views.queries import remembered
+from auditkit.views.sections import SECTIONS, panels
+from auditkit.views.selection import selection
+from auditkit.views.view import View
+
+OWN_TEMPLATES = TEMPLATES.overlay(
+    loader=ChoiceLoader([PackageLoader("auditkit_dash"), PackageLoader("auditkit.views")])
+)
+
+
+@remembered
+def offered(report: Report) -> list[Section]:
+    places = [
+        View("", model, name, live=True)
+        for model, audit in report.audits.items()
+        for name in audit["datasets"]
+    ]
+    return [
+        each
+        for each in SECTIONS
+        if any(each.applies(report, replace(view, section=each.name)) for view in places)
+    ]
+
+
+def located(report: Report, start: View, query: str | None) -> tuple[View, Section]:
+    view, sections = start.changed(query or ""), offered(report)
+    section = next((each for each in sections if each.name == view.section), sections[0])
+    return choices.settled(report, view, section), section
+
+
+def screen(report: Report, view: View, section: Section) -> dict[str, Any]:
+    menus = [choices.control(report, view, name) for name in section.controls]
+    head = OWN_TEMPLATES.get_template("controls.html").render(
+        section=section,
+        controls=[menu for menu in menus if len(menu.options) > 1],
+        chosen=selection(report, view.select) if "dataset" in section.controls else None,
+        applies=section.applies(report, view),
+    )
+    shown = panels(report, view, section) if section.applies(report, view) else []
+    return {"section": section.name, "head": head, "panels": drawn(shown, view)}

@@ -1,0 +1,97 @@
+"""The table of samples, which the server sorts and hands out a page at a time."""
+
+from typing import Any
+
+import dash_ag_grid
+import numpy as np
+import pandas as pd
+
+from auditkit.report import Report
+from auditkit.report.blocks import CLEAN
+from auditkit.views import wording
+from auditkit.views.queries import block, remembered
+from auditkit.views.sections.samples import RESULTS, answer, cell_text, outcomes
+from auditkit.views.selection import chosen_samples
+from auditkit.views.view import View
+
+THEME = (
+    "themeQuartz.withParams({backgroundColor: 'var(--card)', foregroundColor: 'var(--ink)', accentColor: 'var(--accent)',"
+    " borderColor: 'var(--line)', fontFamily: 'inherit', fontSize: 13, browserColorScheme: 'inherit', spacing: 6})"
+)
+
+
+@remembered
+def _everything(report: Report, model: str, dataset: str, condition: str) -> pd.DataFrame:
+    view = View(model=model, dataset=dataset, condition=condition)
+    own = chosen_samples(report, view)
+    samples, scores = report.samples.iloc[own].set_axis(own), block(report, **view.when)
+    table = samples[["id", "subject"]].assign(
+        result=np.array(["right", "wrong", "not scored"])[outcomes(report, model, dataset, condition)[own]]
+    )
+    for name, label in {
+        "target": "truth",
+        "prediction": "prediction" + " when clean" * (scores.condition != CLEAN),
+    }.items():
+        if name in samples and not np.ndim(samples[name].iloc[0]):
+            codes, values = pd.factorize(samples[name])
+            table[label] = np.array([*map(answer, values), None])[codes]
+    table.loc[~samples["scored"], table.columns.str.startswith("prediction")] = None
+    # A search stops at its one event, so its scores say nothing.
+    for name in (name for name in RESULTS if name in scores.trials.columns and not scores.event):
+        table[name] = pd.Series(scores.trials[name], scores.trials["sample"]).groupby(level=0).last()
+    extras = [*report.audits[model]["attributes"], *report.traits, "region", "coverage"]
+    table = table.join(samples[[name for name in extras if name in samples]], rsuffix=" (attribute)")
+    return table.dropna(axis=1, how="all")
+
+
+@remembered
+def _order(report: Report, view: View) -> pd.Index:
+    table = _everything(report, view.model, view.dataset, view.condition)
+    name, rows = view.sort.removeprefix("-"), chosen_samples(report, view)
+    values = table.loc[rows, name if name in table else "result"]
+    return values.sort_values(ascending=name in table and name == view.sort, kind="stable").index
+
+
+def sample_table(report: Report, view: View, rows: slice = slice(None)) -> pd.DataFrame:
+    """The selection's samples, indexed by their position in the report. Unless sorted, errors come first."""
+    return _everything(report, view.model, view.dataset, view.condition).loc[_order(report, view)[rows]]
+
+
+def page_of_rows(report: Report, view: View, request: dict[str, Any]) -> dict[str, Any]:
+    table = sample_table(report, view, slice(request["startRow"], request["endRow"]))
+    rows = [
+        {str(n): cell_text(value) for n, value in enumerate(row)} for row in table.itertuples(index=False)
+    ]
+    return {
+        "rowData": [row | {"sample": str(position)} for row, position in zip(rows, table.index, strict=True)],
+        "rowCount": len(_order(report, view)),
+    }
+
+
+def grid(report: Report, view: View) -> dash_ag_grid.AgGrid:
+    """Columns are known by number, as the grid reads a dot in a name as a path."""
+    table = sample_table(report, view, slice(0))
+    columns = [
+        {
+            "field": str(number),
+            "colId": name,
+            "headerName": RESULTS.get(name, wording.capital(wording.spaced(name))),
+            "initialWidth": 230 if name == "id" else max(8 * len(name) + 55, 115),
+            "initialSort": {name: "asc", f"-{name}": "desc"}.get(view.sort),
+        }
+        | ({"type": "rightAligned"} if pd.api.types.is_float_dtype(table[name]) else {})
+        | ({"cellClassRules": {"wrong": "params.value == 'wrong'"}} if name == "result" else {})
+        for number, name in enumerate(table.columns)
+    ]
+    return dash_ag_grid.AgGrid(
+        id="samples",
+        columnDefs=columns,
+        rowModelType="infinite",
+        getRowId="params.data.sample",
+        dashGridOptions={
+            "theme": {"function": THEME},
+            "suppressMultiSort": True,
+            "enableCellTextSelection": True,
+        },
+        style={"height": "max(100vh - 190px, 420px)"},
+    )
