@@ -7,7 +7,7 @@ from auditkit.attacks.apgd import APGD
 from auditkit.attacks.base import BUDGETS, L2_BUDGETS, Attack
 from auditkit.attacks.curves import Curve
 from auditkit.attacks.paper import BIM, FFGSM, FGSM, GN, PAPER, PGD, PGDL2, TPGD
-from auditkit.attacks.plan import resolve, standard
+from auditkit.attacks.plan import check, resolve, standard
 from auditkit.attacks.run import run_attacks
 from auditkit.attacks.square import Square
 from auditkit.attacks.torchattack import TorchAttack
@@ -30,6 +30,7 @@ __all__ = [
     "Square",
     "TorchAttack",
     "Transfer",
+    "check",
     "resolve",
     "run_attacks",
     "standard",

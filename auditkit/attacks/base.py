@@ -12,12 +12,14 @@ from auditkit.attacks.curves import Record
 from auditkit.attacks.masks import checked_mask, draw_mask
 from auditkit.attacks.victim import Victim
 from auditkit.errors import InputError, unknown
-from auditkit.losses import AIMS, Objective
+from auditkit.losses import AIMS, Objective, objective_type
+from auditkit.tasks import Task
 
 Budgets = float | Sequence[float]
 
 BUDGETS = tuple(level / 255 for level in (0.5, 1, 2, 4, 8, 16))
 L2_BUDGETS = (0.0625, 0.125, 0.25, 0.5, 1.0, 2.0)
+GREY_LEVEL = (1 - 1e-4) / 255  # one step of a uint8 pixel, less what rounding forgives
 
 
 def check_steps(steps: object) -> None:
@@ -84,6 +86,14 @@ class Attack:
         if self.access == "noise":
             return "noise"
         return "masked" if self.mask else "aimed" if self.aim else self.access
+
+    @property
+    def threat(self) -> tuple[Any, ...]:
+        """Attacks can be compared where this is equal."""
+        return self.norm, self.aim, self.mask
+
+    def check(self, task: Task) -> None:
+        objective_type(task).check_aim(self.aim)
 
     def at(self, budgets: Budgets) -> Self:
         """The same attack at other budgets."""

@@ -1,9 +1,145 @@
-"""Signs that an attack failed for reasons other than robustness."""
+"""Signs that an attack failed for some other reason than robustness (Athalye and others, 2018)."""
 
-from auditkit.attacks.base import Attack
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from auditkit.attacks import draws
+from auditkit.attacks.ball import dot, length
+from auditkit.attacks.base import GREY_LEVEL, Attack
 from auditkit.attacks.curves import Record
+from auditkit.attacks.paper import BIM, FGSM, TPGD
+from auditkit.attacks.square import Square
+from auditkit.attacks.stepwise import Iterative, Stepwise
 from auditkit.attacks.victim import Victim
 
+CONTEST = 4 / 255  # the budget at which kinds of attack are compared
 
-def reasons(victim: Victim, records: dict[Attack, Record]) -> dict[Attack, str]:
-    return dict.fromkeys(records, "")
+
+def reasons(victim: Victim, records: Mapping[Attack, Record]) -> dict[Attack, str]:
+    """Why each attack's curve cannot be relied on, or an empty string."""
+    clean = victim.objective.damage(victim.clean)
+    exposed = clean.isfinite() & ((clean <= 0) | victim.objective.grows)
+    if not exposed.any():
+        return dict.fromkeys(records, "")
+    random, misleading = _random_outputs(victim.few(exposed)), ""
+    if victim.slope is not None and not random:
+        standing = exposed & (clean <= 0)
+        for attack, record in records.items():
+            standing &= (record.damage[-1] <= 0) | (attack.aim is not None)
+        misleading = (
+            _dead_gradients(victim.slope, exposed)
+            or _wrong_gradients(victim.few(exposed))
+            or _upsets(victim.few(exposed))
+            or _unbounded_survival(victim.few(standing))
+        )
+    return {
+        attack: _rounded_away(victim, attack)
+        or (random if attack.access != "noise" else "")
+        or (misleading if attack.access == "gradient" else "")
+        or _outdone(attack, records)
+        for attack in records
+    }
+
+
+def _random_outputs(few: Victim) -> str:
+    first, second = (few.ask(few.pixels / 255).outputs.nan_to_num(0, 0, 0) for _ in range(2))
+    if (first - second).abs().max() <= 1e-4 * first.abs().max():
+        return ""
+    return "the model gives different outputs for the same image, and these attacks do not average over that"
+
+
+def _dead_gradients(slope: Tensor, exposed: Tensor) -> str:
+    share = float((~slope.flatten(1).any(dim=1))[exposed].float().mean())
+    if share <= 0.005:
+        return ""
+    return (
+        f"the gradient is zero or NaN on {share:.0%} of the samples, as it is after a saturated sigmoid or "
+        "softmax, rounding, detach or no_grad; audit the model without that step, or add Square and Transfer"
+    )
+
+
+@contextmanager
+def _full_precision() -> Iterator[None]:
+    """cuDNN rounds a convolution's input to 10 bits, which would hide a small change."""
+    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = enabled
+
+
+def _wrong_gradients(few: Victim) -> str:
+    """Compare the gradient with the change that a small random step really makes."""
+    assert few.slope is not None
+    slope, signs = few.slope.float(), draws.uniform(few.keys, few.pixels.shape[1:], "difference")
+    scale = length(slope, "Linf").clamp(min=1e-37)
+    errors = []
+    for step in (1 / 16 / 255, 1 / 255):
+        with _full_precision():
+            up, down = (few.ask(few.ball("Linf", step).corner(sign * signs)) for sign in (1, -1))
+        found = (up.damage - down.damage) / scale.flatten()
+        typical = 2 * step * length(slope / scale, "L2").flatten()
+        errors.append(
+            float(((found - dot(slope / scale, up.points - down.points)).abs() / typical).nanmedian())
+        )
+    # Rounding blurs the small step and curvature the large one, so a true gradient need fit only one well.
+    if min(errors) < 0.15 and errors[1] < 1:
+        return ""
+    return (
+        "the gradient does not predict how the outputs change, as happens when part of the model is detached, "
+        "rounded or saturated; audit the model without that step, or add Square and Transfer"
+    )
+
+
+def _gain(attack: Stepwise, few: Victim) -> Tensor:
+    """How much nearer to failure the attack brings each sample."""
+    record = Record(few, attack.levels)
+    attack.run(few.renumbered(), record, torch.zeros_like(few.rows), stop=not few.objective.grows)
+    return (record.damage[0] if few.objective.grows else record.damage[0].clamp(max=0)) - record.clean
+
+
+def _upsets(few: Victim) -> str:
+    """Hold a short contest, which several gradient steps should win."""
+    many = 1.1 * _gain(BIM(CONTEST, steps=4, step=0.5), few)
+    if (_gain(Square(CONTEST, steps=8), few) > many).sum() >= max(len(few) / 2, 3):
+        return "a short search without gradients does more harm than gradient steps, so the gradients mislead"
+    if (_gain(FGSM(CONTEST), few) > many).sum() >= max(len(few) * 0.75, 3):
+        return "one gradient step does more harm than several, so the gradients mislead"
+    return ""
+
+
+def _unbounded_survival(few: Victim) -> str:
+    if not len(few):
+        return ""
+    record = Record(few, [1.0])
+    BIM(1.0, steps=25, step=0.04).run(few.renumbered(), record, torch.zeros_like(few.rows), stop=True)
+    if (record.damage <= 0).sum() < max(len(few) / 2, 3):
+        return ""
+    return "the attack fails even when it may change every pixel at will, so it cannot steer this model"
+
+
+def _outdone(attack: Attack, records: Mapping[Attack, Record]) -> str:
+    """Whether a weaker kind of attack in this audit broke clearly more samples at some budget."""
+    if not isinstance(attack, Iterative) or isinstance(attack, TPGD) or attack.access != "gradient":
+        return ""
+    own = dict(zip(attack.levels, (records[attack].damage > 0).sum(dim=1).tolist(), strict=True))
+    for other, record in records.items():
+        if other.threat == attack.threat and (other.access != "gradient" or not other.stops):
+            for level, broken in zip(other.levels, record.damage > 0, strict=True):
+                if level in own and broken.sum() - own[level] > max(0.02 * len(broken), 2):
+                    return f"{other.name}, a weaker kind of attack, broke more samples than {attack.name} did"
+    return ""
+
+
+def _rounded_away(victim: Victim, attack: Attack) -> str:
+    if not victim.takes_uint8:
+        return ""
+    least = GREY_LEVEL * (victim.pixels[0].numel() ** 0.5 if attack.norm == "L2" else 1)
+    if not any(0 < level < least for level in attack.levels):
+        return ""
+    return (
+        f"the model takes whole grey levels, and rounding to them removes most of a budget under {least:.3g}"
+    )

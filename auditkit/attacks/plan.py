@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from auditkit.attacks.apgd import APGD
-from auditkit.attacks.base import Attack
+from auditkit.attacks.base import GREY_LEVEL, Attack
 from auditkit.attacks.paper import FGSM, GN, PGD
 from auditkit.attacks.square import Square
 from auditkit.errors import InputError
+from auditkit.tasks import Task
 
-GREY_LEVEL = 1 / 255 - 1e-7
 WORST = {"Linf": "Worst case (L∞)", "L2": "Worst case (L2)"}
 
 
@@ -51,6 +51,12 @@ def resolve(attacks: Any, model: Any) -> tuple[list[Attack], list[str]]:
             name = f"{attack.name} {(count := count + 1)}"
         chosen[name] = replace(attack, name=name)
     return list(chosen.values()), skipped
+
+
+def check(attacks: Iterable[Attack], task: Task) -> None:
+    """Refuse, before the long run, an attack that does not fit the task."""
+    for attack in attacks:
+        attack.check(task)
 
 
 def _flat(attacks: Any) -> list[Attack]:

@@ -55,7 +55,7 @@ def run_attacks(
         record = Record(seen, attack.levels, within=attack.norm is not None)
         if getattr(attack, "resume", False):
             for earlier in records:
-                if (earlier.norm, earlier.aim, earlier.mask) == (attack.norm, attack.aim, attack.mask):
+                if earlier.threat == attack.threat:
                     record.merge(records[earlier])
         attack.trace(seen, record, lambda count: advance(count / len(victim) / len(attacks)))
         records[attack], events[attack] = record, attack.event(seen.objective)

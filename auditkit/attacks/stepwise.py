@@ -18,7 +18,6 @@ from auditkit.attacks.walk import Ascent, Walk, follow
 from auditkit.errors import InputError
 
 WARM_SHARE = 0.3  # of an attack's steps, at a budget that starts from the one below
-RECHECKED = 8
 
 
 @dataclass(frozen=True)
@@ -115,11 +114,10 @@ class Iterative(Stepwise):
         # The search takes survival at one budget as survival at all below. Where a few samples deny that,
         # every sample gets every budget.
         survived = record.survived(victim.rows)
-        assumed = ((survived > record.first + 1) & record.clean.isfinite()).nonzero()[:, 0]
-        few = assumed[victim.keys[assumed].argsort()[:RECHECKED]]
-        if not len(few):
+        assumed = (survived > record.first + 1) & record.clean.isfinite()
+        if not len(few := victim.few(assumed)):
             return
-        self.settle(victim[few], record, survived[few] - 2)
+        self.settle(few, record, survived[few.rows] - 2)
         if (record.survived(victim.rows) < survived).any():
             for block in victim[assumed].blocks():
                 for level in range(record.first, len(record.levels) - 1):

@@ -11,8 +11,11 @@ from auditkit.attacks.base import Attack, Budgets
 from auditkit.attacks.curves import Record
 from auditkit.attacks.victim import Victim
 from auditkit.errors import InputError, require, unknown
+from auditkit.losses import objective_type
+from auditkit.tasks import Task
 
 EUCLIDEAN = ("CW", "DeepFool", "PGDL2", "PGDRSL2")  # they have no `norm` argument to say so
+GRADIENT_FREE = ("GN", "OnePixel", "Pixle", "SPSA", "Square", "VANILA")
 
 
 class _Classifier(torch.nn.Module):
@@ -79,11 +82,7 @@ class TorchAttack(Attack):
 
     @property
     def access(self) -> str:  # type: ignore[override]
-        return (
-            "gradient-free"
-            if self.method.__name__ in ("Square", "SPSA", "OnePixel", "Pixle", "GN", "VANILA")
-            else "gradient"
-        )
+        return "gradient-free" if self.method.__name__ in GRADIENT_FREE else "gradient"
 
     def _arguments(self, budget: float, classes: int) -> dict[str, Any]:
         usual = inspect.signature(self.method).parameters
@@ -92,9 +91,12 @@ class TorchAttack(Attack):
             ours["alpha"] = budget * usual["alpha"].default / usual["eps"].default
         return {key: value for key, value in ours.items() if key in usual} | self.options
 
-    def prepare(self, victim: Victim) -> Victim:
-        victim.objective.classes(victim.clean)
-        return super().prepare(victim)
+    def check(self, task: Task) -> None:
+        super().check(task)
+        if not (kind := objective_type(task)).classifies:
+            raise InputError(
+                f"TorchAttack needs a classifier, not a model for {kind.task_name}; use PGD or APGD."
+            )
 
     def attack(self, block: Victim, record: Record) -> None:
         logits = block.objective.classes(block.clean)[0]

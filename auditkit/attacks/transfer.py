@@ -12,6 +12,7 @@ from auditkit.attacks.paper import PGD, PGDL2
 from auditkit.attacks.victim import Victim
 from auditkit.errors import InputError
 from auditkit.losses import surrogate_loss
+from auditkit.tasks import Task
 
 LUMA = (0.299, 0.587, 0.114)
 
@@ -42,6 +43,11 @@ class Transfer(Attack):
             raise InputError(
                 "A surrogate does not know the gallery, so it cannot impersonate; leave out aim=."
             )
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        if (own := self.surrogate.task.name) != task.name:
+            raise InputError(f"Found a surrogate for {own}; give Transfer one for {task.name}.")
 
     def _outputs(self, pixels: Tensor) -> Tensor:
         model, preparation = self.surrogate.model, self.surrogate.preparation

@@ -15,6 +15,7 @@ Divergence = Callable[[Tensor, Tensor], Tensor]
 
 # Values in one working tensor: within a processor's cache, or enough to keep a GPU's batches full.
 BLOCK = {"cpu": 2**21, "cuda": 2**25}
+FEW = 8
 
 
 def differentiate(model: Function, loss: Function, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -66,6 +67,14 @@ class Victim(Rows):
     def batches(self, count: int = 1) -> Iterator[Self]:
         size = count * self.batch_size
         return (self[start : start + size] for start in range(0, len(self), size))
+
+    def few(self, among: Tensor) -> Self:
+        """A handful of the samples in a mask, the same in any order."""
+        return self[among.nonzero()[:, 0][self.keys[among].argsort()[:FEW]]]
+
+    def renumbered(self) -> Self:
+        """These samples as a run of their own."""
+        return replace(self, rows=torch.arange(len(self), device=self.rows.device))
 
     def ball(self, norm: str | None, radius: Tensor | float) -> Ball:
         radii = torch.as_tensor(radius, dtype=torch.float32, device=self.pixels.device).expand(len(self))

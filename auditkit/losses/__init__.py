@@ -1,6 +1,6 @@
 """What an attack raises for each task, as differentiable functions of a model's raw outputs."""
 
-from auditkit.losses.judges import objective, surrogate_loss
+from auditkit.losses.judges import objective, objective_type, surrogate_loss
 from auditkit.losses.objectives import (
     AIMS,
     DrowsyMargin,
@@ -23,6 +23,7 @@ __all__ = [
     "Rows",
     "kl_divergence",
     "objective",
+    "objective_type",
     "squared_distance",
     "surrogate_loss",
 ]

@@ -35,6 +35,12 @@ def _floats(values: np.ndarray) -> Tensor:
     return torch.from_numpy(np.array(values, np.float32))
 
 
+def objective_type(task: Task) -> type[Objective]:
+    if isinstance(task, Recognition):
+        return IdentityMargin if task.output == "scores" else MatchMargin
+    return DrowsyMargin if isinstance(task, Drowsiness) else LandmarkError
+
+
 def objective(judge: Judge, rows: np.ndarray, frame: Frame) -> Objective:
     """The loss for these rows of the judge's dataset; `frame` has an entry for each of them."""
     match judge:
@@ -75,8 +81,6 @@ def surrogate_loss(task: Task, audited: Objective, clean: Tensor) -> Callable[[T
 
     Another model's points and embeddings are not the audited one's, so they are pushed from where they were.
     """
-    if not audited.task_name.startswith(task.name):
-        raise InputError(f"Found a surrogate for {task.name}, but the audit is of {audited.task_name}.")
     if isinstance(task, Drowsiness) and isinstance(audited, DrowsyMargin):
         return replace(audited, task=task)
     if isinstance(task, Recognition) and task.output == "scores":

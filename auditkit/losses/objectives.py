@@ -45,6 +45,7 @@ class Objective(Rows):
 
     task_name: ClassVar[str]
     aims: ClassVar[tuple[str, ...]] = ()
+    classifies: ClassVar[bool] = False
     grows: ClassVar[bool] = False  # the harm keeps growing past the threshold, so no attack stops there
 
     def __call__(self, outputs: Tensor) -> Tensor:
@@ -64,15 +65,17 @@ class Objective(Rows):
         return squared_distance(outputs, clean)
 
     def classes(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The outputs as N×classes logits, and each sample's true class."""
-        raise InputError(
-            f"TorchAttack needs a classifier, not a model for {self.task_name}; use PGD or APGD."
-        )
+        """The outputs as N×classes logits, and each sample's true class, if the model is a classifier."""
+        raise NotImplementedError
+
+    @classmethod
+    def check_aim(cls, aim: str | None) -> None:
+        if aim is not None and aim not in cls.aims:
+            choices = " or ".join(map(repr, (*cls.aims, None)))
+            raise InputError(f"Found aim={aim!r} in an attack on {cls.task_name}; use aim={choices}.")
 
     def aimed(self, aim: str | None) -> Self:
-        if aim is not None and aim not in self.aims:
-            choices = " or ".join(map(repr, (*self.aims, None)))
-            raise InputError(f"Found aim={aim!r} in an attack on {self.task_name}; use aim={choices}.")
+        self.check_aim(aim)
         return replace(self, aim=aim)
 
 
@@ -89,6 +92,7 @@ class DrowsyMargin(Objective):
 
     task_name = "drowsiness"
     aims = ("miss", "false_alarm")
+    classifies = True
 
     def _drowsiness(self, outputs: Tensor) -> Tensor:
         """Positive where the model says drowsy, and negative where it says alert."""
@@ -128,6 +132,7 @@ class IdentityMargin(Objective):
     mates: Tensor  # N positions among the outputs
 
     task_name = "recognition by class scores"
+    classifies = True
 
     def classes(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         scores = outputs.reshape(len(outputs), -1).clamp(-LARGE, LARGE)
