@@ -79,3 +79,7 @@ def level_text(level: float, kind: str, norm: str) -> str:
 
 def provisional(row: Mapping[Any, Any]) -> str:
     return "" if row["reliable"] else f" This is provisional: {row['reason']}."
+
+
+def among(by: str, group: Any) -> str:
+    return f"in weak region {group}" if by == "region" else f"where {by} = {group}"

@@ -7,7 +7,7 @@ import pandas as pd
 
 from auditkit import stats
 from auditkit.report.blocks import CLEAN
-from auditkit.report.finding import Finding, gap_text, gravity, harm, provisional
+from auditkit.report.finding import Finding, among, gap_text, gravity, harm, provisional
 
 if TYPE_CHECKING:
     from auditkit.report.core import Report
@@ -80,7 +80,7 @@ def between_groups(report: "Report", model: str) -> Iterator[Finding]:
     for by in report.attributes:
         gaps = report.gaps(by, model=model, condition=CLEAN)
         for row in first_of_each([row for row in harms(report, gaps) if row["harm"] > 0], "dataset", by):
-            text = f"On {row['dataset']}, where {by} is {row[by]}, {compared(report, row, 'for the rest')}."
+            text = f"On {row['dataset']}, {among(by, row[by])}, {compared(report, row, 'for the rest')}."
             keys = {"dataset": row["dataset"], "metric": row["metric"], "by": by, "group": row[by]}
             yield Finding(
                 text + provisional(row), "group gap", gravity(row["harm"]), keys, weight=row["harm"]
@@ -103,9 +103,9 @@ def thin_groups(report: "Report", model: str) -> Iterator[Finding]:
         for dataset, groups in thin.groupby("dataset", sort=False):
             row = groups.sort_values("width").to_dict("records")[-1]
             more = max(stats.people_needed(row["subjects"], row["width"], SETTLED), 1)
-            others = f" ({len(groups) - 1} more of its groups are thin too)" if len(groups) > 1 else ""
+            others = f" ({len(groups) - 1} more of its groups too)" if len(groups) > 1 else ""
             text = (
-                f"On {dataset}, there is too little evidence where {by} is {row[by]}{others}: with "
+                f"On {dataset}, there is too little evidence {among(by, row[by])}{others}: with "
                 f"{row['subjects']} {'person' if row['subjects'] == 1 else 'people'}, the {metric.label} may be "
                 f"anywhere from {metric.text(row['low'])} to {metric.text(row['high'])}. About {more} more "
                 f"would settle it to within {50 * SETTLED:.0f} points."

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from auditkit.report.blocks import CLEAN, KEYS, NOT_ATTACKS
-from auditkit.report.finding import Finding, gravity, harm, level_text, provisional
+from auditkit.report.finding import Finding, among, gravity, harm, level_text, provisional
 from auditkit.report.findings_gaps import Row, compared, first_of_each, harms
 from auditkit.report.gaps import widening
 from auditkit.report.groups import group
@@ -34,7 +34,10 @@ def _changes(report: "Report", model: str, conditions: pd.DataFrame) -> list[Row
 
 
 def _at(row: Row) -> str:
-    return f"{row['condition']} at {level_text(row['level'], row['kind'], row['norm'])}"
+    name = (
+        f"the worst {row['norm'].replace('inf', '∞')} attack" if row["kind"] == "worst" else row["condition"]
+    )
+    return f"{name} at {level_text(row['level'], row['kind'], row['norm'])}"
 
 
 def _severity(row: Row) -> float:
@@ -92,7 +95,7 @@ def corruptions(report: "Report", model: str) -> Iterator[Finding]:
                 text + provisional(worst[0]), "corruption", gravity(weight), _keys(worst[0]), weight=weight
             )
     if hiding := dict.fromkeys(row["condition"] for row in rows if not row["headline"]):
-        text = f"Left out of the headline where they hide, or may hide, the evidence that the task needs: {', '.join(hiding)}."
+        text = f"Left out of the headline where they may hide the evidence for the task: {', '.join(hiding)}."
         yield Finding(text, "hidden evidence", "note")
 
 
@@ -115,7 +118,7 @@ def widened_gaps(report: "Report", model: str) -> Iterator[Finding]:
         for row in first_of_each(widened, "dataset", by):
             others = {r["condition"] for r in widened if (r["dataset"], r[by]) == (row["dataset"], row[by])}
             text = (
-                f"On {row['dataset']}, {_at(row)} widens the gap where {by} is {row[by]}: "
+                f"On {row['dataset']}, {_at(row)} widens the gap {among(by, row[by])}: "
                 f"{compared(report, row, 'for the rest')}."
             )
             if len(others) > 1:

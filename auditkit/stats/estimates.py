@@ -79,7 +79,7 @@ def share(
         # Rare errors gather in a few people, and a sample that lacks them looks both good and steady.
         # So the bound that faces the middle allows for one such person more. Both constants come from
         # simulations of coverage.
-        unseen = (0.2 * max(1 - min(value, 1 - value) / 0.15, 0)) ** 2 / (least * support)
+        unseen = (0.25 * max(1 - min(value, 1 - value) / 0.03, 0)) ** 2 / (least * support)
         variance = pulls @ pulls + 1e-12 + unseen * np.array([value > 0.5, value < 0.5])
         sizes = np.clip((special.ndtri(TAIL) / quantile) ** 2 * spread / variance, least, max(most, least))
     hits, misses = value * sizes, (1 - value) * sizes

@@ -80,7 +80,7 @@ def test_one_person_is_too_little_evidence(biased):
     gap = one(biased.gaps("seat"), seat="rear", metric="accuracy")
     assert not gap["significant"]
     assert "1 person" in gap["reason"]
-    assert "seat is rear" in said(biased, "thin group")[0]
+    assert "seat = rear" in said(biased, "thin group")[0]
 
 
 def test_names_are_not_compared_unasked(biased):
