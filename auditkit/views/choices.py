@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import numpy as np
 
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN
+from auditkit.report.blocks import CLEAN, NOT_ATTACKS
 from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, layouts
 from auditkit.views.panel import Control, Section
@@ -40,9 +40,10 @@ def condition_of(report: Report, view: View) -> Row:
 def notable(report: Report, model: str, dataset: str, section: str = "") -> list[str]:
     """The conditions that findings name, gravest first; failing those, the last of the section's."""
     known = conditions(report, model, dataset, section)
+    ranked = sorted(report.findings, key=lambda finding: finding.kind not in ("corruption", "attack"))
     named = (
         condition_key(keys["condition"], keys["level"])
-        for keys in (finding.keys for finding in report.findings)
+        for keys in (finding.keys for finding in ranked)
         if (keys.get("model"), keys.get("dataset")) == (model, dataset)
         and {"condition", "level"} <= keys.keys()
     )
@@ -72,11 +73,15 @@ def _models(report: Report, view: View) -> Options:
     return {name: name for name in report.models[view.section == "models" :]}
 
 
-def _datasets(report: Report, view: View) -> Options:
-    """The dataset of the gravest finding comes first."""
-    own = report.audits[view.model]["datasets"]
+def gravest_datasets(report: Report, model: str) -> list[str]:
+    """A model's datasets, in the order in which findings name them."""
+    own = report.audits[model]["datasets"]
     named = (finding.keys.get("dataset") for finding in report.findings if finding.severity != "note")
-    return {name: name for name in (*named, *own) if name in own}
+    return [name for name in dict.fromkeys([*named, *own]) if name in own]
+
+
+def _datasets(report: Report, view: View) -> Options:
+    return {name: name for name in gravest_datasets(report, view.model)}
 
 
 def _conditions(report: Report, view: View) -> Options:
@@ -119,6 +124,8 @@ def _overlays(report: Report, view: View) -> Options:
     options = {"metric": "The metric"}
     if condition_of(report, view)["kind"] != CLEAN:
         options["loss"] = "Its change from clean"
+    if condition_of(report, view)["kind"] not in NOT_ATTACKS:
+        options["budget"] = "Breaking budget"
     if view.model != report.models[0] and view.condition in conditions(
         report, report.models[0], view.dataset
     ):

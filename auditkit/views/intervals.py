@@ -20,6 +20,7 @@ class Line:
     gap: Row | None = None
     go: dict[str, str] = field(default_factory=dict)
     tone: str = ""
+    note: str = ""
 
 
 def extent(metric: Metric, rows: Iterable[Row], baseline: bool = True) -> tuple[float, float]:

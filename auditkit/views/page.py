@@ -56,8 +56,8 @@ def _places(report: Report, section: Section) -> Iterator[View]:
     """A view for each model and dataset that a section is about."""
     every = [
         View(section.name, model, name)
-        for model, audit in report.audits.items()
-        for name in audit["datasets"]
+        for model in report.models
+        for name in choices.gravest_datasets(report, model)
     ]
     for view in every if "dataset" in section.controls else every[:1]:
         if section.applies(report, view):

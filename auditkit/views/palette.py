@@ -23,13 +23,13 @@ _SERIES = (
     ("#56b4e9", "#b5e2fb"),
     ("#6b4fbb", "#ab94f2"),
 )
-# Lightness runs one way along each scale, so that it reads in grey too.
+# Lightness runs one way along each scale, so that it reads in grey too. The hues stand apart from skin.
 _HARM = (
-    ("#f1efe9", "#272e3a"),
-    ("#fbd79b", "#67404a"),
-    ("#f59b42", "#b9533c"),
-    ("#d4451c", "#f58f3b"),
-    ("#73123a", "#ffe3a3"),
+    ("#f1f1f5", "#272e3a"),
+    ("#fbcdd6", "#5d3563"),
+    ("#f0789f", "#b23f83"),
+    ("#b81c6c", "#f9739b"),
+    ("#4f0a52", "#ffd3cf"),
 )
 _GAIN = (("#8fc1e8", "#2b6399"), ("#14579f", "#86c5ff"))
 
@@ -38,5 +38,5 @@ CARD, WELL, LINE, FAINT, MUTED, INK, ACCENT, BAD = (
 )
 SERIES = [light for light, _ in _SERIES]
 HARM = [light for light, _ in _HARM]
-DIVERGING = [_GAIN[1][0], _GAIN[0][0], HARM[0], HARM[2], "#a8291f"]
-DARK = dict([*COLOURS.values(), *_SERIES, *_HARM, *_GAIN, (DIVERGING[-1], "#ffc47a")])
+DIVERGING = [_GAIN[1][0], _GAIN[0][0], HARM[0], HARM[2], "#a01463"]
+DARK = dict([*COLOURS.values(), *_SERIES, *_HARM, *_GAIN, (DIVERGING[-1], "#ffa3b5")])

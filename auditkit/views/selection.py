@@ -130,10 +130,10 @@ def chosen_samples(report: Report, view: View) -> np.ndarray:
     return own[found.mask[own]] if found else own
 
 
-def split(report: Report, view: View, question: str, **keys: Any) -> dict[str, list[Row]]:
+def split(report: Report, view: View, question: str, *also: Derived, **keys: Any) -> dict[str, list[Row]]:
     """Rows for the selection and the rest or, without one, for each group of the view's attribute."""
     by: list[str | Derived] = [by_selection(view)] if view.select else [view.by] if view.by else []
     column, groups = "selection" if view.select else view.by, dict[str, list[Row]]()
-    for row in ask(report, question, *by, **keys):
+    for row in ask(report, question, *by, *also, **keys):
         groups.setdefault(str(row[column]) if by else "Everyone", []).append(row)
     return groups

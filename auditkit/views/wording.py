@@ -17,7 +17,7 @@ def capital(text: str) -> str:
 
 
 def spaced(name: object) -> str:
-    return str(name).replace("_", " ")
+    return str(name).replace("_", " ").replace("jpeg", "JPEG")
 
 
 def counted(count: float, one: str, many: str = "") -> str:

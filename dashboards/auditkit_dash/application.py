@@ -22,13 +22,20 @@ LOCAL_NAMES = ["localhost", "127.0.0.1", "[::1]"]
 Locate = Callable[[str | None], tuple[View, Section]]
 
 
+def _query() -> str:
+    return flask.request.query_string.decode(errors="replace")
+
+
 class Dashboard(Dash):
     """Its index is a template of ours, into which Dash's own parts are put."""
 
     report: Report
+    locate: Locate
 
     def interpolate_index(self, **parts: Any) -> str:  # type: ignore[override]
-        facts = {"dash": parts, "sections": offered(self.report)}
+        # The first screen's text comes with the index, so that it can be read while the scripts load.
+        first = screen(self.report, *self.locate(_query()))
+        facts = {"dash": parts, "sections": offered(self.report), "first": first}
         return OWN_TEMPLATES.get_template("dashboard.html").render(facts | masthead(self.report))
 
 
@@ -48,6 +55,8 @@ def app(report: Report, *, images: Images = None) -> Dash:
     def locate(query: str | None) -> tuple[View, Section]:
         view, section = located(report, View(live=True), query)
         return replace(view, originals=view.dataset in originals.folders), section
+
+    dashboard.locate = locate
 
     @dashboard.callback(Output("screen", "data"), Input("address", "search"))
     def show(query: str) -> dict[str, Any]:
@@ -94,7 +103,7 @@ def _serve_files(server: flask.Flask, report: Report, originals: Originals, loca
 
     @server.get("/<any(samples, collect):name>.csv")
     def export(name: str) -> flask.Response:
-        view = locate(flask.request.query_string.decode(errors="replace"))[0]
+        view = locate(_query())[0]
         if name == "collect" and not report.audits[view.model].get("pool"):
             flask.abort(404)
         rows = table.sample_table(report, view) if name == "samples" else report.to_collect(model=view.model)

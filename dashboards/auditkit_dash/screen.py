@@ -48,3 +48,9 @@ def screen(report: Report, view: View, section: Section) -> dict[str, Any]:
     )
     shown = panels(report, view, section) if section.applies(report, view) else []
     return {"section": section.name, "head": head, "panels": drawn(shown, view)}
+
+
+def prepare(report: Report) -> None:
+    """Ask each section's first questions, so that a large report's are answered before a reader gets there."""
+    for section in offered(report):
+        screen(report, *located(report, View(section.name, live=True), ""))

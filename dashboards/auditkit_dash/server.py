@@ -3,6 +3,7 @@
 import ipaddress
 import logging
 import socket
+import threading
 
 from werkzeug.serving import BaseWSGIServer, make_server
 
@@ -10,6 +11,7 @@ from auditkit.errors import InputError
 from auditkit.report import Report
 from auditkit_dash.application import LOCAL_NAMES, app
 from auditkit_dash.originals import Images
+from auditkit_dash.screen import prepare
 
 
 def listening(report: Report, host: str, port: int, images: Images = None) -> BaseWSGIServer:
@@ -37,4 +39,5 @@ def serve(report: Report, *, host: str = "127.0.0.1", port: int = 8050, images: 
             "It has no password: whoever can reach this address sees the report's names and faces.",
             flush=True,
         )
+    threading.Thread(target=prepare, args=[report], daemon=True).start()
     server.serve_forever()

@@ -9,14 +9,16 @@ import pandas as pd
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
 from auditkit.views import wording
+from auditkit.views.figures.spread import RESULTS
 from auditkit.views.queries import block, remembered
-from auditkit.views.sections.samples import RESULTS, answer, cell_text, outcomes
+from auditkit.views.sections.samples import answer, cell_text, outcomes
 from auditkit.views.selection import chosen_samples
 from auditkit.views.view import View
 
 THEME = (
-    "themeQuartz.withParams({backgroundColor: 'var(--card)', foregroundColor: 'var(--ink)', accentColor: 'var(--accent)',"
-    " borderColor: 'var(--line)', fontFamily: 'inherit', fontSize: 13, browserColorScheme: 'inherit', spacing: 6})"
+    "themeQuartz.withParams({backgroundColor: 'var(--card)', foregroundColor: 'var(--ink)',"
+    " accentColor: 'var(--accent)', borderColor: 'var(--line)', fontFamily: 'inherit', fontSize: 13,"
+    " browserColorScheme: 'inherit', spacing: 6})"
 )
 
 
@@ -40,7 +42,9 @@ def _everything(report: Report, model: str, dataset: str, condition: str) -> pd.
     for name in (name for name in RESULTS if name in scores.trials.columns and not scores.event):
         table[name] = pd.Series(scores.trials[name], scores.trials["sample"]).groupby(level=0).last()
     extras = [*report.audits[model]["attributes"], *report.traits, "region", "coverage"]
-    table = table.join(samples[[name for name in extras if name in samples]], rsuffix=" (attribute)")
+    table = table.assign(
+        **{name + " (attribute)" * (name in table): samples[name] for name in extras if name in samples}
+    )
     return table.dropna(axis=1, how="all")
 
 

@@ -1,5 +1,6 @@
 """The face grid: similar faces side by side, each cell framed in the colour of its result."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,14 +9,15 @@ import numpy as np
 from auditkit.report import Report
 from auditkit.views import palette, wording
 from auditkit.views.cells import Cells, by_cell, cells_of, layout_number
+from auditkit.views.choices import conditions
 from auditkit.views.figures import plotting
 from auditkit.views.panel import Figure
 from auditkit.views.pictures import mosaic
-from auditkit.views.queries import Row, ask
+from auditkit.views.queries import Row, ask, positions
 from auditkit.views.selection import regions, selection
 from auditkit.views.view import View
 
-QUESTIONS = {"metric": "metrics", "loss": "degradation", "models": "model_gaps"}
+QUESTIONS = {"metric": "metrics", "loss": "degradation", "models": "model_gaps", "budget": "metrics"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ def cell_rows(report: Report, view: View) -> dict[str, Row]:
     return {row["cell"]: row for row in rows}
 
 
-def _coverage(report: Report, cells: Cells) -> Overlay:
+def _coverage(report: Report, view: View, cells: Cells) -> Overlay:
     values = cells.mean(report.samples["coverage"].to_numpy(float))
     hovers = [
         plotting.text(f"Training coverage {v:.2f}", wording.counted(n, "sample"))
@@ -48,6 +50,41 @@ def _coverage(report: Report, cells: Cells) -> Overlay:
     )
     scale = {"zmin": 0, "zmax": 0.5, "colorscale": plotting.colour_scale(palette.HARM[::-1]), "colorbar": bar}
     return Overlay(values, hovers, np.zeros(len(values), bool), scale)
+
+
+def _budgets(report: Report, view: View, cells: Cells) -> Overlay:
+    """The budget at which half of a cell's samples have broken, as a step from wrong when clean to unbroken."""
+    name, found = view.when["condition"], cell_rows(report, view)
+    known = {
+        row["level"]: row for row in conditions(report, **view.where).values() if row["condition"] == name
+    }
+    steps = (
+        {0: "clean"}
+        | {level: wording.level_name(known[level]) for level in sorted(known) if level}
+        | {np.inf: "none"}
+    )
+    budgets = report.breaking_budgets(**view.where, condition=name)
+    codes = cells.codes[positions(report, **view.where)[budgets["row"].to_numpy(int)]]
+    step = budgets["budget"].map({level: number for number, level in enumerate(steps)})
+    values = (
+        step.groupby(codes)
+        .quantile(0.5, interpolation="lower")
+        .reindex(range(len(cells.names)))
+        .to_numpy(float)
+    )
+    labels = list(steps.values())
+    hovers = [
+        plotting.text(f"Half have broken at: {labels[int(value)]}", wording.evidence(found[cell]))
+        if cell in found
+        else ""
+        for cell, value in zip(cells.names, values, strict=True)
+    ]
+    thin = np.array(
+        [cell not in found or (wording.is_thin(found[cell]) and not cells.single) for cell in cells.names]
+    )
+    bar = plotting.colour_bar("Least budget that breaks half of a cell", **plotting.ticks(labels))
+    scale = {"zmin": 0, "zmax": len(steps) - 1, "colorscale": plotting.colour_scale(palette.HARM[::-1])}
+    return Overlay(values, hovers, thin, scale | {"colorbar": bar})
 
 
 def _results(report: Report, view: View, cells: Cells) -> Overlay:
@@ -66,9 +103,9 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
             f"{title}, minus {'clean' if view.overlay == 'loss' else report.models[0]}",
         )
     elif metric.higher_is_better:
-        ends = min(solid.min(), 1 - least), 1
+        ends = min(solid.min(), solid.max() - least), solid.max()
     else:
-        best = 0 if metric.percent else solid.min()
+        best = solid.min()
         ends = best, max(np.quantile(solid, 0.98), best + least)
     colours = (palette.HARM if plain else palette.DIVERGING)[:: -1 if metric.higher_is_better else 1]
 
@@ -97,9 +134,23 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
 
 
 def _held(cells: Cells, mask: np.ndarray) -> np.ndarray:
-    """The cells where some samples gather: those at least half as full of them as the fullest."""
+    """The cells that are fullest of some samples, the fullest first, and as many as those samples would fill."""
     shares = cells.mean(mask)
-    return (shares > 0) & (shares >= shares.max() / 2)
+    return np.argsort(-shares, kind="stable")[: int(np.ceil(shares.sum() - 1e-9))]
+
+
+def _regions(report: Report, view: View, cells: Cells) -> Iterator[plotting.Trace]:
+    """Outlines of the weak regions. Together they tangle, so all but the first wait in the legend."""
+    for index, region in enumerate(regions(report)):
+        own = {key: getattr(region, key) for key in view.when} == view.when and selection(
+            report, f"region:{index}"
+        )
+        if own and len(held := _held(cells, own.mask)):
+            shown = True if region.region == 1 and not view.select else "legendonly"
+            yield _outline(cells, held, color=palette.INK, width=2.5) | {
+                "name": f"Weak region {region.region}",
+                "visible": shown,
+            }
 
 
 def _outline(cells: Cells, chosen: np.ndarray, **line: Any) -> plotting.Trace:
@@ -143,7 +194,7 @@ def face_grid(report: Report, view: View) -> Figure:
     """One layout under one overlay, with its weak regions and the selection outlined."""
     number = layout_number(report, view)
     cells = cells_of(report, number)
-    overlay = _coverage(report, cells) if view.overlay == "coverage" else _results(report, view, cells)
+    overlay = {"coverage": _coverage, "budget": _budgets}.get(view.overlay, _results)(report, view, cells)
     columns, lines = int(cells.x.max()) + 1, int(cells.y.max()) + 1
     picks = [f"cells:{number}:{name}" for name in cells.names]
 
@@ -152,7 +203,7 @@ def face_grid(report: Report, view: View) -> Figure:
         grid[cells.y, cells.x] = values
         return grid.tolist()
 
-    gap = 1 if columns > 12 else 3
+    gap = 1 if columns > 12 else 5
     heat = {
         "type": "heatmap",
         "hoverinfo": "text",
@@ -170,13 +221,7 @@ def face_grid(report: Report, view: View) -> Figure:
             centres
             | {"type": "scatter", "mode": "markers", "opacity": 0, "hoverinfo": "skip", "showlegend": False}
         )
-    for index, region in enumerate(regions(report)):
-        if {key: getattr(region, key) for key in view.when} == view.when and (
-            own := selection(report, f"region:{index}")
-        ):
-            dash = ("solid", "dash", "dot", "dashdot")[(region.region - 1) % 4]
-            outline = _outline(cells, _held(cells, own.mask), color=palette.INK, width=2.5, dash=dash)
-            traces.append(outline | {"name": f"Weak region {region.region}"})
+    traces += _regions(report, view, cells)
     if chosen := selection(report, view.select):
         outline = _outline(cells, _held(cells, chosen.mask), color=palette.ACCENT, width=4.5)
         traces.append(

@@ -37,6 +37,7 @@ def hover(title: str, metric: Metric, row: Row, *more: str) -> str:
 
 def axis(title: str = "", **settings: Any) -> dict[str, Any]:
     look = {"gridcolor": palette.LINE, "zeroline": False, "automargin": True, "fixedrange": True}
+    look |= {"ticks": "", "ticklabelstandoff": 5}
     return look | {"title": {"text": text(title), "standoff": 10, "font": {"size": 12}}} | settings
 
 
@@ -57,7 +58,15 @@ def colour_scale(colours: Sequence[str]) -> list[list[Any]]:
 
 def colour_bar(title: str, **settings: Any) -> dict[str, Any]:
     place = {"orientation": "h", "y": 0, "yanchor": "bottom", "yref": "container", "len": 0.8, "thickness": 9}
-    return place | {"outlinewidth": 0, "nticks": 6, "title": {"text": text(title), "side": "top"}} | settings
+    return (
+        place
+        | {
+            "outlinewidth": 0,
+            "nticks": 6,
+            "title": {"text": text(title), "side": "top", "font": {"size": 12}},
+        }
+        | settings
+    )
 
 
 def figure(traces: Sequence[Trace], height: int | None = 340, **layout: Any) -> Figure:
@@ -94,16 +103,10 @@ def series_colour(number: int) -> str:
 
 
 def banded(
-    name: str,
-    number: int,
-    metric: Metric,
-    x: Sequence[float],
-    rows: Sequence[Row],
-    hovers: Sequence[str],
-    **line: Any,
+    name: str, number: int, metric: Metric, x: Sequence[float], rows: Sequence[Row], hovers: Sequence[str]
 ) -> list[Trace]:
     """A line in its 95% band. One that cannot be relied on is dashed, with hollow markers, and says so."""
-    line = {"color": series_colour(number), "width": 2} | line
+    line = {"color": series_colour(number), "width": 2}
     sure = all(row["reliable"] for row in rows)
     flag = "" if sure else " (thin)" if not wording.doubts(rows) else " (unreliable)"
     low, high = (np.nan_to_num([row[end] for row in rows], posinf=1e3).tolist() for end in ("low", "high"))

@@ -15,56 +15,54 @@ from auditkit.views.selection import of_group, split
 from auditkit.views.view import View
 
 TRADE_OFFS = (("miss_rate", "false_alarm_rate"), ("fnmr", "fmr"))
+RESULTS = {"nme": "NME", "score": "Score", "rank": "Rank"}
 DET_TICKS = np.array([1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95])
 
 
+def result_column(report: Report) -> str:
+    return next(name for name in RESULTS if name in report.blocks[0].trials.columns)
+
+
 def dataset_figure(report: Report, view: View) -> Figure:
-    """A metric on each dataset, for each model, with its interval and the trivial model's score."""
-    metric, traces = report.definitions[view.metric], []
-    everything = ask(report, "metrics", condition=CLEAN, metric=view.metric)
-    for number, model in enumerate(report.models):
-        rows = [row for row in everything if row["model"] == model]
-        shift = 0.5 * ((number + 0.5) / len(report.models) - 0.5)
-        y = [report.datasets.index(row["dataset"]) + shift for row in rows]
-        value, low, high = (np.array([row[name] for row in rows]) for name in ("value", "low", "high"))
-        colour, symbol = plotting.series_colour(number), plotting.SYMBOLS[number % len(plotting.SYMBOLS)]
-        reach = {"array": np.minimum(high - value, 1e3).tolist(), "arrayminus": (value - low).tolist()}
-        traces.append(
-            {
-                "type": "scatter",
-                "name": plotting.short(model),
-                "x": value.tolist(),
-                "y": y,
-                "mode": "markers+text",
-                "text": [metric.text(row["value"]) for row in rows],
-                "textposition": "top center",
-                "textfont": {"color": palette.INK},
-                "cliponaxis": False,
-                "marker": {
-                    "size": 12,
-                    "color": colour,
-                    "symbol": [symbol + "-open" * (not r["reliable"]) for r in rows],
-                },
-                "error_x": reach | {"color": colour, "thickness": 2.5, "width": 5},
-                "hoverinfo": "text",
-                "hovertext": [plotting.hover(row["dataset"], metric, row) for row in rows],
+    """How each dataset's samples spread: a histogram of scores for each class, or the share within each error."""
+    column, blocks = result_column(report), [block for block in report.blocks if block.kind == CLEAN]
+    pooled = np.concatenate([block.trials[column] for block in blocks])
+    pooled = np.append(pooled[np.isfinite(pooled)], [] if np.isfinite(pooled).any() else [0, 1])
+    cumulative, traces = column != "score", []
+    edges = np.linspace(
+        *((0, np.quantile(pooled, 0.98)) if cumulative else (pooled.min(), pooled.max())),
+        81 if cumulative else 31,
+    )
+    for number, block in enumerate(blocks):
+        name = f"{block.model}: " * (len(report.models) > 1) + block.dataset
+        classes = None if cumulative else block.task.classes(block.trials)
+        for kind in [1] if classes is None else np.unique(classes)[::-1].tolist():
+            values = block.trials[column] if classes is None else block.trials[column][classes == kind]
+            counts = (
+                np.searchsorted(np.sort(values), edges, "right")
+                if cumulative
+                else np.histogram(values, edges)[0]
+            )
+            line = {"color": plotting.series_colour(number), "dash": "solid" if kind else "dot"}
+            trace = {"type": "scatter", "mode": "lines", "line": line, "name": plotting.short(name)}
+            trace |= {
+                "legendgroup": str(number),
+                "showlegend": len(traces) == 0 or traces[-1]["legendgroup"] != str(number),
             }
-        )
-    if trivial := {row["dataset"]: row["baseline"] for row in everything if np.isfinite(row["baseline"])}:
-        place = {"x": [*trivial.values()], "y": [report.datasets.index(name) for name in trivial]}
-        marker = {"symbol": "line-ns-open", "size": 18, "color": palette.MUTED, "line": {"width": 2}}
-        name = plotting.text(f"Trivial: {report.task.trivial}")
-        traces.append(
-            place | {"type": "scatter", "name": name, "mode": "markers", "marker": marker, "hoverinfo": "x"}
-        )
+            x = edges if cumulative else (edges[1:] + edges[:-1]) / 2
+            traces.append(trace | {"x": x.round(4).tolist(), "y": (counts / len(values)).round(4).tolist()})
+    limit = getattr(report.task, "failure", None) or audited_threshold(report, view)
     return plotting.figure(
         traces,
-        height=110 + len(report.datasets) * (22 + 38 * len(report.models)),
-        xaxis=plotting.metric_axis(metric, everything),
+        xaxis=plotting.axis(RESULTS[column], showgrid=False),
         yaxis=plotting.axis(
-            showgrid=False, range=[len(report.datasets) - 0.5, -0.6], tickfont={"color": palette.INK}
-        )
-        | plotting.ticks(report.datasets),
+            "Share at or under it" if cumulative else "Share of the class",
+            tickformat=".0%",
+            rangemode="tozero",
+        ),
+        shapes=[plotting.rule("failure" if cumulative else "threshold", limit, "x")]
+        if limit is not None
+        else [],
     )
 
 
@@ -104,7 +102,10 @@ def people_figure(report: Report, view: View) -> Figure:
         height=280,
         showlegend=False,
         xaxis=plotting.axis(
-            f"{wording.counted(len(rows), 'person', 'people')}, worst first", showgrid=False, **named
+            f"{wording.counted(len(rows), 'person', 'people')}, worst first",
+            showgrid=False,
+            range=[-1, len(rows)],
+            **named,
         ),
         yaxis=plotting.metric_axis(metric, [{"value": value} for value in values]),
         shapes=[plotting.rule("everyone", overall["value"])],
@@ -118,7 +119,7 @@ def trade_off(report: Report) -> tuple[str, ...]:
 
 def audited_threshold(report: Report, view: View) -> float:
     audit = report.audits[view.model]
-    return audit["datasets"][view.dataset].get("threshold", audit["task"]["threshold"])
+    return audit["datasets"][view.dataset].get("threshold", audit["task"].get("threshold"))
 
 
 @remembered

@@ -13,16 +13,14 @@ from auditkit.views import palette, wording
 from auditkit.views.choices import CONDITIONS, condition_of, conditions
 from auditkit.views.figures import plotting
 from auditkit.views.panel import Figure
-from auditkit.views.queries import Row
+from auditkit.views.queries import Derived, Row, remembered
 from auditkit.views.selection import split, within
 from auditkit.views.view import View, condition_key
 
 AXES = {"Linf": "L∞ budget, in 255ths of the pixel range", "L2": "L2 budget", "corruption": "Severity"}
 
 
-def _curves(
-    metric: Metric, about: Row, series: Mapping[str, Sequence[Row]], styles: Mapping[str, Row]
-) -> Figure:
+def _curves(metric: Metric, about: Row, series: Mapping[str, Sequence[Row]]) -> Figure:
     """Levels are evenly spaced, as they mostly double. Each series may start with its clean result."""
     everything = [row for rows in series.values() for row in rows]
     levels, traces = sorted({row["level"] for row in everything}), []
@@ -30,7 +28,7 @@ def _curves(
         rows = sorted(rows, key=lambda row: row["level"])
         titles = [f"{name}, {wording.level_name(about | row) if row['level'] else 'clean'}" for row in rows]
         x = [levels.index(row["level"]) for row in rows]
-        band, line = plotting.banded(name, number, metric, x, rows, titles, **styles.get(name, {}))
+        band, line = plotting.banded(name, number, metric, x, rows, titles)
         keys = [condition_key(row["condition"], row["level"]) for row in rows]
         traces += [band, line | {"customdata": [urlencode({"condition": key}) for key in keys]}]
     labels = [
@@ -47,38 +45,69 @@ def _curves(
     )
 
 
+@remembered
+def _perturbed(report: Report, _: str) -> np.ndarray:
+    mask = np.zeros(len(report.samples), bool)
+    for block in report.blocks:
+        mask[block.trials["sample"]] |= block.kind != CLEAN
+    return mask
+
+
+PERTURBED = Derived(_perturbed, "", "was perturbed")
+
+
+def _from_clean(rows: Sequence[Row], clean: Sequence[Row]) -> list[Row]:
+    """A curve's rows, led by the clean result of the same samples."""
+    return (
+        [*(row for row in clean if row[PERTURBED.name]), *(row for row in rows if row["level"])]
+        if rows
+        else []
+    )
+
+
 def attack_rows(report: Report, view: View, names: tuple[str, ...], metric: str) -> list[Row]:
     return within(report, view, "metrics", **view.where, condition=names, metric=metric)
 
 
 def attack_curves(report: Report, view: View, names: tuple[str, ...], metric: str) -> Figure:
-    """A metric over the budgets of some attacks of one norm."""
+    """A metric over the budgets of some attacks of one norm. Their worst case lies on top, with the only band."""
     about = {row["condition"]: row for row in conditions(report, **view.where).values()}
-    labels = {
-        name: wording.capital(name) + " (no gradients)" * (about[name]["kind"] == "gradient-free")
+    rows = attack_rows(report, view, names, metric)
+    clean = within(report, view, "metrics", PERTURBED, **view.where, condition=CLEAN, metric=metric)
+    series = {
+        wording.capital(name)
+        + " (no gradients)" * (not about[name]["white_box"] and about[name]["kind"] != "noise"): _from_clean(
+            [row for row in rows if row["condition"] == name], clean
+        )
         for name in names
     }
-    rows = attack_rows(report, view, names, metric)
-    series = {labels[name]: [row for row in rows if row["condition"] == name] for name in names}
-    bold: dict[str, Row] = {
-        labels[name]: {"color": palette.INK, "width": 3} for name in names if about[name]["kind"] == "worst"
-    }
-    figure = _curves(report.definitions[metric], about[names[0]], series, bold)
-    for row in within(report, view, "degradation", **view.where, condition=names[0], metric=metric)[:1]:
-        figure["layout"]["shapes"].append(plotting.rule("clean", row["clean"]))
-        low, high = figure["layout"]["yaxis"]["range"]
-        room = (high - low) / 12
-        figure["layout"]["yaxis"]["range"] = [min(low, row["clean"] - room), max(high, row["clean"] + room)]
+    figure = _curves(report.definitions[metric], about[names[0]], series)
+    if about[names[0]]["kind"] == "worst":
+        band, line, *others = figure["data"]
+        line |= {"line": line["line"] | {"color": palette.INK, "width": 3}, "legendrank": 0}
+        figure["data"] = [band | {"fillcolor": palette.INK}, *others[1::2], line]
     return figure
 
 
 def group_curves(report: Report, view: View, metric: str) -> Figure:
     """One condition's curve for each group, or for the selection and the rest."""
     about = condition_of(report, view)
-    series = split(
-        report, view, "metrics", **view.where, condition=(CLEAN, about["condition"]), metric=metric
-    )
-    return _curves(report.definitions[metric], about, series, {})
+    found = split(report, view, "metrics", **view.where, condition=about["condition"], metric=metric)
+    clean = split(report, view, "metrics", PERTURBED, **view.where, condition=CLEAN, metric=metric)
+    series = {name: _from_clean(rows, clean.get(name, [])) for name, rows in found.items()}
+    return _curves(report.definitions[metric], about, series)
+
+
+def model_curves(report: Report, view: View, metric: str) -> Figure:
+    """One condition's curve for the view's model and for the first."""
+    about, series = condition_of(report, view), {}
+    for model in (report.models[0], view.model):
+        keys = view.where | {"model": model, "metric": metric}
+        clean = within(report, view, "metrics", PERTURBED, **keys, condition=CLEAN)
+        series[model] = _from_clean(
+            within(report, view, "metrics", **keys, condition=about["condition"]), clean
+        )
+    return _curves(report.definitions[metric], about, series)
 
 
 def condition_rows(report: Report, view: View, question: str) -> dict[tuple[str, float], Row]:
@@ -97,14 +126,12 @@ def condition_map(report: Report, view: View) -> Figure:
     counts = {key: known[condition_key(*key)]["headline"] for key in harm}
     names = sorted(
         {name for name, _ in harm},
-        key=lambda name: (
-            np.mean([harm[key] if counts[key] else -1 for key in harm if key[0] == name]),
-            name,
-        ),
+        key=lambda name: (sum(harm[key] for key in harm if key[0] == name and counts[key]), name),
     )
     levels = sorted({level for _, level in harm})
     grids: dict[str, list[list[Any]]] = {
-        name: [[None] * len(levels) for _ in names] for name in ("z", "text", "hovertext", "customdata")
+        name: [[None if "z" in name else ""] * len(levels) for _ in names]
+        for name in ("z", "hidden z", "text", "hovertext", "customdata")
     }
     for key, change in changes.items():
         y, x = names.index(key[0]), levels.index(key[1])
@@ -112,7 +139,7 @@ def condition_map(report: Report, view: View) -> Figure:
         notes = ["{} from clean ({})".format(*wording.change(metric, change))]
         notes += [] if change["significant"] else ["The change is within chance"]
         notes += [] if counts[key] else ["Hides the evidence, so is left out of the findings"]
-        grids["z"][y][x] = max(harm[key], 0) if counts[key] else 0
+        grids["z" if counts[key] else "hidden z"][y][x] = max(harm[key], 0)
         grids["text"][y][x] = (
             metric.text(change["value"]) + " †" * (not counts[key]) + " ?" * wording.is_thin(change)
         )
@@ -141,13 +168,23 @@ def condition_map(report: Report, view: View) -> Figure:
         y, x = names.index(chosen[0]), levels.index(chosen[1])
         box = {"x0": x - 0.5, "x1": x + 0.5, "y0": y - 0.5, "y1": y + 0.5}
         shapes.append(box | {"type": "rect", "line": {"color": palette.ACCENT, "width": 3}})
+    grey = {
+        "z": grids.pop("hidden z"),
+        "colorscale": plotting.colour_scale([palette.LINE] * 2),
+        "showscale": False,
+    }
+    # Each cell's text belongs to the one layer that colours it.
+    layers = [
+        layer | {"text": np.where(np.equal(layer["z"], None), "", grids["text"]).tolist()}  # type: ignore[call-overload]
+        for layer in (heat | grids, heat | grids | grey)
+    ]
     return plotting.figure(
-        [heat | grids],
+        layers,
         height=27 * len(names) + 130,
         xaxis=plotting.axis(
             "Severity", side="top", showgrid=False, **plotting.ticks([f"{level:g}" for level in levels])
         ),
-        yaxis=plotting.axis(showgrid=False, ticklabelstandoff=6, tickfont={"color": palette.INK})
+        yaxis=plotting.axis(showgrid=False, tickfont={"color": palette.INK})
         | plotting.ticks([wording.capital(wording.spaced(name)) for name in names]),
         margin={"l": 8, "r": 8, "t": 8, "b": 76},
         shapes=shapes,

@@ -12,7 +12,7 @@ from auditkit.views.choices import condition_of, groupings
 from auditkit.views.figures import spread
 from auditkit.views.intervals import Line, extent, scale
 from auditkit.views.panel import Panel
-from auditkit.views.queries import Row, ask, positions, remembered
+from auditkit.views.queries import Row, ask, block, positions, remembered
 from auditkit.views.selection import of_group, split
 from auditkit.views.view import View
 
@@ -23,7 +23,15 @@ SPREADS = {
     "max_over_geomean": "Max ÷ geomean",
     "gini": "Gini",
 }
-HOW_TO_READ = "Bars are 95% intervals over people."
+SPREAD_CAPTIONS = {
+    (
+        "score",
+        "miss_rate",
+    ): "Solid lines are drowsy faces and dotted ones alert. The further apart, the better.",
+    ("score", "fnmr"): "Each probe's similarity to its mate.",
+    ("nme",): "The cumulative error curve: the sooner it rises, the better.",
+    ("rank",): "The cumulative match curve: the sooner it rises, the better.",
+}
 
 
 def paired_with(rows: list[Row], gaps: list[Row], *columns: str) -> Iterator[tuple[Row, Row | None]]:
@@ -33,34 +41,22 @@ def paired_with(rows: list[Row], gaps: list[Row], *columns: str) -> Iterator[tup
 
 
 def datasets(report: Report, view: View) -> Iterator[Panel]:
-    metric, rows = report.definitions[view.metric], ask(report, "metrics", condition=CLEAN)
-    caption = f"On clean images; {wording.direction(metric)}. {HOW_TO_READ}"
-    figure = spread.dataset_figure(report, view)
-    yield Panel(
-        f"{wording.capital(metric.label)} by dataset", caption, figure=figure, doubt=wording.doubts(rows)
-    )
-    several = len(report.datasets) > 1
-    pairs = list(
-        paired_with(
-            rows, ask(report, "gaps", condition=CLEAN) if several else [], "model", "dataset", "metric"
-        )
-    )
+    rows, several = ask(report, "metrics", condition=CLEAN), len(report.datasets) > 1
+    gaps = ask(report, "gaps", condition=CLEAN) if several else []
+    lines: dict[str, list[Line]] = {report.task.headline: []}
+    for row, gap in paired_with(rows, gaps, "model", "dataset", "metric"):
+        label = f"{row['model']}: " * (len(report.models) > 1) + row["dataset"]
+        lines.setdefault(row["metric"], []).append(Line(label, row, gap))
     parts = [
-        scale(wording.capital(metric.label), metric, lines)
-        for name, metric in report.definitions.items()
-        if (
-            lines := [
-                Line(f"{row['model']}: " * (len(report.models) > 1) + row["dataset"], row, gap)
-                for row, gap in pairs
-                if row["metric"] == name
-            ]
-        )
+        scale(wording.capital(report.definitions[name].label), report.definitions[name], own)
+        for name, own in lines.items()
     ]
-    caption = f"The upright mark is the score of {report.task.trivial}."
-    caption += " ▼ is worse and ▲ better than the reference, allowing for all of the audit's tests." * several
-    yield Panel(
-        "Every metric", caption, "intervals", {"parts": parts, "gap": f"Against {report.reference}" * several}
-    )
+    caption = f"On clean images. The trivial model is {report.task.trivial}."
+    caption += " “Worse” and “better” allow for all of the audit's tests." * several
+    facts = {"parts": parts, "gap": f"Against {report.reference}" * several}
+    yield Panel("Every metric", caption, "intervals", facts, doubt=wording.doubts(rows))
+    caption = SPREAD_CAPTIONS.get((spread.result_column(report), *spread.trade_off(report)[:1]), "")
+    yield Panel("How the samples spread", caption, figure=spread.dataset_figure(report, view), area="side")
 
 
 def _group_lines(report: Report, view: View, by: tuple[str, ...]) -> list[Line]:
@@ -96,12 +92,8 @@ def groups(report: Report, view: View) -> Iterator[Panel]:
     parts = [scale("", metric, [Line("Everyone", row) for row in everyone], ends)]
     parts += [scale(wording.capital(heading), metric, lines, ends) for heading, lines in found.items()]
     clean = about["kind"] == CLEAN
-    caption = f"{wording.capital(wording.direction(metric))}. {HOW_TO_READ} ▼ is worse and ▲ better than "
-    caption += (
-        "the rest within the same true class, allowing for all of the audit's tests."
-        if clean
-        else "when clean."
-    )
+    caption = f"{wording.capital(wording.direction(metric))}. "
+    caption += "Gaps are tested within the true class, allowing for all of the audit's tests." * clean
     title = f"{wording.capital(metric.label)} by group" + f": {wording.condition_name(about)}" * (not clean)
     facts = {"parts": parts, "gap": "Against the rest" if clean else "Against clean"}
     yield Panel(title, caption, "intervals", facts, doubt=wording.doubts(rows))
@@ -170,6 +162,24 @@ def has_threshold(report: Report, view: View) -> bool:
     return bool(spread.trade_off(report))
 
 
+def same_group_impostors(report: Report, view: View) -> Iterator[Panel]:
+    if view.metric == "fmr" and block(report, **view.when).trials.pairs:
+        metric = report.definitions["fmr"]
+        found = {name: ask(report, "within_group_fmr", name, **view.when) for name in _shown(report, view)}
+        ends = extent(metric, [row for rows in found.values() for row in rows])
+        parts = [
+            scale(
+                wording.capital(wording.spaced(name)),
+                metric,
+                [Line(str(row[name]), row) for row in rows],
+                ends,
+            )
+            for name, rows in found.items()
+        ]
+        caption = "Only pairs whose two faces are of one group. Above, a pair belongs to its probe's group."
+        yield Panel("False matches within each group", caption, "intervals", {"parts": parts, "gap": ""})
+
+
 def thresholds(report: Report, view: View) -> Iterator[Panel]:
     if not spread.error_curves(report, view):
         yield Panel(
@@ -181,7 +191,6 @@ def thresholds(report: Report, view: View) -> Iterator[Panel]:
     audited, chosen = spread.audited_threshold(report, view), spread.chosen_threshold(report, view)
     value = audited if chosen is None else chosen
     found = split(report, view, "metrics", **view.when, metric=(first.name, second.name), threshold=chosen)
-    doubt = wording.doubts(row for rows in found.values() for row in rows)
     if view.live:
         facts: dict[str, Any] = {
             "ends": spread.threshold_range(report, view),
@@ -189,32 +198,25 @@ def thresholds(report: Report, view: View) -> Iterator[Panel]:
             "value": value,
         }
         yield Panel(body="slider", facts=facts, area="top")
+    for metric in (first, second):
+        lines = [
+            Line(name, row) for name, rows in found.items() for row in rows if row["metric"] == metric.name
+        ]
+        # A scale that stays put shows the slider's effect, but false matches are too rare to see on it.
+        facts = {"parts": [scale("", metric, lines, None if metric.name == "fmr" else (0, 1))], "gap": ""}
+        caption = (
+            "At the audited threshold."
+            if chosen is None
+            else "Exploratory: confirm this choice on other data."
+        )
+        title, doubt = (
+            f"{wording.capital(metric.label)} at {value:.3g}",
+            wording.doubts(line.row for line in lines),
+        )
+        yield Panel(title, caption, "intervals", facts, doubt=doubt, style="half")
     caption = f"Solid lines are the {first.label}, dotted ones the {second.label}."
     yield Panel(
         "Errors over the threshold", caption, figure=spread.threshold_figure(report, view), style="half"
     )
     caption = "Nearer the lower left is better. A dot is a group at the one shared threshold."
     yield Panel("DET curves", caption, figure=spread.det_figure(report, view), style="half")
-    parts = [
-        scale(
-            wording.capital(metric.label),
-            metric,
-            lines,
-            (0, 1) if chosen is not None and metric is first else None,
-        )
-        for metric in (first, second)
-        if (
-            lines := [
-                Line(name, row)
-                for name, rows in found.items()
-                for row in rows
-                if row["metric"] == metric.name
-            ]
-        )
-    ]
-    caption = HOW_TO_READ + " Exploratory: confirm a threshold chosen here on other data." * (
-        chosen is not None
-    )
-    yield Panel(
-        f"At a threshold of {value:.3g}", caption, "intervals", {"parts": parts, "gap": ""}, doubt=doubt
-    )

@@ -1,15 +1,18 @@
 """One model, or one run, against the first, on the samples that they share."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from auditkit.report import Report
 from auditkit.views import wording
-from auditkit.views.choices import condition_of
+from auditkit.views.choices import ATTACKS, CONDITIONS, condition_of, conditions, notable
+from auditkit.views.figures.stress import model_curves
 from auditkit.views.intervals import Line, extent, scale
 from auditkit.views.panel import Panel
-from auditkit.views.queries import positions
-from auditkit.views.sections.groups import HOW_TO_READ, paired_with
+from auditkit.views.queries import ask, positions
+from auditkit.views.sections.groups import paired_with
 from auditkit.views.sections.samples import gallery
+from auditkit.views.sections.stress import metric_for
 from auditkit.views.selection import changed_rows, of_changes, split
 from auditkit.views.view import View
 
@@ -28,17 +31,38 @@ def model_gaps(report: Report, view: View) -> Iterator[Panel]:
             ]
             heading = wording.capital(metric.label) + f": {group}" * ("metric" in keys)
             parts.append(scale(heading, metric, lines, extent(metric, own, baseline=False)))
-    caption = f"{HOW_TO_READ} Differences are paired on the samples that both share: ▼ is worse and ▲ better."
+    caption = "Differences are paired on the samples that both share."
     caption = caption if parts else "The two share no sample under this condition."
     doubt = wording.doubts(gap for rows in gaps.values() for gap in rows)
     title = f"{view.model} against {first}: {wording.condition_name(condition_of(report, view))}"
     yield Panel(title, caption, "intervals", {"parts": parts, "gap": "Paired difference"}, doubt=doubt)
 
 
+def curves(report: Report, view: View) -> Iterator[Panel]:
+    """Under the chosen condition or, on clean images, under the gravest attack and corruption."""
+    gravest = [
+        key for kind in (ATTACKS, CONDITIONS) for key in notable(report, **view.where, section=kind)[:1]
+    ]
+    for key in gravest if view.when["condition"] == "clean" else [view.condition]:
+        own = replace(view, condition=key)
+        name = own.when["condition"]
+        metric = metric_for(report, own, name)
+        if key in conditions(report, report.models[0], view.dataset) and (
+            gaps := ask(report, "model_gaps", **own.when, metric=metric)
+        ):
+            title = f"{wording.capital(wording.spaced(name))}, by model"
+            yield Panel(
+                title,
+                "Bands are 95% intervals.",
+                figure=model_curves(report, own, metric),
+                doubt=wording.doubts(gaps),
+            )
+
+
 def changes(report: Report, view: View) -> Iterator[Panel]:
     for change, before, now in (("broken", "right", "wrong"), ("mended", "wrong", "right")):
         chosen = positions(report, **view.where)[changed_rows(report, change, **view.when)]
-        go = {"section": "samples", "select": of_changes(view, change)} if len(chosen) else {}
+        go = view.where | {"section": "samples", "select": of_changes(view, change)} if len(chosen) else {}
         caption = f"{report.models[0]} gets these {before}, and {view.model} {now}."
         facts = {"cards": gallery(report, view, chosen, SHOWN), "go": go}
         yield Panel(

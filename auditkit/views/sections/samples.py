@@ -10,6 +10,7 @@ from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
 from auditkit.views import wording
 from auditkit.views.choices import condition_of, conditions
+from auditkit.views.figures.spread import RESULTS
 from auditkit.views.intervals import Line, extent, scale
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import picture, stored
@@ -18,7 +19,6 @@ from auditkit.views.selection import chosen_samples, selection, split
 from auditkit.views.view import View, condition_key
 
 FACES = 24
-RESULTS = {"score": "Score", "nme": "NME", "rank": "Rank"}
 
 
 def answer(value: Any) -> str:

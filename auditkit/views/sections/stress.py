@@ -1,6 +1,7 @@
 """Attacks and corruptions: what they cost, whom they cost it, and what they look like."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from auditkit.report import Report
 from auditkit.views import wording
@@ -8,8 +9,8 @@ from auditkit.views.choices import ATTACKS, condition_of, conditions
 from auditkit.views.figures import stress
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import picture, stored
-from auditkit.views.queries import ask, block
-from auditkit.views.view import View
+from auditkit.views.queries import Row, ask, block
+from auditkit.views.view import View, condition_key
 
 FAMILIES = {
     "Linf": (
@@ -27,31 +28,49 @@ FAMILIES = {
 EXHIBITS = 2
 
 
-def _metric_for(report: Report, view: View, condition: str) -> str:
+def metric_for(report: Report, view: View, condition: str) -> str:
     """The view's metric, unless this attack's search does not yield it."""
     names = [metric.name for metric in block(report, **view.where, condition=condition).metrics()]
     return view.metric if view.metric in names else names[0]
 
 
-def attacks(report: Report, view: View) -> Iterator[Panel]:
+def _families(report: Report, view: View) -> Iterator[tuple[str, tuple[str, ...], str, list[Row]]]:
+    """The attacks that can share axes: their family, names, metric and rows."""
     families: dict[tuple[str, str, str], dict[str, None]] = {}
     known = conditions(report, **view.where, section=ATTACKS).values()
     for row in sorted(known, key=lambda row: row["kind"] != "worst"):
         family = row["kind"] if row["kind"] in FAMILIES else row["norm"]
-        key = family, row["norm"], _metric_for(report, view, row["condition"])
+        key = family, row["norm"], metric_for(report, view, row["condition"])
         families.setdefault(key, {})[row["condition"]] = None
     for (family, _, metric), names in families.items():
         if rows := stress.attack_rows(report, view, tuple(names), metric):
-            title, caption = FAMILIES.get(family, ("Other attacks", ""))
-            caption += " Bands are 95% intervals." + " A stronger attack may do more." * (family != "noise")
-            figure = stress.attack_curves(report, view, tuple(names), metric)
-            yield Panel(
-                title + ", on the selection" * bool(view.select),
-                caption,
-                figure=figure,
-                doubt=wording.doubts(rows),
-                style="half",
-            )
+            yield family, tuple(names), metric, rows
+
+
+def attacks(report: Report, view: View) -> Iterator[Panel]:
+    for family, names, metric, rows in _families(report, view):
+        title, caption = FAMILIES.get(family, ("Other attacks", ""))
+        title += ", on the selection" * bool(view.select)
+        caption += " Bands are 95% intervals." + " A stronger attack may do more." * (family != "noise")
+        figure = stress.attack_curves(report, view, names, metric)
+        yield Panel(title, caption, figure=figure, doubt=wording.doubts(rows), style="half")
+
+
+def attack_table(report: Report, view: View) -> Iterator[Panel]:
+    for _, names, name, rows in islice(_families(report, view), 1):
+        metric, known = report.definitions[name], conditions(report, **view.where)
+        levels = {row["level"]: known[condition_key(row["condition"], row["level"])] for row in rows}
+        levels = dict(sorted(levels.items()))
+        cells = {
+            (row["condition"], row["level"]): metric.text(row["value"]) + " ?" * (not row["reliable"])
+            for row in rows
+        }
+        table = [[attack, *(cells.get((attack, level), "") for level in levels)] for attack in names]
+        facts = {"columns": ["Attack", *map(wording.level_name, levels.values())], "rows": table, "words": 1}
+        caption = f"On {wording.evidence(rows[0])}." + " ? is unreliable." * (
+            not all(row["reliable"] for row in rows)
+        )
+        yield Panel(f"{wording.capital(metric.label)} at each budget", caption, "table", facts, style="half")
 
 
 def corruptions(report: Report, view: View) -> Iterator[Panel]:
@@ -81,10 +100,10 @@ def corruptions(report: Report, view: View) -> Iterator[Panel]:
 
 def by_group(report: Report, view: View) -> Iterator[Panel]:
     name = condition_of(report, view)["condition"]
-    metric = _metric_for(report, view, name)
+    metric = metric_for(report, view, name)
     if rows := ask(report, "metrics", **view.where, condition=name, metric=metric):
         whom = "the selection and the rest" if view.select else wording.spaced(view.by) or "level"
-        caption = "Lines that part are a gap that stress widens. “Clean” is the whole dataset."
+        caption = "Lines that part are a gap that stress widens."
         figure = stress.group_curves(report, view, metric)
         yield Panel(
             f"{wording.capital(wording.spaced(name))}, by {whom}",

@@ -8,7 +8,7 @@ from auditkit.checks import FAIL, PASS, kept_gate
 from auditkit.report import Finding, Report
 from auditkit.report.blocks import CLEAN
 from auditkit.views import wording
-from auditkit.views.choices import ATTACKS, CONDITIONS, conditions, groupings
+from auditkit.views.choices import ATTACKS, CONDITIONS, conditions, gravest_datasets, groupings
 from auditkit.views.intervals import Line, extent, marks, scale
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import picture
@@ -17,7 +17,8 @@ from auditkit.views.selection import of_group, regions
 from auditkit.views.view import CHOICES, View, condition_key
 
 TONES = {PASS: "good", FAIL: "bad"}
-FIRST_FINDINGS = 7
+FIRST_FINDINGS = 6
+MOST_ATTRIBUTES = 6
 HOMES = {"model gap": "models", "leakage": "samples", "skipped": "record", "hidden evidence": CONDITIONS}
 
 
@@ -64,7 +65,12 @@ def verdict(report: Report, view: View) -> Iterator[Panel]:
     else:
         tone = "bad" if counts["critical"] else "doubt" if counts["warning"] else ""
         title, text = tally, "No checks were set, so this audit neither passes nor fails."
-    yield Panel(body="verdict", facts={"tone": tone, "title": title, "text": text}, area="top", style="bare")
+    yield Panel(
+        body="verdict",
+        facts={"tone": tone, "title": title, "text": text, "checked": bool(gate)},
+        area="top",
+        style="bare",
+    )
 
 
 def _tile(report: Report, keys: dict[str, Any], label: str, tone: str = "") -> Iterator[dict[str, Any]]:
@@ -105,12 +111,23 @@ def checks(report: Report, view: View) -> Iterator[Panel]:
                 "kind": row["check"],
                 "text": row["text"],
             }
-            | {"go": evidence(report, {key: value for key, value in row.items() if value}), "picture": ""}
+            | {
+                "go": evidence(report, {key: value for key, value in row.items() if value}),
+                "picture": "",
+                "subject": "",
+            }
             for row in rows
         ]
         caption = "Each is judged on its interval, and shows its worst figure."
         first = max(sum(row["verdict"] != PASS for row in rows), 1)
         yield Panel("Checks", caption, "findings", {"entries": entries, "first": first, "rest": "that pass"})
+
+
+def _subject(keys: dict[str, Any]) -> str:
+    """Whom and where a finding is about, to be read at a glance."""
+    group = f"{keys['by']}: {keys['group']}" if "group" in keys and keys.get("by") else ""
+    parts = (group, keys.get("condition", CLEAN), keys.get("dataset"))
+    return " · ".join(wording.spaced(part) for part in parts if part and part != CLEAN)
 
 
 def _entry(report: Report, view: View, finding: Finding) -> dict[str, Any]:
@@ -125,6 +142,7 @@ def _entry(report: Report, view: View, finding: Finding) -> dict[str, Any]:
         "tone": tone,
         "badge": finding.severity,
         "kind": finding.kind,
+        "subject": _subject(finding.keys),
         "text": str(finding),
         "go": go,
         "picture": face,
@@ -140,40 +158,46 @@ def findings(report: Report, view: View) -> Iterator[Panel]:
 
 
 def _weakest(report: Report, model: str, dataset: str) -> Iterator[Line]:
-    metric = report.definitions[report.task.headline]
-    keys = {"model": model, "dataset": dataset, "condition": CLEAN, "metric": metric.name}
+    """For each attribute, the gap that a finding confirms, or else the group with the worst headline figure."""
+    keys = {"model": model, "dataset": dataset, "condition": CLEAN, "metric": report.task.headline}
     gaps = [
         f.keys
         for f in report.findings
         if f.kind == "group gap" and (f.keys["model"], f.keys["dataset"]) == (model, dataset)
     ]
     yield from (Line("Everyone", row) for row in ask(report, "metrics", **keys))
+    sign = 1 if report.definitions[report.task.headline].higher_is_better else -1
     known = groupings(report, model, dataset)
-    for by in ([name for name in known if name in report.attributes] or known)[:6]:
-        rows = sorted(
-            ask(report, "metrics", by, **keys),
-            key=lambda row: row["value"],
-            reverse=not metric.higher_is_better,
-        )
-        for row in sorted(rows, key=wording.is_thin)[:1]:
-            tone = "bad" if any((gap["by"], gap["group"]) == (by, row[by]) for gap in gaps) else ""
-            go = evidence(report, keys | {"by": by, "group": row[by]})
-            yield Line(f"{wording.capital(wording.spaced(by))}: {row[by]}", row, go=go, tone=tone)
+    for by in ([name for name in known if name in report.attributes] or known)[:MOST_ATTRIBUTES]:
+        found = {gap["group"]: gap for gap in gaps[::-1] if gap["by"] == by}
+        for row in sorted(
+            ask(report, "metrics", by, **keys), key=lambda row: (row[by] not in found, sign * row["value"])
+        )[:1]:
+            gap = found.get(row[by])
+            note = f"gap in {report.definitions[gap['metric']].label}" if gap else ""
+            go = evidence(report, gap or keys | {"by": by, "group": row[by]})
+            yield Line(
+                f"{wording.capital(wording.spaced(by))}: {row[by]}",
+                row,
+                go=go,
+                tone="bad" * bool(gap),
+                note=note,
+            )
 
 
 def weakest_groups(report: Report, view: View) -> Iterator[Panel]:
     metric = report.definitions[report.task.headline]
     found = {
         f"{model}: " * (len(report.models) > 1) + dataset: list(_weakest(report, model, dataset))
-        for model, audit in report.audits.items()
-        for dataset in audit["datasets"]
+        for model in report.models
+        for dataset in gravest_datasets(report, model)
     }
     rows = [line.row for lines in found.values() for line in lines]
     parts = [
         scale(heading, metric, lines, extent(metric, rows, baseline=False))
         for heading, lines in found.items()
     ]
-    caption = f"The {metric.label} of each attribute's weakest group; {wording.direction(metric)}. ▼ marks a confirmed gap."
+    caption = f"The {metric.label} of each attribute's weakest group; {wording.direction(metric)}. "
     yield Panel(
         "For whom", caption, "intervals", {"parts": parts, "gap": ""}, doubt=wording.doubts(rows), area="side"
     )

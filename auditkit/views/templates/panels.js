@@ -64,6 +64,8 @@ function show(board, panels) {
       card.className = `card ${panel.style}`;
       fill(card.children[0], panel.head);
       fill(card.children[1], panel.body);
+      // Plotly keeps the margins of a figure of another kind.
+      if (card.children[2]?.data?.[0]?.type !== panel.figure?.data[0]?.type) dropPlot(card);
       if (!panel.figure) return dropPlot(card);
       const plot = card.children[2] ?? card.appendChild(document.createElement("div"));
       const source = JSON.stringify(panel.figure);

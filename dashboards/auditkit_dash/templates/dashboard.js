@@ -18,6 +18,7 @@ function rewrite(changes, replacing) {
 function go(changes, replacing = false) {
   const search = rewrite(changes, replacing);
   if (search === null) return;
+  if (!shown.section) return location.reload(); // Dash has not started yet
   main.ariaBusy = "true";
   dash_clientside.set_props("address", { search, href: location.href });
 }
