@@ -99,7 +99,7 @@ def experiment(cew: ak.Dataset, mrl: ak.Dataset, seed: int, mixed: bool = False)
         "gain, picked": accuracy(train(joined(training, picked), seed), test) - before,
         "gain, random": accuracy(train(joined(training, drawn), seed), test) - before,
         "MRL picked": np.isin(picked.subjects, mrl.subjects).sum(),
-        "confirmed": float(picks["confirmed"].all()),
+        "confirmed": picks["confirmed"].sum(),
     }
 
 
@@ -108,7 +108,7 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first", type=int, default=100, help="the ranking was developed on lower seeds")
+    parser.add_argument("--first", type=int, default=100, help="seeds 0 to 2 served development")
     parser.add_argument("--mixed", action="store_true")
     given, started = parser.parse_args(), time.perf_counter()
     sets, seeds = (load("cew_eyes"), load("mrl_eyes")), range(given.first, given.first + given.seeds)

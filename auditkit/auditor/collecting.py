@@ -14,6 +14,7 @@ from auditkit.datasets import Dataset
 from auditkit.errors import InputError
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
+from auditkit.report.schema import TABLES
 from auditkit.similarity.faces import some_rows
 
 KEPT = 3000
@@ -57,28 +58,39 @@ def ranked_pool(
     report: Report, pool: Pool, surveyed: Sequence[Surveyed], seen: np.ndarray, seed: int
 ) -> pd.DataFrame:
     """The `pool` table. Copies of `seen` images are left out: training on audited ones would void the next audit."""
-    names = np.concatenate([np.full(len(each.errors), each.name) for each in surveyed])
-    regions, errors, features = (
-        np.concatenate([getattr(each, column) for each in surveyed])
-        for column in ("regions", "errors", "features")
-    )
-    weak = {(name, 0): names == name for name in _weak_datasets(report)}
-    for each in surveyed:
-        weak |= {(each.name, n): (names == each.name) & (regions == n) for n in np.unique(each.regions) if n}
-    if not (confirmed := bool(weak)):
-        worst = (errors >= np.quantile(errors, 0.9)) & (errors > errors.min())
-        weak = {(each.name, 0): worst & (names == each.name) for each in surveyed}
-    members = np.array(list(weak.values()))
-    excess = np.maximum(members @ errors / np.maximum(members.sum(axis=1), 1) - errors.mean(), 1e-9)
+    targets, members, weights = _targets(surveyed, _weak_datasets(report))
     new = np.flatnonzero(~similarity.matches(pool.hashes, seen))
+    features = np.concatenate([each.features for each in surveyed])
     scores = similarity.resemblance(features, members, pool.features[new], seed)
-    ranking = similarity.rank_pool(scores, excess, similarity.duplicate_groups(pool.hashes[new]))
-    rows, likeness = pool.rows[new[ranking["row"]]], pd.DataFrame(list(weak), columns=["dataset", "region"])
-    table = pd.DataFrame(
-        {"model": report.models[0], "rank": np.arange(len(rows)) + 1, "row": rows, "id": pool.ids[rows]}
+    ranking = similarity.rank_pool(scores, weights, similarity.duplicate_groups(pool.hashes[new]))
+    rows = pool.rows[new[ranking["row"]]]
+    table = targets.iloc[ranking["region"]].assign(
+        model=report.models[0],
+        rank=np.arange(len(rows)) + 1,
+        row=rows,
+        id=pool.ids[rows],
+        resemblance=ranking["resemblance"].to_numpy(float),
     )
-    like = likeness.iloc[ranking["region"]].reset_index(drop=True)
-    return table.assign(**like, resemblance=ranking["resemblance"].astype(float), confirmed=confirmed)
+    return table[TABLES["pool"]].reset_index(drop=True)
+
+
+def _targets(surveyed: Sequence[Surveyed], weak: list[str]) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """The sets of audited faces to collect more of: a table, K×N masks, and the weight of each."""
+    names = np.concatenate([np.full(len(each.errors), each.name) for each in surveyed])
+    regions = np.concatenate([each.regions for each in surveyed])
+    errors = np.concatenate([each.errors for each in surveyed])
+    sets = {(name, 0, True): names == name for name in weak}
+    for each in surveyed:
+        sets |= {
+            (each.name, n, True): (names == each.name) & (regions == n) for n in np.unique(each.regions) if n
+        }
+    weights = [max(errors[members].mean() - errors.mean(), 1e-6) for members in sets.values()]
+    # A region is only the core of a weak population, so likeness to the errors at large counts too, for less.
+    worst = (errors >= np.quantile(errors, 0.9)) & (errors > errors.min())
+    sets |= {(each.name, 0, False): worst & (names == each.name) for each in surveyed}
+    weights += [max(weights, default=1) / 2] * len(surveyed)
+    table = pd.DataFrame(list(sets), columns=["dataset", "region", "confirmed"])
+    return table, np.array(list(sets.values())), np.array(weights)
 
 
 def _weak_datasets(report: Report) -> list[str]:

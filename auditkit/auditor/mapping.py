@@ -12,7 +12,15 @@ from auditkit.auditor.clean import Study
 from auditkit.auditor.collecting import Surveyed
 from auditkit.auditor.encoding import PIXELS, Encoder
 from auditkit.auditor.ledger import Ledger
-from auditkit.auditor.regions import CLEAN_ALPHA, PERTURBED_ALPHA, Outcome, Survey, outcome, true_classes
+from auditkit.auditor.regions import (
+    CLASS_NAMES,
+    CLEAN_ALPHA,
+    PERTURBED_ALPHA,
+    Outcome,
+    Survey,
+    outcome,
+    true_classes,
+)
 from auditkit.auditor.stress import Stress, eyes_of
 from auditkit.datasets import Dataset
 from auditkit.errors import unknown
@@ -59,10 +67,11 @@ class Mapper:
         study, count = stress.study, len(stress.study.dataset)
         traits = _traits(study)
         attributes = study.dataset.attributes
-        compared = comparable_attributes(attributes.assign(subject=study.units), list(attributes))
+        compared = comparable_attributes(attributes.assign(subject=study.units), attributes.columns.tolist())
         survey = Survey(
             study.name,
             true_classes(stress.pipeline.task, study.scores, count),
+            CLASS_NAMES.get(stress.pipeline.task.name, {}),
             pd.factorize(study.units)[0],
             traits.assign(**attributes[compared]),
         )

@@ -1,6 +1,6 @@
 """The search for weak regions under each condition, and the measuring of what it finds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,9 @@ from auditkit.tasks import Scores, Task, Trials
 # An audit's 5% chance of a false region is spent on these two families, evenly within each.
 CLEAN_ALPHA = 0.04
 PERTURBED_ALPHA = 0.01
+
+# By task, the names of the codes that `true_classes` gives.
+CLASS_NAMES = {"drowsiness": {0: "alert", 1: "drowsy"}, "recognition": {0: "unmated", 1: "mated"}}
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +68,8 @@ def true_classes(task: Task, scores: Scores, count: int) -> np.ndarray:
     classes = task.classes(Trials({**scores.columns, "person": scores.columns["row"]}))
     if classes is None:
         return np.zeros(count, int)
-    means = np.nan_to_num(_row_means(scores.columns["row"], classes, count))
-    return (np.floor(means) + np.ceil(means)).astype(int)
+    means = _row_means(scores.columns["row"], classes, count)
+    return np.where(means % 1 == 0, means, -1).astype(int)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +78,7 @@ class Survey:
 
     dataset: str
     classes: np.ndarray
+    class_names: Mapping[int, str]
     people: np.ndarray  # codes
     table: pd.DataFrame  # traits and attributes
 
@@ -103,11 +107,16 @@ class Survey:
                 share=float(inside.mean()),
                 p=min(region.p / stake, 1),
                 no_face_rate=float(result.no_face[members].mean()),
+                true_class=self._sole_class(members, searched),
                 description=describe(traits),
             )
             ledger.add("region_rows", self.dataset, keys | {"row": members})
             ledger.add("region_traits", self.dataset, keys | dict(traits.items()))
         return found
+
+    def _sole_class(self, members: np.ndarray, searched: np.ndarray) -> str:
+        inside, everywhere = set(self.classes[members].tolist()), set(self.classes[searched].tolist())
+        return self.class_names.get(inside.pop(), "") if len(inside) == 1 < len(everywhere) else ""
 
     def _measured(self, result: Outcome, rows: np.ndarray, inside: np.ndarray) -> dict[str, Any]:
         metric, people = result.metric, self.people[rows]

@@ -60,17 +60,16 @@ def collecting(report: "Report", model: str) -> Iterator[Finding]:
     if not (size := report.audits[model].get("pool")):
         return
     pool = report.to_collect(model=model)
-    alike = int((pool["resemblance"] >= ALIKE).sum())
+    alike = int((pool["confirmed"] & (pool["resemblance"] >= ALIKE)).sum())
     if not len(pool):
         text = f"The pool of {size:,} images has nothing new to collect."
-    elif not pool["confirmed"].all():
-        text = (
-            "No weak region or dataset was confirmed, so the pool is ranked only by its likeness to the model's "
-            "errors, which may be chance."
-        )
+    elif alike:
+        text = f"The pool of {size:,} images has {alike:,} that look like a weak region or dataset; label those first."
     else:
-        advice = "label those first" if alike else "the others are ranked, but look for another source"
-        text = f"Of the {size:,} images in the pool, {alike or 'none':} closely resemble where the model is weak; {advice}."
+        text = (
+            f"None of the {size:,} images in the pool looks much like a confirmed weak region or dataset. They are "
+            "ranked by their likeness to the model's errors, which may be chance."
+        )
     if left := size - len(pool):
         text += (
             f" {left:,} were left out as unreadable, without a face, or copies of audited or training images."

@@ -64,6 +64,7 @@ class Region:
     no_face_rate: float
     reliable: bool
     reason: str
+    true_class: str  # such as "drowsy" if the region lies within one class; else empty
     description: str
     setting: str = field(repr=False)  # the condition and level in words; empty when clean
     rows: np.ndarray = field(repr=False)
@@ -83,10 +84,12 @@ class Region:
         metric = self.definition
         where = f"On {self.dataset} under {self.setting}" if self.setting else f"On {self.dataset}"
         gap = gap_text(metric, self.difference, self.difference_low, self.difference_high)
+        images = f"{self.true_class} images".strip()
+        rest = f"the other {images}" if self.true_class else "the rest"
         return (
-            f"{where}, weak region {self.region} holds {self.n:,} similar images ({self.share:.0%}) of "
+            f"{where}, weak region {self.region} holds {self.n:,} similar {images} ({self.share:.0%}) of "
             f"{self.subjects:,} {'person' if self.subjects == 1 else 'people'}. Its {metric.label} is "
-            f"{metric.text(self.value)}, against {metric.text(self.other)} for the rest: worse by {gap}. "
+            f"{metric.text(self.value)}, against {metric.text(self.other)} for {rest}: worse by {gap}. "
             + (
                 f"It stands out by {self.description}."
                 if self.description

@@ -88,7 +88,7 @@ def _columns(table: pd.DataFrame, inside: np.ndarray) -> Iterator[tuple[str, str
         shares = np.maximum(
             np.bincount(codes, inside) / max(inside.sum(), 1), np.bincount(codes) / len(codes)
         )
-        for code in np.flatnonzero(shares >= 0.2):
+        for code in np.flatnonzero(shares >= 0.2).tolist():
             value = values[code]
             label = "missing" if pd.isna(value) else str(int(value) if numeric else value)
             yield str(name), label, (codes == code).astype(np.float64)

@@ -1,5 +1,7 @@
 """The UMAP view. It decides nothing, and takes seconds to import, so it is made only on request."""
 
+import warnings
+
 import numpy as np
 
 from auditkit.similarity.features import reduced
@@ -16,4 +18,6 @@ def umap_plane(features: np.ndarray, seed: int = 0) -> np.ndarray:
         return np.pad(components, [(0, 0), (0, 2)])[:, :2]
     from umap import UMAP
 
-    return UMAP(random_state=seed, n_jobs=1, init="pca").fit_transform(distinct)[positions.ravel()]
+    # It warns of coming changes to its defaults, any of which will do for a view.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return UMAP(random_state=seed, n_jobs=1, init="pca").fit_transform(distinct)[positions.ravel()]

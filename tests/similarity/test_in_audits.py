@@ -127,6 +127,17 @@ def test_a_dataset_that_is_weak_throughout_guides_the_ranking(world, pool, refer
     assert set(picks["dataset"]) == {"night"}
 
 
+def test_a_region_within_one_class_says_so(world):
+    dataset = world[0].dataset("drowsiness")
+    [region] = (
+        erring(dataset, np.where(world[1] & (dataset.targets == 1), 0.9, 0.03))
+        .run(dataset, **QUIET)
+        .weak_regions()
+    )
+    assert region.true_class == "drowsy"
+    assert "for the other drowsy images" in region.summary
+
+
 def test_keypoint_regions_are_found_by_the_size_of_the_error(world):
     dataset, dark = world[0].dataset("keypoints"), world[1]
     noise = (
@@ -159,7 +170,7 @@ def marked(faces):
 
 
 def test_a_perturbation_that_breaks_one_kind_of_face_has_its_own_region(world):
-    def spoil(image, level, *_):
+    def spoil(image):
         return 255 - image if image.mean() < 45 else image
 
     dataset, model = marked(world[0])
