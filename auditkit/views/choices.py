@@ -17,6 +17,7 @@ from auditkit.views.selection import selection
 from auditkit.views.view import View, condition_key
 
 Options = dict[str, str]
+TRAITS = "(traits)"
 ATTACKS, CONDITIONS = "attacks", "conditions"
 
 
@@ -106,13 +107,16 @@ def _groupings(report: Report, view: View) -> Options:
         for name in names
     }
     everyone = {"": "Every attribute" if view.section == "groups" else "Everyone"}
+    if view.section == "groups" and {*names} & {*report.traits} and {*names} - {*report.traits}:
+        everyone[TRAITS] = "Every measured trait"
     return everyone | labels if view.section in ("groups", "models") else labels or everyone
 
 
 def _crosses(report: Report, view: View) -> Options:
-    return {"": "Nothing"} | {
-        name: label for name, label in _groupings(report, view).items() if view.by not in ("", name) and name
+    others = {
+        name: label for name, label in _groupings(report, view).items() if name not in ("", TRAITS, view.by)
     }
+    return {"": "Nothing"} | ({} if view.by in ("", TRAITS) else others)
 
 
 def _layouts(report: Report, view: View) -> Options:

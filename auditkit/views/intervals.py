@@ -24,9 +24,12 @@ class Line:
 
 
 def extent(metric: Metric, rows: Iterable[Row], baseline: bool = True) -> tuple[float, float]:
-    """A range with round ends that holds every interval."""
+    """A range with round ends. A thin group's interval may run off it, as it would squeeze all the others."""
     names = ("value", "low", "high", "baseline") if baseline else ("value", "low", "high")
-    numbers = np.array([row.get(name, np.nan) for row in rows for name in names], float)
+    numbers = np.array(
+        [row.get(name, np.nan) for row in rows for name in (names[:1] if wording.is_thin(row) else names)],
+        float,
+    )
     numbers = numbers[np.isfinite(numbers)]
     low, high = (numbers.min(), numbers.max()) if len(numbers) else (0, 1)
     low = low if metric.higher_is_better else 0

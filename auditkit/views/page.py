@@ -41,11 +41,11 @@ def _switch(report: Report, view: View, name: str) -> Control:
             for key, label in _notable(report, view).items()
         }
         options |= {query: label for query, label in control.options.items() if query != control.chosen}
-    elif name == "by" and report.attributes:
+    elif name == "by" and (report.attributes or view.section == "groups"):
         options = {
             query: label
             for query, label in control.options.items()
-            if view.changed(query).by not in report.traits
+            if view.changed(query).by not in (report.traits + report.attributes * (view.section == "groups"))
         }
     else:
         return control

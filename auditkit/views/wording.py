@@ -25,11 +25,13 @@ def counted(count: float, one: str, many: str = "") -> str:
 
 
 def evidence(row: Row) -> str:
-    return f"{counted(row['subjects'], 'person', 'people')}, {counted(row['n'], 'sample')}"
+    return f"{counted(row['subjects'], 'person', 'people')}, {counted(row['n'], 'pair' if row['metric'] == 'fmr' else 'sample')}"
 
 
 def span(metric: Metric, row: Row) -> str:
-    return f"{metric.text(row['low'])} to {metric.text(row['high'])}"
+    """An interval. An end that all but touches 0 or 100% is rounded outwards, to spare a row of nines."""
+    low, high = (row["low"] * (row["low"] > 1e-5), 1 if 0.9995 < row["high"] < 1 else row["high"])
+    return f"{metric.text(low)} to {metric.text(high)}"
 
 
 def signed(metric: Metric, difference: float) -> str:
@@ -64,7 +66,7 @@ def condition_name(row: Row) -> str:
 
 
 def is_thin(row: Row) -> bool:
-    return THIN in row["reason"]
+    return THIN in row.get("reason", "")
 
 
 def doubts(rows: Iterable[Row]) -> str:

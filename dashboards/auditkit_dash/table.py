@@ -30,14 +30,12 @@ def _everything(report: Report, model: str, dataset: str, condition: str) -> pd.
     table = samples[["id", "subject"]].assign(
         result=np.array(["right", "wrong", "not scored"])[outcomes(report, model, dataset, condition)[own]]
     )
-    for name, label in {
-        "target": "truth",
-        "prediction": "prediction" + " when clean" * (scores.condition != CLEAN),
-    }.items():
+    said = ("best match" if "rank" in samples else "prediction") + " when clean" * (scores.condition != CLEAN)
+    for name, label in (("target", "truth"), ("prediction", said)):
         if name in samples and not np.ndim(samples[name].iloc[0]):
             codes, values = pd.factorize(samples[name])
             table[label] = np.array([*map(answer, values), None])[codes]
-    table.loc[~samples["scored"], table.columns.str.startswith("prediction")] = None
+
     # A search stops at its one event, so its scores say nothing.
     for name in (name for name in RESULTS if name in scores.trials.columns and not scores.event):
         table[name] = pd.Series(scores.trials[name], scores.trials["sample"]).groupby(level=0).last()
@@ -74,13 +72,15 @@ def page_of_rows(report: Report, view: View, request: dict[str, Any]) -> dict[st
 
 def grid(report: Report, view: View) -> dash_ag_grid.AgGrid:
     """Columns are known by number, as the grid reads a dot in a name as a path."""
-    table = sample_table(report, view, slice(0))
+    table = sample_table(report, view, slice(50))
     columns = [
         {
             "field": str(number),
             "colId": name,
             "headerName": RESULTS.get(name, wording.capital(wording.spaced(name))),
-            "initialWidth": 230 if name == "id" else max(8 * len(name) + 55, 115),
+            "initialWidth": min(
+                8 * max(len(name) + 3, *(len(cell_text(value)) for value in table[name])) + 40, 320
+            ),
             "initialSort": {name: "asc", f"-{name}": "desc"}.get(view.sort),
         }
         | ({"type": "rightAligned"} if pd.api.types.is_float_dtype(table[name]) else {})

@@ -103,9 +103,9 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
             f"{title}, minus {'clean' if view.overlay == 'loss' else report.models[0]}",
         )
     elif metric.higher_is_better:
-        ends = min(solid.min(), solid.max() - least), solid.max()
+        ends = min(solid.min(), 1 - least), 1
     else:
-        best = solid.min()
+        best = 0 if metric.percent else solid.min()
         ends = best, max(np.quantile(solid, 0.98), best + least)
     colours = (palette.HARM if plain else palette.DIVERGING)[:: -1 if metric.higher_is_better else 1]
 
@@ -245,6 +245,7 @@ def face_grid(report: Report, view: View) -> Figure:
         yaxis=bare | {"range": [-0.55, lines - 0.45], "scaleanchor": "x"},
         images=[faces | {"source": source}] if (source := mosaic(report, number)) else [],
         margin={"l": 0, "r": 0, "t": 34, "b": 66},
+        legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "font": {"color": palette.INK}},
         dragmode="lasso" if view.live else "zoom",
         uirevision=number,
         meta={"cells": f"cells:{number}:"},

@@ -2,11 +2,11 @@
 
 import html
 from collections.abc import Sequence
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
 
-from auditkit.report.finding import with_interval
 from auditkit.tasks import Metric
 from auditkit.views import palette, wording
 from auditkit.views.intervals import extent
@@ -29,9 +29,9 @@ def short(label: object, most: int = 28) -> str:
 
 
 def hover(title: str, metric: Metric, row: Row, *more: str) -> str:
-    figure = f"{wording.capital(metric.label)} {with_interval(metric, row)}".split(" (")
-    reasons = [wording.capital(reason)[:70] for reason in row["reason"].split("; ")]
-    lines = text(figure[0], figure[-1].rstrip(")"), *more, wording.evidence(row), *reasons)
+    figure = f"{wording.capital(metric.label)} {metric.text(row['value'])}"
+    reasons = [shorten(wording.capital(reason), 60, placeholder="…") for reason in row["reason"].split("; ")]
+    lines = text(figure, f"95% interval {wording.span(metric, row)}", *more, wording.evidence(row), *reasons)
     return f"<b>{text(title)}</b><br>{lines}"
 
 
@@ -57,13 +57,13 @@ def colour_scale(colours: Sequence[str]) -> list[list[Any]]:
 
 
 def colour_bar(title: str, **settings: Any) -> dict[str, Any]:
-    place = {"orientation": "h", "y": 0, "yanchor": "bottom", "yref": "container", "len": 0.8, "thickness": 9}
+    place = {"orientation": "h", "y": 0, "yanchor": "top", "len": 0.9, "thickness": 9}
     return (
         place
         | {
             "outlinewidth": 0,
             "nticks": 6,
-            "title": {"text": text(title), "side": "top", "font": {"size": 12}},
+            "title": {"text": text(title), "side": "bottom", "font": {"size": 12}},
         }
         | settings
     )
@@ -89,7 +89,7 @@ def figure(traces: Sequence[Trace], height: int | None = 340, **layout: Any) -> 
         "legend": {
             "orientation": "h",
             "x": 0,
-            "y": 1.02,
+            "y": 1.05,
             "yanchor": "bottom",
             "font": {"color": palette.INK},
         },
@@ -132,7 +132,7 @@ def rule(name: str, value: float, across: str = "y") -> dict[str, Any]:
     along = "x" if across == "y" else "y"
     ends = {f"{along}ref": "paper", f"{along}0": 0, f"{along}1": 1, f"{across}0": value, f"{across}1": value}
     label = {"text": text(name), "textposition": "end", "font": {"size": 11, "color": palette.MUTED}}
-    label |= {"textangle": 0, "xanchor": "left", "yanchor": "top"} if across == "x" else {"yanchor": "bottom"}
+    label |= {"textangle": 0, "yanchor": "bottom"} | ({"xanchor": "center"} if across == "x" else {})
     return ends | {
         "type": "line",
         "line": {"color": palette.FAINT, "width": 1.5, "dash": "dot"},

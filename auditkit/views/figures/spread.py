@@ -96,7 +96,7 @@ def people_figure(report: Report, view: View) -> Figure:
         ],
         "customdata": [urlencode({"select": pick}) for pick in picks],
     }
-    named = plotting.ticks([row["subject"] for row in rows]) if len(rows) <= 20 else {"showticklabels": False}
+    named = plotting.ticks([row["subject"] for row in rows]) if len(rows) <= 12 else {"showticklabels": False}
     return plotting.figure(
         [dots],
         height=280,

@@ -40,7 +40,7 @@ SECTIONS = (
         "Does it serve every group equally well?",
         [groups.groups, groups.same_group_impostors, groups.people, groups.disparities, samples.selected],
         controls=(*WHERE, "condition", "metric", "by", "cross"),
-        switches=("metric",),
+        switches=("metric", "by"),
     ),
     Section(
         "threshold",

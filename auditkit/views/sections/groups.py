@@ -8,7 +8,7 @@ import numpy as np
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
 from auditkit.views import wording
-from auditkit.views.choices import condition_of, groupings
+from auditkit.views.choices import TRAITS, condition_of, groupings
 from auditkit.views.figures import spread
 from auditkit.views.intervals import Line, extent, scale
 from auditkit.views.panel import Panel
@@ -61,7 +61,13 @@ def datasets(report: Report, view: View) -> Iterator[Panel]:
 
 def _group_lines(report: Report, view: View, by: tuple[str, ...]) -> list[Line]:
     keys = view.when | {"metric": view.metric}
-    gaps = ask(report, "gaps" if keys["condition"] == CLEAN else "degradation", *by, **keys)
+    # Gaps are tested as one family whatever is asked for, so one answer serves every dataset and metric.
+    clean = keys["condition"] == CLEAN
+    gaps = (
+        ask(report, "gaps", *by, model=view.model, condition=CLEAN)
+        if clean
+        else ask(report, "degradation", *by, **keys)
+    )
     return [
         Line(
             ", ".join(str(row[name]) for name in by),
@@ -69,13 +75,15 @@ def _group_lines(report: Report, view: View, by: tuple[str, ...]) -> list[Line]:
             gap,
             {"select": of_group({name: row[name] for name in by})},
         )
-        for row, gap in paired_with(ask(report, "metrics", *by, **keys), gaps, *by)
+        for row, gap in paired_with(ask(report, "metrics", *by, **keys), gaps, "dataset", "metric", *by)
     ]
 
 
 def _shown(report: Report, view: View) -> list[str]:
     """The chosen attribute, or all of them; traits stand in where the data has none."""
     known = groupings(report, **view.where)
+    if view.by == TRAITS:
+        return [name for name in known if name in report.traits]
     return [view.by] if view.by else [name for name in known if name in report.attributes] or known
 
 
@@ -116,7 +124,7 @@ def disparities(report: Report, view: View) -> Iterator[Panel]:
             **view.when,
             metric=(view.metric, *spread.trade_off(report)),
         ):
-            if view.by or row["metric"] in (view.metric, "equalised_odds"):
+            if len(_shown(report, view)) == 1 or row["metric"] in (view.metric, "equalised_odds"):
                 label = (
                     report.definitions[row["metric"]].label
                     if row["metric"] in report.definitions

@@ -47,6 +47,8 @@ def outcomes(report: Report, model: str, dataset: str, condition: str) -> np.nda
 def _card(report: Report, view: View, position: int, sample: dict[Any, Any]) -> dict[str, Any]:
     outcome = outcomes(report, **view.where, condition=view.condition)[position]
     truth, said = answer(sample["target"]), answer(sample["prediction"]) if "prediction" in sample else ""
+    # The best match can be the right person and still fall short of the threshold.
+    said = "no face" if sample["no_face"] else "no match" if said and said == truth else said
     clean = view.when["condition"] == CLEAN
     points = zip(_points(sample["target"]), _points(sample.get("prediction")), strict=False)
     return {
@@ -55,11 +57,7 @@ def _card(report: Report, view: View, position: int, sample: dict[Any, Any]) -> 
         "id": sample["id"],
         "truth": truth
         or (f"NME {sample['nme']:.3f}" if clean and outcome >= 0 and not sample["no_face"] else ""),
-        "said": "no face"
-        if clean and sample["no_face"]
-        else said
-        if clean and outcome > 0 and said != truth
-        else "",
+        "said": said if clean and outcome > 0 else "",
         "points": [[*target, *guess] for target, guess in points if np.isfinite([*target, *guess]).all()],
         "go": {"sample": str(position)},
     }
