@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from auditkit.datasets import Dataset as Dataset
     from auditkit.datasets import load_dataset as load_dataset
     from auditkit.errors import InputError as InputError
+    from auditkit.models import Aligner as Aligner
+    from auditkit.models import Box as Box
+    from auditkit.models import Detector as Detector
+    from auditkit.models import Eyes as Eyes
     from auditkit.models import Predictions as Predictions
     from auditkit.report import Report as Report
     from auditkit.report import compare as compare
@@ -28,10 +32,14 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Aligner": "models",
     "Auditor": "auditor",
+    "Box": "models",
     "Check": "checks",
     "Dataset": "datasets",
+    "Detector": "models",
     "Drowsiness": "tasks",
+    "Eyes": "models",
     "InputError": "errors",
     "Keypoints": "tasks",
     "Predictions": "models",

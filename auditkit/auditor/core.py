@@ -40,7 +40,7 @@ class Auditor:
     `model` is a torch module, a model file, a function of uint8 N×H×W×C images, or `Predictions`. The auditor
     prepares the images, so that attacks work on pixels in [0, 1]: `crop` finds the face, `resize` ("stretch",
     "letterbox" or "crop") fits it to `size` (height, width), `color` is "rgb", "bgr" or "gray", and `mean`
-    and `std` are in [0, 1] units.
+    and `std` are in [0, 1] units. `output` picks one of a model's several outputs, by name or position.
 
     >>> from auditkit.synthetic import draw_faces
     >>> auditor = Auditor(lambda images: images.mean(axis=(1, 2, 3)) - 100, auditkit.Drowsiness())
@@ -62,6 +62,7 @@ class Auditor:
         crop: Any = None,
         name: str | None = None,
         device: Any = None,
+        output: str | int | None = None,
     ) -> None:
         if not isinstance(task, tuple(TASKS.values())):
             raise InputError(f"Found the task {task!r}; give Drowsiness(), Keypoints() or Recognition().")
@@ -70,7 +71,7 @@ class Auditor:
             self.preparation = Preparation(size, color, resize, crop)
             self.model: Any = model
         else:
-            adapted = adapt(model, color=color, mean=mean, std=std, device=device, heatmaps=task.locates)
+            adapted = adapt(model, color=color, mean=mean, std=std, device=device, task=task, output=output)
             self.preparation = Preparation(adapted.size if size is None else size, color, resize, crop)
             self.model = self.preparation.wrap(adapted)
         self.name = str(name or self.model.name)
@@ -118,11 +119,15 @@ class Auditor:
         named = self.task.prepare(named, reference)
         pipeline, ledger = Pipeline(self.model, self.preparation, self.task, batch_size), Ledger(self.name)
         chosen = _perturbations(ledger, self.model, attacks, corruptions)
+        attack_kinds.check(chosen[0], self.task)
         encoder, layouts = encoder_for(features, pipeline, self._given), chosen_layouts(layouts)
-        stored = isinstance(self.model, Predictions)
+        if stored := isinstance(self.model, Predictions):
+            self.model.check(list(named))
         with nullcontext() if stored else self.model.evaluating(), progress_bars(progress) as track:
             rehearsals = {name: rehearse(pipeline, name, dataset) for name, dataset in named.items()}
             doubts = [] if stored else _try_out(ledger, pipeline, named, rehearsals, chosen[1])
+            for sentence in self.model.notes:
+                ledger.note(sentence, "model", "warning")
             training = inspection.training_data(trained, self.trained_on)
             if training.hashes is None:
                 text = "Leakage and coverage were not checked, as the training data was not given (train=)."

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
 from auditkit.datasets import BOX, Dataset
-from auditkit.models import Model, Predictions, Preparation
+from auditkit.models import Box, Model, Predictions, Preparation
 from auditkit.tasks import Frame, Task
 
 BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**22}
@@ -50,7 +51,7 @@ class Pipeline:
         attributes = dataset.attributes.iloc[rows[readable]].reset_index(drop=True)
         if moved is not None:
             moved = _square(moved[readable])
-            attributes = _moved_boxes(attributes, moved)
+            attributes = _moved_boxes(attributes, moved, self.preparation.crop)
         parts = []
         for part in self.preparation([image for image in images if image is not None], attributes):
             to_source = part.to_source
@@ -97,14 +98,18 @@ def _square(maps: np.ndarray) -> np.ndarray:
     return np.concatenate([maps, np.broadcast_to([0.0, 0.0, 1.0], (len(maps), 1, 3))], axis=1)
 
 
-def _moved_boxes(attributes: pd.DataFrame, moved: np.ndarray) -> pd.DataFrame:
-    if not set(BOX) <= set(attributes):
+def _moved_boxes(attributes: pd.DataFrame, moved: np.ndarray, crop: Any) -> pd.DataFrame:
+    if (source := box_source(crop, attributes)) is None:
         return attributes
-    left, top, right, bottom = attributes[list(BOX)].to_numpy(float, na_value=np.nan).T
+    left, top, right, bottom = source.boxes(attributes).T
     # The middles of its sides keep a box's size under a small roll, where its corners would swell it.
     across, down = (left + right) / 2, (top + bottom) / 2
     sides = np.stack([[left, across, right, across], [down, top, down, bottom], np.ones((4, len(left)))])
     points = moved[:, :2] @ sides.transpose(2, 0, 1)
-    return attributes.assign(
-        **dict(zip(BOX, np.hstack([points.min(axis=2), points.max(axis=2)]).T, strict=True))
-    )
+    boxes, names = np.hstack([points.min(axis=2), points.max(axis=2)]), source.names(attributes)
+    return attributes.assign(**dict(zip(names, boxes.T if len(names) == 4 else [list(boxes)], strict=True)))
+
+
+def box_source(crop: Any, attributes: pd.DataFrame) -> Box | None:
+    """Where a dataset keeps its face boxes, if it has any."""
+    return crop if isinstance(crop, Box) else Box() if {*BOX} <= {*attributes} else None

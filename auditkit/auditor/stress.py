@@ -10,10 +10,10 @@ import pandas as pd
 from auditkit.attacks import Attack, run_attacks
 from auditkit.auditor.clean import Study
 from auditkit.auditor.ledger import Ledger
-from auditkit.auditor.pipeline import Inputs, Pipeline, by_shape
+from auditkit.auditor.pipeline import Inputs, Pipeline, box_source, by_shape
 from auditkit.auditor.reading import ahead, chunks
 from auditkit.corruptions import Corruption, complete_eyes
-from auditkit.datasets import BOX, Dataset
+from auditkit.datasets import Dataset
 from auditkit.losses import objective
 from auditkit.models import Predictions
 from auditkit.tasks import Frame, Scores
@@ -62,9 +62,8 @@ def _in_input(points: np.ndarray | None, frame: Frame) -> np.ndarray | None:
 
 def follows_points(pipeline: Pipeline, dataset: Dataset) -> bool:
     """Whether a corruption must say where it moved things."""
-    return pipeline.task.locates or (
-        pipeline.preparation.crop is not None and {*BOX} <= {*dataset.attributes}
-    )
+    crop = pipeline.preparation.crop
+    return pipeline.task.locates or (crop is not None and box_source(crop, dataset.attributes) is not None)
 
 
 @dataclass
@@ -127,9 +126,8 @@ class Stress:
     def _corrupt(self, rows: np.ndarray, images: list[Any], advance: Advance) -> None:
         pipeline, study, dataset = self.pipeline, self.study, self.study.dataset
         eyes = eyes_of(dataset.select(rows))
-        boxes = None
-        if {*BOX} <= {*dataset.attributes}:
-            boxes = dataset.attributes[list(BOX)].iloc[rows].to_numpy(float, na_value=np.nan)
+        source = box_source(pipeline.preparation.crop, dataset.attributes)
+        boxes = None if source is None else source.boxes(dataset.attributes.iloc[rows])
         located = eyes is not None or boxes is not None
         eyes = complete_eyes(images, eyes, boxes)
         conditions = [(corruption, level) for corruption in self.corruptions for level in corruption.levels]

@@ -113,6 +113,14 @@ class Drowsiness:
             )
         return mask
 
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        others = {"logits": ("decision_function",), "probabilities": ("probs", "predict_proba")}
+        return (self.output, *others.get(self.output, ("lengths",)))
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        return bool(np.prod(shape) <= max(np.max(self.drowsy) + 1, 5))
+
     def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
         return {name: data.replace(targets=drowsy_targets(data.targets)) for name, data in datasets.items()}
 

@@ -84,6 +84,7 @@ class Keypoints:
     trivial: ClassVar[str] = "always giving the mean shape"
     metrics: ClassVar[tuple[Metric, ...]] = METRICS
     headline: ClassVar[str] = "nme"
+    output_names: ClassVar[tuple[str, ...]] = ("keypoints", "landmarks", "points", "heatmaps", "predict")
 
     def __post_init__(self) -> None:
         point_scheme(self.points)
@@ -104,6 +105,9 @@ class Keypoints:
             to_input[:2, :2] = np.diag(extent if self.units == "fraction" else extent / 2)
             to_input[:2, 2] = 0 if self.units == "fraction" else extent / 2
         return frame.to_source @ (to_input if self.order == "xy" else to_input[:, [1, 0, 2]])
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        return np.prod(shape) == 2 * len(self.scheme) or (len(shape) == 3 and shape[0] == len(self.scheme))
 
     def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
         prepared = {}

@@ -83,6 +83,13 @@ class Task(Protocol):
     def headline(self) -> str:
         """The name of the metric to read first."""
 
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """What models call the output that this task reads, the likeliest first."""
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        """Whether one image's output of this shape is likely to be the one to read, of a model's several."""
+
     def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
         """The datasets with checked targets, before any model runs."""
 

@@ -79,6 +79,16 @@ class Recognition:
         """Turns a threshold into a score, which is higher for a better match, and back."""
         return 1 if self.distance == "cosine" else -1
 
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        if self.output == "scores":
+            return "logits", "scores", "decision_function", "predict_proba"
+        return "embedding", "embeddings", "image_embeds", "pooler_output", "features", "transform"
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        lengths = [length for length in shape if length > 1]
+        return lengths == [len(self.identities)] if self.identities else len(lengths) == 1
+
     def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
         prepared = {}
         for name, data in datasets.items():

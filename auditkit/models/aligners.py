@@ -1,0 +1,125 @@
+"""`crop=` by landmarks: an upright face, or its two eyes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+
+from auditkit.datasets import PointScheme, point_scheme
+from auditkit.errors import InputError, unknown
+from auditkit.models.crops import Patch, detected, warped
+from auditkit.tasks import Frame
+
+EYES = ("right_eye_center", "left_eye_center")  # from the image's left
+FIVE = (*EYES, "nose_tip", "mouth_right_corner", "mouth_left_corner")
+# Where ArcFace puts those five points in its 112-pixel square, as x + yi.
+ARCFACE = np.array(
+    [38.2946 + 51.6963j, 73.5318 + 51.5014j, 56.0252 + 71.7366j, 41.5493 + 92.3655j, 70.7299 + 92.2041j]
+)
+
+
+def _patch(image: np.ndarray, origin: complex, step: complex, side: int) -> Patch:
+    """A square whose first pixel lies at `origin`, and the next one along at `origin + step`."""
+    to_source = np.array([[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]])
+    return warped(image, to_source, side, side)
+
+
+def _centred(image: np.ndarray, centre: complex, level: complex, side: float) -> Patch:
+    # At the source's own resolution, so that the resize that follows can smooth it.
+    pixels = int(np.clip(round(side), 2, 2 * max(image.shape)))
+    return _patch(image, centre - level * (1 + 1j) * (pixels - 1) / 2, level, pixels)
+
+
+@dataclass(frozen=True)
+class _Landmarks:
+    landmarks: Any
+    points: str | Sequence[str] | PointScheme | None = None
+
+    def __post_init__(self) -> None:
+        if not getattr(
+            getattr(self.landmarks, "task", None), "locates", callable(self.landmarks) and self.points
+        ):
+            raise InputError(
+                "Give landmarks as an Auditor of a Keypoints model, or as a function with its points=."
+            )
+        self.scheme.matrix(EYES)
+
+    @property
+    def scheme(self) -> PointScheme:
+        return point_scheme(self.points or self.landmarks.task.points)
+
+    def _located(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> np.ndarray:
+        """N×K×2, in source pixels."""
+        finder = self.landmarks
+        if callable(finder):
+            return detected(finder, images, (len(self.scheme), 2))
+        found = np.full((len(images), len(self.scheme), 2), np.nan)
+        with finder.model.evaluating(), torch.no_grad():
+            for part in finder.preparation(images, attributes):
+                outputs = [
+                    finder.model(batch.to(finder.model.device) / 255) for batch in part.pixels.split(64)
+                ]
+                frame = Frame(part.to_source, tuple(part.pixels.shape[2:]))
+                found[part.positions] = finder.task.decode(torch.cat(outputs).cpu().numpy(), frame)
+        return found
+
+    def cut(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[list[Patch]]:
+        points = self._located(images, attributes)
+        eyes = self.scheme.take(points, EYES) @ [1, 1j]
+        return [
+            self._patches(image, own, *pair) if np.isfinite(own).all() and pair[0] != pair[1] else []
+            for image, own, pair in zip(images, points, eyes, strict=True)
+        ]
+
+    def _patches(self, image: np.ndarray, points: np.ndarray, first: complex, second: complex) -> list[Patch]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Aligner(_Landmarks):
+    """An upright face. `landmarks` is an `Auditor` of a keypoint model, or a function from uint8 N×H×W×3 RGB
+    images to N×K×2 pixels in the scheme `points`, NaN for no face.
+
+    The template "level" (Haq and others) turns the eyes level, and takes the square around the landmarks with
+    `margin` times their extent on each side: by default 0.1 if they outline the jaw, else 0.5. The template
+    "arcface" fits five points to ArcFace's 112-pixel square.
+    """
+
+    template: str = "level"
+    margin: float | None = None
+    views: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.template not in ("level", "arcface"):
+            raise unknown("template", self.template, ("level", "arcface"))
+
+    def _patches(self, image: np.ndarray, points: np.ndarray, first: complex, second: complex) -> list[Patch]:
+        if self.template == "arcface":
+            five, template = self.scheme.take(points[None], FIVE)[0] @ [1, 1j], ARCFACE - ARCFACE.mean()
+            spread = five - five.mean()
+            step = np.vdot(spread, spread) / np.vdot(spread, template)  # inverts the least-squares similarity
+            return [_patch(image, five.mean() - step * ARCFACE.mean(), step, 112)]
+        level = (second - first) / abs(second - first)
+        upright = points @ [1, 1j] / level
+        low, high = (complex(end(upright.real), end(upright.imag)) for end in (np.min, np.max))
+        margin = (0.1 if len(points) > 20 else 0.5) if self.margin is None else self.margin
+        side = max((high - low).real, (high - low).imag) * (1 + 2 * margin)
+        return [_centred(image, (low + high) / 2 * level, level, side)]
+
+
+@dataclass(frozen=True)
+class Eyes(_Landmarks):
+    """A level square around each eye, `width` times the distance between them. The model's two outputs are
+    averaged. `landmarks` and `points` are as for `Aligner`.
+    """
+
+    width: float = 0.7
+    views: ClassVar[int] = 2
+
+    def _patches(self, image: np.ndarray, points: np.ndarray, first: complex, second: complex) -> list[Patch]:
+        apart = abs(second - first)
+        return [_centred(image, eye, (second - first) / apart, self.width * apart) for eye in (first, second)]

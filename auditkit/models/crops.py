@@ -1,0 +1,136 @@
+"""`crop=`: cutting the face out of each image by a box, from the dataset or from a detector."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, runtime_checkable
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from auditkit.datasets import BOX
+from auditkit.errors import InputError
+
+Patch = tuple[np.ndarray, np.ndarray]  # uint8 H×W×C, and the 2×3 map from its pixels to the source's
+
+
+@runtime_checkable
+class Crop(Protocol):
+    views: ClassVar[int]
+
+    def cut(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[list[Patch]]:
+        """`views` patches of each image, or none where there is no face."""
+
+
+def alike(images: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The positions of the images of each shape, and those images as one array."""
+    shapes: dict[tuple[int, ...], list[int]] = {}
+    for position, image in enumerate(images):
+        shapes.setdefault(image.shape, []).append(position)
+    return ((np.array(same), np.stack([images[position] for position in same])) for same in shapes.values())
+
+
+def detected(
+    function: Callable[[np.ndarray], Any], images: Sequence[np.ndarray], shape: tuple[int, ...]
+) -> np.ndarray:
+    """N×`shape` numbers from a user's function of RGB images."""
+    found = np.full((len(images), *shape), np.nan)
+    for positions, batch in alike(images):
+        values = np.asarray(function(batch.repeat(3 // batch.shape[3], axis=3)), dtype=float)
+        if values.size != found[positions].size:
+            raise InputError(
+                f"The function in crop= gave shape {values.shape} for {len(batch)} images, where "
+                f"{(len(batch), *shape)} was expected; a detector gives left, top, right and bottom, landmarks "
+                "go through Aligner or Eyes with their points=, and NaN stands for no face."
+            )
+        found[positions] = values.reshape(-1, *shape)
+    return found
+
+
+def warped(image: np.ndarray, to_source: np.ndarray, width: int, height: int) -> Patch:
+    """The patch that a map picks out, black where it leaves the image."""
+    picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+    # Pillow puts whole numbers at the corners of pixels, and we at their centres.
+    shifted = np.column_stack([to_source[:, :2], to_source[:, 2] + 0.5 - to_source[:, :2].sum(axis=1) / 2])
+    patch = picture.transform(
+        (width, height), Image.Transform.AFFINE, shifted.ravel(), Image.Resampling.BILINEAR
+    )
+    return np.atleast_3d(patch), to_source
+
+
+def _boxed(images: Sequence[np.ndarray], boxes: np.ndarray, margin: float) -> list[list[Patch]]:
+    extent = boxes[:, 2:] - boxes[:, :2]
+    if (extent < 0).any():
+        raise InputError(
+            f"Found the box {boxes[(extent < 0).any(axis=1)][0]}; give left, top, right and bottom."
+        )
+    if np.isfinite(boxes).any() and 0 < np.nanmax(boxes) <= 1.5:
+        raise InputError(
+            "The boxes are all under 2 pixels; give them in pixels, not as fractions of the image."
+        )
+    patches: list[list[Patch]] = []
+    for image, box in zip(images, np.rint(boxes + margin * np.hstack([-extent, extent])), strict=True):
+        left, top, right, bottom = box
+        # A box that reaches far past the image is as good as a miss, and must not fill the memory.
+        if not (left < right <= left + 4 * image.shape[1] and top < bottom <= top + 4 * image.shape[0]):
+            patches.append([])
+            continue
+        picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).crop(tuple(box))
+        patches.append([(np.atleast_3d(picture), np.array([[1, 0, left], [0, 1, top]]))])
+    return patches
+
+
+@dataclass(frozen=True)
+class Box:
+    """The dataset's own boxes, in pixels, widened on each side by `margin` times their size.
+
+    `columns` names four attributes (left, top, right, bottom), their common prefix, or one that holds all four.
+    """
+
+    columns: str | Sequence[str] = BOX
+    margin: float = 0.0
+    views: ClassVar[int] = 1
+
+    def names(self, attributes: pd.DataFrame) -> list[str]:
+        if isinstance(self.columns, str) and self.columns in attributes:
+            return [self.columns]
+        prefixed = [name.replace("box", str(self.columns)) for name in BOX]
+        names = prefixed if isinstance(self.columns, str) else list(self.columns)
+        if len(names) != 4 or not {*names} <= {*attributes}:
+            raise InputError(f"crop= needs the attributes {names}, and the dataset has {list(attributes)}.")
+        return names
+
+    def boxes(self, attributes: pd.DataFrame) -> np.ndarray:
+        """N×4, NaN where there is none."""
+        names = self.names(attributes)
+        if len(names) == 4:
+            return attributes[names].to_numpy(float, na_value=np.nan)
+        cells = [box if np.ndim(box) or pd.notna(box) else [np.nan] * 4 for box in attributes[names[0]]]
+        if any(np.shape(box) != (4,) for box in cells):
+            raise InputError(f"Each value of {names[0]!r} must be four numbers: left, top, right and bottom.")
+        return np.array(cells, dtype=float).reshape(-1, 4)
+
+    def cut(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[list[Patch]]:
+        return _boxed(images, self.boxes(attributes), self.margin)
+
+
+@dataclass(frozen=True)
+class Detector:
+    """A function from uint8 N×H×W×3 RGB images to N×4 boxes: left, top, right, bottom, or NaN for no face."""
+
+    find: Callable[[np.ndarray], Any]
+    margin: float = 0.0
+    views: ClassVar[int] = 1
+
+    def cut(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[list[Patch]]:
+        return _boxed(images, detected(self.find, images, (4,)), self.margin)
+
+
+def as_crop(crop: Any) -> Crop | None:
+    if crop is None or isinstance(crop, Crop):
+        return crop
+    if isinstance(crop, str | list | tuple):
+        return Box(crop)
+    if not callable(crop):
+        raise InputError(f'Found crop={crop!r}; give "box", a detector function, an Aligner or Eyes.')
+    return Detector(crop)

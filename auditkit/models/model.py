@@ -1,0 +1,175 @@
+"""`Model`: any network as a function of pixels in [0, 1], which is all that an attack sees."""
+
+import os
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from auditkit.errors import InputError
+from auditkit.models.files import from_file
+from auditkit.models.network import Network, first_tensor, from_object, lent, weights_digest
+from auditkit.models.outputs import Choice, peaks
+from auditkit.tasks import Task
+
+
+@dataclass(eq=False)
+class Model:
+    """Takes float32 N×C×H×W, RGB or grey, on `device`. Returns float32, NaN for no face."""
+
+    network: Network
+    bgr: bool
+    mean: Tensor
+    std: Tensor
+    device: torch.device
+    choice: Choice
+    heatmaps: bool = False
+    views: int = 1  # crops that lie side by side in each image, whose outputs are averaged
+    channels_last: bool = False  # in memory, which `preflight` turns on where the results stay the same
+
+    def __post_init__(self) -> None:
+        self.name, self.size = self.network.name, self.network.size
+        self.differentiable = self.network.module is not None
+        self.takes_uint8 = self.network.raw or self.network.span is not None
+        self._normalises = bool(self.mean.any() or (self.std != 1).any())
+        self._precision = torch.float32
+        if self.network.module is not None and self.network.movable:
+            self._precision = first_tensor(self.network.module).dtype
+
+    @property
+    def fingerprint(self) -> str | None:
+        module = self.network.module
+        return self.network.digest or (None if module is None else weights_digest(module))
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know about how the model was run."""
+        published = getattr(self.network.module, "pretrained_cfg", {})  # a timm model's
+        same = (np.allclose(getattr(self, key).cpu().ravel(), published[key]) for key in ("mean", "std"))
+        if "mean" in published and not all(same):
+            expected = f"mean={published['mean']}, std={published['std']}"
+            return [
+                *self.choice.notes,
+                f"The backbone was published with {expected}, but audited with others.",
+            ]
+        return list(self.choice.notes)
+
+    def evaluating(self) -> AbstractContextManager[None]:
+        module = self.network.module
+        return (
+            nullcontext() if module is None else lent(module, self.device if self.network.movable else None)
+        )
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        if self.views > 1:
+            pixels = torch.cat(pixels.chunk(self.views, dim=3))
+        given, batch = self._arranged(pixels), self.network.batch
+        if batch is None:
+            outputs = self.choice(self.network.forward(given), len(given))
+        else:
+            filled = torch.cat([given, given[:1].expand(-len(given) % batch, *given.shape[1:])])
+            outputs = torch.cat(
+                [self.choice(self.network.forward(part), batch) for part in filled.split(batch)]
+            )
+            outputs = outputs[: len(given)]
+        if self.heatmaps and outputs.ndim == 4 and min(outputs.shape[2:]) > 3:
+            outputs = peaks(outputs, pixels.shape[2:])
+        return outputs.unflatten(0, (self.views, -1)).mean(dim=0) if self.views > 1 else outputs
+
+    def _arranged(self, pixels: Tensor) -> Tensor:
+        network = self.network
+        values = pixels.flip(1) if self.bgr else pixels
+        if network.channels == 3:
+            values = values.expand(-1, 3, -1, -1)
+        if network.raw:
+            values = (values * 255).round().byte()
+        else:
+            # Always a new tensor, since a model may change its input in place.
+            values = ((values - self.mean) / self.std if self._normalises else values.clone()).to(
+                self._precision
+            )
+        if network.layout == "nchw" and not self.channels_last:
+            return values.contiguous().view(values.shape)
+        last = values.permute(0, 2, 3, 1).reshape(-1).view(len(values), *values.shape[2:], -1)
+        shaped = {
+            "nchw": last.permute(0, 3, 1, 2),
+            "nhwc": last,
+            "nhw": last[..., 0],
+            "flat": last.flatten(1),
+        }
+        return shaped[network.layout]
+
+
+def adapt(
+    model: Any,
+    *,
+    color: str = "rgb",
+    mean: Any = 0,
+    std: Any = 1,
+    device: Any = None,
+    task: Task | None = None,
+    output: str | int | None = None,
+) -> Model:
+    """Wrap a model. `output`, or else the `task`, chooses among several outputs."""
+    choice = Choice(output) if task is None else Choice(output, task.output_names, task.fits)
+    if isinstance(model, str | os.PathLike):
+        model = from_file(Path(model))
+    network = model if isinstance(model, Network) else from_object(model, [str(output), *choice.names])
+    channels = network.channels or (1 if color == "gray" else 3)
+    if channels == 1 and color != "gray":
+        raise InputError(f'The model takes one channel, but color is {color!r}; set color="gray".')
+    centre, spread = (_per_channel(name, values, channels) for name, values in (("mean", mean), ("std", std)))
+    if network.raw and (centre.any() or (spread != 1).any()):
+        raise InputError(
+            "This model is given uint8 images, and normalises them itself; leave out mean and std."
+        )
+    if not (spread > 0).all() or np.abs(centre).max() > 1 or spread.max() > 2:
+        raise InputError(
+            f"Found mean={mean}, std={std}; give both for pixels in [0, 1], so divide values for 0-255 by 255, "
+            "and keep std above 0."
+        )
+    if network.span:
+        _check_span(network.span, centre, spread)
+    place = _device(network, device)
+    mean, std = (torch.tensor(values, dtype=torch.float32, device=place) for values in (centre, spread))
+    return Model(network, color == "bgr", mean, std, place, choice, heatmaps=bool(task and task.locates))
+
+
+def _per_channel(name: str, values: Any, channels: int) -> np.ndarray:
+    numbers = np.asarray(values).reshape(-1, 1, 1)
+    if numbers.dtype.kind not in "fiu" or len(numbers) not in (1, channels) or not np.isfinite(numbers).all():
+        raise InputError(
+            f"Found {name}={values!r}; give one number, or one for each of the {channels} channels."
+        )
+    return numbers
+
+
+def _check_span(span: tuple[float, float], mean: np.ndarray, std: np.ndarray) -> None:
+    low, high, width = (-mean / std).min(), ((1 - mean) / std).max(), span[1] - span[0]
+    if max(abs(low - span[0]), abs(high - span[1])) > 0.4 * width:
+        raise InputError(
+            f"The model's input is quantised from {span[0]:.3g} to {span[1]:.3g}, but mean and std give {low:.3g} "
+            f"to {high:.3g}; mean={abs(span[0]) / width:.3g}, std={1 / width:.3g} would fit."
+        )
+
+
+def _device(network: Network, wanted: Any) -> torch.device:
+    """A torch module goes to a GPU if there is one; anything else runs where it is."""
+    home = torch.device("cpu") if network.module is None else first_tensor(network.module).device
+    if wanted is None:
+        return (
+            torch.device("cuda")
+            if network.movable and home.type == "cpu" and torch.cuda.is_available()
+            else home
+        )
+    try:
+        device = torch.zeros(1, device=wanted).device
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise InputError(
+            f'The device {wanted!r} is not available here; give "cpu", or leave it out.'
+        ) from error
+    return device if network.movable else home

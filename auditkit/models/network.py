@@ -1,0 +1,147 @@
+"""What every kind of model is reduced to, and the kinds that are already Python objects."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from auditkit.errors import InputError
+
+METHODS = ("predict_proba", "decision_function", "predict", "transform")
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A model's own forward pass, and what its file says of its input."""
+
+    forward: Callable[[Tensor], Any]
+    name: str
+    module: nn.Module | None = None  # of a model that has gradients
+    layout: str = "nchw"  # or "nhwc", "nhw" or "flat"
+    size: tuple[int, int] | None = None
+    channels: int | None = None
+    batch: int | None = None  # if it takes no other
+    raw: bool = False  # takes the image's bytes, not normalised floats
+    span: tuple[float, float] | None = None  # of a quantised input
+    movable: bool = False  # to another device
+    digest: str | None = None  # of its file
+
+
+def described(shape: Sequence[Any]) -> dict[str, Any]:
+    """A `Network`'s layout, size, channels and batch, from an input shape whose free lengths are not numbers."""
+    batch, *lengths = (length if type(length) is int and length > 0 else None for length in shape)
+    if len(lengths) == 1:
+        return {"layout": "flat", "batch": batch}
+    if len(lengths) == 2:
+        layout, channels, size = "nhw", 1, lengths
+    elif len(lengths) != 3:
+        raise InputError(
+            f"The model takes an input of shape {tuple(shape)}; auditkit gives it one image at a time."
+        )
+    elif lengths[2] in (1, 3) and lengths[0] not in (1, 3):
+        layout, channels, size = "nhwc", lengths[2], lengths[:2]
+    else:
+        layout, channels, size = "nchw", lengths[0], lengths[1:]
+    return {
+        "layout": layout,
+        "channels": channels,
+        "size": tuple(size) if all(size) else None,
+        "batch": batch,
+    }
+
+
+def from_object(model: Any, wanted: Sequence[str]) -> Network:
+    """`wanted` names the outputs that the task prefers, which for scikit-learn are methods."""
+    name = getattr(model, "__name__", type(model).__name__).strip("<>")
+    if isinstance(model, type):
+        raise InputError(f"Found the class {name}; give an instance of it, with its weights loaded.")
+    if hasattr(model, "predict_on_batch"):
+        return from_keras(model, model.name)
+    if isinstance(model, torch.export.ExportedProgram):
+        return from_program(model, "exported")
+    if isinstance(model, nn.Module):
+        return Network(model, name, model, movable=True)
+    if callable(model):
+        return Network(lambda images: model(images.numpy()), name, layout="nhwc", raw=True)
+    if method := next(
+        (each for each in (*wanted, *METHODS) if each in METHODS and hasattr(model, each)), None
+    ):
+        return Network(lambda rows: getattr(model, method)(rows.double().numpy()), name, layout="flat")
+    raise InputError(
+        f"Found a model of type {name}; give a torch module, a Keras or scikit-learn model, "
+        "the path of a model file, a function of images, or Predictions."
+    )
+
+
+def from_keras(model: Any, name: str) -> Network:
+    shape = getattr(model, "input_shape", (None, None, None, 3))
+    if isinstance(shape, list | dict):
+        raise InputError(f"The model takes {len(shape)} inputs; wrap it in a function of the images alone.")
+    if isinstance(model, nn.Module):  # Keras on its torch backend
+        return Network(lambda images: model(images, training=False), name, model, **described(shape))
+    return Network(lambda images: model.predict_on_batch(images.numpy()), name, **described(shape))
+
+
+def from_program(program: torch.export.ExportedProgram, name: str) -> Network:
+    inputs = [node for node in program.graph.nodes if node.name in program.graph_signature.user_inputs]
+    if len(inputs) != 1:
+        raise InputError(
+            f"The model takes {len(inputs)} inputs; export it as a function of the images alone."
+        )
+    example = inputs[0].meta["val"]
+    shape = list(example.shape)
+    if isinstance(shape[0], torch.SymInt):
+        most = program.range_constraints[shape[0].node.expr].upper
+        shape[0] = min(int(most), 32) if most < 4096 else None
+    module = program.module()
+    return Network(lambda images: module(images.to(example.dtype)), name, module, **described(shape))
+
+
+def weights_digest(module: nn.Module) -> str:
+    digest = hashlib.sha256(str([type(layer).__name__ for layer in module.modules()]).encode())
+    for weights in module.state_dict().values():
+        if isinstance(weights, Tensor):
+            values = weights.dequantize() if weights.is_quantized else weights
+            digest.update(np.asarray(values.detach().cpu().reshape(-1).contiguous().view(torch.uint8)).data)
+    return digest.hexdigest()
+
+
+def first_tensor(module: nn.Module) -> Tensor:
+    """A tensor with the device and the precision of the module's weights."""
+    return next(
+        (each for each in chain(module.parameters(), module.buffers()) if each.is_floating_point()),
+        torch.zeros(0),
+    )
+
+
+@contextmanager
+def lent(module: nn.Module, device: torch.device | None) -> Iterator[None]:
+    """The module in eval mode, frozen and on `device`. It is handed back as it came, whatever happens."""
+    home = first_tensor(module).device
+    modes = {layer: layer.training for layer in module.modules()}
+    learnt = [weights for weights in module.parameters() if weights.requires_grad]
+    buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
+    try:
+        with suppress(NotImplementedError):  # an exported program keeps the mode that it was exported in
+            module.eval()
+        for weights in learnt:
+            weights.requires_grad_(False)
+        if device is not None:
+            module.to(device)
+        yield
+    finally:
+        if device is not None:
+            module.to(home)
+        for layer, training in modes.items():
+            layer.training = training
+        for weights in learnt:
+            weights.requires_grad_(True)
+        for name, saved in buffers.items():
+            if not torch.equal(module.get_buffer(name), saved):
+                module.get_buffer(name).data = saved

@@ -1,0 +1,113 @@
+"""From source images to a model's input: crop, colour and size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional
+
+from auditkit.errors import InputError
+from auditkit.models.crops import alike, as_crop
+from auditkit.models.model import Model
+from auditkit.tasks.protocol import choose
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    positions: np.ndarray  # among the images given, rising
+    pixels: Tensor  # uint8, N×C×H×W, RGB or grey
+    to_source: np.ndarray  # N×2×3, from these pixels to the source's
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """How a model sees images; the arguments are `Auditor`'s. Resizing is bilinear, with antialiasing."""
+
+    size: tuple[int, int] | None = None
+    color: str = "rgb"
+    resize: str = "stretch"
+    crop: Any = None
+
+    def __post_init__(self) -> None:
+        choose("color", self.color, "rgb", "bgr", "gray")
+        choose("resize", self.resize, "stretch", "letterbox", "crop")
+        object.__setattr__(self, "crop", as_crop(self.crop))
+        if self.size is not None:
+            size = np.asarray(self.size)
+            if size.shape != (2,) or size.dtype.kind not in "iu" or size.min() < 1 or size.max() > 8192:
+                raise InputError(
+                    f"Found size={self.size!r}; give (height, width) in pixels, such as (112, 112)."
+                )
+            object.__setattr__(self, "size", tuple(size.tolist()))
+
+    @property
+    def views(self) -> int:
+        return self.crop.views if self.crop else 1
+
+    def wrap(self, model: Model) -> Model:
+        """The model for these pixels, in which two eyes lie side by side."""
+        if model.size and self.size != model.size:
+            raise InputError(
+                f"Found size={self.size}, but the model's file takes {model.size}; leave size out."
+            )
+        if self.views > 1 and model.heatmaps:
+            raise InputError("Keypoints of two crops cannot be combined; crop the whole face instead.")
+        return replace(model, views=self.views)
+
+    def __call__(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[Prepared]:
+        """One part for each shape of input. An image in which `crop` finds no face is in none."""
+        if self.crop is None:
+            return self._fitted(images)
+        cuts = self.crop.cut(images, attributes)
+        found = np.flatnonzero([len(patches) for patches in cuts])
+        views = [self._fitted([cuts[position][view][0] for position in found]) for view in range(self.views)]
+        parts = []
+        for same in zip(*views, strict=True):
+            positions = found[same[0].positions]
+            outer = np.stack([cuts[position][0][1] for position in positions])
+            to_source = outer[:, :, :2] @ same[0].to_source
+            to_source[:, :, 2] += outer[:, :, 2]
+            parts.append(Prepared(positions, torch.cat([view.pixels for view in same], dim=3), to_source))
+        return parts
+
+    def _fitted(self, images: Sequence[np.ndarray]) -> list[Prepared]:
+        shapes: dict[torch.Size, list[Prepared]] = {}
+        for positions, batch in alike(images):
+            if self.color == "gray" and batch.shape[3] == 3:
+                grey = Image.fromarray(batch.reshape(-1, *batch.shape[2:])).convert("L")
+                batch = np.array(grey).reshape(*batch.shape[:3], 1)
+            pixels, to_source = self._resized(torch.from_numpy(batch).permute(0, 3, 1, 2))
+            pixels = pixels.expand(-1, 1 if self.color == "gray" else 3, -1, -1)
+            maps = np.broadcast_to(to_source, (len(batch), 2, 3))
+            shapes.setdefault(pixels.shape[1:], []).append(Prepared(positions, pixels, maps))
+        return [_joined(parts) for parts in shapes.values()]
+
+    def _resized(self, pixels: Tensor) -> tuple[Tensor, np.ndarray]:
+        own = pixels.shape[2:]
+        if self.size is None or self.size == own:
+            return pixels, np.eye(2, 3)
+        scaled = self.size
+        if self.resize != "stretch":
+            scale = (min if self.resize == "letterbox" else max)(self.size[0] / own[0], self.size[1] / own[1])
+            scaled = max(round(own[0] * scale), 1), max(round(own[1] * scale), 1)
+        pixels = functional.interpolate(pixels, scaled, mode="bilinear", antialias=True)
+        down, across = self.size[0] - scaled[0], self.size[1] - scaled[1]
+        top, left = int(down / 2), int(across / 2)
+        if down or across:  # a negative border cuts
+            pixels = functional.pad(pixels, (left, across - left, top, down - top))
+        x, y = own[1] / scaled[1], own[0] / scaled[0]
+        return pixels, np.array([[x, 0, -left * x], [0, y, -top * y]])
+
+
+def _joined(parts: list[Prepared]) -> Prepared:
+    positions = np.concatenate([part.positions for part in parts])
+    order = np.argsort(positions)
+    pixels = parts[0].pixels if len(parts) == 1 else torch.cat([part.pixels for part in parts])[order]
+    return Prepared(
+        positions[order], pixels.contiguous(), np.concatenate([part.to_source for part in parts])[order]
+    )
