@@ -1,6 +1,7 @@
 """A layout's cells, each named "column.row"."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -48,7 +49,7 @@ class Cells:
 
 
 @remembered
-def layouts(report: Report) -> dict[tuple[str, str, str], np.ndarray]:
+def layouts(report: Report) -> dict[Any, Any]:
     """Each (model, dataset, layout), and its rows in the report's table."""
     return report.tables["layouts"].groupby(["model", "dataset", "layout"], observed=True).indices
 
@@ -68,7 +69,7 @@ def cells_of(report: Report, number: int) -> Cells:
     return Cells([f"{column}.{line}" for column, line in zip(x, y, strict=True)], x, y, codes, counts)
 
 
-def _column(report: Report, number: str) -> pd.Categorical:
+def _column(report: Report, number: str) -> Any:
     cells = cells_of(report, int(number))
     return pd.Categorical.from_codes(cells.codes, pd.Index(cells.names))
 

@@ -57,7 +57,9 @@ def notable(report: Report, model: str, dataset: str, section: str = "") -> list
 def groupings(report: Report, model: str, dataset: str) -> list[str]:
     """The attributes, then the traits, that vary in a dataset; those that findings name come first."""
     rows = positions(report, model, dataset)
-    named = [finding.keys.get("by") for finding in report.findings if finding.keys.get("dataset") == dataset]
+    named = [
+        finding.keys.get("by", "") for finding in report.findings if finding.keys.get("dataset") == dataset
+    ]
     known = [*report.attributes, *report.traits]
     ordered = dict.fromkeys([*(name for name in named if name in known), *known])
     return [name for name in ordered if report.samples[name].iloc[rows].nunique(dropna=False) > 1]
@@ -77,7 +79,7 @@ def _models(report: Report, view: View) -> Options:
 def gravest_datasets(report: Report, model: str) -> list[str]:
     """A model's datasets, in the order in which findings name them."""
     own = report.audits[model]["datasets"]
-    named = (finding.keys.get("dataset") for finding in report.findings if finding.severity != "note")
+    named = (finding.keys.get("dataset", "") for finding in report.findings if finding.severity != "note")
     return [name for name in dict.fromkeys([*named, *own]) if name in own]
 
 

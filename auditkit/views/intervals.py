@@ -24,7 +24,7 @@ class Line:
 
 
 def extent(metric: Metric, rows: Iterable[Row], baseline: bool = True) -> tuple[float, float]:
-    """A range with round ends. A thin group's interval may run off it, as it would squeeze all the others."""
+    """A range with round ends. A thin group's interval may run off it, so as not to squeeze the others."""
     names = ("value", "low", "high", "baseline") if baseline else ("value", "low", "high")
     numbers = np.array(
         [row.get(name, np.nan) for row in rows for name in (names[:1] if wording.is_thin(row) else names)],

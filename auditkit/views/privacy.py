@@ -1,44 +1,30 @@
 """A report without names or paths, from which a page can be made without further care."""
 
-from typing import Any
-
 import pandas as pd
 
+from auditkit.checks.gate import shows_names
 from auditkit.report import Finding, Report
 
 
-def _pseudonyms(values: pd.Series, noun: str) -> dict[Any, str]:
-    return {name: f"{noun} {number}" for number, name in enumerate(values.dropna().unique().tolist(), 1)}
+def _samples(samples: pd.DataFrame) -> pd.DataFrame:
+    """People are numbered in the order in which they appear, and images by their place in their dataset."""
+    people = {name: f"Person {n}" for n, name in enumerate(samples["subject"].dropna().unique().tolist(), 1)}
+    columns = {"id": "Image " + (samples["row"] + 1).astype(str), "subject": samples["subject"].map(people)}
+    for name in ("target", "prediction"):
+        if name in samples and pd.api.types.infer_dtype(samples[name]) == "string":
+            columns[name] = samples[name].map(lambda who: people.get(who, "someone else"), na_action="ignore")
+    return samples.assign(**columns)
 
 
 def anonymised(report: Report) -> Report:
     """The report itself if every audit in it was run with faces="original"."""
-    if all(audit["settings"]["faces"] == "original" for audit in report.audits.values()):
+    if shows_names(report):
         return report
-    samples, tables = report.samples, dict(report.tables)
-    people = _pseudonyms(samples["subject"], "Person")
-    columns = {"id": "Image " + (samples["row"] + 1).astype(str), "subject": samples["subject"].map(people)}
-    for name in ("target", "prediction"):
-        if name in samples and pd.api.types.infer_dtype(samples[name]) == "string":
-            columns[name] = (
-                samples[name]
-                .map(people)
-                .mask(lambda new, old=samples[name]: new.isna() & old.notna(), "another person")
-            )
-    tables["samples"] = samples.assign(**columns)
+    tables = report.tables | {"samples": _samples(report.samples)}
     if "pool" in tables:
         tables["pool"] = tables["pool"].assign(id="Pool image " + (tables["pool"]["row"] + 1).astype(str))
-    audits = {
-        model: audit
-        | {
-            "task": audit["task"]
-            | (
-                {"identities": [f"Person {n}" for n in range(len(names))]}
-                if (names := audit["task"].get("identities"))
-                else {}
-            )
-        }
-        for model, audit in report.audits.items()
-    }
-    findings = [Finding(**finding.record | {"text": finding.anonymous}) for finding in report.findings]
+    audits = {model: audit | {"task": dict(audit["task"])} for model, audit in report.audits.items()}
+    for task in (audit["task"] for audit in audits.values() if audit["task"].get("identities")):
+        task["identities"] = [f"output {number}" for number in range(len(task["identities"]))]
+    findings = [Finding(f.anonymous, f.kind, f.severity, f.keys, weight=f.weight) for f in report.findings]
     return Report(audits, tables, findings)

@@ -105,7 +105,7 @@ def selection(report: Report, text: str) -> Selection | None:
     return found if found.mask.any() else None
 
 
-def _column(report: Report, text: str) -> pd.Categorical:
+def _column(report: Report, text: str) -> Any:
     found = selection(report, text)
     assert found is not None
     return pd.Categorical.from_codes((~found.mask).astype("i1"), pd.Index([INSIDE, REST]))

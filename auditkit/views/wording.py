@@ -25,7 +25,13 @@ def counted(count: float, one: str, many: str = "") -> str:
 
 
 def evidence(row: Row) -> str:
-    return f"{counted(row['subjects'], 'person', 'people')}, {counted(row['n'], 'pair' if row['metric'] == 'fmr' else 'sample')}"
+    unit = "pair" if row["metric"] == "fmr" else "sample"
+    return f"{counted(row['subjects'], 'person', 'people')}, {counted(row['n'], unit)}"
+
+
+def difference(row: Row) -> float:
+    """Of a gap, or of a change from clean."""
+    return row["difference" if "difference" in row else "absolute"]
 
 
 def span(metric: Metric, row: Row) -> str:
@@ -43,13 +49,13 @@ def signed(metric: Metric, difference: float) -> str:
 
 def change(metric: Metric, row: Row) -> tuple[str, str]:
     """The size and the interval of a gap, or of a change from clean."""
-    size = signed(metric, row.get("difference", row.get("absolute"))) + " pts" * metric.percent
+    size = signed(metric, difference(row)) + " pts" * metric.percent
     return size, f"{signed(metric, row['low'])} to {signed(metric, row['high'])}"
 
 
 def worsening(metric: Metric, row: Row) -> float:
     """A gap or a change, signed so that more is worse."""
-    return row.get("difference", row.get("absolute")) * (-1 if metric.higher_is_better else 1)
+    return difference(row) * (-1 if metric.higher_is_better else 1)
 
 
 def direction(metric: Metric) -> str:

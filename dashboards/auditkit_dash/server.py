@@ -14,6 +14,10 @@ from auditkit_dash.originals import Images
 from auditkit_dash.screen import prepare
 
 
+def _is_local(bound: socket.socket) -> bool:
+    return ipaddress.ip_address(bound.getsockname()[0]).is_loopback
+
+
 def listening(report: Report, host: str, port: int, images: Images = None) -> BaseWSGIServer:
     """A server that holds its port, and answers once `serve_forever` is called."""
     server = app(report, images=images).server
@@ -23,8 +27,7 @@ def listening(report: Report, host: str, port: int, images: Images = None) -> Ba
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on {host}:{port} ({error}); choose another port or host.") from error
     with bound:
-        local = ipaddress.ip_address(bound.getsockname()[0]).is_loopback
-        server.config["TRUSTED_HOSTS"] = [*LOCAL_NAMES, host] if local else None
+        server.config["TRUSTED_HOSTS"] = [*LOCAL_NAMES, host] if _is_local(bound) else None
         logging.getLogger("werkzeug").setLevel(logging.WARNING)
         return make_server(host, port, server, threaded=True, fd=bound.fileno())
 
@@ -34,7 +37,7 @@ def serve(report: Report, *, host: str = "127.0.0.1", port: int = 8050, images: 
     server = listening(report, host, port, images)
     address = f"[{host}]" if ":" in host else host
     print(f"The dashboard is at http://{address}:{server.port}/ (Ctrl+C stops it).", flush=True)
-    if not ipaddress.ip_address(server.server_address[0]).is_loopback:
+    if not _is_local(server.socket):
         print(
             "It has no password: whoever can reach this address sees the report's names and faces.",
             flush=True,

@@ -1,136 +1,19 @@
 """The face grid: similar faces side by side, each cell framed in the colour of its result."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from auditkit.report import Report
 from auditkit.views import palette, wording
-from auditkit.views.cells import Cells, by_cell, cells_of, layout_number
-from auditkit.views.choices import conditions
+from auditkit.views.cells import Cells, cells_of, layout_number
 from auditkit.views.figures import plotting
+from auditkit.views.figures.overlays import overlay_of
 from auditkit.views.panel import Figure
 from auditkit.views.pictures import mosaic
-from auditkit.views.queries import Row, ask, positions
 from auditkit.views.selection import regions, selection
 from auditkit.views.view import View
-
-QUESTIONS = {"metric": "metrics", "loss": "degradation", "models": "model_gaps", "budget": "metrics"}
-
-
-@dataclass(frozen=True, eq=False)
-class Overlay:
-    """A value and a hover text for each cell, which cells are `thin`, and the heat map's `scale`."""
-
-    values: np.ndarray
-    hovers: list[str]
-    thin: np.ndarray
-    scale: dict[str, Any]
-
-
-def cell_rows(report: Report, view: View) -> dict[str, Row]:
-    if view.overlay not in QUESTIONS:
-        return {}
-    rows = ask(report, QUESTIONS[view.overlay], by_cell(report, view), **view.when, metric=view.metric)
-    return {row["cell"]: row for row in rows}
-
-
-def _coverage(report: Report, view: View, cells: Cells) -> Overlay:
-    values = cells.mean(report.samples["coverage"].to_numpy(float))
-    hovers = [
-        plotting.text(f"Training coverage {v:.2f}", wording.counted(n, "sample"))
-        for v, n in zip(values, cells.counts, strict=True)
-    ]
-    bar = plotting.colour_bar(
-        "Faces like these in the training data",
-        tickvals=[0, 0.25, 0.5],
-        ticktext=["none", "fewer", "as many"],
-    )
-    scale = {"zmin": 0, "zmax": 0.5, "colorscale": plotting.colour_scale(palette.HARM[::-1]), "colorbar": bar}
-    return Overlay(values, hovers, np.zeros(len(values), bool), scale)
-
-
-def _budgets(report: Report, view: View, cells: Cells) -> Overlay:
-    """The budget at which half of a cell's samples have broken, as a step from wrong when clean to unbroken."""
-    name, found = view.when["condition"], cell_rows(report, view)
-    known = {
-        row["level"]: row for row in conditions(report, **view.where).values() if row["condition"] == name
-    }
-    steps = (
-        {0: "clean"}
-        | {level: wording.level_name(known[level]) for level in sorted(known) if level}
-        | {np.inf: "none"}
-    )
-    budgets = report.breaking_budgets(**view.where, condition=name)
-    codes = cells.codes[positions(report, **view.where)[budgets["row"].to_numpy(int)]]
-    step = budgets["budget"].map({level: number for number, level in enumerate(steps)})
-    values = (
-        step.groupby(codes)
-        .quantile(0.5, interpolation="lower")
-        .reindex(range(len(cells.names)))
-        .to_numpy(float)
-    )
-    labels = list(steps.values())
-    hovers = [
-        plotting.text(f"Half have broken at: {labels[int(value)]}", wording.evidence(found[cell]))
-        if cell in found
-        else ""
-        for cell, value in zip(cells.names, values, strict=True)
-    ]
-    thin = np.array(
-        [cell not in found or (wording.is_thin(found[cell]) and not cells.single) for cell in cells.names]
-    )
-    bar = plotting.colour_bar("Least budget that breaks half of a cell", **plotting.ticks(labels))
-    scale = {"zmin": 0, "zmax": len(steps) - 1, "colorscale": plotting.colour_scale(palette.HARM[::-1])}
-    return Overlay(values, hovers, thin, scale | {"colorbar": bar})
-
-
-def _results(report: Report, view: View, cells: Cells) -> Overlay:
-    metric, found = report.definitions[view.metric], cell_rows(report, view)
-    rows, plain = [found.get(name) for name in cells.names], view.overlay == "metric"
-    column = {"metric": "value", "loss": "absolute", "models": "difference"}[view.overlay]
-    values = np.array([row[column] if row else np.nan for row in rows])
-    thin = np.array([row is None or (wording.is_thin(row) and not cells.single) for row in rows])
-    # Thin cells swing widely by chance, so they do not set the scale.
-    solid = values[~thin] if (~thin).any() else np.nan_to_num(values)
-    least, title = 0.2 if metric.percent or metric.higher_is_better else 0.01, wording.capital(metric.label)
-    if not plain:
-        reach = max(np.abs(solid).max(), least / 2)
-        ends, title = (
-            (-reach, reach),
-            f"{title}, minus {'clean' if view.overlay == 'loss' else report.models[0]}",
-        )
-    elif metric.higher_is_better:
-        ends = min(solid.min(), 1 - least), 1
-    else:
-        best = 0 if metric.percent else solid.min()
-        ends = best, max(np.quantile(solid, 0.98), best + least)
-    colours = (palette.HARM if plain else palette.DIVERGING)[:: -1 if metric.higher_is_better else 1]
-
-    def hover(row: Row | None) -> str:
-        if row is None:
-            return "No sample here has this result"
-        value = metric.text(row["value"]) if plain else wording.change(metric, row)[0]
-        span = wording.span(metric, row) if plain else wording.change(metric, row)[1]
-        rest = [
-            f"95% interval {span}",
-            wording.evidence(row),
-            wording.capital(wording.THIN) * wording.is_thin(row),
-        ]
-        return f"<b>{plotting.text(f'{title}: {value}')}</b><br>" + plotting.text(
-            *(["One face"] if cells.single else rest)
-        )
-
-    bar = plotting.colour_bar(title, tickformat=".3~%" if metric.percent else ".3~f")
-    scale = {
-        "zmin": float(ends[0]),
-        "zmax": float(ends[1]),
-        "colorscale": plotting.colour_scale(colours),
-        "colorbar": bar,
-    }
-    return Overlay(values, [hover(row) for row in rows], thin, scale)
 
 
 def _held(cells: Cells, mask: np.ndarray) -> np.ndarray:
@@ -194,7 +77,7 @@ def face_grid(report: Report, view: View) -> Figure:
     """One layout under one overlay, with its weak regions and the selection outlined."""
     number = layout_number(report, view)
     cells = cells_of(report, number)
-    overlay = {"coverage": _coverage, "budget": _budgets}.get(view.overlay, _results)(report, view, cells)
+    overlay = overlay_of(report, view, cells)
     columns, lines = int(cells.x.max()) + 1, int(cells.y.max()) + 1
     picks = [f"cells:{number}:{name}" for name in cells.names]
 

@@ -131,7 +131,11 @@ def rule(name: str, value: float, across: str = "y") -> dict[str, Any]:
     """A labelled line at one value of an axis, as a shape."""
     along = "x" if across == "y" else "y"
     ends = {f"{along}ref": "paper", f"{along}0": 0, f"{along}1": 1, f"{across}0": value, f"{across}1": value}
-    label = {"text": text(name), "textposition": "end", "font": {"size": 11, "color": palette.MUTED}}
+    label: dict[str, Any] = {
+        "text": text(name),
+        "textposition": "end",
+        "font": {"size": 11, "color": palette.MUTED},
+    }
     label |= {"textangle": 0, "yanchor": "bottom"} | ({"xanchor": "center"} if across == "x" else {})
     return ends | {
         "type": "line",

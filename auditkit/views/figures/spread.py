@@ -28,10 +28,9 @@ def dataset_figure(report: Report, view: View) -> Figure:
     column, blocks = result_column(report), [block for block in report.blocks if block.kind == CLEAN]
     pooled = np.concatenate([block.trials[column] for block in blocks])
     pooled = np.append(pooled[np.isfinite(pooled)], [] if np.isfinite(pooled).any() else [0, 1])
-    cumulative, traces = column != "score", []
-    edges = np.linspace(
-        *((0, np.quantile(pooled, 0.98)) if cumulative else (pooled.min(), pooled.max())),
-        81 if cumulative else 31,
+    cumulative, traces = column != "score", list[plotting.Trace]()
+    edges = (
+        np.linspace(0, np.quantile(pooled, 0.98), 81) if cumulative else np.histogram_bin_edges(pooled, 24)
     )
     for number, block in enumerate(blocks):
         name = f"{block.model}: " * (len(report.models) > 1) + block.dataset
@@ -44,7 +43,12 @@ def dataset_figure(report: Report, view: View) -> Figure:
                 else np.histogram(values, edges)[0]
             )
             line = {"color": plotting.series_colour(number), "dash": "solid" if kind else "dot"}
-            trace = {"type": "scatter", "mode": "lines", "line": line, "name": plotting.short(name)}
+            trace: plotting.Trace = {
+                "type": "scatter",
+                "mode": "lines",
+                "line": line,
+                "name": plotting.short(name),
+            }
             trace |= {
                 "legendgroup": str(number),
                 "showlegend": len(traces) == 0 or traces[-1]["legendgroup"] != str(number),
@@ -155,7 +159,7 @@ def threshold_figure(report: Report, view: View) -> Figure:
         rows = [row for row in rows if np.isfinite(row["threshold"])]
         for error, dash in zip(trade_off(report), ("solid", "dot"), strict=True):
             metric = report.definitions[error]
-            line = {
+            line: plotting.Trace = {
                 "type": "scatter",
                 "mode": "lines",
                 "line": {"color": plotting.series_colour(number), "dash": dash},

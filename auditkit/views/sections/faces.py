@@ -9,7 +9,8 @@ from auditkit.report import Report
 from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, cells_of, layout_number
 from auditkit.views.choices import condition_of, conditions
-from auditkit.views.figures.grid import cell_rows, face_grid
+from auditkit.views.figures.grid import face_grid
+from auditkit.views.figures.overlays import cell_rows
 from auditkit.views.intervals import Line, scale
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import picture, stored

@@ -12,7 +12,7 @@ from auditkit.views.choices import ATTACKS, CONDITIONS, conditions, gravest_data
 from auditkit.views.intervals import Line, extent, marks, scale
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import picture
-from auditkit.views.queries import ask, remembered
+from auditkit.views.queries import Row, ask, remembered
 from auditkit.views.selection import of_group, regions
 from auditkit.views.view import CHOICES, View, condition_key
 
@@ -103,7 +103,9 @@ def headlines(report: Report, view: View) -> Iterator[Panel]:
 
 def checks(report: Report, view: View) -> Iterator[Panel]:
     if gate := _gate(report, names=view.live):
-        rows = [rows.iloc[0].to_dict() | {"more": len(rows) - 1} for *_, rows in gate.checks]
+        rows: list[Row] = [
+            judged.rows.iloc[0].to_dict() | {"check": gate.title(judged)} for judged in gate.checks
+        ]
         entries = [
             {
                 "tone": TONES.get(row["verdict"], "doubt"),
