@@ -1,6 +1,5 @@
 """Images of one shape with their random draws: what every built-in effect is given."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from auditkit.attacks.draws import uniform
+
 # Effects make several passes over their images, which is fastest while those stay in the cache.
 _VALUES_PER_BATCH = 400_000
 _NOISE_STARTS = 1 << 20
@@ -19,11 +20,12 @@ LUMA = torch.tensor([0.299, 0.587, 0.114]).view(1, 3, 1, 1)
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """`images` is uint8 N×H×W×C, `seeds` has one number per image, and `eyes` is N×2×2 or NaN."""
+    """`images` is uint8 N×H×W×C, `keys` has one number per image, and `eyes` is N×2×2 or NaN."""
 
     images: np.ndarray
-    seeds: np.ndarray
+    keys: np.ndarray
     eyes: np.ndarray
+    name: str
 
     @property
     def size(self) -> tuple[int, int]:
@@ -54,21 +56,19 @@ class Batch:
 
     def uniform(self, count: int) -> Tensor:
         """`count`×N×1×1×1 draws from [0, 1). A second call gives the same numbers."""
-        steps = np.arange(1, count + 1, dtype=np.uint64)[:, None] * np.uint64(0x9E3779B97F4A7C15)
-        draws = (_scramble(self.seeds + steps) >> np.uint64(40)).astype(np.float32) / (1 << 24)
-        return torch.from_numpy(draws).view(count, -1, 1, 1, 1)
+        return draws(self.name, self.keys, count).T.reshape(count, -1, 1, 1, 1)
 
     def noise(self, channels: int) -> Tensor:
         """Standard normal N×`channels`×H×W. Each image takes its own stretch of one long sequence, which
         is several times faster than a generator for each."""
         length = channels * self.size[0] * self.size[1]
         stretches = _normals(-(-length // _NOISE_STARTS) + 1).unfold(0, length, 1)
-        starts = torch.from_numpy((self.seeds % np.uint64(_NOISE_STARTS)).astype(np.int64))
+        starts = (self.uniform(1).flatten() * _NOISE_STARTS).long()
         return stretches.index_select(0, starts).view(-1, channels, *self.size)
 
 
 def batches(
-    images: Sequence[np.ndarray], seeds: np.ndarray, eyes: np.ndarray
+    name: str, images: Sequence[np.ndarray], keys: np.ndarray, eyes: np.ndarray
 ) -> Iterator[tuple[list[int], Batch]]:
     """The images in batches of one shape, each with its positions in `images`."""
     by_shape = defaultdict(list)
@@ -78,12 +78,12 @@ def batches(
         step = max(1, _VALUES_PER_BATCH // images[positions[0]].size)
         for start in range(0, len(positions), step):
             rows = positions[start : start + step]
-            yield rows, Batch(np.stack([images[row] for row in rows]), seeds[rows], eyes[rows])
+            yield rows, Batch(np.stack([images[row] for row in rows]), keys[rows], eyes[rows], name)
 
 
-def seeds_for(name: str, keys: np.ndarray) -> np.ndarray:
-    """One uint64 per sample. The severity plays no part, so a sample meets the same glare, only stronger."""
-    return _scramble(_scramble(np.asarray(keys).astype(np.uint64)) + np.uint64(zlib.crc32(name.encode())))
+def draws(name: str, keys: np.ndarray, count: int) -> Tensor:
+    """N×`count` values in (0, 1). Severity plays no part, so a sample meets the same glare, only stronger."""
+    return (uniform(torch.from_numpy(np.array(keys, np.int64)), [count], name) + 1) / 2
 
 
 def to_images(pixels: Tensor) -> np.ndarray:
@@ -94,13 +94,6 @@ def to_images(pixels: Tensor) -> np.ndarray:
 
 def to_pillow(image: np.ndarray) -> Image.Image:
     return Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
-
-
-def _scramble(state: np.ndarray) -> np.ndarray:
-    """SplitMix64's output function."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
-    return state ^ (state >> np.uint64(31))
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from auditkit.corruptions import camera, geometry, light, occlusion
-from auditkit.corruptions.batch import Batch, batches, seeds_for
+from auditkit.corruptions.batch import Batch, batches
 from auditkit.corruptions.contract import Corrupted, severities
 from auditkit.corruptions.eyes import complete_eyes
 from auditkit.errors import unknown
@@ -89,7 +89,7 @@ class Builtin:
         # Only what covers a given part of the face must know where the face is.
         eyes = complete_eyes(images, eyes) if recipe.hides else np.full((len(images), 2, 2), np.nan)
         corrupted, maps = list(images), None
-        for rows, batch in batches(images, seeds_for(self.name, keys), eyes):
+        for rows, batch in batches(self.name, images, np.asarray(keys), eyes):
             result = recipe.effect(batch, setting)
             if isinstance(result, tuple):
                 maps = np.empty((len(images), 2, 3)) if maps is None else maps

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from auditkit.corruptions.batch import seeds_for
+from auditkit.corruptions.batch import draws
 from auditkit.corruptions.contract import Corrupted, severities
 from auditkit.errors import InputError, unknown
 
@@ -80,7 +80,7 @@ class Custom:
         else:
             call = _function(self.transform, _extras(self.transform, self.name))
         corrupted, maps = [], np.tile(_STILL, (len(images), 1, 1))
-        seeds = (seeds_for(self.name, keys) >> np.uint64(32)).tolist()
+        seeds = (draws(self.name, keys, 1)[:, 0] * 2**31).long().tolist()
         with _borrowed_generators():
             for row, (image, seed) in enumerate(zip(images, seeds, strict=True)):
                 for reseed in (random.seed, np.random.seed, torch.default_generator.manual_seed):

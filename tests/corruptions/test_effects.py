@@ -85,7 +85,7 @@ def test_a_cast_adds_colour_and_infrared_removes_it():
 @pytest.mark.parametrize("side", [24, 200])
 def test_occlusion_covers_the_same_share_at_any_size(side):
     covered = corrupt("occlusion", np.full((20, side, side, 1), 255, np.uint8), 5) != 255
-    np.testing.assert_allclose(covered.mean(axis=(1, 2, 3)), 0.25, atol=0.02)
+    np.testing.assert_allclose(covered.mean(axis=(1, 2, 3)), 0.25, atol=0.6 / side)  # whole pixels
 
 
 @pytest.mark.parametrize("quarters", [1, 2, 3])
