@@ -45,7 +45,11 @@ def headlines(report: "Report", model: str) -> Iterator[Finding]:
         text = f"On {row['dataset']}, the {metric.label} is {with_interval(metric, row)}"
         trivial = f"{metric.text(row['baseline'])} for {task.trivial}"
         if row["low"] > row["baseline"] if metric.higher_is_better else row["high"] < row["baseline"]:
-            yield Finding(f"{text}, against {trivial}.{provisional(row)}", "headline", "note", keys, weight=1)
+            poor = (
+                metric.percent and (row["value"] < 0.5) == metric.higher_is_better
+            )  # wrong more often than not
+            text += f", against {trivial}.{provisional(row)}"
+            yield Finding(text, "headline", "critical" if poor else "note", keys, weight=1)
         else:
             text += f", which is not shown to be better than the {trivial}.{provisional(row)}"
             yield Finding(text, "baseline", "critical", keys, weight=0.9)

@@ -86,7 +86,8 @@ def comparable_attributes(samples: pd.DataFrame, names: Sequence[str]) -> list[s
     chosen = []
     for name in names:
         values = samples[name]
-        if values.nunique(dropna=False) < 2 or name == "role" or GEOMETRY.search(name):
+        listed = values.dtype == object and values.map(pd.api.types.is_list_like).any()
+        if listed or name == "role" or GEOMETRY.search(name) or values.nunique(dropna=False) < 2:
             continue
         if is_measure(values) or (
             values.nunique() <= MOST_VALUES and not _names_people(values, samples["subject"])

@@ -70,8 +70,11 @@ class Metric:
         if not self.percent:
             return f"{value:.3f}" if abs(value) >= 0.01 or not value else f"{value:.2g}"
         # A rate is never rounded to none or all.
-        nearest = min(abs(value), abs(1 - value))
-        return f"{value:.{1 if nearest < 1e-9 else max(1, -1 - int(np.floor(np.log10(nearest))))}%}"
+        if 1e-12 < value < 1e-5:
+            return "under 0.001%"
+        if 0.9995 <= value < 1 - 1e-12:
+            return "over 99.9%"
+        return f"{value:.{1 if value < 1e-5 else max(1, -1 - int(np.floor(np.log10(value))))}%}"
 
 
 NO_FACE = Metric(
