@@ -1,0 +1,107 @@
+"""Saliency in an audit: a few samples' maps, and their means by group and by weak region."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import gaussian_filter
+
+from auditkit import saliency
+from auditkit.auditor.album import Album
+from auditkit.auditor.crowds import FEWEST_PEOPLE, mean_by_person
+from auditkit.auditor.ledger import Ledger
+from auditkit.auditor.pipeline import Pipeline, box_source, by_shape
+from auditkit.auditor.reading import chunks
+from auditkit.auditor.stress import eyes_of
+from auditkit.losses import objective
+from auditkit.models import Predictions
+from auditkit.report.groups import comparable_attributes, group
+from auditkit.report.schema import RESERVED
+
+FEWEST_GRADIENTS, MOST_GRADIENTS = 24, 200
+REGIONS, PER_REGION = 3, 12
+FEWEST_IN_GROUP = 5
+MOST_GROUPS = 24
+
+
+def add_saliency(
+    ledger: Ledger, album: Album, pipeline: Pipeline, regions: Mapping[int, np.ndarray]
+) -> np.ndarray:
+    """Record the shares and the maps, and return the rows that have one. `regions` are the clean ones."""
+    study = album.study
+    scored = np.flatnonzero(study.judge.scored)
+    # Regions get samples of their own, which stay out of the other means so as not to tilt them.
+    members = {f"region={n}": album.spread(rows, PER_REGION) for n, rows in regions.items() if n <= REGIONS}
+    count = np.clip(len(scored) // 10, FEWEST_GRADIENTS, MOST_GRADIENTS - PER_REGION * len(members))
+    sample = album.spread(scored, int(count))
+    rows, maps, shares = _measured(album, pipeline, np.unique(np.concatenate([sample, *members.values()])))
+    if not len(rows):
+        text = "saliency was not measured, as the model gave no gradient on the images tried."
+        ledger.note(text, "skipped", "note", study.name)
+        return rows
+    people = study.units[rows]
+    table = shares.assign(key="", row=rows, n=1, subjects=1).to_dict("records")
+    for key, among in [("all", sample), *members.items(), *list(_groups(album, sample))[:MOST_GROUPS]]:
+        if (own := np.isin(rows, among)).sum() < FEWEST_IN_GROUP:
+            continue
+        means = shares[own].groupby(people[own]).mean()
+        table.append(means.mean().to_dict() | {"key": key, "row": -1, "n": own.sum(), "subjects": len(means)})
+        if album.faces == "original":
+            album.add("saliency", _drawn(mean_by_person(maps[own], people[own])), key=key)
+        elif album.faces == "blur" and len(means) >= FEWEST_PEOPLE:
+            mean = mean_by_person(maps[own], people[own])
+            album.add("saliency", album.crowd(maps, rows).shrunk(_drawn(mean)), key=key)
+    ledger.add("saliency", study.name, pd.DataFrame(table).to_dict("series"))
+    if album.faces == "original":
+        for row, single in zip(rows, maps, strict=True):
+            album.add("saliency", _drawn(single), [row], photo=True)
+    elif album.faces == "blur" and len(np.unique(people)) >= FEWEST_PEOPLE:
+        # A gradient can trace the face that it came from, so maps hide in crowds as faces do.
+        codes, blends = album.crowd(np.stack([_drawn(single) for single in maps]), rows).stand_ins()
+        for code, blend in enumerate(blends):
+            album.add("saliency", blend, rows[codes == code])
+    return rows
+
+
+def _measured(
+    album: Album, pipeline: Pipeline, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, pd.DataFrame]:
+    """Those of `rows` that have a gradient, their maps, and their shares."""
+    study, dataset, model = album.study, album.study.dataset, pipeline.model
+    assert not isinstance(model, Predictions)
+    source = box_source(pipeline.preparation.crop, dataset.attributes)
+    found, maps = [np.zeros(0, int)], [np.zeros((0, saliency.SIDE, saliency.SIDE), np.float32)]
+    shares = [pd.DataFrame(columns=saliency.SHARES, dtype=float)]
+    for chunk in chunks(rows, study.clean.sizes[rows].prod(axis=1).max()):
+        for inputs in by_shape(pipeline.inputs(dataset, chunk, dataset.read(chunk))):
+            loss, pixels = objective(study.judge, inputs.rows, inputs.frame), inputs.pixels.to(model.device)
+            maps.append(saliency.saliency_maps(model, pixels, loss, pipeline.batch_for(pixels)))
+            found.append(inputs.rows)
+            some = dataset.select(inputs.rows)
+            known = eyes_of(some), None if source is None else source.boxes(some.attributes)
+            # Two eye crops side by side have no one frame, and nothing but eyes in them.
+            known = known if pipeline.preparation.views == 1 else (None, None)
+            shares.append(saliency.shares(maps[-1], inputs.frame, *known))
+    alive = np.isfinite(np.concatenate(maps)).all(axis=(1, 2))
+    return (
+        np.concatenate(found)[alive],
+        np.concatenate(maps)[alive],
+        pd.concat(shares, ignore_index=True)[alive],
+    )
+
+
+def _groups(album: Album, sample: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    attributes = album.study.dataset.attributes.rename(columns=str)
+    attributes = attributes.rename(columns={name: f"{name}_attribute" for name in RESERVED})
+    for name in comparable_attributes(attributes.assign(subject=album.study.units), list(attributes)):
+        grouping = group(attributes, name)
+        for code, label in enumerate(grouping.labels):
+            if len(rows := sample[grouping.codes[sample] == code]) >= FEWEST_IN_GROUP:
+                yield f"{name}={label[name]}", rows
+
+
+def _drawn(values: np.ndarray) -> np.ndarray:
+    """A map as a grey picture, scaled so that a few hot pixels do not leave the rest black."""
+    smooth = gaussian_filter(values, 0.7)
+    top = max(np.quantile(smooth, 0.995), smooth.max() / 4)
+    return (255 * smooth / top).clip(0, 255).round().astype(np.uint8)[..., None]
