@@ -54,10 +54,16 @@ def test_mixed_images_are_resized_as_pillow_does(color):
 @pytest.mark.parametrize("resize", ["stretch", "letterbox", "crop"])
 @pytest.mark.parametrize(
     "crop",
-    [None, "box", "face", lambda x: np.tile([30, 15, 95, 70], (len(x), 1)), ak.Aligner(dots, EYES)],
+    [
+        None,
+        "box",
+        "face",
+        lambda x: np.tile(dots(x).mean(axis=1), 2) + np.array([-35, -30, 35, 30]),
+        ak.Aligner(dots, EYES),
+    ],
     ids=["whole", "box", "column", "detector", "aligner"],
 )
-def test_keypoints_are_mapped_back_through_crop_resize_and_a_roll(eyes, resize, crop):
+def test_keypoints_are_mapped_back_through_crop_resize_and_a_turn(eyes, resize, crop):
     box = dict(zip(["box_left", "box_top", "box_right", "box_bottom"], [28, 14, 96, 72], strict=True))
     attributes = pd.DataFrame(box, index=range(12)).assign(face=[[28, 14, 96, 72]] * 12)
     data = ak.Dataset(dotted(eyes), eyes, subjects="distinct", attributes=attributes)
