@@ -7,10 +7,9 @@ import pandas as pd
 
 from auditkit.checks.limits import Check
 from auditkit.checks.places import Place
+from auditkit.report import Report
 from auditkit.report.blocks import NOT_ATTACKS
 from auditkit.tasks import Metric, Trials
-
-WITHOUT_GRADIENTS = ("gradient-free", "transfer")
 
 
 def weak_attack(place: Place, ran: pd.DataFrame) -> Iterator[str]:
@@ -18,7 +17,9 @@ def weak_attack(place: Place, ran: pd.DataFrame) -> Iterator[str]:
     if place.kind in NOT_ATTACKS:
         return
     alike = ran[(ran["norm"] == place.norm) & np.isclose(ran["level"], place.level, atol=0)]
-    if place.kind in WITHOUT_GRADIENTS or (place.kind == "worst" and "gradient" not in set(alike["kind"])):
+    # A worst case also lists the budgets that only its weaker members tried.
+    members = alike["kind"] == "gradient" if place.kind == "worst" else alike["condition"] == place.condition
+    if not alike.loc[members, "white_box"].any():
         yield "an attack without the model's gradients can show a weakness, but not that there is none"
 
 
@@ -34,3 +35,10 @@ def faces_left_out(check: Check, metric: Metric, sides: Sequence[Trials]) -> Ite
     """`sides` are the trials behind the figure, and those with which it is compared."""
     if metric.skips_no_face and check.max_no_face is None and any(side["no_face"].any() for side in sides):
         yield f"the {metric.label} leaves out samples in which no face was found; limit them with max_no_face"
+
+
+def unsearched(report: Report, model: str, dataset: str) -> Iterator[str]:
+    notes = report.tables["notes"]
+    skipped = notes[(notes["model"] == model) & (notes["dataset"] == dataset) & (notes["kind"] == "skipped")]
+    if any("weak regions" in text for text in skipped["text"]):
+        yield "the search for weak regions did not cover this data"

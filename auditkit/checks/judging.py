@@ -124,9 +124,13 @@ class _Judge:
             "level": place.level,
         }
         if not self.grouping.columns or (self.check.by == REGION and place.code is None):
-            return {
-                None: row for row in self._measure(place).table(self.report, None, **keys).to_dict("records")
-            }
+            return dict(
+                zip(
+                    [None],
+                    self._measure(place).table(self.report, None, **keys).to_dict("records"),
+                    strict=False,
+                )
+            )
         rows = self.measure.table(self.report, self.check.by, bins=self.check.bins, **keys)
         codes = {tuple(label.values()): code for code, label in enumerate(self.grouping.labels)}
         return {
@@ -176,8 +180,8 @@ class _Judge:
         yield from doubts.weak_attack(place, ran)
         yield from doubts.one_class(self.measure.metric, place, part.trials)
         yield from doubts.faces_left_out(self.check, self.measure.metric, sides)
-        if self.check.by == REGION and not self.audit["datasets"][place.dataset].get("searched"):
-            yield "no search for weak regions was made"
+        if self.check.by == REGION:
+            yield from doubts.unsearched(self.report, self.model, place.dataset)
 
     def _why_no_figure(self, block: Block) -> str:
         if self.measure.metric not in block.metrics():

@@ -25,9 +25,9 @@ class Check:
     makes it, and `max_regression` how much worse it is than in a baseline report.
 
     The limits hold for each `dataset`, each `condition` and `level`, and each `group` of `by`: all of them
-    unless some are named, but only "clean" unless `condition` is. That also takes "attacks" and "corruptions".
-    `by="region"` means the confirmed weak regions. `max_no_face` limits the no-face rate in the same places;
-    without it, a metric that leaves out such samples passes only where there are none.
+    unless some are named, but only "clean" unless `condition` is. That also takes "attacks", "worst" and
+    "corruptions". `by="region"` means the confirmed weak regions. `max_no_face` limits the no-face rate in the
+    same places; without it, a metric that leaves out such samples passes only where there are none.
 
     >>> Check("miss_rate", by="glasses", at_most=0.1, max_gap=0.05).title
     'miss_rate by glasses'
@@ -62,8 +62,8 @@ class Check:
                 raise InputError(f"Found an empty {key}, which matches nothing; name one, or leave it out.")
         if self.by is None and (self.group is not None or self.bins):
             raise InputError("group and bins need by, the attribute that they belong to.")
-        if self.by is not None and listed(self.by) != [REGION] and REGION in listed(self.by):
-            raise InputError('by = "region" cannot be crossed with an attribute; write two checks.')
+        if self.by != REGION and REGION in listed(self.by):
+            raise InputError('Found region in a list; write by = "region", in a check of its own.')
         if CLEAN in listed(self.condition) and (self.max_drop is not None or self.level is not None):
             raise InputError('max_drop and level need a condition other than "clean", such as "PGD".')
 

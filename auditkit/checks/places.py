@@ -31,7 +31,7 @@ def label_text(labels: Sequence[Any]) -> str:
 
 
 def grouping_of(check: Check, samples: pd.DataFrame) -> Grouping:
-    return group(samples, None if check.by == REGION and REGION not in samples else check.by, check.bins)
+    return group(samples, check.by, check.bins)
 
 
 def datasets_of(check: Check, task: Task, datasets: Sequence[str], reference: str) -> list[str]:
@@ -51,6 +51,7 @@ def conditions_of(check: Check, dataset: str, ran: pd.DataFrame) -> Iterator[Pla
     """`ran` holds the dataset's rows of `Report.conditions`."""
     families = {
         "attacks": ~ran["kind"].isin(NOT_ATTACKS),
+        "worst": ran["kind"] == "worst",
         "corruptions": (ran["kind"] == "corruption") & ran["headline"],
     }
     for name in listed(check.condition):

@@ -3,12 +3,12 @@
 import inspect
 import math
 import tomllib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, Union, get_args, get_origin
 
 from auditkit.errors import InputError, unknown
 
@@ -20,6 +20,7 @@ _WORDS: dict[Any, str] = {
     str: "text in quotes",
     list: "a list",
     Sequence: "a list",
+    Collection: "a list",
     tuple: "a list",
     dict: "a table",
     Mapping: "a table",
@@ -73,11 +74,8 @@ def located(path: Path, section: str = "") -> Iterator[None]:
 def parameters(function: Callable[..., Any], *, without: Sequence[str] = ()) -> dict[str, Any]:
     """The type of each named argument of a function or a class."""
     found = inspect.signature(function).parameters.values()
-    hints = {}
-    with suppress(NameError):  # a name that is imported only for the type checker
-        hints = get_type_hints(function)
     return {
-        each.name: hints.get(each.name, Any if each.annotation is each.empty else each.annotation)
+        each.name: Any if each.annotation is each.empty else each.annotation
         for each in found
         if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL) and each.name not in ("self", *without)
     }
@@ -100,11 +98,11 @@ def arguments(table: Any, types: Mapping[str, Any], required: Sequence[str] = ()
     return given
 
 
-def built(kind: Callable[..., Any], table: Any, **types: Any) -> Any:
-    """Call a class with a table's keys."""
-    known = inspect.signature(kind).parameters
-    required = [name for name in parameters(kind) if known[name].default is inspect.Parameter.empty]
-    return kind(**arguments(table, parameters(kind) | types, required))
+def built(kind: Callable[..., Any], table: Any, **given: Any) -> Any:
+    """Call a class with a table's keys, and with the `given` arguments, which the table cannot set."""
+    types, known = parameters(kind, without=[*given]), inspect.signature(kind).parameters
+    required = [name for name in types if known[name].default is inspect.Parameter.empty]
+    return kind(**arguments(table, types, required), **given)
 
 
 def _options(hint: Any) -> list[Any]:
@@ -127,14 +125,14 @@ def _as(value: Any, kind: Any, parts: tuple[Any, ...]) -> Any:
         return value
     if kind in (bool, int, str) and type(value) is kind:
         return value
-    if kind in (list, Sequence, tuple) and isinstance(value, list):
+    if kind in (list, Sequence, Collection, tuple) and isinstance(value, list):
         fixed = kind is tuple and parts and ... not in parts
         hints = parts if fixed else (parts or (Any,))[:1] * len(value)
         items = [_converted(item, hint) for item, hint in zip(value, hints, strict=True)]
         return tuple(items) if kind is tuple else items
     if kind in (dict, Mapping) and isinstance(value, dict):
         return {key: _converted(item, parts[1] if parts else Any) for key, item in value.items()}
-    if kind is Any or isinstance(kind, str):
+    if kind in (Any, Callable) or isinstance(kind, str):
         return value
     raise ValueError
 

@@ -40,6 +40,7 @@ def planted(
             keys = {"model": name, "dataset": dataset, "condition": condition, "level": float(level)}
             norm = "" if kind in ("clean", "corruption") else "Linf"
             about = {"kind": kind, "norm": norm, "event": "", "reason": reason, "headline": True}
+            about["white_box"] = kind in ("gradient", "worst")
             tables["conditions"].append(pd.DataFrame([keys | about | dict(*more)]))
             lost = rows.eval(no_face)
             error = rows.eval(query) | lost
@@ -53,7 +54,7 @@ def planted(
             tables["scores"].append(
                 pd.DataFrame(keys | {"row": rows["row"], "error": error, "no_face": lost} | own)
             )
-    facts = {"fingerprint": audit.get("fingerprint", "same"), "searched": audit.get("searched", True)}
+    facts = {"fingerprint": audit.get("fingerprint", "same")}
     record = {
         "task": task_record(task),
         "reference": next(iter(datasets)),

@@ -133,7 +133,8 @@ def test_a_metric_that_a_search_does_not_yield_does_not_pass(planted):
         ("gradient", {"reason": "the gradients are zero"}),
         ("gradient-free", {}),
         ("transfer", {}),
-        ("worst", {}),
+        ("masked", {"white_box": False}),
+        ("worst", {"white_box": False}),
     ],
 )
 def test_a_doubtful_attack_can_fail_but_not_pass(planted, doubted):
@@ -180,11 +181,10 @@ def test_a_group_whose_faces_are_never_found_does_not_pass(planted):
 
 
 @pytest.mark.parametrize("limit", [{"at_least": 0.7}, {"max_gap": 0.1}])
-def test_weak_regions_are_held_to_the_limit_if_they_were_searched_for(planted, people, limit):
+def test_weak_regions_are_held_to_the_limit(planted, people, limit):
     weak = people().assign(region=lambda rows: (rows["person"] < 10).astype(int))
     assert verdict(planted(weak, "region == 1"), by="region", **limit) == FAIL
     assert verdict(planted(people().assign(region=0)), by="region", **limit) == PASS
-    assert verdict(planted(people().assign(region=0), searched=False), by="region", **limit) == UNPROVEN
 
 
 def test_a_failure_outranks_too_little_evidence(planted):

@@ -1,0 +1,63 @@
+"""The commands under one name, and the exit codes that they share."""
+
+import traceback
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+import auditkit
+from auditkit.cli import audits, reports, train
+from auditkit.errors import InputError
+
+BAD_INPUT, CRASH, INTERRUPTED = 2, 70, 130
+
+app = typer.Typer(
+    help="Audit a face model for fairness and robustness. Start with demo, or with init and then run.",
+    epilog=f"Exit codes: 0 pass, 1 a check failed, {BAD_INPUT} bad input, 3 too little evidence, {CRASH} a crash.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """Keep the codes of verdicts for verdicts: Python exits 1 on a crash, and a user's model may exit with any."""
+
+    @wraps(command)
+    def run(*arguments: Any, **options: Any) -> None:
+        try:
+            command(*arguments, **options)
+        except typer.Exit:
+            raise
+        except (InputError, typer.BadParameter) as error:
+            typer.echo(f"Error: {error}", err=True)
+            raise typer.Exit(BAD_INPUT) from None
+        except KeyboardInterrupt:
+            raise typer.Exit(INTERRUPTED) from None
+        except BaseException:
+            typer.echo(f"{traceback.format_exc()}\nauditkit crashed, so there is no verdict.", err=True)
+            raise typer.Exit(CRASH) from None
+
+    return run
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"auditkit {auditkit.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+for _command in (*audits.COMMANDS, *reports.COMMANDS, *train.COMMANDS):
+    app.command()(guarded(_command))

@@ -1,0 +1,159 @@
+"""From audit.toml to an auditor and the arguments of its run. The keys are those of the signatures themselves."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from auditkit import attacks, corruptions
+from auditkit.auditor import Auditor
+from auditkit.checks.settings import arguments, built, parameters
+from auditkit.cli.config import Config
+from auditkit.datasets import Dataset, load_dataset
+from auditkit.errors import InputError, unknown
+from auditkit.models import Aligner, Box, Detector, Eyes, Predictions, import_object, load_model
+from auditkit.tasks import TASKS, Keypoints, Recognition, Task
+
+SOURCES = ("path", "factory", "bundled", "predictions")
+MODEL = dict.fromkeys(SOURCES, str) | parameters(Auditor, without=["model", "task"])
+MODEL |= {"mean": float | list[float], "std": float | list[float], "device": str}
+MODEL |= {"predictions": str | dict, "crop": str | list[str] | dict}
+CROPS = {kind.__name__.lower(): kind for kind in (Box, Detector, Aligner, Eyes)}
+DATASET = parameters(load_dataset) | {"path": str, "join": str | list[str], "filter": dict, "split": dict}
+RUN = parameters(Auditor.run, without=["datasets", "train", "progress"])
+RUN |= {"attacks": list | str, "corruptions": list | str, "features": str | dict, "pool": str | dict}
+RUN["max_perturbed"] = int | str
+ATTACKS = {
+    name: kind
+    for name, kind in vars(attacks).items()
+    if isinstance(kind, type) and attacks.Attack in kind.__mro__[1:]
+}
+
+
+def auditor_of(config: Config) -> Auditor:
+    with config.within("task"):
+        task = _task(config.sections["task"]) if config.sections["task"] else None
+    with config.within("model"):
+        return _auditor(config, config.sections["model"], task)
+
+
+def _task(entry: Any) -> Task:
+    name, table = _typed(entry)
+    return built(_named("task", name, TASKS), table)
+
+
+def _auditor(config: Config, table: Any, task: Task | None) -> Auditor:
+    given = arguments(table, MODEL)
+    if len(sources := [key for key in SOURCES if key in given]) != 1:
+        raise InputError(f"Found {' and '.join(sources) or 'no model'}; give one of {', '.join(SOURCES)}.")
+    source = given.pop(sources[0])
+    if "crop" in given:
+        given["crop"] = _crop(config, given["crop"])
+    if sources == ["bundled"]:
+        import auditkit_models
+
+        trained = config.file(source) if source.endswith(".safetensors") else source
+        return auditkit_models.auditor(trained, **given, **{"task": task} if task else {})
+    if task is None:
+        raise InputError(f"The model has no task; add [task], with type as one of {', '.join(TASKS)}.")
+    if sources == ["predictions"]:
+        stored = arguments(_with_path(source), {"path": str, "columns": list[str]}, ["path"])
+        return Auditor(Predictions(config.file(stored.pop("path")), **stored), task, **given)
+    model = load_model(source, config.path.parent) if sources == ["factory"] else config.file(source)
+    return Auditor(model, task, **given)
+
+
+def _second_model(config: Config, entry: Any, task: Task) -> Any:
+    """A function by its name, or a table like [model], which may hold its own task."""
+    if not isinstance(entry, dict):
+        return import_object(str(entry), config.path.parent)
+    table = dict(entry)
+    return _auditor(
+        config, table, _task(table.pop("task")) if "task" in table else None if "bundled" in table else task
+    )
+
+
+def _crop(config: Config, entry: Any) -> Any:
+    if not isinstance(entry, dict):
+        return import_object(entry, config.path.parent) if ":" in entry else entry
+    name, table = _typed(entry)
+    models = {
+        key: _second_model(config, table[key], Keypoints()) for key in ("find", "landmarks") if key in table
+    }
+    return built(_named("crop", name, CROPS), table | models)
+
+
+def run_options(config: Config, task: Task) -> dict[str, Any]:
+    """Every argument of `Auditor.run` that the file gives."""
+    with config.within("run"):
+        options = arguments(config.sections["run"], RUN)
+        if isinstance(most := options.get("max_perturbed"), str):
+            options["max_perturbed"] = _named("max_perturbed", most, {"all": None})
+        for key, read in (("attacks", _attack), ("corruptions", _corruption)):
+            listed = options.pop(key, "standard")
+            if listed != "standard":
+                options[key] = [
+                    read(config, each, task) for each in (listed if isinstance(listed, list) else [listed])
+                ]
+        if isinstance(features := options.get("features", ""), dict) or ":" in features:
+            options["features"] = _second_model(config, features, Recognition())
+        if "pool" in options:
+            options["pool"] = _dataset(config, options["pool"])
+    for section in ("datasets", "train"):
+        for name, table in config.sections[section].items():
+            with config.within(f"{section}.{name}"):
+                options.setdefault(section, {})[name] = _dataset(config, table)
+    if "datasets" not in options:
+        raise InputError(f"{config.path} names no dataset; add one, as [datasets.NAME] with its path.")
+    return options
+
+
+def _dataset(config: Config, table: Any) -> Dataset:
+    given = arguments(_with_path(table), DATASET, ["path"])
+    conditions, split = given.pop("filter", None), given.pop("split", None)
+    if "join" in given:
+        tables = given["join"] if isinstance(given["join"], list) else [given["join"]]
+        given["join"] = [config.file(name) for name in tables]
+    dataset = load_dataset(**given | {"path": config.file(given["path"])})
+    if conditions:
+        dataset = dataset.filter(
+            **arguments(conditions, dict.fromkeys(conditions, Any) | parameters(Dataset.filter))
+        )
+    if split is not None:
+        split = arguments(split, parameters(Dataset.split) | {"part": str}, ["fraction", "part"])
+        part = _named("part", split.pop("part"), {"rest": 0, "held_out": 1})
+        dataset = dataset.split(**split)[part]
+    return dataset
+
+
+def _attack(config: Config, entry: Any, task: Task) -> Any:
+    if entry == "paper":
+        return attacks.PAPER
+    name, table = _typed(entry)
+    kind = _named("attack", name, ATTACKS)
+    if "surrogate" in table:
+        return built(kind, table | {"surrogate": _second_model(config, table["surrogate"], task)})
+    return built(kind, table)
+
+
+def _corruption(config: Config, entry: Any, task: Task) -> Any:
+    name, table = _typed(entry)
+    if ":" in name:
+        return built(corruptions.Custom, table, transform=import_object(name, config.path.parent))
+    return built(corruptions.Builtin, table, name=name)
+
+
+def _with_path(entry: Any) -> Any:
+    return {"path": entry} if isinstance(entry, str) else entry
+
+
+def _typed(entry: Any) -> tuple[str, dict[str, Any]]:
+    """What an entry is, and its other keys. A bare name has none."""
+    table = dict(entry) if isinstance(entry, dict) else {"type": entry}
+    if not isinstance(table.get("type"), str):
+        raise InputError(f'Found {entry!r}, which does not say what it is; give its name as type = "...".')
+    return table.pop("type"), table
+
+
+def _named(kind: str, name: str, known: Mapping[str, Any]) -> Any:
+    if name not in known:
+        raise unknown(kind, name, known)
+    return known[name]

@@ -1,0 +1,100 @@
+"""The commands that run a model."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from auditkit.cli.options import Baseline, Json, Junit, Markdown, Page, Progress, Saved
+from auditkit.cli.outputs import Outputs, check_outputs, write_text
+from auditkit.errors import InputError
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="FOLDER", help="Where to write demo.audit and demo.html.")] = Path(
+        "out"
+    ),
+    progress: Progress = None,
+) -> None:
+    """Train a small network on synthetic faces, and audit it."""
+    from auditkit.cli.summary import finish, show_report, shows_progress
+    from auditkit.demo import run_demo
+
+    outputs = Outputs(out / "demo.audit", out / "demo.html")
+    outputs.check([], gated=False)
+    report = run_demo(progress=shows_progress(progress))
+    outputs.write(report, None)
+    show_report(report)
+    finish(report, None, outputs)
+
+
+def init(
+    model: Annotated[
+        str,
+        Argument(help="A model file, module:function, a bundled model's name, or a table of predictions."),
+    ],
+    data: Annotated[list[Path], Argument(help="Folders or tables. The first is the reference.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")] = Path(
+        "audit.toml"
+    ),
+    task: Annotated[
+        str | None, Option(help="drowsiness, keypoints or recognition; by default, what the labels suggest.")
+    ] = None,
+    size: Annotated[
+        tuple[int, int] | None,
+        Option(metavar="HEIGHT WIDTH", help="The model's input, if its file does not say."),
+    ] = None,
+    progress: Progress = None,
+) -> None:
+    """Look at a model and its data, and write an audit.toml."""
+    if output.exists():
+        raise InputError(f"{output} exists already; remove it, or name another file with -o.")
+    check_outputs([output])
+    from auditkit.cli.starter import draft
+
+    text, account = draft(model, data, output, task, size, progress)
+    write_text(output, text)
+    print(account)
+
+
+def run(
+    config: Annotated[Path, Argument(help="The audit to run.")] = Path("audit.toml"),
+    output: Saved = None,
+    html: Page = None,
+    baseline: Baseline = None,
+    junit: Junit = None,
+    json: Json = None,
+    markdown: Markdown = None,
+    progress: Progress = None,
+) -> None:
+    """Run the audit that a TOML file describes, and its checks."""
+    from auditkit import checks
+    from auditkit.cli.config import CONFIRM, read_config
+    from auditkit.cli.summary import finish, show_report
+
+    plan = read_config(config, Outputs(output, html, junit, json, markdown))
+    baseline = baseline or plan.baseline
+    plan.outputs.check([config, baseline], gated=bool(plan.checks))
+    from auditkit.cli.assembly import auditor_of, run_options
+    from auditkit.cli.foresight import foresee
+
+    auditor = auditor_of(plan)
+    options = run_options(plan, auditor.task)
+    check_outputs(plan.outputs.paths.values(), plan.inputs)
+    before = foresee(plan, auditor, options, baseline) if plan.checks else None
+    if plan.guesses:
+        echo(
+            f"Note: the results rest on {plan.guesses} guessed settings, marked {CONFIRM} in {config}.",
+            err=True,
+        )
+    report = auditor.run(**options, progress=progress)
+    gate = None
+    if plan.checks:
+        gate = checks.check(report, plan.checks, baseline=before)
+        gate.keep_with(report)
+    plan.outputs.write(report, gate)
+    show_report(report)
+    finish(report, gate, plan.outputs)
+
+
+COMMANDS = [demo, init, run]

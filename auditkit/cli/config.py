@@ -1,0 +1,51 @@
+"""audit.toml, as far as it can be read without torch."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from auditkit.checks import Check
+from auditkit.checks.limits import read_checks
+from auditkit.checks.settings import arguments, file_beside, located, read_settings
+from auditkit.cli.outputs import Outputs
+
+CONFIRM = "CONFIRM"  # opens the comment over each of the guesses of `init`
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    sections: Mapping[str, dict[str, Any]]
+    checks: list[Check]
+    baseline: Path | None
+    report: Path
+    outputs: Outputs
+    inputs: list[Path] = field(default_factory=list)  # what `file` has given out
+
+    def file(self, name: str) -> Path:
+        """An input that the file names."""
+        self.inputs.append(file_beside(self.path, name))
+        return self.inputs[-1]
+
+    @property
+    def guesses(self) -> int:
+        return self.path.read_text("utf-8").count(f"\n# {CONFIRM}:")
+
+    def within(self, section: str) -> AbstractContextManager[None]:
+        return located(self.path, section)
+
+
+def read_config(path: Path, asked: Outputs | None = None) -> Config:
+    """The outputs that are `asked` for take the place of the file's."""
+    sections = read_settings(path)
+    with located(path, "output"):
+        names = arguments(
+            sections["output"], {each.name: str for each in fields(Outputs)} | {"html": str | bool}
+        )
+        paths = {kind: file_beside(path, name) for kind, name in names.items() if isinstance(name, str)}
+    paths = {"report": path.parent / "out" / f"{path.stem}.audit"} | paths | (asked.paths if asked else {})
+    if names.get("html") is not False:
+        paths.setdefault("html", paths["report"].parent / f"{paths['report'].stem}.html")
+    return Config(path, sections, *read_checks(sections["checks"], path), paths["report"], Outputs(**paths))

@@ -1,0 +1,120 @@
+"""The commands that read saved reports. None of them imports torch."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import auditkit
+from auditkit.cli.options import Baseline, Json, Junit, Markdown, Page, Saved
+from auditkit.cli.outputs import Outputs
+from auditkit.errors import InputError, unknown
+
+Reports = Annotated[list[Path], Argument(metavar="REPORT...", help="Saved reports of one task.")]
+
+
+def _opened(paths: list[Path]) -> "auditkit.Report":
+    reports = [auditkit.load_report(path) for path in paths]
+    return auditkit.compare(*reports) if len(reports) > 1 else reports[0]
+
+
+def html(
+    reports: Reports,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="By default, the report's name with .html."),
+    ] = None,
+) -> None:
+    """Write one HTML page that works offline."""
+    if output is None and len(reports) > 1:
+        raise InputError("Found several reports; name their page with -o FILE.")
+    report = _opened(reports)
+    outputs = Outputs(html=output or reports[0].with_suffix(".html"))
+    outputs.check(reports, gated=False)
+    outputs.write(report, None)
+    print(f"Wrote {outputs.html}.")
+
+
+def serve(
+    reports: Reports,
+    host: Annotated[str, Option(help="The address to listen on. The dashboard has no login.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="The port to listen on.")] = 8050,
+    images: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[DATASET=]FOLDER", help="Show original images from this folder, or one for each dataset."
+        ),
+    ] = None,
+) -> None:
+    """Explore reports in the dashboard."""
+    report = _opened(reports)
+    folders = _image_folders(images or [], report.datasets)
+    import auditkit_dash
+
+    auditkit_dash.serve(report, host=host, port=port, images=folders)
+
+
+def _image_folders(given: list[str], datasets: list[str]) -> Path | dict[str, Path] | None:
+    if len(given) == 1 and ("=" not in given[0] or Path(given[0]).is_dir()):
+        return Path(given[0]).expanduser()
+    folders = {}
+    for name, equals, folder in (each.partition("=") for each in given):
+        if not equals:
+            raise InputError(f"Found --images {name} among several; write each as DATASET=FOLDER.")
+        if name not in datasets:
+            raise unknown("dataset", name, datasets)
+        folders[name] = Path(folder).expanduser()
+    return folders or None
+
+
+def check(
+    report: Annotated[Path, Argument(help="A saved report, or an audit.toml, which names its own.")],
+    config: Annotated[
+        Path | None, Argument(help="A file with [checks]. Without one, the verdicts that the report holds.")
+    ] = None,
+    baseline: Baseline = None,
+    junit: Junit = None,
+    json: Json = None,
+    markdown: Markdown = None,
+    html: Page = None,
+    output: Saved = None,
+) -> None:
+    """Judge a saved report: pass, fail, or too little evidence."""
+    from auditkit import checks
+    from auditkit.cli.config import read_config
+    from auditkit.cli.summary import finish
+
+    if config is None and report.suffix == ".toml":
+        config, report = report, read_config(report).report
+    plan = read_config(config) if config else None
+    if plan and not plan.checks:
+        raise InputError(f"{config} has no [checks]; add one, such as accuracy = {{ at_least = 0.9 }}.")
+    if baseline and not plan:
+        raise InputError("--baseline needs the checks to judge again; give their file after the report.")
+    baseline = baseline or (plan.baseline if plan else None)
+    outputs = Outputs(output, html, junit, json, markdown)
+    outputs.check([report, config, baseline], gated=True)
+    opened = auditkit.load_report(report)
+    if plan:
+        checks.check(opened, plan.checks, baseline=baseline).keep_with(opened)
+    if (gate := checks.kept_gate(opened)) is None:
+        raise InputError(f"{report} was never checked; give a file with [checks] after it.")
+    outputs.write(opened, gate)
+    finish(opened, gate, outputs)
+
+
+def compare(reports: Reports, output: Saved = None, html: Page = None) -> None:
+    """Compare models, or runs of one, with the first."""
+    from auditkit.cli.summary import finish, show_model_gaps
+
+    if len(reports) < 2:
+        raise InputError("Found one report; give two or more to compare.")
+    outputs = Outputs(output, html)
+    outputs.check(reports, gated=False)
+    report = _opened(reports)
+    outputs.write(report, None)
+    show_model_gaps(report)
+    finish(report, None, outputs)
+
+
+COMMANDS = [html, serve, check, compare]

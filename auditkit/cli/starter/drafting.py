@@ -1,0 +1,176 @@
+"""The audit.toml for a model and its data, and an account of it for the terminal."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import auditkit_models
+from auditkit.auditor import Auditor
+from auditkit.auditor.progress import progress_bars
+from auditkit.cli.starter import choices, survey
+from auditkit.cli.starter.entries import CONFIRM, Entry, from_file, section
+from auditkit.cli.starter.trials import SIDES, Bench, Trial
+from auditkit.datasets import Dataset, detect_format, load_dataset
+from auditkit.errors import InputError, unknown
+from auditkit.models import Predictions, load_model
+from auditkit.report.groups import comparable_attributes
+from auditkit.tasks import TASKS, Task
+
+TABLES = (".csv", ".tsv", ".parquet", ".xlsx")
+Sections = dict[str, list[Entry]]
+Size = tuple[int, int] | None
+
+
+def draft(
+    model: str, paths: Sequence[Path], config: Path, task: str | None, size: Size, progress: bool | None
+) -> tuple[str, str]:
+    """The text of the file that will lie at `config`, and what to tell the user."""
+    if task is not None and task not in TASKS:
+        raise unknown("task", task, TASKS)
+    source, loaded = _source(model, config)
+    datasets = dict(zip(survey.dataset_names(paths), map(load_dataset, paths), strict=True))
+    name, first = next(iter(datasets.items()))
+    if isinstance(loaded, Auditor):
+        if size or task not in (None, loaded.task.name):
+            raise InputError(
+                f"{model} is a {loaded.task.name} model with its own size; leave out --task and --size."
+            )
+        reading, opening = (
+            loaded.task,
+            "The model's own file says how it sees images and what its outputs mean.",
+        )
+        sections = {"model": [source]}
+    else:
+        why = "As given with --task." if task else f"Suggested by the labels of {name}."
+        task = task or survey.suggested_task(name, first)
+        bench = _bench(loaded, task, name, first)
+        with progress_bars(progress) as track:
+            seeing, trials = _seeing(bench, size, track("Trying settings", 1))
+        reading = TASKS[task](**trials[0].reading)
+        opening = (
+            f"Each {CONFIRM} is a guess that changes the results. Its scores come from {len(bench.images)} images of "
+            f"{name}, and the best was chosen. That is evidence, not proof, and choosing on test data flatters a "
+            f"model: set what yours was trained with. {choices.misgiving(trials[0])}"
+        )
+        sections = {
+            "model": [source, *seeing],
+            "task": [Entry({"type": task}, why), *choices.task_entries(task, trials)],
+        }
+    if survey.has_boxes(first) and not isinstance(loaded, Predictions):
+        comment = "whole images are given to the model. The data has face boxes; if it expects crops, add:"
+        sections["model"].append(Entry({"crop": "box"}, comment, confirm=True, example=True))
+    for (name, dataset), path in zip(reading.prepare(datasets, name).items(), paths, strict=True):
+        found = survey.described(dataset, reading.name, detect_format(path))
+        sections[f"datasets.{name}"] = [
+            Entry({"path": from_file(config, path)}, found),
+            *survey.advice(dataset),
+        ]
+    account = _account(opening, sections, config)
+    sections |= dict(_further(reading, first, config, stored=isinstance(loaded, Predictions)))
+    header = Entry({}, f"Written by `auditkit init`. Paths are relative to this file. {opening}").lines
+    return "\n\n".join(["\n".join(header), *(section(*each) for each in sections.items())]) + "\n", account
+
+
+def _source(model: str, config: Path) -> tuple[Entry, Any]:
+    """The key that names the model, and the model."""
+    path = Path(model).expanduser()
+    if model in auditkit_models.names() or path.suffix == ".safetensors":
+        name = from_file(config, path) if path.suffix == ".safetensors" else model
+        return Entry({"bundled": name}), auditkit_models.auditor(model)
+    if path.suffix.lower() in TABLES:
+        return Entry({"predictions": from_file(config, path)}), Predictions(path)
+    if ":" in path.name and not path.exists():
+        module, _, function = model.rpartition(":")
+        if (
+            not module.endswith(".py")
+            and Path(f"{module}.py").is_file()
+            and config.resolve().parent != Path.cwd()
+        ):
+            module += ".py"
+        name = f"{from_file(config, Path(module))}:{function}" if module.endswith(".py") else model
+        return Entry({"factory": name}), load_model(name, folder=config.parent)
+    if not path.exists() and not path.suffix:
+        raise unknown("model", model, auditkit_models.names())
+    return Entry({"path": from_file(config, path)}), load_model(path)
+
+
+def _bench(model: Any, task: str, name: str, dataset: Dataset) -> Bench:
+    lenient: dict[str, Any] = {
+        "recognition": {"threshold": 0},
+        "keypoints": {"points": dataset.points or "kaggle15"},
+    }
+    sample = survey.trial_sample(TASKS[task](**lenient.get(task, {})).prepare({name: dataset}, name)[name])
+    images = sample.read()
+    if not (readable := [image for image in images if image is not None]):
+        raise InputError(f"None of the images of {name} that were tried could be read; check the files.")
+    return Bench(model, task, name, sample.select([image is not None for image in images]), readable)
+
+
+def _seeing(bench: Bench, given: Size, advance: Any) -> tuple[list[Entry], list[Trial]]:
+    """The keys that say how the model sees images, and the trials behind them."""
+    if isinstance(bench.model, Predictions):
+        return [], bench.trials(None, ["rgb"], advance)
+    own = bench.network.size
+    height, width = np.median([image.shape[:2] for image in bench.images], axis=0).astype(int).tolist()
+    if given or own:
+        accepted = bench.accepted([given or own])
+        entry = Entry(
+            {"size": given or own}, f"Height and width, from {'--size' if given else 'the model file'}."
+        )
+    else:
+        natural = None if bench.network.raw else (height, width)
+        accepted = bench.accepted([*dict.fromkeys([natural, *((side, side) for side in SIDES)])])
+        sizes = ", ".join("the images' own" if size is None else f"{size[0]}×{size[1]}" for size in accepted)
+        comment = (
+            f"the height and width that it was trained at; the model does not say. Of the sizes tried, it runs at: "
+            f"{sizes}. The scores below are for the first; `init --size` gives them for another."
+        )
+        first = next(iter(accepted))
+        entry = Entry({"size": first or (height, width)}, comment, confirm=True, example=first is None)
+    size, colors = next(iter(accepted.items()))
+    trials = bench.trials(size, colors, advance)
+    resize = Entry(
+        {"resize": "stretch"}, 'Or "letterbox" or "crop"; they differ for images of another shape.'
+    )
+    return [entry, resize, *choices.preparation_entries(trials, colors)], trials
+
+
+def _further(task: Task, dataset: Dataset, config: Path, stored: bool) -> Iterator[tuple[str, list[Entry]]]:
+    """The sections that hold defaults and examples."""
+    comment = "The training data is never scored. Without it, leakage and coverage are not checked."
+    yield "train", [Entry({"own": {"path": "training/images"}}, comment, example=True)]
+    perturbations = [
+        Entry(
+            {"attacks": "standard"},
+            'Or [] for none, or a list such as [{ type = "PGD", eps = ["2/255", "8/255"] }].',
+        ),
+        Entry({"corruptions": "standard"}, 'Or [] for none, or a list such as ["low_light", "glare"].'),
+        Entry(
+            {"max_perturbed": 1000},
+            "Images of each dataset that are attacked and corrupted. Fewer is quicker.",
+        ),
+    ]
+    faces = Entry({"faces": "blur"}, 'Pictures in the report: "blur", "none" or "original".')
+    yield "run", [*perturbations * (not stored), faces]
+    metric = next(each for each in task.metrics if each.name == task.headline)
+    limit = {"at_least": 0.9} if metric.higher_is_better else {"at_most": 0.1}
+    examples = [Entry({metric.name: limit}, "Limits that decide the exit code. Set your own.", example=True)]
+    table = dataset.attributes.assign(subject=dataset.ids if dataset.subjects is None else dataset.subjects)
+    for by in comparable_attributes(table, list(dataset.attributes))[:1]:
+        examples.append(Entry({"fair": {"metric": metric.name, "by": by, "max_gap": 0.05}}, example=True))
+    yield "checks", examples
+    yield "output", [Entry({"report": f"out/{config.stem}.audit", "html": f"out/{config.stem}.html"})]
+
+
+def _account(opening: str, sections: Sections, config: Path) -> str:
+    """What was found, in the words of the file."""
+    lines = ["\n".join(textwrap.wrap(opening, 110)), *(section(*each) for each in sections.items())]
+    guesses = sum(entry.confirm for entries in sections.values() for entry in entries)
+    confirm = f" Settle its {guesses} guesses, and delete the word {CONFIRM} from each." * bool(guesses)
+    return "\n\n".join(
+        [*lines, f"Wrote {config}.{confirm} To start: auditkit run {shlex.quote(str(config))}"]
+    )

@@ -1,0 +1,169 @@
+"""Try the ways in which a model might expect its images and mean its outputs, and score each."""
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit.auditor import Auditor
+from auditkit.auditor.pipeline import Pipeline
+from auditkit.datasets import SCHEMES, Dataset
+from auditkit.errors import InputError
+from auditkit.models import Network, Predictions, adapt
+from auditkit.models.network import from_object
+from auditkit.stats import Estimate
+from auditkit.tasks import TASKS, Clean, Frame, Metric, Trials
+from auditkit.tasks.keypoints import ORDERS, UNITS
+
+COLORS = ("rgb", "bgr", "gray")
+SIDES = (24, 28, 32, 48, 64, 96, 112, 128, 160, 192, 224, 256, 299)
+_LEVEL = 0.00392157  # 1/255
+SCALES: dict[str, dict[str, Any]] = {
+    "0 to 1": {"mean": 0, "std": 1},
+    "-1 to 1": {"mean": 0.5, "std": 0.5},
+    "ImageNet": {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]},
+    "0 to 255": {"mean": 0, "std": _LEVEL},
+    "0 to 255, centred": {"mean": 0.45, "std": _LEVEL},
+}
+JUDGED_BY = {"drowsiness": ("balanced_accuracy", "accuracy"), "keypoints": ("nme",), "recognition": ("eer",)}
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    color: str
+    scale: str
+    normalisation: dict[str, Any]
+    reading: dict[str, Any]  # the task's arguments
+    outputs: np.ndarray
+    metric: Metric
+    score: Estimate
+
+    @property
+    def merit(self) -> float:
+        return self.score.value * (1 if self.metric.higher_is_better else -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Bench:
+    """A model and the few images that it is tried on."""
+
+    model: Any
+    task: str
+    name: str
+    sample: Dataset
+    images: list[np.ndarray]
+
+    @cached_property
+    def network(self) -> Network:
+        return self.model if isinstance(self.model, Network) else from_object(self.model, [])
+
+    def outputs(self, count: int | None = None, **seeing: Any) -> tuple[np.ndarray, Frame]:
+        auditor = Auditor(self.model, TASKS[self.task](), **seeing)
+        pipeline, images = Pipeline(auditor.model, auditor.preparation, auditor.task), self.images[:count]
+        parts = pipeline.inputs(self.sample, np.arange(len(images)), images)
+        with nullcontext() if isinstance(self.model, Predictions) else auditor.model.evaluating():
+            outputs = np.concatenate([pipeline.outputs(self.name, self.sample, part) for part in parts])
+        order = np.argsort(np.concatenate([part.rows for part in parts]))
+        # Fractions of inputs of several sizes have no one frame, but pixels of them do.
+        frame = Frame(np.concatenate([part.frame.to_source for part in parts]), parts[0].frame.size)
+        return outputs[order], frame[order]
+
+    def accepted(self, sizes: list[tuple[int, int] | None]) -> dict[tuple[int, int] | None, list[str]]:
+        """The sizes at which the model runs, each with its colours."""
+        found: dict[tuple[int, int] | None, list[str]] = {}
+        errors = []
+        for size in sizes:
+            for color in COLORS:
+                try:
+                    self.outputs(2, size=size, color=color, **next(iter(self._scales(color).values()), {}))
+                    found.setdefault(size, []).append(color)
+                except Exception as error:  # a model may refuse a shape with any error
+                    errors.append(error)
+        if not found:
+            raise InputError(
+                f"The model ran at none of the sizes tried, in colour or in grey; give --size HEIGHT WIDTH "
+                f"if that is the cause. The first error was: {errors[0]}"
+            )
+        return found
+
+    def trials(
+        self, size: tuple[int, int] | None, colors: list[str], advance: Callable[[float], None]
+    ) -> list[Trial]:
+        """Best first. Of equals, the commoner convention comes first."""
+        found = []
+        for color in colors:
+            for scale, normalisation in self._scales(color).items():
+                outputs, frame = self.outputs(size=size, color=color, **normalisation)
+                for reading in READINGS[self.task](outputs, self.sample):
+                    if scored := self._scored(TASKS[self.task](**reading), outputs, frame):
+                        found.append(Trial(color, scale, normalisation, reading, outputs, *scored))
+            advance(1 / len(colors))
+        if not found:
+            raise InputError(
+                f"The model found no face in the {len(self.images)} images tried; check the data."
+            )
+        return sorted(found, key=lambda trial: -trial.merit)
+
+    def _scales(self, color: str) -> dict[str, dict[str, Any]]:
+        if isinstance(self.model, Predictions) or self.network.raw:
+            return {"": {}}
+        scales = SCALES | {"ImageNet": {"mean": 0.449, "std": 0.226}} if color == "gray" else SCALES
+        taken = {}
+        for name, normalisation in scales.items():
+            with suppress(InputError):  # a quantised model takes only the range that it was made for
+                adapt(self.model, color=color, **normalisation)
+                taken[name] = normalisation
+        return taken
+
+    def _scored(self, task: Any, outputs: np.ndarray, frame: Frame) -> tuple[Metric, Estimate] | None:
+        if self.task == "recognition":
+            task = TASKS[self.task](threshold=0)  # the equal error rate needs none
+        predictions = task.decode(outputs, frame)
+        sizes = np.array([image.shape[1::-1] for image in self.images])
+        judge = task.judges({self.name: Clean(self.sample, predictions, sizes)}, self.name, 0)[self.name]
+        rows = np.flatnonzero(judge.scored)
+        scores = judge.score(rows, predictions[rows], 10_000)
+        people = pd.factorize(self.sample.ids if self.sample.subjects is None else self.sample.subjects)[0]
+        pairs = scores.pairs and scores.pairs | {"partner": people[scores.pairs["other"]]}
+        trials = Trials(scores.columns | {"person": people[scores.columns["row"]]}, pairs)
+        metrics = {metric.name: metric for metric in task.metrics}
+        estimates = ((metrics[name], metrics[name].estimate(trials)) for name in JUDGED_BY[self.task])
+        return next(((metric, estimate) for metric, estimate in estimates if estimate), None)
+
+
+def _drowsiness(outputs: np.ndarray, sample: Dataset) -> Iterator[dict[str, Any]]:
+    values = outputs.reshape(len(outputs), -1)
+    if values.shape[1] > 10:
+        raise InputError(
+            f"Found {values.shape[1]} outputs for drowsiness labels; check the model, or give --task."
+        )
+    values = values[~np.isnan(values).any(axis=1)]
+    within = ((values >= -1e-6) & (values <= 1 + 1e-6)).all()
+    whole = values.shape[1] == 1 or np.allclose(values.sum(axis=1), 1, atol=0.02)
+    output = "logits" if not within else "probabilities" if whole else "scores"
+    for drowsy in reversed(range(max(values.shape[1], 2))):
+        yield {"output": output, "drowsy": drowsy}
+
+
+def _keypoints(outputs: np.ndarray, sample: Dataset) -> Iterator[dict[str, Any]]:
+    count = outputs[0].size / 2
+    schemes: list[Any] = [name for name, scheme in SCHEMES.items() if len(scheme) == count]
+    if sample.points is not None and len(sample.points) == count and sample.points.name not in schemes:
+        schemes.append(list(sample.points.names))
+    if not schemes:
+        raise InputError(
+            f"Found {count:g} points in the model's outputs, which fits neither the data nor any of "
+            f"{', '.join(SCHEMES)}; write audit.toml by hand, with their names as points in [task]."
+        )
+    return ({"points": points, "units": u, "order": o} for points in schemes for u in UNITS for o in ORDERS)
+
+
+READINGS: dict[str, Callable[[np.ndarray, Dataset], Iterator[dict[str, Any]]]] = {
+    "drowsiness": _drowsiness,
+    "keypoints": _keypoints,
+    "recognition": lambda outputs, sample: iter([{"output": "embedding"}]),
+}

@@ -1,0 +1,107 @@
+"""What a command prints when it is done, and the exit code of its verdict."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from typing import NoReturn
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from auditkit.checks import FAIL, PASS, UNPROVEN, Gate
+from auditkit.checks.gate import evidence, shows_names
+from auditkit.cli.outputs import Outputs
+from auditkit.report import Report
+from auditkit.report.blocks import CLEAN
+
+EXIT_CODES = {PASS: 0, FAIL: 1, UNPROVEN: 3}
+STYLES = {"critical": "bold red", "warning": "yellow", FAIL: "bold red", UNPROVEN: "yellow", PASS: "green"}
+FINDINGS = 5
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit 1 here, which means that a check failed."""
+        self.quiet = True
+
+
+def console() -> Console:
+    return _Console(markup=False, highlight=False, emoji=False, width=min(Console().width, 120))
+
+
+def shows_progress(asked: bool | None) -> bool:
+    return Console(stderr=True).is_terminal if asked is None else asked
+
+
+def may_name(report: Report) -> bool:
+    """Output that is not a terminal is a log, which is shared like any other file of a CI run."""
+    return console().is_terminal or shows_names(report)
+
+
+def show_rows(rows: Iterable[Sequence[str]], title: str = "", header: Sequence[str] = ()) -> None:
+    table = Table(*header, box=None, show_header=bool(header), header_style="dim", padding=(0, 0, 0, 2))
+    for row in rows:
+        table.add_row(Text(row[0], STYLES.get(row[0], "")), *map(Text, row[1:]))
+    for column in table.columns:
+        column.overflow = "fold"
+    if table.rows:
+        console().print(Text(f"\n{title}", "bold"), table)
+
+
+def show_report(report: Report) -> None:
+    """The headline figure of each dataset, and the gravest findings."""
+    metric, figures = report.definitions[report.task.headline], []
+    for row in report.metrics(condition=CLEAN, metric=metric.name).to_dict("records"):
+        value, low, high, trivial = (metric.text(row[key]) for key in ("value", "low", "high", "baseline"))
+        people = report.audits[row["model"]]["datasets"][row["dataset"]]["subjects"]
+        name = f"{row['model']} on " * (len(report.models) > 1) + row["dataset"]
+        figures.append(
+            [
+                name,
+                value,
+                f"{low} to {high}",
+                trivial,
+                f"{row['n']:,}",
+                f"{people:,}" if people else "unknown",
+            ]
+        )
+    header = ["", metric.label, "95% interval", "trivial model", "samples", "people"]
+    show_rows(figures, f"{', '.join(report.models)}: {report.task.name}", header)
+    findings, named = [each for each in report.findings if each.kind != "headline"], may_name(report)
+    title = f"Findings (the first {FINDINGS} of {len(findings)})" if len(findings) > FINDINGS else "Findings"
+    show_rows(([each.severity, each if named else each.anonymous] for each in findings[:FINDINGS]), title)
+
+
+def show_model_gaps(report: Report) -> None:
+    rows = []
+    for row in report.model_gaps(condition=CLEAN).to_dict("records"):
+        metric = report.definitions[row["metric"]]
+        change = "better" if (row["difference"] > 0) == metric.higher_is_better else "worse"
+        reading = (change if row["significant"] else "not shown") + " (provisional)" * (not row["reliable"])
+        low, high = (
+            f"{100 * row[end]:+.1f}" if metric.percent else f"{row[end]:+.3f}" for end in ("low", "high")
+        )
+        values = (metric.text(row[side]) for side in ("other", "value"))
+        where = f"{row['model']} on " * (len(report.models) > 2) + row["dataset"]
+        rows.append([where, metric.label, *values, f"{low} to {high}", reading])
+    title = f"{', '.join(report.models[1:])} against {report.models[0]}, on the clean samples that they share"
+    show_rows(rows, title, ["", "", "before", "after", "95% interval", "change"])
+    if not rows:
+        console().print("\nThe reports share no dataset name and sample id, so nothing can be paired.")
+
+
+def finish(report: Report, gate: Gate | None, outputs: Outputs) -> NoReturn:
+    """Show the verdicts and the files that were written, and exit with the verdict's code."""
+    if gate:
+        shown = Gate(gate.table, may_name(report))
+        rows = ([each.verdict, "\n".join([gate.title(each), *evidence(each)])] for each in shown.checks)
+        show_rows(rows, "Checks")
+    lines = [f"Wrote {', '.join(map(str, outputs.paths.values()))}."] if outputs.paths else []
+    if outputs.report:
+        lines.append(f"To open the dashboard: auditkit serve {shlex.quote(str(outputs.report))}")
+    if lines:
+        console().print("", *lines, sep="\n", soft_wrap=True)
+    if gate:
+        console().print(f"\n{gate.headline}", style=STYLES[gate.verdict], soft_wrap=True)
+    raise typer.Exit(EXIT_CODES[gate.verdict] if gate else 0)
