@@ -38,6 +38,11 @@ def extent(metric: Metric, rows: Iterable[Row], baseline: bool = True) -> tuple[
     return (float(low), float(high)) if high > low else (0.0, 1.0)
 
 
+def steady(metric: Metric) -> tuple[float, float] | None:
+    """A scale that stays put as the figures move. False matches are too rare to be seen on it."""
+    return (0, 1) if metric.percent and not metric.skips_no_face else None
+
+
 def tone_of(metric: Metric, gap: Row | None) -> str:
     if not gap or not gap["significant"] or gap.get("class_mix"):
         return ""

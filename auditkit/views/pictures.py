@@ -29,6 +29,16 @@ def stored(report: Report, model: str, dataset: str, kind: str) -> dict[tuple[st
     }
 
 
+def blurred(report: Report, view: View) -> bool:
+    return report.audits[view.model]["settings"]["faces"] == "blur"
+
+
+def blend_note(report: Report, view: View) -> str:
+    """What a reader must know before taking a picture for its sample."""
+    note = " For privacy, each picture is a blend of many look-alikes."
+    return note * (blurred(report, view) and not view.originals)
+
+
 def _uri(image: bytes) -> str:
     kind = "png" if image.startswith(b"\x89PNG") else "webp" if image.startswith(b"RIFF") else "jpeg"
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"

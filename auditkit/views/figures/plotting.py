@@ -136,7 +136,7 @@ def rule(name: str, value: float, across: str = "y") -> dict[str, Any]:
         "textposition": "end",
         "font": {"size": 11, "color": palette.MUTED},
     }
-    label |= {"textangle": 0, "yanchor": "bottom"} | ({"xanchor": "center"} if across == "x" else {})
+    label |= {"textangle": 0, "yanchor": "bottom", "xanchor": "center" if across == "x" else "right"}
     return ends | {
         "type": "line",
         "line": {"color": palette.FAINT, "width": 1.5, "dash": "dot"},

@@ -7,6 +7,7 @@ from auditkit.views.sections import faces, groups, models, record, samples, stre
 from auditkit.views.view import View
 
 WHERE = ("model", "dataset")
+SELECTED = (samples.selected_faces, samples.selected_results)
 
 
 def _was_run(report: Report, view: View) -> bool:
@@ -24,7 +25,7 @@ SECTIONS = (
         "faces",
         "Face grid",
         "On which faces does the model fail?",
-        [faces.grid, samples.selected, faces.weak_regions, faces.saliency, faces.to_collect],
+        [faces.grid, *SELECTED, faces.weak_regions, faces.saliency, faces.to_collect],
         controls=(*WHERE, "condition", "metric", "layout", "overlay"),
         switches=("layout", "overlay"),
     ),
@@ -38,7 +39,7 @@ SECTIONS = (
         "groups",
         "Groups",
         "Does it serve every group equally well?",
-        [groups.groups, groups.same_group_impostors, groups.people, groups.disparities, samples.selected],
+        [groups.groups, groups.same_group_impostors, groups.people, groups.disparities, *SELECTED],
         controls=(*WHERE, "condition", "metric", "by", "cross"),
         switches=("metric", "by"),
     ),

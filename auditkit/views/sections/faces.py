@@ -13,7 +13,7 @@ from auditkit.views.figures.grid import face_grid
 from auditkit.views.figures.overlays import cell_rows
 from auditkit.views.intervals import Line, scale
 from auditkit.views.panel import Panel
-from auditkit.views.pictures import picture, stored
+from auditkit.views.pictures import blend_note, picture, stored
 from auditkit.views.queries import part
 from auditkit.views.selection import region_name, regions
 from auditkit.views.view import View, condition_key
@@ -27,7 +27,9 @@ def grid(report: Report, view: View) -> Iterator[Panel]:
         return
     title, caption = LAYOUTS[view.layout]
     if cells_of(report, layout_number(report, view)).single:
-        caption += " One face is an example, not evidence."
+        caption += " One face is an example, not evidence." + blend_note(
+            report, replace(view, originals=False)
+        )
     elif stored(report, **view.where, kind="cell"):
         caption += " Each shows its mean face."
     caption += " Click a cell, draw round several, or use the arrow keys." * view.live
@@ -53,7 +55,9 @@ def weak_regions(report: Report, view: View) -> Iterator[Panel]:
         cards.append(
             {
                 "title": region_name(replace(region, condition="clean")),
-                "setting": wording.condition_name(about) * bool(region.setting),
+                "setting": " · ".join(
+                    filter(None, [region.true_class, region.setting and wording.condition_name(about)])
+                ),
                 "region": region,
                 "other": metric.text(region.other),
                 "mark": scale("", metric, [line])["marks"][0],
@@ -70,22 +74,22 @@ def weak_regions(report: Report, view: View) -> Iterator[Panel]:
 
 
 def saliency(report: Report, view: View) -> Iterator[Panel]:
-    shares = {
-        row["key"]: row for row in part(report, "saliency", **view.where).to_dict("records") if row["key"]
-    }
-    maps = []
-    for _, key in stored(report, **view.where, kind="saliency"):
-        if isinstance(key, str):
-            share = shares.get(key, {})
-            notes = [
-                f"{share[name]:.0%} on the {name}"
-                for name in ("eyes", "face")
-                if np.isfinite(share.get(name, np.nan))
+    maps, caption = (
+        [],
+        "Input gradients, averaged over a sample of each group. Bright pixels move the result most.",
+    )
+    for row in part(report, "saliency", **view.where).to_dict("records"):
+        known = [name for name in ("eyes", "face") if np.isfinite(row[name])]
+        if row["key"] and ((source := picture(report, view, "saliency", row["key"])) or known):
+            label = "Everyone" if row["key"] == "all" else wording.spaced(row["key"]).replace("=", ": ", 1)
+            notes = [f"{row[name]:.0%} on the {name}" for name in known] + [
+                wording.counted(row["subjects"], "person", "people")
             ]
-            label = "Everyone" if key == "all" else wording.capital(wording.spaced(key).replace("=", ": ", 1))
-            maps.append({"label": label, "notes": notes, "picture": picture(report, view, "saliency", key)})
+            maps.append({"label": wording.capital(label), "notes": notes, "picture": source})
+        if row["key"] == "all" and known:
+            even = " and ".join(f"{row[name + '_area']:.0%} on the {name}" for name in known)
+            caption += f" An even spread would put {even}."
     if maps:
-        caption = "Input gradients, averaged over each group. Bright pixels move the result most."
         yield Panel("Where the model looks", caption, "saliency", {"maps": maps})
 
 

@@ -10,7 +10,7 @@ from auditkit.report.blocks import CLEAN
 from auditkit.views import wording
 from auditkit.views.choices import TRAITS, condition_of, groupings
 from auditkit.views.figures import spread
-from auditkit.views.intervals import Line, extent, scale
+from auditkit.views.intervals import Line, extent, scale, steady
 from auditkit.views.panel import Panel
 from auditkit.views.queries import Row, ask, block, positions, remembered
 from auditkit.views.selection import of_group, split
@@ -210,8 +210,8 @@ def thresholds(report: Report, view: View) -> Iterator[Panel]:
         lines = [
             Line(name, row) for name, rows in found.items() for row in rows if row["metric"] == metric.name
         ]
-        # A scale that stays put shows the slider's effect, but false matches are too rare to see on it.
-        facts = {"parts": [scale("", metric, lines, None if metric.name == "fmr" else (0, 1))], "gap": ""}
+
+        facts = {"parts": [scale("", metric, lines, steady(metric))], "gap": ""}
         caption = (
             "At the audited threshold."
             if chosen is None

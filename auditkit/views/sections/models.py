@@ -9,14 +9,13 @@ from auditkit.views.choices import ATTACKS, CONDITIONS, condition_of, conditions
 from auditkit.views.figures.stress import model_curves
 from auditkit.views.intervals import Line, extent, scale
 from auditkit.views.panel import Panel
+from auditkit.views.pictures import blend_note
 from auditkit.views.queries import ask, positions
 from auditkit.views.sections.groups import paired_with
 from auditkit.views.sections.samples import gallery
 from auditkit.views.sections.stress import metric_for
 from auditkit.views.selection import changed_rows, of_changes, split
 from auditkit.views.view import View
-
-SHOWN = 12
 
 
 def model_gaps(report: Report, view: View) -> Iterator[Panel]:
@@ -63,8 +62,8 @@ def changes(report: Report, view: View) -> Iterator[Panel]:
     for change, before, now in (("broken", "right", "wrong"), ("mended", "wrong", "right")):
         chosen = positions(report, **view.where)[changed_rows(report, change, **view.when)]
         go = view.where | {"section": "samples", "select": of_changes(view, change)} if len(chosen) else {}
-        caption = f"{report.models[0]} gets these {before}, and {view.model} {now}."
-        facts = {"cards": gallery(report, view, chosen, SHOWN), "go": go}
+        caption = f"{report.models[0]} gets these {before}, and {view.model} {now}.{blend_note(report, view)}"
+        facts = {"cards": gallery(report, view, chosen), "go": go}
         yield Panel(
             f"{wording.counted(len(chosen), 'sample')} {change}", caption, "gallery", facts, area="side"
         )

@@ -11,14 +11,14 @@ from auditkit.report.blocks import CLEAN
 from auditkit.views import wording
 from auditkit.views.choices import condition_of, conditions
 from auditkit.views.figures.spread import RESULTS
-from auditkit.views.intervals import Line, extent, scale
+from auditkit.views.intervals import Line, scale, steady
 from auditkit.views.panel import Panel
-from auditkit.views.pictures import picture, stored
+from auditkit.views.pictures import blend_note, blurred, picture, stored
 from auditkit.views.queries import block, positions, remembered
 from auditkit.views.selection import chosen_samples, selection, split
 from auditkit.views.view import View, condition_key
 
-FACES = 24
+FACES = 12
 
 
 def answer(value: Any) -> str:
@@ -63,7 +63,7 @@ def _card(report: Report, view: View, position: int, sample: dict[Any, Any]) -> 
     }
 
 
-def gallery(report: Report, view: View, chosen: np.ndarray, most: int = FACES) -> list[dict[str, Any]]:
+def gallery(report: Report, view: View, chosen: np.ndarray) -> list[dict[str, Any]]:
     """Cards for some of these samples: errors first, but with room for right answers to compare them with."""
     own = positions(report, **view.where)
     if not view.originals:
@@ -71,53 +71,46 @@ def gallery(report: Report, view: View, chosen: np.ndarray, most: int = FACES) -
     found = outcomes(report, **view.where, condition=view.condition)[chosen]
     # Neighbouring rows are often one person's frames, so the cards are taken evenly through them.
     shown: list[int] = []
-    for outcome, room in ((1, max(most * 2 // 3, most - (found == 0).sum())), (0, most), (-1, most)):
+    for outcome, room in ((1, max(FACES * 2 // 3, FACES - (found == 0).sum())), (0, FACES), (-1, FACES)):
         own, count = chosen[found == outcome], min(room - len(shown), (found == outcome).sum())
         shown += own[np.linspace(0, len(own) - 1, count).astype(int)].tolist()
     samples = report.samples.iloc[shown].to_dict("records")
     return [_card(report, view, position, sample) for position, sample in zip(shown, samples, strict=True)]
 
 
-def selected(report: Report, view: View) -> Iterator[Panel]:
+def selected_faces(report: Report, view: View) -> Iterator[Panel]:
+    if chosen := selection(report, view.select):
+        samples = chosen_samples(report, view)
+        cards, results = (
+            gallery(report, view, samples),
+            outcomes(report, **view.where, condition=view.condition)[samples],
+        )
+        caption = f"{wording.counted((results > 0).sum(), 'error')} among {(results >= 0).sum():,} scored. "
+        shown = f"Errors come first in the {len(cards)} shown.{blend_note(report, view)}"
+        caption += shown if cards else "The report holds no picture of these; serve it with --images."
+        yield Panel(
+            chosen.label, caption, "gallery", {"cards": cards, "go": {"section": "samples"}}, area="side"
+        )
+
+
+def selected_results(report: Report, view: View) -> Iterator[Panel]:
     if not (chosen := selection(report, view.select)):
         return
-    names = tuple(
-        dict.fromkeys(
-            [view.metric, *(m.name for m in report.task.metrics if m.events and not m.higher_is_better)]
-        )
-    )
-    found = split(report, view, "metrics", **view.when, metric=names[:3])
-    parts = []
-    for metric in (report.definitions[name] for name in names[:3]):
+    errors = [metric.name for metric in report.task.metrics if metric.events and not metric.higher_is_better]
+    names = tuple(dict.fromkeys([view.metric, *errors]))[:3]
+    found, parts = split(report, view, "metrics", **view.when, metric=names), []
+    for metric in (report.definitions[name] for name in names):
         if lines := [
             Line(label, row) for label, rows in found.items() for row in rows if row["metric"] == metric.name
         ]:
-            parts.append(
-                scale(
-                    wording.capital(metric.label),
-                    metric,
-                    lines,
-                    extent(metric, (line.row for line in lines), False),
-                )
-            )
+            parts.append(scale(wording.capital(metric.label), metric, lines, steady(metric)))
     caption = (
-        "Exploratory: it was chosen after seeing the results, so its intervals confirm nothing."
-        * chosen.exploratory
+        "Exploratory: chosen after seeing the results, so its intervals confirm nothing." * chosen.exploratory
     )
     doubt = wording.doubts(row for rows in found.values() for row in rows)
-    yield Panel(chosen.label, caption, "intervals", {"parts": parts, "gap": ""}, doubt=doubt, area="side")
-    samples = chosen_samples(report, view)
-    cards, results = (
-        gallery(report, view, samples),
-        outcomes(report, **view.where, condition=view.condition)[samples],
+    yield Panel(
+        "Against the rest", caption, "intervals", {"parts": parts, "gap": ""}, doubt=doubt, area="side"
     )
-    caption = f"{wording.counted((results > 0).sum(), 'error')} among {(results >= 0).sum():,} scored. "
-    caption += (
-        f"Errors come first in the {len(cards)} shown."
-        if cards
-        else "The report holds no picture of these; serve it with --images."
-    )
-    yield Panel("Its faces", caption, "gallery", {"cards": cards, "go": {"section": "samples"}}, area="side")
 
 
 def _first_failures(report: Report, view: View, position: int) -> list[Any]:
@@ -144,12 +137,13 @@ def inspected(report: Report, view: View) -> Iterator[Panel]:
     row, about = sample["row"], condition_of(report, view)
     shown = [key for key, own in stored(report, **view.where, kind="perturbed") if own == row]
     key = view.condition if view.condition in shown or not shown else shown[-1]
+    blended = " (stand-in)" * blurred(report, view)
     pictures = {
-        "Saliency": picture(report, view, "saliency", row),
-        wording.condition_name(conditions(report, **view.where)[key]): picture(
+        "Saliency" + blended: picture(report, view, "saliency", row),
+        wording.condition_name(conditions(report, **view.where)[key]) + blended: picture(
             report, view, "perturbed", row, key
         ),
-        "Difference": picture(report, view, "difference", row, key),
+        "Difference" + blended: picture(report, view, "difference", row, key),
     }
     facts = {"Truth": answer(sample["target"]), "Prediction, clean": answer(sample.get("prediction", []))}
     names = RESULTS | {
@@ -161,5 +155,9 @@ def inspected(report: Report, view: View) -> Iterator[Panel]:
     failures = [] if sample["error"] else _first_failures(report, view, position)
     body = {"card": card, "pictures": pictures, "facts": facts, "failures": failures}
     yield Panel(
-        sample["id"], f"{wording.condition_name(about)}: {card['outcome']}.", "sample", body, area="drawer"
+        sample["id"],
+        f"{wording.condition_name(about)}: {card['outcome']}.{blend_note(report, view)}",
+        "sample",
+        body,
+        area="drawer",
     )

@@ -1,5 +1,6 @@
 """Attacks and corruptions: what they cost, whom they cost it, and what they look like."""
 
+import math
 from collections.abc import Iterator
 from itertools import islice
 
@@ -8,7 +9,7 @@ from auditkit.views import wording
 from auditkit.views.choices import ATTACKS, condition_of, conditions
 from auditkit.views.figures import stress
 from auditkit.views.panel import Panel
-from auditkit.views.pictures import picture, stored
+from auditkit.views.pictures import blurred, picture, stored
 from auditkit.views.queries import Row, ask, block
 from auditkit.views.view import View, condition_key
 
@@ -26,6 +27,7 @@ FAMILIES = {
     "aimed": ("Aimed attacks", "Each seeks one kind of error."),
 }
 EXHIBITS = 2
+STAGED = "For privacy, this is acted out on a blend of many faces, and an attack's changes are shuffled."
 
 
 def metric_for(report: Report, view: View, condition: str) -> str:
@@ -81,7 +83,9 @@ def corruptions(report: Report, view: View) -> Iterator[Panel]:
     if not rows:
         yield Panel("No results", "None of these samples was perturbed, or they do not yield this metric.")
         return
-    caption = f"The same samples score {metric.text(rows[0]['clean'])} when clean."
+    caption = f"The same samples score {metric.text(rows[0]['clean'])} when clean"
+    trivial = next(iter(stress.condition_rows(report, view, "metrics").values()))["baseline"]
+    caption += f", and the trivial model {metric.text(trivial)}." if math.isfinite(trivial) else "."
     if not all(row["headline"] for row in conditions(report, **view.where).values()):
         caption += " † hides the evidence that the task needs, and is left out of the findings."
     caption += (
@@ -129,8 +133,7 @@ def exhibits(report: Report, view: View) -> Iterator[Panel]:
         for row in rows[:EXHIBITS]
     ]
     if strips:
-        original = report.audits[view.model]["settings"]["faces"] == "original"
-        caption = "As the model sees them." if original else "Blurred here, so that nobody can be recognised."
+        caption = STAGED if blurred(report, view) else "As the model sees them."
         yield Panel(
             wording.condition_name(condition_of(report, view)),
             caption,

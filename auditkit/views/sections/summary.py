@@ -73,12 +73,12 @@ def verdict(report: Report, view: View) -> Iterator[Panel]:
     )
 
 
-def _tile(report: Report, keys: dict[str, Any], label: str, tone: str = "") -> Iterator[dict[str, Any]]:
+def _tile(report: Report, keys: dict[str, Any], label: str, note: str) -> Iterator[dict[str, Any]]:
     metric = report.definitions[keys["metric"]]
     chosen = {key: keys[key] for key in ("model", "dataset", "condition", "level", "metric") if key in keys}
     for row in ask(report, "metrics", **chosen):
         line = Line(
-            f"{keys['model']}: " * (len(report.models) > 1) + label, row, go=evidence(report, keys), tone=tone
+            f"{keys['model']}: " * (len(report.models) > 1) + label, row, go=evidence(report, keys), note=note
         )
         yield marks(metric, line, (0, 1) if metric.percent else extent(metric, [row])) | {
             "metric": metric.label
@@ -90,14 +90,19 @@ def headlines(report: Report, view: View) -> Iterator[Panel]:
     for model, audit in report.audits.items():
         for dataset in audit["datasets"]:
             keys = {"model": model, "dataset": dataset, "condition": CLEAN, "metric": report.task.headline}
-            tiles += _tile(report, keys, dataset)
+            tiles += _tile(
+                report,
+                keys,
+                dataset,
+                "clean" + ", the reference" * (dataset == audit["reference"] and len(audit["datasets"]) > 1),
+            )
     for kind in ("corruption", "attack") if len(report.models) == 1 else ():
         for keys in [finding.keys for finding in report.findings if finding.kind == kind][:1]:
             about = conditions(report, keys["model"], keys["dataset"])[
                 condition_key(keys["condition"], keys["level"])
             ]
-            where = f", on {keys['dataset']}" * (len(report.datasets) > 1)
-            tiles += _tile(report, keys, wording.condition_name(about) + where)
+
+            tiles += _tile(report, keys, wording.condition_name(about), f"on {keys['dataset']}")
     yield Panel(body="tiles", facts={"tiles": tiles}, area="top", style="bare")
 
 
