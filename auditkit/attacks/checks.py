@@ -7,15 +7,16 @@ import torch
 from torch import Tensor
 
 from auditkit.attacks import draws
-from auditkit.attacks.ball import dot, length
+from auditkit.attacks.ball import each, length
 from auditkit.attacks.base import GREY_LEVEL, Attack
 from auditkit.attacks.curves import Record
-from auditkit.attacks.paper import BIM, FGSM, TPGD
+from auditkit.attacks.paper import BIM, TPGD
 from auditkit.attacks.square import Square
-from auditkit.attacks.stepwise import Iterative, Stepwise
-from auditkit.attacks.victim import Victim
+from auditkit.attacks.stepwise import Iterative
+from auditkit.attacks.victim import Victim, differentiate
 
 CONTEST = 4 / 255  # the budget at which kinds of attack are compared
+GUESSES = 7
 
 
 def reasons(victim: Victim, records: Mapping[Attack, Record]) -> dict[Attack, str]:
@@ -71,20 +72,25 @@ def _full_precision() -> Iterator[None]:
         torch.backends.cudnn.enabled = enabled
 
 
+def _copies(few: Victim, count: int) -> tuple[Victim, Tensor]:
+    """The samples `count` times over, to be tried in one batch, and the number of each copy."""
+    places = torch.arange(count * len(few), device=few.rows.device)
+    return few[places % len(few)], places // len(few)
+
+
+@_full_precision()
 def _wrong_gradients(few: Victim) -> str:
     """Compare the gradient with the change that a small random step really makes."""
-    assert few.slope is not None
-    slope, signs = few.slope.float(), draws.uniform(few.keys, few.pixels.shape[1:], "difference")
+    slope = differentiate(few.model, few.objective.margin, few.pixels / 255)[2]
     scale = length(slope, "Linf").clamp(min=1e-37)
-    errors = []
-    for step in (1 / 16 / 255, 1 / 255):
-        with _full_precision():
-            up, down = (few.ask(few.ball("Linf", step).corner(sign * signs)) for sign in (1, -1))
-        found = (up.damage - down.damage) / scale.flatten()
-        typical = 2 * step * length(slope / scale, "L2").flatten()
-        errors.append(
-            float(((found - dot(slope / scale, up.points - down.points)).abs() / typical).nanmedian())
-        )
+    slope, steps = slope / scale, slope.new_tensor([1 / 16 / 255, 1 / 255])
+    tries, copy = _copies(few, 4)
+    signs = draws.uniform(tries.keys, few.pixels.shape[1:], "difference") * each(1 - 2 * (copy // 2))
+    answer = tries.ask(tries.ball("Linf", steps[copy % 2]).corner(signs))
+    (up, down), (ahead, behind) = (part.unflatten(0, (2, 2, -1)) for part in (answer.damage, answer.points))
+    missed = (up - down) / scale.flatten() - (slope * (ahead - behind)).sum(dim=(2, 3, 4))
+    typical = 2 * steps[:, None] * length(slope, "L2").flatten()
+    errors = (missed.abs() / typical).nanmedian(dim=1).values.tolist()
     # Rounding blurs the small step and curvature the large one, so a true gradient need fit only one well.
     if min(errors) < 0.15 and errors[1] < 1:
         return ""
@@ -94,19 +100,22 @@ def _wrong_gradients(few: Victim) -> str:
     )
 
 
-def _gain(attack: Stepwise, few: Victim) -> Tensor:
-    """How much nearer to failure the attack brings each sample."""
-    record = Record(few, attack.levels)
-    attack.run(few.renumbered(), record, torch.zeros_like(few.rows), stop=not few.objective.grows)
-    return (record.damage[0] if few.objective.grows else record.damage[0].clamp(max=0)) - record.clean
-
-
 def _upsets(few: Victim) -> str:
-    """Hold a short contest, which several gradient steps should win."""
-    many = 1.1 * _gain(BIM(CONTEST, steps=4, step=0.5), few)
-    if (_gain(Square(CONTEST, steps=8), few) > many).sum() >= max(len(few) / 2, 3):
-        return "a short search without gradients does more harm than gradient steps, so the gradients mislead"
-    if (_gain(FGSM(CONTEST), few) > many).sum() >= max(len(few) * 0.75, 3):
+    """Hold a short contest, which several gradient steps should win against one, and against guesses."""
+    record = Record(few, [CONTEST])
+    BIM(CONTEST, steps=4, step=0.5).run(few.renumbered(), record, torch.zeros_like(few.rows), stop=False)
+    tries, copy = _copies(few, 1 + GUESSES)
+    assert tries.slope is not None
+    ball = tries.ball("Linf", CONTEST)
+    points = torch.where(
+        each(copy == 0), ball.corner(tries.slope.float()), Square().start(ball, tries.keys + copy)
+    )
+    rivals = tries.ask(points).damage.unflatten(0, (-1, len(few)))
+    many = record.damage[0]
+    wins = (rivals - record.clean > 1.1 * (many - record.clean)) & ((many <= 0) | few.objective.grows)
+    if wins[1:].any(dim=0).sum() >= max(len(few) / 2, 3):
+        return "a few guesses without gradients do more harm than gradient steps, so the gradients mislead"
+    if wins[0].sum() >= max(len(few) * 0.75, 3):
         return "one gradient step does more harm than several, so the gradients mislead"
     return ""
 

@@ -10,9 +10,10 @@ from auditkit.attacks import draws
 from auditkit.attacks.ball import Ball
 from auditkit.attacks.base import Budgets
 from auditkit.attacks.curves import Record
+from auditkit.attacks.scout import Scout
 from auditkit.attacks.stepwise import Iterative, Stepwise
 from auditkit.attacks.victim import Divergence, Function, Victim
-from auditkit.attacks.walk import Ascent, Walk
+from auditkit.attacks.walk import Ascent, Walk, follow
 from auditkit.errors import InputError
 from auditkit.losses import Objective, squared_distance
 
@@ -107,6 +108,21 @@ class PGD(Iterative):
                 ball, start, steps, [0.5 if step < steps * 2 / 3 else 0.25 for step in range(steps)]
             )
         return Ascent(ball, start, steps, [self.step or self.usual_step * max(10 / steps, 1)] * steps)
+
+    def settle(self, block: Victim, record: Record, level: Tensor) -> None:
+        """Spend the first step on the shared gradient, and the rest on long strides that shrink."""
+        assert block.slope is not None
+        plain = ~block.slope.flatten(1).any(dim=1) | (self.step is not None)
+        if plain.any():
+            self.run(block[plain], record, level[plain], stop=True)
+            block, level = block[~plain], level[~plain]
+        if len(block):
+            ball = block.ball(self.norm, record.radii[level])
+            start = ball.step(ball.centre.lerp(self.start(ball, block.keys), 0.25), block.slope.float(), 1)
+            strides = [
+                1 if step == 1 else 0.5 if step <= 0.4 * self.steps else 0.25 for step in range(1, self.steps)
+            ]
+            follow(Scout(ball, start, len(strides), strides), block, record, level, stop=True)
 
 
 @dataclass(frozen=True)

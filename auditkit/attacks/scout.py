@@ -1,10 +1,14 @@
 """Cheap looks ahead, which spare most samples most of a search."""
 
-import torch
+from dataclasses import dataclass
 
-from auditkit.attacks.ball import dot
+import torch
+from torch import Tensor
+
+from auditkit.attacks.ball import dot, each
 from auditkit.attacks.curves import Record
-from auditkit.attacks.victim import Victim
+from auditkit.attacks.victim import Answer, Victim
+from auditkit.attacks.walk import Ascent
 
 
 def bracket(block: Victim, record: Record, norm: str | None) -> None:
@@ -20,3 +24,28 @@ def bracket(block: Victim, record: Record, norm: str | None) -> None:
         block, level, slope = block[going], level[going], slope[going]
         record.note(block.rows, level, block.ask(block.ball(norm, record.radii[level]).corner(slope)))
         level = level + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Scout(Ascent):
+    """An ascent that leaves a sample once it has survived something stronger than the remaining steps.
+
+    The gradient says how much any other point within the budget could add, and how much enlarging the present
+    perturbation would. The perturbation is enlarged, beyond the budget, until it is worth several times the
+    former, and tried. The enlargement is a ratio of slopes and the verdict is the model's own, so outputs that
+    are flat far from the threshold cannot pass for safety. An attack that has not converged is never cut short.
+    """
+
+    def cleared(self, step: int, victim: Victim, answer: Answer) -> Tensor:
+        assert answer.gradient is not None
+        change = self.point - self.ball.centre
+        held = dot(answer.gradient, change)
+        spare = dot(answer.gradient, self.ball.corner(answer.gradient) - self.point).clamp(min=0)
+        extra = 0.1 + 3 * 0.06 ** (step / self.steps) * spare / held
+        hopeful = (held > 0) & (extra < 1) & (answer.damage <= 0)
+        if victim.divergence is None:
+            hopeful &= answer.damage + extra * held < 0  # spares a trial that would probably fail
+        if len(rows := hopeful.nonzero()[:, 0]):
+            beyond = self.point[rows] + each(extra[rows]) * change[rows]
+            hopeful[rows] = victim[rows].ask(beyond.clamp_(0, 1)).damage <= 0
+        return hopeful

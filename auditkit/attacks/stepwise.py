@@ -111,16 +111,18 @@ class Iterative(Stepwise):
         super().trace(victim, record, advance)
         if victim.objective.grows:
             return
-        # The search takes survival at one budget as survival at all below. Where a few samples deny that,
-        # every sample gets every budget.
+        # The search takes survival at one budget as survival at all below, and may cut a run short. A few
+        # samples get the whole attack, at the last budget that they survived or the one below. If that breaks
+        # any of them, every sample gets the whole attack at every budget.
         survived = record.survived(victim.rows)
-        assumed = (survived > record.first + 1) & record.clean.isfinite()
+        assumed = (survived > record.first) & record.clean.isfinite()
         if not len(few := victim.few(assumed)):
             return
-        self.settle(few, record, survived[few.rows] - 2)
+        below = torch.arange(len(few), device=survived.device) % 2
+        self.run(few, record, (survived[few.rows] - 1 - below).clamp(min=record.first), stop=True)
         if (record.survived(victim.rows) < survived).any():
             for block in victim[assumed].blocks():
-                for level in range(record.first, len(record.levels) - 1):
+                for level in range(record.first, len(record.levels)):
                     if len(left := block[record.survived(block.rows) > level]):
                         self.run(left, record, torch.full_like(left.rows, level), stop=True)
 

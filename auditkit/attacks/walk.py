@@ -8,7 +8,7 @@ from torch import Tensor
 
 from auditkit.attacks.ball import Ball
 from auditkit.attacks.curves import Record
-from auditkit.attacks.victim import Victim
+from auditkit.attacks.victim import Answer, Victim
 from auditkit.losses import Rows
 
 
@@ -30,6 +30,10 @@ class Walk(Rows):
         """The images to end on, given the loss at `point`."""
         return self.point
 
+    def cleared(self, step: int, victim: Victim, answer: Answer) -> Tensor | bool:
+        """The samples that need no more steps, though they are not broken."""
+        return False
+
 
 @dataclass(frozen=True, eq=False)
 class Ascent(Walk):
@@ -47,13 +51,14 @@ def follow(walk: Walk, victim: Victim, record: Record, level: Tensor, stop: bool
 
     Returns the images that the remaining samples end on.
     """
-    for step in range(walk.steps + 1):
-        answer = victim.ask(walk.point, gradient=walk.uses_gradient and step < walk.steps)
+    for step in range(walk.steps):
+        answer = victim.ask(walk.point, gradient=walk.uses_gradient)
         record.note(victim.rows, level, answer)
-        if stop and (answer.damage > 0).any():
-            left = (answer.damage <= 0).nonzero()[:, 0]
+        if stop and (done := (answer.damage > 0) | walk.cleared(step, victim, answer)).any():
+            if not len(left := (~done).nonzero()[:, 0]):
+                return walk.point[left]
             walk, victim, level, answer = walk[left], victim[left], level[left], answer[left]
-        if step == walk.steps or not len(victim):
-            break
         walk = walk.advance(step, answer.loss, answer.gradient)
+    answer = victim.ask(walk.point)
+    record.note(victim.rows, level, answer)
     return walk.result(answer.loss)

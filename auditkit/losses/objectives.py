@@ -18,6 +18,7 @@ from auditkit.tasks import Drowsiness
 AIMS = ("miss", "false_alarm", "dodging", "impersonation")
 TIE = 1e-30  # added where landing exactly on the threshold is a failure
 LARGE = 1e30
+SHARPNESS = 8
 
 
 def squared_distance(outputs: Tensor, clean: Tensor) -> Tensor:
@@ -37,6 +38,10 @@ def _log(values: Tensor) -> Tensor:
     return values.clamp(1e-37, LARGE).log()
 
 
+def _is_softmax(scores: Tensor) -> Tensor:
+    return (scores >= 0).all(dim=1) & ((scores.sum(dim=1) - 1).abs() < 1e-6)
+
+
 @dataclass(frozen=True, eq=False)
 class Objective(Rows):
     """The truth about N samples. Calling it on their raw outputs gives N losses for an attack to raise."""
@@ -48,8 +53,11 @@ class Objective(Rows):
     classifies: ClassVar[bool] = False
     grows: ClassVar[bool] = False  # the harm keeps growing past the threshold, so no attack stops there
 
-    def __call__(self, outputs: Tensor) -> Tensor:
+    def margin(self, outputs: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def __call__(self, outputs: Tensor) -> Tensor:
+        return self.margin(outputs)
 
     @property
     def event(self) -> str:
@@ -57,8 +65,8 @@ class Objective(Rows):
         return self.aim or "error"
 
     def damage(self, outputs: Tensor) -> Tensor:
-        """The loss as a verdict: infinite for no face, and minus infinity where the aim does not apply."""
-        return self(outputs).nan_to_num(math.inf, math.inf, -math.inf)
+        """The margin as a verdict: infinite for no face, and minus infinity where the aim does not apply."""
+        return self.margin(outputs).nan_to_num(math.inf, math.inf, -math.inf)
 
     def divergence(self, outputs: Tensor, clean: Tensor) -> Tensor:
         """How far the outputs have moved, without regard to the truth."""
@@ -107,9 +115,15 @@ class DrowsyMargin(Objective):
         logs = (values if task.output == "logits" else _log(values)).unbind(dim=1)
         sides = [[log for log, mark in zip(logs, drowsy, strict=True) if mark == side] for side in (1, 0)]
         yes, no = (side[0] if len(side) == 1 else torch.stack(side).logsumexp(dim=0) for side in sides)
-        return yes - no - math.log(task.threshold / (1 - task.threshold)) + TIE
+        margin = yes - no - math.log(task.threshold / (1 - task.threshold))
+        if task.output == "scores":
+            # The logarithm undoes a softmax. On capsule lengths it would only magnify the shortest one's noise.
+            margin = margin.where(
+                _is_softmax(values), (1 - task.threshold) * yes.exp() - task.threshold * no.exp()
+            )
+        return margin + TIE
 
-    def __call__(self, outputs: Tensor) -> Tensor:
+    def margin(self, outputs: Tensor) -> Tensor:
         return self._drowsiness(outputs) * (1 - 2 * self.targets)
 
     def damage(self, outputs: Tensor) -> Tensor:
@@ -136,12 +150,23 @@ class IdentityMargin(Objective):
 
     def classes(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         scores = outputs.reshape(len(outputs), -1).clamp(-LARGE, LARGE)
-        softmax = (scores >= 0).all(dim=1) & ((scores.sum(dim=1) - 1).abs() < 1e-4)
-        return torch.where(softmax[:, None], _log(scores), scores), self.mates
+        return torch.where(_is_softmax(scores)[:, None], _log(scores), scores), self.mates
+
+    def _rivals(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Each wrong identity's lead over the right one, and the spread of the scores."""
+        logits, mates = self.classes(outputs)[0], self.mates[:, None]
+        return logits - logits.gather(1, mates), logits.detach().std(dim=1, keepdim=True).clamp(min=TIE)
+
+    def margin(self, outputs: Tensor) -> Tensor:
+        return self._rivals(outputs)[0].scatter(1, self.mates[:, None], -math.inf).amax(dim=1) + TIE
 
     def __call__(self, outputs: Tensor) -> Tensor:
-        logits, mates = self.classes(outputs)[0], self.mates[:, None]
-        return logits.scatter(1, mates, -math.inf).amax(dim=1) - logits.gather(1, mates)[:, 0] + TIE
+        # The runner-up is not always the easiest rival, so near ones share the push, as under cross-entropy.
+        leads, spread = self._rivals(outputs)
+        temperature = spread / SHARPNESS
+        return temperature[:, 0] * (leads / temperature).scatter(1, self.mates[:, None], -math.inf).logsumexp(
+            dim=1
+        )
 
     def divergence(self, outputs: Tensor, clean: Tensor) -> Tensor:
         return kl_divergence(self.classes(outputs)[0], self.classes(clean)[0])
@@ -173,7 +198,7 @@ class MatchMargin(Objective):
         values = values.reshape(len(values), -1)
         return functional.normalize(values, dim=1, eps=1 / LARGE) if self.distance == "cosine" else values
 
-    def __call__(self, outputs: Tensor) -> Tensor:
+    def margin(self, outputs: Tensor) -> Tensor:
         probes, gallery = self._vectors(outputs), self._vectors(self.gallery)
         dodges = self.mates.any(dim=1) & (self.aim != "impersonation")
         allowed = torch.where(dodges[:, None], self.mates, self.impostors) & gallery.isfinite().all(dim=1)
@@ -208,7 +233,7 @@ class LandmarkError(Objective):
     task_name = "keypoints"
     grows = True
 
-    def __call__(self, outputs: Tensor) -> Tensor:
+    def margin(self, outputs: Tensor) -> Tensor:
         points = outputs.reshape(len(outputs), -1, 2)
         if self.weights is not None:
             points = self.weights @ points

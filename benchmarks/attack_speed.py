@@ -1,0 +1,88 @@
+"""A six-budget, ten-step PGD curve: a whole audit against Foolbox, torchattacks and ART.
+
+python -m benchmarks.attack_speed [--device cuda] [--synthetic] [--networks cnn,robust]
+
+The audit's time includes its clean pass, similarity grid, self-checks and pictures. Each library is given
+images that are already on the device, a frozen network, and the audit's batch size.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from auditkit import attacks
+from benchmarks.attack_networks import Case, accuracies, arguments, installed, named, sweep, tensors, timed
+
+Perturb = Callable[[float, Tensor, Tensor], Tensor]
+
+
+def with_torchattacks(case: Case) -> Perturb:
+    import torchattacks
+
+    return lambda eps, pixels, labels: torchattacks.PGD(case.net, eps, eps / 4, 10)(pixels, labels)
+
+
+def with_foolbox(case: Case) -> Perturb:
+    import foolbox
+
+    model, pgd = (
+        foolbox.PyTorchModel(case.net, (0, 1), case.device),
+        foolbox.attacks.LinfPGD(rel_stepsize=0.25, steps=10),
+    )
+    return lambda eps, pixels, labels: pgd.run(model, pixels, labels, epsilon=eps)
+
+
+def with_art(case: Case) -> Perturb:
+    from art.attacks.evasion import ProjectedGradientDescentPyTorch
+
+    model = case.for_art()
+
+    def perturb(eps: float, pixels: Tensor, labels: Tensor) -> Tensor:
+        pgd = ProjectedGradientDescentPyTorch(
+            model,
+            eps=eps,
+            eps_step=eps / 4,
+            max_iter=10,
+            num_random_init=1,
+            batch_size=len(pixels),
+            verbose=False,
+        )
+        hot = np.eye(model.nb_classes)[labels.cpu()]
+        return torch.from_numpy(pgd.generate(pixels.cpu().numpy(), hot)).to(pixels)
+
+    return perturb
+
+
+PEERS = {"torchattacks": with_torchattacks, "foolbox": with_foolbox, "art": with_art}
+
+
+def main() -> None:
+    parser = arguments(__doc__, samples=1000)
+    parser.add_argument("--networks", default="cnn,resnet,capsnet,robust,flat")
+    parser.add_argument("--peers", default=",".join(PEERS))
+    settings = parser.parse_args()
+    for network in settings.networks.split(","):
+        case = named("drowsiness", network, settings)
+        pixels, labels = tensors(case.data, case.device)
+        case.audit([attacks.PGD()])  # imports, and each library's choice of kernels, are not timed
+        report, wall, cpu = timed(lambda case=case: case.audit([attacks.PGD()]))
+        ours = accuracies(report, "PGD")
+        print(
+            f"\n{network}, {len(pixels)} images\n{'auditkit':14}{wall:6.2f} s, {cpu:6.2f} CPU s, accuracy {ours}"
+        )
+        for name in filter(installed, settings.peers.split(",")):
+            perturb = PEERS[name](case)
+            perturb(1 / 255, pixels[: case.batch_size], labels[: case.batch_size])
+            theirs, peer_wall, peer_cpu = timed(
+                lambda case=case, perturb=perturb: sweep(case, perturb, attacks.BUDGETS)
+            )
+            print(
+                f"{name:14}{peer_wall:6.2f} s, {peer_cpu:6.2f} CPU s, accuracy {theirs}; auditkit is "
+                f"{peer_wall / wall:.1f}× as fast ({peer_cpu / cpu:.1f}× by CPU), at most {max(ours - theirs):+.1f} points above"
+            )
+
+
+if __name__ == "__main__":
+    main()
