@@ -1,0 +1,197 @@
+"""`train`, `card`, and a command for each paper's experiment."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+from typer import Argument, Option, echo
+
+from auditkit.cli.options import Page
+from auditkit.cli.outputs import Outputs, check_outputs
+from auditkit.errors import InputError
+
+if TYPE_CHECKING:
+    from auditkit.datasets import Dataset
+    from auditkit_models import Recipe
+    from auditkit_models.experiments import Experiment
+
+Data: TypeAlias = Annotated[list[Path], Argument(help="Datasets: folders or tables, or one audit.toml.")]
+Report: TypeAlias = Annotated[Path, Option("--output", "-o", metavar="FILE", help="Save the report here.")]
+Epochs: TypeAlias = Annotated[int | None, Option(min=1, help="In place of the recipe's.")]
+Seed: TypeAlias = Annotated[int, Option(min=0, help="Decides the split, the first weights and every draw.")]
+Device: TypeAlias = Annotated[str | None, Option(help="cpu or cuda; by default, a GPU if there is one.")]
+Paper: TypeAlias = Annotated[bool, Option("--paper", help="The paper's sizes and recipe, not the slim ones.")]
+Backbone: TypeAlias = Annotated[str | None, Option(help="A timm name, for the recipes with a backbone.")]
+Weights: TypeAlias = Annotated[Path | None, Option(metavar="FILE", help="VGG-Face's state dict.")]
+Least: TypeAlias = Annotated[int, Option(min=1, help="Keep the people with this many images or more.")]
+
+
+def train(
+    recipe: Annotated[str, Argument(help="Such as eyes-cnn or keypoints-capsnet-paper.")],
+    data: Data,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The .safetensors file to write.")],
+    epochs: Epochs = None,
+    batch_size: Annotated[int | None, Option(help="In place of the recipe's.")] = None,
+    learning_rate: Annotated[float | None, Option(help="In place of the recipe's.")] = None,
+    size: Annotated[int | None, Option(help="The input's side in pixels.")] = None,
+    crop: Annotated[
+        str | None, Option(help="none, box, or a keypoint model to align the faces with.")
+    ] = None,
+    attack: Annotated[str | None, Option(help="Train under this attack, such as PGD.")] = None,
+    budget: Annotated[float | None, Option(help="Its budget, in pixels from 0 to 1.")] = None,
+    backbone: Backbone = None,
+    backbone_weights: Weights = None,
+    min_images: Least = 1,
+    fold: Annotated[int, Option(min=0, max=4, help="Which fifth of the people to hold out.")] = 0,
+    seed: Seed = 0,
+    device: Device = None,
+) -> None:
+    """Train a reference network on your data, and test it on a held-out fifth. Repeat the command to resume."""
+    if output.suffix != ".safetensors":
+        raise InputError(f"Found the output {output}; give a name that ends in .safetensors.")
+    check_outputs([output], [*data, backbone_weights, crop])
+    from auditkit_models import card, split, training
+    from auditkit_models.cards import audited
+
+    changes = {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate, "size": size}
+    chosen = _recipe(recipe, backbone, backbone_weights, crop=crop, attack=attack, budget=budget, **changes)
+    datasets, checkpoint = _datasets(data, min_images), output.with_suffix(".resume")
+    learnt, held_out = split(chosen, datasets, fold, seed)
+
+    def progress(epoch: int, loss: float) -> None:
+        echo(f"Epoch {epoch} of {chosen.epochs}: loss {loss:.4g}", err=True)
+
+    model = training.train(
+        chosen, learnt, name=output.stem, seed=seed, device=device, checkpoint=checkpoint, progress=progress
+    )
+    model.save(output)  # before the audit, which may still refuse the held-out data
+    checkpoint.unlink(missing_ok=True)
+    model = audited(model, held_out, training.describe_split(chosen, datasets, fold, seed), device=device)
+    model.save(output)
+    echo(f'{card(model)}\nWrote {output}. In audit.toml, under [model]: bundled = "{output.as_posix()}"')
+
+
+def card(model: Annotated[str | None, Argument(help="A bundled name or a trained file.")] = None) -> None:
+    """Print a model's card, or list the bundled models."""
+    import auditkit_models
+
+    echo(auditkit_models.card(model) if model else "\n".join(auditkit_models.names()))
+
+
+def ngxande(
+    data: Data,
+    output: Report,
+    test: Annotated[list[Path] | None, Option(help="A dataset only to test on; may be repeated.")] = None,
+    recipe: Annotated[str, Option(help="Any drowsiness recipe.")] = "drowsiness-resnet-paper",
+    backbone: Backbone = None,
+    backbone_weights: Weights = None,
+    html: Page = None,
+    epochs: Epochs = None,
+    seed: Seed = 0,
+    device: Device = None,
+) -> None:
+    """Ngxande's experiment: train a drowsiness model on each dataset, and test it on all."""
+    outputs = _outputs(output, html, [*data, *(test or []), backbone_weights])
+    from auditkit_models import experiments
+
+    chosen = _recipe(recipe, backbone, backbone_weights)
+    _run(experiments.ngxande(chosen, _datasets(data), _datasets(test or []), seed), outputs, epochs, device)
+
+
+def hollosi(
+    data: Data,
+    output: Report,
+    in_training: Annotated[
+        bool, Option("--in-training", help="Make Tables 3 and 4: train each network under each attack.")
+    ] = False,
+    paper: Paper = False,
+    html: Page = None,
+    epochs: Epochs = None,
+    seed: Seed = 0,
+    device: Device = None,
+) -> None:
+    """Hollósi's experiment: four keypoint networks under seven attacks."""
+    outputs = _outputs(output, html, data)
+    from auditkit_models import experiments
+
+    plan = experiments.hollosi_tables if in_training else experiments.hollosi
+    _run(plan(_datasets(data), paper=paper, seed=seed), outputs, epochs, device)
+
+
+def haq(
+    data: Annotated[Path, Argument(help="A dataset of identities.")],
+    output: Report,
+    by: Annotated[str | None, Option(help="An attribute to tabulate, such as pan or azimuth.")] = None,
+    hold_out: Annotated[
+        str | None, Option(metavar="ATTRIBUTE=VALUE", help="Test on these images, not on a fifth of all.")
+    ] = None,
+    align: Annotated[str, Option(help="The keypoint model that aligns the faces.")] = "landmarks5-cnn",
+    centre: Annotated[
+        float,
+        Option(min=0.1, max=1, help="Without face boxes, the share of the image that plain CapsNet sees."),
+    ] = 1.0,
+    min_images: Least = 1,
+    paper: Paper = False,
+    html: Page = None,
+    epochs: Epochs = None,
+    seed: Seed = 0,
+    device: Device = None,
+) -> None:
+    """Haq's experiment: CapsNet-FR and its baselines under resolution, occlusion, lighting, rotation and blur."""
+    outputs = _outputs(output, html, [data])
+    from auditkit_models import experiments
+
+    settings = {
+        "by": by,
+        "hold_out": hold_out,
+        "align": align,
+        "centre": centre,
+        "paper": paper,
+        "seed": seed,
+    }
+    name, dataset = next(iter(_datasets([data], min_images).items()))
+    _run(experiments.haq(name, dataset, device=device, **settings), outputs, epochs, device)  # type: ignore[arg-type]
+
+
+def _recipe(name: str, backbone: str | None, weights: Path | None, **changes: Any) -> "Recipe":
+    from auditkit_models.training import find_recipe
+
+    recipe = find_recipe(name)
+    if backbone and "backbone" not in recipe.options:
+        raise InputError(f"The recipe {name} has no backbone; leave out --backbone.")
+    changes |= {"backbone_weights": weights and str(weights)}
+    given = {key: None if value == "none" else value for key, value in changes.items() if value is not None}
+    return replace(recipe.with_options(backbone=backbone) if backbone else recipe, **given)
+
+
+def _datasets(paths: Sequence[Path], min_images: int = 1) -> "dict[str, Dataset]":
+    from auditkit.datasets import load_dataset
+    from auditkit.datasets.dataset import numbered
+
+    names = numbered([path.resolve().stem for path in paths]).tolist()
+    datasets = {name: load_dataset(path) for name, path in zip(names, paths, strict=True)}
+    return {name: data.filter(min_images=min_images) for name, data in datasets.items()}
+
+
+def _outputs(report: Path, html: Path | None, inputs: Sequence[Path | None]) -> Outputs:
+    outputs = Outputs(report, html)
+    outputs.check(inputs, gated=False)
+    return outputs
+
+
+def _run(experiment: "Experiment", outputs: Outputs, epochs: int | None, device: str | None) -> None:
+    folder = Path(f"{outputs.report}.trials")
+    experiment = experiment.shortened(epochs) if epochs else experiment
+    report = experiment.run(
+        folder, device, lambda trial: echo(f"Training and auditing: {trial.name}", err=True)
+    )
+    outputs.write(report, None)
+    if epochs:
+        echo(f"Scaled down: every network was trained for {epochs} epochs.\n")
+    for title, table in experiment.tables(report).items():
+        echo(f"{title}\n{table.to_string()}\n")
+    echo(f"Wrote {' and '.join(map(str, outputs.paths.values()))}.")
+
+
+COMMANDS = [train, card, ngxande, hollosi, haq]

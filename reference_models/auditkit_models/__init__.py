@@ -1,0 +1,41 @@
+"""Reference models: the networks of three papers, one trainer, and bundled weights.
+
+>>> "eyes-cnn" in names()
+True
+>>> auditor("eyes-cnn").task.name
+'drowsiness'
+"""
+
+import os
+from typing import Any
+
+from auditkit.auditor import Auditor
+from auditkit.datasets import Dataset
+
+from .cards import card
+from .model import TrainedModel, load, names
+from .training import RECIPES, Augmentation, Recipe, split, train
+
+__all__ = [
+    "RECIPES",
+    "Augmentation",
+    "Recipe",
+    "TrainedModel",
+    "auditor",
+    "card",
+    "held_out",
+    "load",
+    "names",
+    "split",
+    "train",
+]
+
+
+def auditor(name: str | os.PathLike[str], **changes: Any) -> Auditor:
+    """A bundled model, or a file from `auditkit train`, ready to run. `changes` replace arguments of `Auditor`."""
+    return load(name).auditor(**changes)
+
+
+def held_out(name: str | os.PathLike[str], dataset: Dataset) -> Dataset:
+    """The samples of `dataset` that this model never learnt from; see `TrainedModel.held_out`."""
+    return load(name).held_out(dataset)

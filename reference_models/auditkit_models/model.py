@@ -1,0 +1,170 @@
+"""A trained model and its file: safetensors, with one versioned JSON record in the metadata and no code."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from auditkit.auditor import Auditor, faces_of
+from auditkit.datasets import Dataset
+from auditkit.errors import InputError, unknown
+from auditkit.models import Aligner, Preparation
+from auditkit.report.file import replacing
+from auditkit.report.schema import task_of
+from auditkit.similarity import fingerprints, matches
+from auditkit.tasks import Task
+
+from .networks import ARCHITECTURES, Transfer
+
+FORMAT = 1
+WEIGHTS = Path(__file__).parent / "weights"
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedModel:
+    """A network with all that an audit needs to run it.
+
+    `record` holds its `name`, `architecture`, `task`, `preparation` and `card`. `trained_on` holds fingerprints
+    of its training images, and `people` digests of their subjects' names.
+    """
+
+    record: dict[str, Any]
+    network: nn.Module = field(repr=False)
+    aligner: "TrainedModel | None" = None
+    trained_on: np.ndarray | None = field(default=None, repr=False)
+    people: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.record["name"]
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.record["task"])
+
+    def preparation(self, device: Any = None) -> Preparation:
+        return Preparation(**self._seeing(device))
+
+    def auditor(self, **changes: Any) -> Auditor:
+        """An auditor for this model. `changes` replace its arguments, as in `crop="box"` or `device="cpu"`."""
+        arguments = {"task": self.task, "name": self.name, **self._seeing(changes.get("device"))} | changes
+        auditor = Auditor(self.network, **arguments)
+        auditor.trained_on = self.trained_on
+        return auditor
+
+    def held_out(self, dataset: Dataset) -> Dataset:
+        """The samples of `dataset` that test this model fairly: no training image, nor a near duplicate of one.
+
+        A closed-set recogniser keeps the people whom it knows. Any other model drops its training people.
+        """
+        task = self.record["task"]
+        names = dataset.targets if task["name"] == "recognition" else dataset.subjects
+        keep = np.ones(len(dataset), bool)
+        if names is not None:
+            known = task.get("identities")
+            keep = np.isin(np.asarray(names, str), known) if known else ~np.isin(digests(names), self.people)
+        if keep.any() and self.trained_on is not None:
+            keep[keep] = ~matches(fingerprints(faces_of(dataset.select(keep))), self.trained_on)
+        if not keep.any():
+            raise InputError(
+                f"None of these {len(dataset)} images is a fair test of {self.name}; give others."
+            )
+        return dataset.select(keep)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        tensors = self._tensors("network.") | {"people": torch.tensor(self.people)}
+        record = {"format": FORMAT, **self.record}
+        if self.trained_on is not None:
+            tensors["trained_on"] = torch.tensor(self.trained_on)
+        if self.aligner:
+            tensors |= self.aligner._tensors("aligner.")
+            record["aligner"] = self.aligner.record | {"card": {}}
+        with replacing(path) as draft:
+            draft.write_bytes(save(tensors, {"auditkit": json.dumps(record)}))
+
+    def _seeing(self, device: Any) -> dict[str, Any]:
+        size, color, crop = (self.record["preparation"][key] for key in ("size", "color", "crop"))
+        if self.aligner:
+            crop = Aligner(self.aligner.auditor(device=device), **crop)
+        return {"size": tuple(size), "color": color, "crop": crop}
+
+    def _tensors(self, prefix: str) -> dict[str, Tensor]:
+        return {prefix + name: tensor for name, tensor in stored_weights(self.network).items()}
+
+
+def names() -> list[str]:
+    """The bundled models."""
+    return sorted(path.stem for path in WEIGHTS.glob("*.safetensors"))
+
+
+def load(model: str | os.PathLike[str]) -> TrainedModel:
+    """A bundled model by its name, or the file that `auditkit train` wrote."""
+    path = WEIGHTS / f"{model}.safetensors" if str(model) in names() else Path(model)
+    if not path.is_file():
+        raise InputError(f"There is no model at {path}.") if path.suffix else unknown("model", model, names())
+    try:
+        with safe_open(path, "pt") as file:
+            record = json.loads(file.metadata()["auditkit"])
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+        if (version := record.pop("format")) > FORMAT:
+            raise InputError(
+                f"{path} has format {version}, and this auditkit reads {FORMAT}; upgrade auditkit."
+            )
+        aligning = record.pop("aligner", None)
+        aligner = aligning and TrainedModel(aligning, _restore(aligning, tensors, "aligner."))
+        hashes = tensors["trained_on"].numpy() if "trained_on" in tensors else None
+        network = _restore(record, tensors, "network.")
+        return TrainedModel(record, network, aligner, hashes, tensors["people"].numpy())
+    except (SafetensorError, json.JSONDecodeError, KeyError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"{path} is damaged, or was not written by `auditkit train`; "
+            "audit other weights by loading them into their network, or export the model as .pt2 or .onnx."
+        ) from error
+
+
+def build_network(record: dict[str, Any]) -> nn.Module:
+    """The untrained network of a record."""
+    architecture, seeing = record["architecture"], record["preparation"]
+    if architecture["name"] not in ARCHITECTURES:
+        raise unknown("architecture", architecture["name"], ARCHITECTURES)
+    shape = (1 if seeing["color"] == "gray" else 3, *seeing["size"])
+    return ARCHITECTURES[architecture["name"]](shape, architecture["outputs"], **architecture["options"])
+
+
+def stored_weights(network: nn.Module) -> dict[str, Tensor]:
+    """What a file keeps: learnt matrices in half precision, and no backbone that can be downloaded."""
+    learnt = {
+        name for name, weights in network.named_parameters() if weights.requires_grad and weights.ndim > 1
+    }
+    downloads = isinstance(network, Transfer) and network.downloads
+    return {
+        name: (tensor.half() if name in learnt else tensor).cpu().clone(memory_format=torch.contiguous_format)
+        for name, tensor in network.state_dict().items()
+        if not (downloads and name.startswith("backbone."))
+    }
+
+
+def learnt_parameters(network: nn.Module) -> int:
+    return sum(weights.numel() for weights in network.parameters() if weights.requires_grad)
+
+
+def digests(subjects: Iterable[object]) -> np.ndarray:
+    hashed = (hashlib.blake2b(str(subject).encode(), digest_size=8).digest() for subject in subjects)
+    return np.frombuffer(b"".join(hashed), "<i8")
+
+
+def _restore(record: dict[str, Any], tensors: dict[str, Tensor], prefix: str) -> nn.Module:
+    with torch.random.fork_rng(devices=[]):
+        network = build_network(record)
+    weights = network.state_dict() | {name: tensors[prefix + name] for name in stored_weights(network)}
+    network.load_state_dict(weights)
+    return network.eval()

@@ -1,0 +1,62 @@
+"""Sabour's CapsNet, for identities (Haq and others) and for keypoints (Hollósi and others)."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from auditkit.errors import unknown
+
+from .capsules import PrimaryCapsules, Routing, exponential_squash, squash
+from .layers import Coordinates, FullPrecision, first_stride, output_shape, residual_trunk
+
+ROUTINGS = {"dynamic": (3, squash), "uniform": (1, exponential_squash)}
+
+
+class CapsNet(nn.Module):
+    """A stem, primary capsules, and one 16-dimensional capsule for each identity or keypoint.
+
+    `head` is "lengths", which are class scores, or "coordinates", a linear reading of all the capsules.
+    The stem is Sabour's 9×9 convolution, strided down to `side`. With `widths` it is a residual trunk instead,
+    under 3×3 primary capsules, which needs far fewer weights.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        outputs: int,
+        *,
+        head: str,
+        routing: str = "dynamic",
+        maps: int = 32,
+        side: int = 32,
+        widths: Sequence[int] = (),
+        blocks: int = 1,
+        dropout: float = 0.0,
+    ):
+        super().__init__()
+        if routing not in ROUTINGS:
+            raise unknown("routing", routing, ROUTINGS)
+        if widths:
+            stem = residual_trunk(shape, widths, blocks, side)
+            primary = PrimaryCapsules(widths[-1], maps, kernel=3, padding=1)
+        else:
+            stem = nn.Sequential(
+                nn.Conv2d(shape[0], 256, 9, first_stride(shape, side)), nn.ReLU(inplace=True)
+            )
+            primary = PrimaryCapsules(256, maps)
+        self.capsules = nn.Sequential(stem, primary, nn.Dropout1d(dropout))
+        # Coupling divides by the number of outputs, which leaves a few hundred inputs too faint to learn from.
+        self.gain = outputs / 4 if widths else 1.0
+        inputs = output_shape(self.capsules, shape)[0]
+        self.routing = FullPrecision(Routing(inputs, outputs, (8, 16), *ROUTINGS[routing]))
+        self.coordinates = None
+        if head == "coordinates":
+            self.coordinates = FullPrecision(
+                nn.Flatten(), nn.Linear(16 * outputs, 2 * outputs), Coordinates()
+            )
+        elif head != "lengths":
+            raise unknown("head", head, ["lengths", "coordinates"])
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        capsules = self.routing(self.gain * self.capsules(pixels))
+        return self.coordinates(capsules) if self.coordinates else capsules.norm(dim=-1)

@@ -1,0 +1,8 @@
+"""One trainer for every network."""
+
+from .augmentation import Augmentation
+from .recipes import RECIPES, Recipe, find_recipe
+from .splits import Datasets, describe_split, split
+from .trainer import train
+
+__all__ = ["RECIPES", "Augmentation", "Datasets", "Recipe", "describe_split", "find_recipe", "split", "train"]

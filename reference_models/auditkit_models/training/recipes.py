@@ -1,0 +1,175 @@
+"""How each model is trained: the papers' recipes, and the slim ones behind the bundled weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from auditkit.errors import InputError, unknown
+
+from .augmentation import Augmentation
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides a model but its data and seed. Change one with `dataclasses.replace`."""
+
+    goal: Literal["drowsiness", "keypoints", "identities", "embedding"]
+    architecture: str
+    options: Mapping[str, Any]
+    loss: str
+    size: int  # the side of the square input
+    color: Literal["gray", "rgb"] = "gray"
+    crop: str | None = None  # "box", or the keypoint model that aligns the faces: a bundled name or a path
+    margin: float = 0.5  # around the aligned landmarks, as a share of their extent
+    points: str | None = None  # by default, those of the first dataset
+    epochs: int = 100
+    batch_size: int = 128
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.05
+    schedule: Literal["cosine", "constant", "exponential"] = "cosine"
+    augmentation: Augmentation = field(default_factory=Augmentation)
+    attack: str | None = None  # train on this attack's images
+    budget: float | None = None  # its eps, or GN's std; by default the attack's own
+    backbone_weights: str | None = None  # the file behind the backbone "vgg-face"
+
+    def __post_init__(self) -> None:
+        for name, least in {"size": 16, "epochs": 1, "batch_size": 2, "learning_rate": 1e-9}.items():
+            if not getattr(self, name) >= least:
+                raise InputError(f"Found {name}={getattr(self, name)}; give at least {least}.")
+        if self.budget is not None and self.attack is None:
+            raise InputError("Found a budget but no attack; name the attack to train under.")
+
+    def with_options(self, **options: Any) -> "Recipe":
+        """The same recipe with some of the architecture's options changed."""
+        return replace(self, options={**self.options, **options})
+
+
+_ADAM: dict[str, Any] = {"learning_rate": 1e-3, "weight_decay": 0.0, "schedule": "constant"}
+_NGXANDE = Recipe(
+    "drowsiness",
+    "transfer",
+    {"backbone": "resnet50.a1_in1k"},
+    "cross_entropy",
+    150,
+    "rgb",
+    epochs=30,
+    batch_size=32,
+    augmentation=Augmentation(flip=True, zoom=(0.8, 1.2), shear=0.1),
+    **_ADAM,
+)
+_HOLLOSI = Recipe(
+    "keypoints",
+    "capsnet",
+    {"head": "coordinates"},
+    "smooth_l1",
+    48,
+    epochs=50,
+    batch_size=16,
+    **_ADAM | {"schedule": "exponential"},
+)
+_HAQ = Recipe("identities", "capsnet", {"head": "lengths"}, "margin", 40, "rgb", "landmarks5-cnn", **_ADAM)
+
+_FACES = Augmentation(
+    flip=True, rotation=15, zoom=(0.85, 1.2), shear=0.08, shift=0.07, light=0.4, blur=0.015, noise=0.03
+)
+_ALIGNED = replace(_FACES, rotation=8, zoom=(0.9, 1.12), shear=0.05, shift=0.05, occlusion=0.5)
+_KEYPOINTS = Recipe(
+    "keypoints",
+    "capsnet",
+    {"head": "coordinates", "widths": [32, 64, 96], "maps": 8, "side": 48},
+    "distance",
+    48,
+    epochs=200,
+    augmentation=replace(_FACES, blur=0.01, occlusion=0.15),
+)
+
+RECIPES = {
+    "eyes-cnn": Recipe(
+        "drowsiness",
+        "wideresnet",
+        {"head": "classes", "widths": [32, 64, 128], "side": 32, "dropout": 0.2},
+        "smoothed_cross_entropy",
+        32,
+        epochs=40,
+        batch_size=256,
+        augmentation=Augmentation(
+            flip=True,
+            rotation=20,
+            zoom=(0.7, 1.5),
+            shear=0.12,
+            shift=0.12,
+            light=0.6,
+            blur=0.035,
+            noise=0.04,
+            glare=0.4,
+        ),
+    ),
+    "drowsiness-cnn": Recipe(
+        "drowsiness",
+        "wideresnet",
+        {"head": "classes", "widths": [32, 64, 128], "dropout": 0.2},
+        "smoothed_cross_entropy",
+        96,
+        augmentation=replace(_FACES, zoom=(0.75, 1.25)),
+    ),
+    "drowsiness-resnet": Recipe(
+        "drowsiness",
+        "transfer",
+        {"backbone": "resnet18.a1_in1k", "stage": 2, "neck": 256},
+        "smoothed_cross_entropy",
+        150,
+        "rgb",
+        epochs=60,
+        augmentation=_FACES,
+    ),
+    "drowsiness-resnet-paper": _NGXANDE,
+    "drowsiness-vgg-paper": _NGXANDE.with_options(backbone="vgg16.tv_in1k"),
+    "drowsiness-vggface-paper": _NGXANDE.with_options(backbone="vgg-face"),
+    "keypoints-capsnet": _KEYPOINTS,
+    "keypoints-capsnet-uniform": _KEYPOINTS.with_options(routing="uniform"),
+    "keypoints-wideresnet": replace(
+        _KEYPOINTS, architecture="wideresnet", options={"head": "heatmaps", "widths": [32, 64, 128]}
+    ),
+    "keypoints-simplecnn": replace(_KEYPOINTS, architecture="simplecnn", options={"width": 0.3, "pool": 4}),
+    "keypoints-capsnet-paper": _HOLLOSI,
+    "keypoints-capsnet-uniform-paper": _HOLLOSI.with_options(routing="uniform"),
+    "keypoints-wideresnet-paper": replace(_HOLLOSI, architecture="wideresnet"),
+    "keypoints-simplecnn-paper": replace(_HOLLOSI, architecture="simplecnn", options={}),
+    "landmarks5-cnn": replace(
+        _KEYPOINTS,
+        architecture="wideresnet",
+        options={"head": "heatmaps", "widths": [24, 48, 96]},
+        size=96,
+        points="celeba5",
+        epochs=100,
+        augmentation=replace(_FACES, rotation=30, zoom=(0.6, 1.6), shift=0.12, light=0.6, occlusion=0.3),
+    ),
+    "recognition-capsnet": Recipe(
+        "identities",
+        "capsnet",
+        {"head": "lengths", "widths": [32, 64, 128, 192], "maps": 12, "side": 64, "dropout": 0.1},
+        "ranked_margin",
+        64,
+        "rgb",
+        "landmarks5-cnn",
+        epochs=200,
+        augmentation=_ALIGNED,
+    ),
+    "recognition-capsnet-paper": _HAQ,
+    "recognition-cnn": Recipe(
+        "embedding",
+        "wideresnet",
+        {"head": "embedding", "widths": [32, 64, 128, 160], "blocks": 1, "side": 64, "dropout": 0.3},
+        "cosface",
+        64,
+        "rgb",
+        "landmarks5-cnn",
+        augmentation=_ALIGNED,
+    ),
+}
+
+
+def find_recipe(name: str) -> Recipe:
+    if name not in RECIPES:
+        raise unknown("recipe", name, RECIPES)
+    return RECIPES[name]

@@ -1,0 +1,139 @@
+"""From a recipe and data to a trained model."""
+
+import hashlib
+import json
+import platform
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from auditkit.auditor import faces_of
+from auditkit.errors import InputError
+from auditkit.models import adapt
+from auditkit.similarity import fingerprints
+
+from ..model import TrainedModel, build_network, digests, learnt_parameters, load, stored_weights
+from ..networks import Transfer
+from .examples import gather
+from .goals import find_goal
+from .loop import Checkpoint, Progress, fit, training_attack
+from .recipes import Recipe
+from .splits import Datasets, people_of
+
+
+def train(
+    recipe: Recipe,
+    datasets: Datasets,
+    *,
+    name: str = "model",
+    seed: int = 0,
+    device: Any = None,
+    checkpoint: Path | None = None,
+    progress: Progress | None = None,
+) -> TrainedModel:
+    """Train on all of `datasets`; `split` holds people out beforehand. A GPU uses mixed precision.
+
+    With `checkpoint`, the run keeps its state in that file and resumes from it. The caller removes it once
+    the model is saved.
+
+    >>> from auditkit.synthetic import draw_faces
+    >>> from auditkit_models import RECIPES
+    >>> brief = replace(RECIPES["eyes-cnn"], epochs=1)
+    >>> train(brief, {"synthetic": draw_faces(4).dataset("drowsiness")}).task.name
+    'drowsiness'
+    """
+    device = adapt(torch.nn.Identity(), device=device).device  # chosen and checked as for an audit
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        training_attack(recipe)
+        goal = find_goal(recipe, datasets)
+        aligner = None if recipe.crop in (None, "box") else load(str(recipe.crop))
+        if aligner and aligner.task.name != "keypoints":
+            raise InputError(
+                f"{recipe.crop} is a {aligner.task.name} model; aligning needs a keypoint model."
+            )
+        crop = {"template": "level", "margin": recipe.margin} if aligner else recipe.crop
+        seeing = {"size": [recipe.size] * 2, "color": recipe.color, "crop": crop}
+        architecture = {"name": recipe.architecture, "outputs": goal.outputs, "options": dict(recipe.options)}
+        record = {"name": name, "architecture": architecture, "task": goal.task, "preparation": seeing}
+        model = TrainedModel(record, _network(recipe, record), aligner)
+        if goal.points and not _can_mirror(goal.points):
+            recipe = replace(recipe, augmentation=replace(recipe.augmentation, flip=False))
+        examples = gather(recipe, goal, datasets, model.preparation(device), device)
+        keeping = checkpoint and Checkpoint(checkpoint, run_digest(recipe, datasets, seed))
+        fit(model.network, goal.loss, examples, recipe, seed, keeping, progress)
+    # What is audited now must be what the file will hold.
+    model.network.cpu().eval().zero_grad()
+    model.network.load_state_dict(stored_weights(model.network), strict=False)
+    card = {
+        "images": len(examples),
+        "recipe": _recipe_record(recipe),
+        "seed": seed,
+        "parameters": learnt_parameters(model.network),
+        "hardware": _hardware(device),
+    }
+    return with_training_data(replace(model, record=record | {"card": card}), recipe, datasets)
+
+
+def with_training_data(model: TrainedModel, recipe: Recipe, datasets: Datasets) -> TrainedModel:
+    """The model with the fingerprints, people and counts of the data that it learnt from."""
+    hashes = np.concatenate([fingerprints(faces_of(data)) for data in datasets.values()])
+    people = {name: people_of(recipe, data) for name, data in datasets.items()}
+    counts = {
+        name: {"images": len(data), "people": None if (own := people[name]) is None else len(set(own))}
+        for name, data in datasets.items()
+    }
+    # subjects="distinct" numbers the people, and those numbers mean nobody in another dataset.
+    named = {
+        person
+        for name, own in people.items()
+        if own is not None and not np.array_equal(own, datasets[name].ids)
+        for person in own
+    }
+    record = model.record | {"card": model.record["card"] | {"data": counts}}
+    return replace(model, record=record, trained_on=hashes, people=np.sort(digests(named)))
+
+
+def run_digest(recipe: Recipe, datasets: Datasets, seed: int) -> str:
+    """Changes when anything that decides the model does."""
+    marks = {name: data.fingerprint() for name, data in datasets.items()}
+    return hashlib.sha256(json.dumps([asdict(recipe), marks, seed]).encode()).hexdigest()
+
+
+def _network(recipe: Recipe, record: dict[str, Any]) -> torch.nn.Module:
+    try:
+        network = build_network(record)
+    except RuntimeError as error:
+        raise InputError(
+            f"This {recipe.architecture} cannot be built for {recipe.size} pixels ({error}); change the size."
+        ) from error
+    waits = isinstance(network, Transfer) and not network.downloads
+    if waits != (recipe.backbone_weights is not None):
+        raise InputError('The backbone "vgg-face" and its weights go together; give both or neither.')
+    if isinstance(network, Transfer) and recipe.backbone_weights:
+        network.load_vgg_face(Path(recipe.backbone_weights))
+    return network
+
+
+def _can_mirror(points: Any) -> bool:
+    try:
+        return points.mirrored is not None
+    except InputError:
+        return False
+
+
+def _recipe_record(recipe: Recipe) -> dict[str, Any]:
+    """The recipe without the folders of the machine that ran it."""
+    files = {key: Path(value).stem for key in ("crop", "backbone_weights") if (value := getattr(recipe, key))}
+    return asdict(recipe) | files
+
+
+def _hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        machine = f"{torch.cuda.get_device_name(device)}, bfloat16 mixed precision"
+    else:
+        machine = f"{platform.machine()} {device.type.upper()}, {torch.get_num_threads()} threads"
+    return f"{machine}, torch {torch.__version__}"
