@@ -87,7 +87,7 @@ def evidence(judged: Judged, most: int = 3) -> list[str]:
     if not texts:
         count = len(judged.rows)
         return [judged.rows["text"].iloc[0] + f" This is the closest of {count} figures." * (count > 1)]
-    return texts[:most] + [f"{len(texts) - most} more did not pass."] * (len(texts) > most)
+    return texts[:most] + [f"{len(texts) - most} more of its figures did not pass."] * (len(texts) > most)
 
 
 def shows_names(report: Report) -> bool:

@@ -117,21 +117,11 @@ class _Judge:
 
     def _figures(self, place: Place) -> dict[int | None, Row]:
         """The figure of each group, by its code, at this place's dataset, condition and level."""
-        keys = {
-            "model": self.model,
-            "dataset": place.dataset,
-            "condition": place.condition,
-            "level": place.level,
-        }
-        if not self.grouping.columns or (self.check.by == REGION and place.code is None):
-            return dict(
-                zip(
-                    [None],
-                    self._measure(place).table(self.report, None, **keys).to_dict("records"),
-                    strict=False,
-                )
-            )
-        rows = self.measure.table(self.report, self.check.by, bins=self.check.bins, **keys)
+        by = None if self.check.by == REGION and place.code is None else self.check.by
+        keys = {key: getattr(place, key) for key in ("dataset", "condition", "level")}
+        rows = self._measure(place).table(self.report, by, bins=self.check.bins, model=self.model, **keys)
+        if by is None:
+            return {None: rows.iloc[0].to_dict()} if len(rows) else {}
         codes = {tuple(label.values()): code for code, label in enumerate(self.grouping.labels)}
         return {
             codes[tuple(row[name] for name in self.grouping.columns)]: row for row in rows.to_dict("records")
@@ -152,7 +142,7 @@ class _Judge:
         measure = self._measure(place)
         reasons = [figure["reason"].replace(f"{UNPROVEN}: ", "only "), *self._doubts(place, block, ran)]
         # A gap that comes from the mix of classes, or is hidden by it, is no evidence either way.
-        even = figure.get("within_class", figure["value"])
+        even = figure["within_class" if measure.name == "gap" else "value"]
         failed = measure.beyond(figure["low"], figure["high"])
         met = measure.within(figure["low"], figure["high"])
         if failed and measure.beyond(even, even):

@@ -29,7 +29,7 @@ class Measure:
             "drop": (report.degradation, "absolute"),
             "regression": (report.model_gaps, "difference"),
         }[self.name]
-        rows = read(by, metric=self.metric.name, **keys)  # type: ignore[operator]
+        rows = read(by, metric=self.metric.name, **keys)
         return rows.assign(value=rows[column])
 
     def within(self, low: float, high: float) -> bool:

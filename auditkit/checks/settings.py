@@ -51,8 +51,11 @@ def _slip(text: str, error: Exception) -> str:
     """Advice for the slips that TOML's own message does not explain."""
     line = next((line for n, line in enumerate(text.split("\n"), 1) if f"line {n}," in str(error)), "")
     if "\\" in line:
-        return "; write paths with / or in 'single quotes'"
-    return '; text and fractions go in straight quotes, as in "8/255"' if "=" in line else ""
+        return f", in {line.strip()}; write paths with / or in 'single quotes'"
+    advice = '; text and fractions go in straight quotes, as in "8/255"' * (
+        "=" in line and line.isprintable()
+    )
+    return f", in {line.strip()!r:.80}{advice}" if line else ""
 
 
 def file_beside(path: Path, name: str) -> Path:

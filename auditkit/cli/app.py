@@ -59,5 +59,6 @@ def _options(
     pass
 
 
-for _command in (*audits.COMMANDS, *reports.COMMANDS, *train.COMMANDS):
+_COMMANDS: list[Any] = [*audits.COMMANDS, *reports.COMMANDS, *train.COMMANDS]
+for _command in _COMMANDS:
     app.command()(guarded(_command))

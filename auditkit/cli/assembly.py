@@ -1,6 +1,7 @@
 """From audit.toml to an auditor and the arguments of its run. The keys are those of the signatures themselves."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from auditkit import attacks, corruptions
@@ -18,6 +19,7 @@ MODEL |= {"mean": float | list[float], "std": float | list[float], "device": str
 MODEL |= {"predictions": str | dict, "crop": str | list[str] | dict}
 CROPS = {kind.__name__.lower(): kind for kind in (Box, Detector, Aligner, Eyes)}
 DATASET = parameters(load_dataset) | {"path": str, "join": str | list[str], "filter": dict, "split": dict}
+DATASET["held_out"] = bool
 RUN = parameters(Auditor.run, without=["datasets", "train", "progress"])
 RUN |= {"attacks": list | str, "corruptions": list | str, "features": str | dict, "pool": str | dict}
 RUN["max_perturbed"] = int | str
@@ -50,8 +52,7 @@ def _auditor(config: Config, table: Any, task: Task | None) -> Auditor:
     if sources == ["bundled"]:
         import auditkit_models
 
-        trained = config.file(source) if source.endswith(".safetensors") else source
-        return auditkit_models.auditor(trained, **given, **{"task": task} if task else {})
+        return auditkit_models.auditor(_bundled(config, source), **given, **{"task": task} if task else {})
     if task is None:
         raise InputError(f"The model has no task; add [task], with type as one of {', '.join(TASKS)}.")
     if sources == ["predictions"]:
@@ -61,14 +62,18 @@ def _auditor(config: Config, table: Any, task: Task | None) -> Auditor:
     return Auditor(model, task, **given)
 
 
+def _bundled(config: Config, name: str) -> str | Path:
+    return config.file(name) if name.endswith(".safetensors") else name
+
+
 def _second_model(config: Config, entry: Any, task: Task) -> Any:
     """A function by its name, or a table like [model], which may hold its own task."""
     if not isinstance(entry, dict):
         return import_object(str(entry), config.path.parent)
     table = dict(entry)
-    return _auditor(
-        config, table, _task(table.pop("task")) if "task" in table else None if "bundled" in table else task
-    )
+    if "task" in table:
+        return _auditor(config, table, _task(table.pop("task")))
+    return _auditor(config, table, None if "bundled" in table else task)
 
 
 def _crop(config: Config, entry: Any) -> Any:
@@ -97,22 +102,27 @@ def run_options(config: Config, task: Task) -> dict[str, Any]:
             options["features"] = _second_model(config, features, Recognition())
         if "pool" in options:
             options["pool"] = _dataset(config, options["pool"])
-    for section in ("datasets", "train"):
-        for name, table in config.sections[section].items():
-            with config.within(f"{section}.{name}"):
-                options.setdefault(section, {})[name] = _dataset(config, table)
-    if "datasets" not in options:
+    if not (datasets := datasets_of(config, "datasets")):
         raise InputError(f"{config.path} names no dataset; add one, as [datasets.NAME] with its path.")
-    return options
+    return options | {"datasets": datasets, "train": datasets_of(config, "train") or None}
+
+
+def datasets_of(config: Config, section: str) -> dict[str, Dataset]:
+    """The datasets of [datasets] or [train], by name."""
+    datasets = {}
+    for name, table in config.sections[section].items():
+        with config.within(f"{section}.{name}"):
+            datasets[name] = _dataset(config, table)
+    return datasets
 
 
 def _dataset(config: Config, table: Any) -> Dataset:
     given = arguments(_with_path(table), DATASET, ["path"])
-    conditions, split = given.pop("filter", None), given.pop("split", None)
+    conditions, split, held_out = (given.pop(key, None) for key in ("filter", "split", "held_out"))
     if "join" in given:
         tables = given["join"] if isinstance(given["join"], list) else [given["join"]]
         given["join"] = [config.file(name) for name in tables]
-    dataset = load_dataset(**given | {"path": config.file(given["path"])})
+    dataset = load_dataset(config.file(given.pop("path")), **given)
     if conditions:
         dataset = dataset.filter(
             **arguments(conditions, dict.fromkeys(conditions, Any) | parameters(Dataset.filter))
@@ -121,6 +131,12 @@ def _dataset(config: Config, table: Any) -> Dataset:
         split = arguments(split, parameters(Dataset.split) | {"part": str}, ["fraction", "part"])
         part = _named("part", split.pop("part"), {"rest": 0, "held_out": 1})
         dataset = dataset.split(**split)[part]
+    if held_out:
+        import auditkit_models
+
+        if not isinstance(name := config.sections["model"].get("bundled"), str):
+            raise InputError("held_out needs a bundled model, which knows what it learnt from; use split.")
+        dataset = auditkit_models.held_out(_bundled(config, name), dataset)
     return dataset
 
 

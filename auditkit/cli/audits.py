@@ -44,6 +44,10 @@ def init(
         tuple[int, int] | None,
         Option(metavar="HEIGHT WIDTH", help="The model's input, if its file does not say."),
     ] = None,
+    classes: Annotated[
+        list[str] | None,
+        Option("--class", metavar="NAME=0|1", help="A class of the data that is alert or drowsy."),
+    ] = None,
     progress: Progress = None,
 ) -> None:
     """Look at a model and its data, and write an audit.toml."""
@@ -52,7 +56,7 @@ def init(
     check_outputs([output])
     from auditkit.cli.starter import draft
 
-    text, account = draft(model, data, output, task, size, progress)
+    text, account = draft(model, data, output, task=task, size=size, classes=classes or [], progress=progress)
     write_text(output, text)
     print(account)
 

@@ -70,7 +70,7 @@ def _measured(options: Mapping[str, Any]) -> list[str]:
     datasets = options["datasets"].values()
     roll = any(eyes_of(data) is not None for data in datasets)
     yaw = roll and any(data.points is not None and "nose_tip" in data.points.available for data in datasets)
-    made = {"roll": roll, "yaw": yaw, "coverage": "train" in options}
+    made = {"roll": roll, "yaw": yaw, "coverage": bool(options["train"])}
     return [name for name in (REGION, *TRAITS, "coverage") if made.get(name, True)]
 
 

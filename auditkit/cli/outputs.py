@@ -14,24 +14,9 @@ if TYPE_CHECKING:
     from auditkit.checks import Gate
     from auditkit.report import Report
 
-READ = [
-    ".csv",
-    ".tsv",
-    ".xlsx",
-    ".parquet",
-    ".pts",
-    ".toml",
-    ".py",
-    ".onnx",
-    ".pt",
-    ".pt2",
-    ".pth",
-    ".keras",
-    ".h5",
-    ".tflite",
-    ".safetensors",
-    ".npy",
-]
+TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
+MODELS = (".onnx", ".pt", ".pt2", ".pth", ".keras", ".h5", ".tflite", ".safetensors")
+READ = (*TABLES, *MODELS, ".pts", ".toml", ".py")
 
 
 @dataclass(frozen=True)
@@ -97,9 +82,9 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[str | Path | None] =
             raise InputError(f"Two outputs would be written to {first}; give each its own file.")
     existing = {_identity(path): path for path in paths if path.exists()}
     for source in inputs if existing else ():
-        if source and os.path.exists(source) and (path := existing.get(_identity(source))):
+        if source and os.path.exists(source) and (same := existing.get(_identity(source))):
             raise InputError(
-                f"{path} is an input, and would be overwritten; choose another name for the output."
+                f"{same} is an input, and would be overwritten; choose another name for the output."
             )
 
 

@@ -56,16 +56,8 @@ def show_report(report: Report) -> None:
         value, low, high, trivial = (metric.text(row[key]) for key in ("value", "low", "high", "baseline"))
         people = report.audits[row["model"]]["datasets"][row["dataset"]]["subjects"]
         name = f"{row['model']} on " * (len(report.models) > 1) + row["dataset"]
-        figures.append(
-            [
-                name,
-                value,
-                f"{low} to {high}",
-                trivial,
-                f"{row['n']:,}",
-                f"{people:,}" if people else "unknown",
-            ]
-        )
+        counts = f"{row['n']:,}", f"{people:,}" if people else "unknown"
+        figures.append([name, value, f"{low} to {high}", trivial, *counts])
     header = ["", metric.label, "95% interval", "trivial model", "samples", "people"]
     show_rows(figures, f"{', '.join(report.models)}: {report.task.name}", header)
     findings, named = [each for each in report.findings if each.kind != "headline"], may_name(report)

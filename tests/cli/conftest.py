@@ -37,6 +37,14 @@ def broken():
 
 def darker(image):
     return image // 4
+
+
+def some_faces(images):
+    return [[0, 0, 16, 16] if image[0, 0, 1] % 2 else [float("nan")] * 4 for image in images]
+
+
+def five_points(images):
+    return [[[5, 6], [11, 6], [8, 9], [6, 12], [10, 12]]] * len(images)
 '''
 AUDIT = """
 [model]

@@ -90,3 +90,25 @@ def test_init_never_replaces_a_file(project, auditkit):
         "init project/cabin_models.py:network project/day -o project/audit.toml", 2
     )
     assert (project / "audit.toml").read_text() == before
+
+
+def test_init_asks_which_classes_are_drowsy_rather_than_guess(project, auditkit):
+    for row in pd.read_csv(project / "day/labels.csv").itertuples():
+        folder = Path("sorted", ("set b", "set a")[row.label])
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / row.image).write_bytes((project / "day" / row.image).read_bytes())
+    line = "init project/cabin_models.py:network sorted"
+    assert "--class NAME=1" in auditkit(line, 2)
+    auditkit(f"{line} --class 'set a=1' --class 'set b=0'")
+    assert quick_run(auditkit, "audit.toml").metrics(metric="accuracy")["value"].item() == pytest.approx(0.85)
+
+
+def test_init_reads_stored_predictions(project, auditkit):
+    labels = pd.read_csv(project / "day/labels.csv")
+    pd.DataFrame({"id": labels["image"], "awake": 0.9 - 0.8 * labels["label"]}).to_csv(
+        "vendor.csv", index=False
+    )
+    auditkit("init vendor.csv project/day")
+    task = tomllib.loads(Path("audit.toml").read_text())["task"]
+    assert (task["output"], task["drowsy"]) == ("probabilities", 0)
+    assert quick_run(auditkit, "audit.toml").metrics(metric="accuracy")["value"].item() == 1

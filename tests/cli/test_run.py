@@ -146,3 +146,29 @@ def test_regression_is_judged_against_a_baseline_that_is_never_overwritten(edit,
     assert "is an input" in auditkit(f"{RUN} -o project/released.audit", 2)
     edit("drowsy = 0", "drowsy = 1")
     assert "from the baseline is -70.0 points" in auditkit(RUN, 1)
+
+
+@pytest.mark.parametrize(
+    ("crop", "misses"),
+    [
+        ('"cabin_models:some_faces"', True),
+        ('{ type = "detector", find = "cabin_models:some_faces", margin = "10%" }', True),
+        ('{ type = "eyes", landmarks = "cabin_models:five_points", points = "celeba5" }', False),
+    ],
+)
+def test_the_file_reaches_crops(edit, auditkit, crop, misses):
+    edit("[task]", f"crop = {crop}\n[task]")
+    auditkit(RUN)
+    report = ak.load_report(REPORT)
+    assert report.audits[report.models[0]]["settings"]["crop"]
+    assert report.samples["no_face"].any() == misses
+
+
+def test_a_second_model_serves_as_surrogate_and_its_attack_cannot_pass(edit, auditkit):
+    twin = '{ factory = "cabin_models:network", size = [16, 16], color = "bgr", mean = 0.5, std = 0.5 }'
+    edit(
+        "attacks = []",
+        f'attacks = [{{ type = "Transfer", surrogate = {twin}, eps = "1/255" }}]\nfeatures = {twin}',
+    )
+    edit(add='[checks.accuracy]\ncondition = "attacks"\nat_least = 0.1')
+    assert "without the model's gradients" in auditkit(RUN, 3)

@@ -46,7 +46,8 @@ def preparation_entries(trials: Sequence[Trial], colors: Sequence[str]) -> Itera
 def task_entries(task: str, trials: Sequence[Trial]) -> Iterator[Entry]:
     best = trials[0]
     reading: dict[str, Any] = best.reading
-    found = f"The model gives an output of length {best.outputs[0].size}, with values from {np.nanmin(best.outputs):.3g} to {np.nanmax(best.outputs):.3g}."
+    low, high = np.nanmin(best.outputs), np.nanmax(best.outputs)
+    found = f"Its output has length {best.outputs[0].size}, with values from {low:.3g} to {high:.3g}."
     if task == "drowsiness":
         kinds = '"logits", "probabilities", or "scores" for a measure such as an eye aspect ratio.'
         yield Entry({"output": reading["output"]}, f"what the numbers are: {kinds} {found}", confirm=True)

@@ -11,68 +11,86 @@ import numpy as np
 import auditkit_models
 from auditkit.auditor import Auditor
 from auditkit.auditor.progress import progress_bars
+from auditkit.cli.outputs import TABLES
 from auditkit.cli.starter import choices, survey
 from auditkit.cli.starter.entries import CONFIRM, Entry, from_file, section
 from auditkit.cli.starter.trials import SIDES, Bench, Trial
-from auditkit.datasets import Dataset, detect_format, load_dataset
+from auditkit.datasets import Dataset, detect_format
 from auditkit.errors import InputError, unknown
 from auditkit.models import Predictions, load_model
 from auditkit.report.groups import comparable_attributes
 from auditkit.tasks import TASKS, Task
 
-TABLES = (".csv", ".tsv", ".parquet", ".xlsx")
-Sections = dict[str, list[Entry]]
 Size = tuple[int, int] | None
 
 
 def draft(
-    model: str, paths: Sequence[Path], config: Path, task: str | None, size: Size, progress: bool | None
+    model: str,
+    paths: Sequence[Path],
+    config: Path,
+    *,
+    task: str | None,
+    size: Size,
+    classes: Sequence[str],
+    progress: bool | None,
 ) -> tuple[str, str]:
     """The text of the file that will lie at `config`, and what to tell the user."""
     if task is not None and task not in TASKS:
         raise unknown("task", task, TASKS)
     source, loaded = _source(model, config)
-    datasets = dict(zip(survey.dataset_names(paths), map(load_dataset, paths), strict=True))
-    name, first = next(iter(datasets.items()))
+    mapping, names, stored = (
+        survey.named_classes(classes),
+        survey.dataset_names(paths),
+        isinstance(loaded, Predictions),
+    )
+    datasets = {name: survey.opened(path, mapping) for name, path in zip(names, paths, strict=True)}
+    first = datasets[names[0]]
     if isinstance(loaded, Auditor):
         if size or task not in (None, loaded.task.name):
             raise InputError(
-                f"{model} is a {loaded.task.name} model with its own size; leave out --task and --size."
+                f"{model} is a {loaded.task.name} model of its own size; leave out --task and --size."
             )
-        reading, opening = (
-            loaded.task,
-            "The model's own file says how it sees images and what its outputs mean.",
-        )
-        sections = {"model": [source]}
+        reading, sections = loaded.task, {"model": [source]}
+        caveat = "The model's own file says how it sees images and what its outputs mean."
     else:
-        why = "As given with --task." if task else f"Suggested by the labels of {name}."
-        task = task or survey.suggested_task(name, first)
-        bench = _bench(loaded, task, name, first)
+        why = "As given with --task." if task else f"Suggested by the labels of {names[0]}."
+        task = task or survey.suggested_task(names[0], first)
+        bench = _bench(loaded, task, names[0], first)
         with progress_bars(progress) as track:
             seeing, trials = _seeing(bench, size, track("Trying settings", 1))
         reading = TASKS[task](**trials[0].reading)
-        opening = (
-            f"Each {CONFIRM} is a guess that changes the results. Its scores come from {len(bench.images)} images of "
-            f"{name}, and the best was chosen. That is evidence, not proof, and choosing on test data flatters a "
-            f"model: set what yours was trained with. {choices.misgiving(trials[0])}"
+        caveat = (
+            f"Each {CONFIRM} is a guess that changes the results. Its scores come from {len(bench.images)} images "
+            f"of {names[0]}. They are evidence, not proof, and choosing on test data flatters a model: set what "
+            f"yours was trained with, and then delete the word. {choices.misgiving(trials[0])}"
         )
         sections = {
             "model": [source, *seeing],
             "task": [Entry({"type": task}, why), *choices.task_entries(task, trials)],
         }
-    if survey.has_boxes(first) and not isinstance(loaded, Predictions):
-        comment = "whole images are given to the model. The data has face boxes; if it expects crops, add:"
+    if all(map(survey.has_boxes, datasets.values())) and not stored:
+        comment = (
+            "the data has face boxes, which are not used. If the model expects faces cut out by them, add:"
+        )
         sections["model"].append(Entry({"crop": "box"}, comment, confirm=True, example=True))
-    for (name, dataset), path in zip(reading.prepare(datasets, name).items(), paths, strict=True):
-        found = survey.described(dataset, reading.name, detect_format(path))
-        sections[f"datasets.{name}"] = [
-            Entry({"path": from_file(config, path)}, found),
-            *survey.advice(dataset),
-        ]
-    account = _account(opening, sections, config)
-    sections |= dict(_further(reading, first, config, stored=isinstance(loaded, Predictions)))
-    header = Entry({}, f"Written by `auditkit init`. Paths are relative to this file. {opening}").lines
-    return "\n\n".join(["\n".join(header), *(section(*each) for each in sections.items())]) + "\n", account
+    for (name, dataset), path in zip(reading.prepare(datasets, names[0]).items(), paths, strict=True):
+        keys = {"path": from_file(config, path)} | ({"classes": mapping} if mapping else {})
+        found = Entry(keys, survey.described(dataset, reading.name, detect_format(path)))
+        sections[f"datasets.{name}"] = [found, *survey.advice(dataset)]
+        if isinstance(loaded, Auditor):
+            comment = "If the model learnt from some of this data, leave out those images and people:"
+            sections[f"datasets.{name}"].append(Entry({"held_out": True}, comment, example=True))
+    settings = [section(*each) for each in sections.items()]
+    header = "\n".join(
+        Entry({}, f"Written by `auditkit init`. Paths are relative to this file. {caveat}").lines
+    )
+    text = [header, *settings, *(section(*each) for each in _further(reading, first, config, stored))]
+    account = [
+        *settings,
+        textwrap.fill(caveat, 110),
+        f"Wrote {config}. Next: auditkit run {shlex.quote(str(config))}",
+    ]
+    return "\n\n".join(text) + "\n", "\n\n".join(account)
 
 
 def _source(model: str, config: Path) -> tuple[Entry, Any]:
@@ -126,7 +144,7 @@ def _seeing(bench: Bench, given: Size, advance: Any) -> tuple[list[Entry], list[
         accepted = bench.accepted([*dict.fromkeys([natural, *((side, side) for side in SIDES)])])
         sizes = ", ".join("the images' own" if size is None else f"{size[0]}×{size[1]}" for size in accepted)
         comment = (
-            f"the height and width that it was trained at; the model does not say. Of the sizes tried, it runs at: "
+            f"the height and width that it was trained at; its file does not say. Of those tried, it runs at: "
             f"{sizes}. The scores below are for the first; `init --size` gives them for another."
         )
         first = next(iter(accepted))
@@ -160,17 +178,7 @@ def _further(task: Task, dataset: Dataset, config: Path, stored: bool) -> Iterat
     limit = {"at_least": 0.9} if metric.higher_is_better else {"at_most": 0.1}
     examples = [Entry({metric.name: limit}, "Limits that decide the exit code. Set your own.", example=True)]
     table = dataset.attributes.assign(subject=dataset.ids if dataset.subjects is None else dataset.subjects)
-    for by in comparable_attributes(table, list(dataset.attributes))[:1]:
+    for by in comparable_attributes(table, list(dataset.attributes.columns))[:1]:
         examples.append(Entry({"fair": {"metric": metric.name, "by": by, "max_gap": 0.05}}, example=True))
     yield "checks", examples
     yield "output", [Entry({"report": f"out/{config.stem}.audit", "html": f"out/{config.stem}.html"})]
-
-
-def _account(opening: str, sections: Sections, config: Path) -> str:
-    """What was found, in the words of the file."""
-    lines = ["\n".join(textwrap.wrap(opening, 110)), *(section(*each) for each in sections.items())]
-    guesses = sum(entry.confirm for entries in sections.values() for entry in entries)
-    confirm = f" Settle its {guesses} guesses, and delete the word {CONFIRM} from each." * bool(guesses)
-    return "\n\n".join(
-        [*lines, f"Wrote {config}.{confirm} To start: auditkit run {shlex.quote(str(config))}"]
-    )

@@ -36,7 +36,14 @@ class Entry:
 
 def literal(value: Any) -> str:
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {literal(each)}" for key, each in value.items()) + " }"
+        return (
+            "{ "
+            + ", ".join(
+                f"{key if key.isascii() and key.isidentifier() else literal(key)} = {literal(each)}"
+                for key, each in value.items()
+            )
+            + " }"
+        )
     return json.dumps(value, ensure_ascii=False)
 
 

@@ -8,10 +8,28 @@ import numpy as np
 import pandas as pd
 
 from auditkit.cli.starter.entries import Entry
-from auditkit.datasets import BOX, Dataset, drowsy_targets
+from auditkit.datasets import BOX, Dataset, drowsy_targets, load_dataset
 from auditkit.errors import InputError
+from auditkit.stats import MIN_PEOPLE
 
 TRIED = 160  # images on which settings are compared
+SAY_CLASSES = "say which are drowsy and which alert with --class NAME=1 and --class NAME=0"
+
+
+def named_classes(given: Sequence[str]) -> dict[str, int]:
+    pairs = [text.rpartition("=") for text in given]
+    if odd := ["".join(pair) for pair in pairs if not pair[0] or pair[2] not in ("0", "1")]:
+        raise InputError(f"Found --class {odd[0]}; {SAY_CLASSES}.")
+    return {name: int(target) for name, _, target in pairs}
+
+
+def opened(path: Path, classes: dict[str, int]) -> Dataset:
+    try:
+        return load_dataset(path, classes=classes or None)
+    except InputError as error:
+        if "classes=" in str(error):
+            raise InputError(f"{error} To init, {SAY_CLASSES}.") from error
+        raise
 
 
 def dataset_names(paths: Sequence[Path]) -> list[str]:
@@ -33,6 +51,11 @@ def suggested_task(name: str, dataset: Dataset) -> str:
     try:
         drowsy_targets(dataset.targets)
     except InputError:
+        if len(labels := np.unique(dataset.targets).tolist()) < MIN_PEOPLE:
+            raise InputError(
+                f"Found the classes {', '.join(map(str, labels))} in {name}; {SAY_CLASSES}, "
+                "or give --task recognition if they are people."
+            ) from None
         return "recognition"
     return "drowsiness"
 
@@ -47,7 +70,9 @@ def described(dataset: Dataset, task: str, format: str) -> str:
             text += f"; {len(ids):,} {word}" + (f", such as {ids[0]}" if len(ids) else "")
     elif dataset.points is not None:
         text += f"; points: {dataset.points.name}"
-    return " ".join([f"{text}. Attributes: {', '.join(dataset.attributes) or 'none'}.", *dataset.notes])
+    return " ".join(
+        [f"{text}. Attributes: {', '.join(dataset.attributes.columns) or 'none'}.", *dataset.notes]
+    )
 
 
 def advice(dataset: Dataset) -> Iterator[Entry]:

@@ -15,8 +15,8 @@ from auditkit.datasets import SCHEMES, Dataset
 from auditkit.errors import InputError
 from auditkit.models import Network, Predictions, adapt
 from auditkit.models.network import from_object
-from auditkit.stats import Estimate
-from auditkit.tasks import TASKS, Clean, Frame, Metric, Trials
+from auditkit.stats import Estimate, difference
+from auditkit.tasks import TASKS, Clean, Frame, Metric, Recognition, Trials
 from auditkit.tasks.keypoints import ORDERS, UNITS
 
 COLORS = ("rgb", "bgr", "gray")
@@ -93,7 +93,7 @@ class Bench:
     def trials(
         self, size: tuple[int, int] | None, colors: list[str], advance: Callable[[float], None]
     ) -> list[Trial]:
-        """Best first. Of equals, the commoner convention comes first."""
+        """The one to choose, and then the others, best first."""
         found = []
         for color in colors:
             for scale, normalisation in self._scales(color).items():
@@ -106,7 +106,11 @@ class Bench:
             raise InputError(
                 f"The model found no face in the {len(self.images)} images tried; check the data."
             )
-        return sorted(found, key=lambda trial: -trial.merit)
+        ranked = sorted(found, key=lambda trial: -trial.merit)
+        # The commoner conventions were tried first, and a rarer one must beat them by a standard error.
+        gaps = ((trial, difference(ranked[0].score, trial.score)) for trial in found)
+        chosen = next(trial for trial, gap in gaps if gap.value**2 <= gap.variance + 1e-18)
+        return [chosen, *(trial for trial in ranked if trial is not chosen)]
 
     def _scales(self, color: str) -> dict[str, dict[str, Any]]:
         if isinstance(self.model, Predictions) or self.network.raw:
@@ -121,7 +125,7 @@ class Bench:
 
     def _scored(self, task: Any, outputs: np.ndarray, frame: Frame) -> tuple[Metric, Estimate] | None:
         if self.task == "recognition":
-            task = TASKS[self.task](threshold=0)  # the equal error rate needs none
+            task = Recognition(threshold=0)  # the equal error rate needs none
         predictions = task.decode(outputs, frame)
         sizes = np.array([image.shape[1::-1] for image in self.images])
         judge = task.judges({self.name: Clean(self.sample, predictions, sizes)}, self.name, 0)[self.name]
