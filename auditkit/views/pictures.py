@@ -14,7 +14,7 @@ from auditkit.views.queries import part, positions, remembered
 from auditkit.views.view import View, condition_key
 
 MOSAIC = 864  # pixels along a side, at most
-INSET = 0.13  # of a cell, on each side of its face, where the colour shows
+INSET = 0.15  # of a cell, on each side of its face, where the colour shows
 UNPERTURBED = condition_key(CLEAN, 0)
 
 
@@ -35,7 +35,7 @@ def blurred(report: Report, view: View) -> bool:
 
 def blend_note(report: Report, view: View) -> str:
     """What a reader must know before taking a picture for its sample."""
-    note = " For privacy, each picture is a blend of many look-alikes."
+    note = " For privacy, each picture is a blend of people who look alike, not the sample itself."
     return note * (blurred(report, view) and not view.originals)
 
 

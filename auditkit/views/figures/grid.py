@@ -86,7 +86,7 @@ def face_grid(report: Report, view: View) -> Figure:
         grid[cells.y, cells.x] = values
         return grid.tolist()
 
-    gap = 1 if columns > 12 else 5
+    gap = 5 if columns <= 7 else 2
     heat = {
         "type": "heatmap",
         "hoverinfo": "text",

@@ -29,9 +29,9 @@ def dataset_figure(report: Report, view: View) -> Figure:
     pooled = np.concatenate([block.trials[column] for block in blocks])
     pooled = np.append(pooled[np.isfinite(pooled)], [] if np.isfinite(pooled).any() else [0, 1])
     cumulative, traces = column != "score", list[plotting.Trace]()
-    edges = (
-        np.linspace(0, np.quantile(pooled, 0.98), 81) if cumulative else np.histogram_bin_edges(pooled, 24)
-    )
+    limit = getattr(report.task, "failure", None) or audited_threshold(report, view)
+    reach = max(np.quantile(pooled, 0.98), 1.2 * (limit or 0))
+    edges = np.linspace(0, reach, 81) if cumulative else np.histogram_bin_edges(pooled, 24)
     for number, block in enumerate(blocks):
         name = f"{block.model}: " * (len(report.models) > 1) + block.dataset
         classes = None if cumulative else block.task.classes(block.trials)
@@ -55,7 +55,7 @@ def dataset_figure(report: Report, view: View) -> Figure:
             }
             x = edges if cumulative else (edges[1:] + edges[:-1]) / 2
             traces.append(trace | {"x": x.round(4).tolist(), "y": (counts / len(values)).round(4).tolist()})
-    limit = getattr(report.task, "failure", None) or audited_threshold(report, view)
+
     return plotting.figure(
         traces,
         xaxis=plotting.axis(RESULTS[column], showgrid=False),

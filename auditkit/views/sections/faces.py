@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from auditkit.report import Report
+from auditkit.report import Region, Report
 from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, cells_of, layout_number
 from auditkit.views.choices import condition_of, conditions
@@ -45,9 +45,13 @@ def weak_regions(report: Report, view: View) -> Iterator[Panel]:
         for index, region in enumerate(regions(report))
         if (region.model, region.dataset) == (view.model, view.dataset)
     ]
-    own.sort(key=lambda entry: entry[1].condition != "clean")
+    own.sort(key=lambda entry: (entry[1].condition != view.when["condition"], entry[1].condition != "clean"))
+    # Several attacks and levels often find the same faces, which one card can stand for.
+    distinct: dict[str, tuple[int, Region]] = {}
+    for index, region in own:
+        distinct.setdefault(region.description if region.setting else str(index), (index, region))
     cards = []
-    for index, region in own[:MOST_REGIONS]:
+    for index, region in list(distinct.values())[:MOST_REGIONS]:
         key, metric = condition_key(region.condition, region.level), region.definition
         go = {"select": f"region:{index}", "condition": key, "overlay": "loss", "sample": ""}
         line = Line(wording.capital(metric.label), vars(region) | {"baseline": region.other}, tone="bad")
@@ -66,8 +70,8 @@ def weak_regions(report: Report, view: View) -> Iterator[Panel]:
             }
         )
     caption = "Found from some people's errors and confirmed on other people, with no demographic labels."
-    if len(own) > MOST_REGIONS:
-        caption += f" These are the first {MOST_REGIONS} of {len(own)}."
+    if len(own) > len(cards):
+        caption += f" These are {len(cards)} of the {len(own)} under all conditions."
     elif not own:
         caption = "None was confirmed. That does not show that there is none, least of all with few people."
     yield Panel("Weak regions", caption, "regions", {"cards": cards}, area="side")

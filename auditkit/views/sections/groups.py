@@ -10,7 +10,7 @@ from auditkit.report.blocks import CLEAN
 from auditkit.views import wording
 from auditkit.views.choices import TRAITS, condition_of, groupings
 from auditkit.views.figures import spread
-from auditkit.views.intervals import Line, extent, scale, steady
+from auditkit.views.intervals import Line, extent, scale, steady, tone_of
 from auditkit.views.panel import Panel
 from auditkit.views.queries import Row, ask, block, positions, remembered
 from auditkit.views.selection import of_group, split
@@ -59,24 +59,22 @@ def datasets(report: Report, view: View) -> Iterator[Panel]:
     yield Panel("How the samples spread", caption, figure=spread.dataset_figure(report, view), area="side")
 
 
-def _group_lines(report: Report, view: View, by: tuple[str, ...]) -> list[Line]:
+def _group_lines(report: Report, view: View, by: tuple[str, ...]) -> Iterator[Line]:
     keys = view.when | {"metric": view.metric}
-    # Gaps are tested as one family whatever is asked for, so one answer serves every dataset and metric.
-    clean = keys["condition"] == CLEAN
-    gaps = (
-        ask(report, "gaps", *by, model=view.model, condition=CLEAN)
-        if clean
-        else ask(report, "degradation", *by, **keys)
-    )
-    return [
-        Line(
-            ", ".join(str(row[name]) for name in by),
-            row,
-            gap,
-            {"select": of_group({name: row[name] for name in by})},
-        )
-        for row, gap in paired_with(ask(report, "metrics", *by, **keys), gaps, "dataset", "metric", *by)
-    ]
+    if keys["condition"] == CLEAN:
+        # Gaps are tested as one family whatever is asked for, so one answer serves every dataset and metric.
+        gaps = ask(report, "gaps", *by, model=view.model, condition=CLEAN)
+    else:
+        gaps = ask(report, "degradation", *by, **keys)
+    worse = [gap for gap in gaps if tone_of(report.definitions[gap["metric"]], gap) == "bad"]
+    for row, gap in paired_with(ask(report, "metrics", *by, **keys), gaps, "dataset", "metric", *by):
+        # Even accuracy can hide a gap in misses, so a gap in another metric is named.
+        others = [
+            each["metric"] for each in worse if all(each[name] == row[name] for name in ("dataset", *by))
+        ]
+        note = f"gap in {report.definitions[others[0]].label}" if others and view.metric not in others else ""
+        labels = {name: row[name] for name in by}
+        yield Line(", ".join(map(str, labels.values())), row, gap, {"select": of_group(labels)}, note=note)
 
 
 def _shown(report: Report, view: View) -> list[str]:
@@ -92,7 +90,7 @@ def groups(report: Report, view: View) -> Iterator[Panel]:
     found = {
         " × ".join(map(wording.spaced, by)): lines
         for name in _shown(report, view)
-        if (lines := _group_lines(report, view, by := (name, view.cross) if view.cross else (name,)))
+        if (lines := [*_group_lines(report, view, by := (name, view.cross) if view.cross else (name,))])
     }
     everyone = ask(report, "metrics", **view.when, metric=view.metric)
     rows = [*everyone, *(line.row for lines in found.values() for line in lines)]
@@ -199,6 +197,7 @@ def thresholds(report: Report, view: View) -> Iterator[Panel]:
     audited, chosen = spread.audited_threshold(report, view), spread.chosen_threshold(report, view)
     value = audited if chosen is None else chosen
     found = split(report, view, "metrics", **view.when, metric=(first.name, second.name), threshold=chosen)
+    whom = f", by {wording.spaced(view.by)}" * bool(view.by and not view.select)
     if view.live:
         facts: dict[str, Any] = {
             "ends": spread.threshold_range(report, view),
@@ -218,13 +217,16 @@ def thresholds(report: Report, view: View) -> Iterator[Panel]:
             else "Exploratory: confirm this choice on other data."
         )
         title, doubt = (
-            f"{wording.capital(metric.label)} at {value:.3g}",
+            f"{wording.capital(metric.label)} at {value:.3g}{whom}",
             wording.doubts(line.row for line in lines),
         )
         yield Panel(title, caption, "intervals", facts, doubt=doubt, style="half")
     caption = f"Solid lines are the {first.label}, dotted ones the {second.label}."
     yield Panel(
-        "Errors over the threshold", caption, figure=spread.threshold_figure(report, view), style="half"
+        f"Errors over the threshold{whom}",
+        caption,
+        figure=spread.threshold_figure(report, view),
+        style="half",
     )
     caption = "Nearer the lower left is better. A dot is a group at the one shared threshold."
-    yield Panel("DET curves", caption, figure=spread.det_figure(report, view), style="half")
+    yield Panel(f"DET curves{whom}", caption, figure=spread.det_figure(report, view), style="half")

@@ -126,7 +126,13 @@ def _first_failures(report: Report, view: View, position: int) -> list[Any]:
 
 
 def cell_text(value: Any) -> str:
-    return "–" if pd.isna(value) else f"{value:.4g}" if isinstance(value, float) else str(value)
+    return (
+        "–"
+        if pd.isna(value) or value == np.inf
+        else f"{value:.4g}"
+        if isinstance(value, float)
+        else str(value)
+    )
 
 
 def inspected(report: Report, view: View) -> Iterator[Panel]:
@@ -151,6 +157,7 @@ def inspected(report: Report, view: View) -> Iterator[Panel]:
         for name in ("subject", *report.attributes, *report.traits)
     }
     facts |= {label: cell_text(sample[name]) for name, label in names.items() if name in sample}
+    facts = {name: value for name, value in facts.items() if value}
     card = _card(report, view, position, sample)
     failures = [] if sample["error"] else _first_failures(report, view, position)
     body = {"card": card, "pictures": pictures, "facts": facts, "failures": failures}

@@ -90,12 +90,8 @@ def headlines(report: Report, view: View) -> Iterator[Panel]:
     for model, audit in report.audits.items():
         for dataset in audit["datasets"]:
             keys = {"model": model, "dataset": dataset, "condition": CLEAN, "metric": report.task.headline}
-            tiles += _tile(
-                report,
-                keys,
-                dataset,
-                "clean" + ", the reference" * (dataset == audit["reference"] and len(audit["datasets"]) > 1),
-            )
+            leads = dataset == audit["reference"] and len(audit["datasets"]) > 1
+            tiles += _tile(report, keys, dataset, "clean" + ", the reference" * leads)
     for kind in ("corruption", "attack") if len(report.models) == 1 else ():
         for keys in [finding.keys for finding in report.findings if finding.kind == kind][:1]:
             about = conditions(report, keys["model"], keys["dataset"])[
