@@ -166,11 +166,19 @@ def _recipe(name: str, backbone: str | None, weights: Path | None, **changes: An
 
 
 def _datasets(paths: Sequence[Path], min_images: int = 1) -> "dict[str, Dataset]":
+    from auditkit.cli.assembly import datasets_of
+    from auditkit.cli.config import read_config
     from auditkit.datasets import load_dataset
     from auditkit.datasets.dataset import numbered
 
-    names = numbered([path.resolve().stem for path in paths]).tolist()
-    datasets = {name: load_dataset(path) for name, path in zip(names, paths, strict=True)}
+    if len(paths) == 1 and paths[0].suffix == ".toml":
+        config = read_config(paths[0])
+        datasets = datasets_of(config, "train") or datasets_of(config, "datasets")
+        if not datasets:
+            raise InputError(f"{paths[0]} names no dataset; add one, as [train.NAME] with its path.")
+    else:
+        names = numbered([path.resolve().stem for path in paths]).tolist()
+        datasets = {name: load_dataset(path) for name, path in zip(names, paths, strict=True)}
     return {name: data.filter(min_images=min_images) for name, data in datasets.items()}
 
 

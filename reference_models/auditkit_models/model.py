@@ -84,7 +84,7 @@ class TrainedModel:
         tensors = self._tensors("network.") | {"people": torch.tensor(self.people)}
         record = {"format": FORMAT, **self.record}
         if self.trained_on is not None:
-            tensors["trained_on"] = torch.tensor(self.trained_on)
+            tensors["trained_on"] = torch.tensor(self.trained_on).contiguous()
         if self.aligner:
             tensors |= self.aligner._tensors("aligner.")
             record["aligner"] = self.aligner.record | {"card": {}}
