@@ -161,7 +161,9 @@ def _recipe(name: str, backbone: str | None, weights: Path | None, **changes: An
     if backbone and "backbone" not in recipe.options:
         raise InputError(f"The recipe {name} has no backbone; leave out --backbone.")
     changes |= {"backbone_weights": weights and str(weights)}
-    given = {key: None if value == "none" else value for key, value in changes.items() if value is not None}
+    given: dict[str, Any] = {
+        key: None if value == "none" else value for key, value in changes.items() if value is not None
+    }
     return replace(recipe.with_options(backbone=backbone) if backbone else recipe, **given)
 
 

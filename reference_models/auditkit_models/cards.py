@@ -23,7 +23,7 @@ def audited(
 ) -> TrainedModel:
     """The model, with an audit of its held-out data on its card. Unless `run` says more, a clean one."""
     fair = {name: model.held_out(data) for name, data in held_out.items()}
-    run = {"attacks": [], "corruptions": [], "faces": "none", "progress": False} | run
+    run = {"attacks": [], "corruptions": [], "faces": "none", "progress": False, **run}
     return with_card(model, split=split, audit=audit_rows(model.auditor(device=device).run(fair, **run)))
 
 

@@ -52,7 +52,7 @@ def eye_crops(faces: Dataset, centres: pd.DataFrame) -> Dataset:
                     picture.transform((40, 40), Image.Transform.EXTENT, box, Image.Resampling.BICUBIC)
                 )
     each = faces.select(np.repeat(np.arange(len(faces)), 2 * len(EYE_FRAMINGS)))
-    return Dataset(np.stack(crops), each.targets, subjects=each.subjects, ids=each.ids)
+    return Dataset(np.array(crops), each.targets, subjects=each.subjects, ids=each.ids)
 
 
 def _folders(*names: str) -> Callable[[Path], Datasets]:

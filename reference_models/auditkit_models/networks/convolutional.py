@@ -1,6 +1,7 @@
 """Convolutional networks: Wide-ResNet, which at small widths is also our plain CNN, and SimpleCNN."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -63,7 +64,7 @@ class SimpleCNN(nn.Module):
         for kernel, widths in SIMPLECNN_BRANCHES.items():
             # Multiples of 8 keep the convolutions on a GPU's tensor cores.
             channels = [shape[0], *(8 * max(1, round(full * width / 8)) for full in widths)]
-            layers = [convolution(*channels[i : i + 2], kernel, pad=False) for i in range(len(widths))]
+            layers = [convolution(before, after, kernel, pad=False) for before, after in pairwise(channels)]
             trunk = nn.Sequential(*layers, nn.AvgPool2d(pool), nn.Flatten())
             head = FullPrecision(nn.Linear(output_shape(trunk, shape).numel(), 2 * outputs), Coordinates())
             self.branches.append(nn.Sequential(trunk, head))

@@ -66,7 +66,9 @@ def training_attack(recipe: Recipe) -> Any:
     """The recipe's attack at its budget, or None."""
     if recipe.attack is None:
         return None
-    known = {attack.name: type(attack) for attack in (*attacks.PAPER, attacks.APGD(), attacks.Square())}
+    known: dict[str, Any] = {
+        attack.name: type(attack) for attack in (*attacks.PAPER, attacks.APGD(), attacks.Square())
+    }
     name = next((name for name in known if name.lower() == recipe.attack.lower()), None)
     if name is None:
         raise unknown("attack", recipe.attack, known)

@@ -44,7 +44,7 @@ class Recipe:
         return replace(self, options={**self.options, **options})
 
 
-_ADAM: dict[str, Any] = {"learning_rate": 1e-3, "weight_decay": 0.0, "schedule": "constant"}
+_ADAM: dict[str, Any] = {"learning_rate": 1e-3, "weight_decay": 0.0}
 _NGXANDE = Recipe(
     "drowsiness",
     "transfer",
@@ -55,6 +55,7 @@ _NGXANDE = Recipe(
     epochs=30,
     batch_size=32,
     augmentation=Augmentation(flip=True, zoom=(0.8, 1.2), shear=0.1),
+    schedule="constant",
     **_ADAM,
 )
 _HOLLOSI = Recipe(
@@ -65,9 +66,20 @@ _HOLLOSI = Recipe(
     48,
     epochs=50,
     batch_size=16,
-    **_ADAM | {"schedule": "exponential"},
+    schedule="exponential",
+    **_ADAM,
 )
-_HAQ = Recipe("identities", "capsnet", {"head": "lengths"}, "margin", 40, "rgb", "landmarks5-cnn", **_ADAM)
+_HAQ = Recipe(
+    "identities",
+    "capsnet",
+    {"head": "lengths"},
+    "margin",
+    40,
+    "rgb",
+    "landmarks5-cnn",
+    schedule="constant",
+    **_ADAM,
+)
 
 _FACES = Augmentation(
     flip=True, rotation=15, zoom=(0.85, 1.2), shear=0.08, shift=0.07, light=0.4, blur=0.015, noise=0.03
