@@ -1,6 +1,6 @@
-"""The preflight, and the clean pass that freezes each dataset's truth."""
+"""The clean pass, which freezes each dataset's truth."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,24 +10,20 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from auditkit import similarity
-from auditkit.auditor.pipeline import Inputs, Pipeline
-from auditkit.auditor.reading import ahead, chunks, face_store, small_faces
+from auditkit.auditor import shards
+from auditkit.auditor.reading import chunks
+from auditkit.auditor.rehearsal import Rehearsal
+from auditkit.auditor.shelf import Shelf
+from auditkit.auditor.workshop import Job, Workshop
 from auditkit.datasets import Dataset
-from auditkit.errors import InputError
-from auditkit.models import Predictions, preflight
+from auditkit.models import Predictions
+from auditkit.similarity import FACE
 from auditkit.tasks import Clean, Judge, Scores
 
-TRIED = 24  # images of each dataset in the preflight
 CLEAN_PAIRS = 1_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class Rehearsal:
-    """What a few images of one dataset show."""
-
-    images: list[np.ndarray]
-    inputs: Inputs
-    blank: np.ndarray  # the prediction for no face
+SHARD_IMAGES, SHARD_PIXELS = 2048, 64_000_000
+# Past these, a seeded sample stands for a dataset's looks, so that memory and time stay bounded.
+MOST_VIEWED, MOST_VIEWED_STORED = 100_000, 25_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +33,10 @@ class Study:
     name: str
     clean: Clean
     judge: Judge
-    faces: np.ndarray  # N×FACE×FACE×3, cropped as for the model
+    faces: Shelf  # N×FACE×FACE×3, cropped as for the model; blank where not `viewed`
+    viewed: np.ndarray  # a mask of the samples that are compared by their looks
     hashes: np.ndarray  # of the whole source images
+    keys: np.ndarray
     seed: int
 
     @property
@@ -51,10 +49,9 @@ class Study:
         return self.judge.score(rows, self.clean.predictions[rows], CLEAN_PAIRS)
 
     @cached_property
-    def keys(self) -> np.ndarray:
-        """A number for each sample that seeds its random draws, whatever the order of the rows."""
-        salted = np.array([f"{self.seed}/{name}" for name in self.dataset.ids.tolist()], dtype=object)
-        return (pd.util.hash_array(salted) >> np.uint64(1)).astype(np.int64)
+    def mapped(self) -> np.ndarray:
+        """The rows that the grids, the weak regions and the pictures draw on."""
+        return np.flatnonzero(self.judge.scored & self.viewed)
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -71,69 +68,56 @@ class Study:
         return np.array([f"{self.name}~{group}" for group in alike.tolist()])
 
 
-def rehearse(pipeline: Pipeline, name: str, dataset: Dataset) -> Rehearsal:
-    """Try the model on a few images, so that a mistake shows before the long run."""
-    order = np.random.default_rng(0).permutation(len(dataset))
-    for rows in chunks(order, 1, most=TRIED)[:20]:
-        rows = np.sort(rows)
-        images = dataset.read(rows)
-        if parts := pipeline.inputs(dataset, rows, images):
-            break
-    else:
-        cause = "could be read" if all(image is None for image in images) else "gave crop= a face"
-        raise InputError(
-            f"None of the images of {name!r} that were tried {cause}; check the files and crop=."
-        )
-    inputs = max(parts, key=lambda part: len(part.rows))
-    if isinstance(pipeline.model, Predictions):
-        pipeline.model.outputs(name, dataset.ids)  # a missing row is an error, and should be one now
-    else:
-        preflight(pipeline.model, inputs.pixels[:2])
-    outputs = pipeline.outputs(name, dataset, inputs)
-    blank = np.full_like(pipeline.task.decode(outputs, inputs.frame)[0], np.nan)
-    pipeline.task.check(outputs, inputs.frame, dataset.select(inputs.rows))
-    return Rehearsal([image for image in images if image is not None], inputs, blank)
+def sample_keys(dataset: Dataset, seed: int) -> np.ndarray:
+    """A number for each sample that seeds its random draws, whatever the order of the rows."""
+    salted = np.array([f"{seed}/{name}" for name in dataset.ids.tolist()], dtype=object)
+    return (pd.util.hash_array(salted, categorize=False) >> np.uint64(1)).astype(np.int64)
 
 
 def _pass_over(
-    pipeline: Pipeline, name: str, dataset: Dataset, rehearsal: Rehearsal, advance: Callable[[float], None]
-) -> tuple[Clean, np.ndarray, np.ndarray]:
-    count = len(dataset)
+    workshop: Workshop, name: str, dataset: Dataset, rehearsal: Rehearsal, keys: np.ndarray, hashed: bool
+) -> tuple[Clean, Shelf, np.ndarray, np.ndarray]:
+    pipeline, count = workshop.pipeline, len(dataset)
     predictions = np.repeat(rehearsal.blank[None], count, axis=0)
-    sizes, faces, hashes = np.zeros((count, 2), int), face_store(count), []
-
-    def load(rows: np.ndarray) -> Sequence[np.ndarray | None]:
-        images = dataset.read(rows)
-        sizes[rows] = [(0, 0) if image is None else image.shape[1::-1] for image in images]
-        faces[rows] = small = small_faces(images)
-        hashes.append(similarity.fingerprints(small))
-        return images
-
-    largest = max(*(image[..., 0].size for image in rehearsal.images), np.prod(rehearsal.inputs.frame.size))
-    for rows, images in ahead(load, chunks(np.arange(count), largest, most=512)):
-        parts = pipeline.inputs(dataset, rows, images)
-        for found, values in pipeline.predictions(name, dataset, parts):
-            predictions[found] = values
-        for part in parts if pipeline.preparation.crop is not None else []:
-            faces[part.rows] = small_faces(list(part.pixels.permute(0, 2, 3, 1).numpy()))
-        advance(len(rows))
-    return Clean(dataset, predictions, sizes), faces, np.concatenate(hashes)
+    sizes, faces = np.full((count, 2), -1), Shelf(count, (FACE, FACE, 3))
+    hashes = np.repeat(similarity.fingerprints(faces[:1]), count, axis=0)
+    stored = isinstance(pipeline.model, Predictions)
+    viewed = keys <= np.sort(keys)[: MOST_VIEWED_STORED if stored else MOST_VIEWED][-1]
+    read = np.arange(count)
+    needs_images = hashed or dataset.subjects is None or pipeline.task.locates or pipeline.preparation.crop
+    if isinstance(pipeline.model, Predictions) and not needs_images:
+        read = np.flatnonzero(viewed)
+        predictions = pipeline.task.decode(pipeline.model.outputs(name, dataset.ids), rehearsal.inputs.frame)
+    seen = int(np.prod(rehearsal.inputs.frame.size))
+    largest = max(seen, *(image[..., 0].size for image in rehearsal.images))
+    parts = chunks(read, seen, SHARD_IMAGES, SHARD_PIXELS)
+    jobs = [Job(shards.clean, rows, (name, largest, viewed[rows])) for rows in parts]
+    for number, result in workshop.run(name, "clean", dataset, jobs):
+        rows = parts[number]
+        sizes[rows], hashes[rows], faces[rows[viewed[rows]]] = (
+            result[key] for key in ("sizes", "hashes", "faces")
+        )
+        for found, values in result["predictions"]:
+            predictions[rows[found]] = values
+    return Clean(dataset, predictions, sizes), faces, viewed, hashes
 
 
 def clean_pass(
-    pipeline: Pipeline,
+    workshop: Workshop,
     datasets: Mapping[str, Dataset],
     rehearsals: Mapping[str, Rehearsal],
     reference: str,
     seed: int,
-    track: Callable[[str, float], Callable[[float], None]],
+    hashed: bool,
 ) -> list[Study]:
+    """With `hashed`, every image is read even if only stored predictions are scored."""
+    keys = {name: sample_keys(dataset, seed) for name, dataset in datasets.items()}
     passes = {
-        name: _pass_over(pipeline, name, dataset, rehearsals[name], track(f"{name}: clean", len(dataset)))
+        name: _pass_over(workshop, name, dataset, rehearsals[name], keys[name], hashed)
         for name, dataset in datasets.items()
     }
-    judges = pipeline.task.judges({name: each[0] for name, each in passes.items()}, reference, seed)
+    judges = workshop.pipeline.task.judges({name: each[0] for name, each in passes.items()}, reference, seed)
     return [
-        Study(name, clean, judges[name], faces, hashes, seed)
-        for name, (clean, faces, hashes) in passes.items()
+        Study(name, clean, judges[name], faces, viewed, hashes, keys[name], seed)
+        for name, (clean, faces, viewed, hashes) in passes.items()
     ]

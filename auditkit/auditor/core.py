@@ -1,32 +1,36 @@
 """`Auditor`: a model, how it sees images, and the order of an audit's steps."""
 
+import os
 import platform
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import auditkit
-from auditkit import attacks as attack_kinds
-from auditkit import corruptions as corruption_kinds
 from auditkit.auditor import inspection
-from auditkit.auditor.clean import Rehearsal, Study, clean_pass, rehearse
+from auditkit.auditor.arguments import check_settings, named_datasets, perturbations
+from auditkit.auditor.clean import Study, clean_pass
 from auditkit.auditor.collecting import ranked_pool, read_pool
 from auditkit.auditor.encoding import encoder_for
+from auditkit.auditor.identity import run_key
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.mapping import Mapper, chosen_layouts, training_features
-from auditkit.auditor.pictures import FACES, add_pictures
+from auditkit.auditor.pictures import add_pictures
 from auditkit.auditor.pipeline import Pipeline
 from auditkit.auditor.progress import progress_bars
+from auditkit.auditor.rehearsal import rehearse, try_out
 from auditkit.auditor.samples import attribute_table, sample_columns
-from auditkit.auditor.stress import Stress, follows_points, perturbed_rows
+from auditkit.auditor.stress import Stress, perturbed_rows
+from auditkit.auditor.workshop import Crew, Store, Workshop
 from auditkit.datasets import Dataset
-from auditkit.errors import InputError, unknown
-from auditkit.models import Predictions, Preparation, adapt, preflight
+from auditkit.errors import InputError
+from auditkit.models import Predictions, Preparation, adapt
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
 from auditkit.report.schema import plain, task_record
@@ -97,6 +101,9 @@ class Auditor:
         features: Any = "pixels",
         layouts: Sequence[str] | None = None,
         pool: Dataset | None = None,
+        resume: str | os.PathLike[str] | None = None,
+        version: str | None = None,
+        executor: Any = None,
         batch_size: int | None = None,
         progress: bool | None = None,
     ) -> Report:
@@ -109,45 +116,51 @@ class Auditor:
         Weak regions are searched for in `features`: "pixels", the model's "outputs", the name of one of its
         layers, or an encoder. `layouts` are any of "pca", "weak", "greedy", "assigned" and "umap". A `pool` of
         unlabelled images is ranked for `Report.to_collect`.
+
+        `resume` is a folder in which finished shards are kept, and from which a run of the same model, data
+        and settings goes on; a model that cannot be hashed also needs a `version`. `executor` is a Dask client,
+        or any `concurrent.futures` executor, that runs the shards.
         """
-        named = _named(datasets, "datasets")
+        named = named_datasets(datasets, "datasets")
         reference = next(iter(named)) if reference is None else reference
-        _check_settings(
-            named, reference, faces, seed=seed, max_perturbed=max_perturbed, batch_size=batch_size
-        )
-        trained = [] if train is None else list(_named(train, "train").values())
+        check_settings(named, reference, faces, seed=seed, max_perturbed=max_perturbed, batch_size=batch_size)
+        trained = [] if train is None else list(named_datasets(train, "train").values())
         named = self.task.prepare(named, reference)
         pipeline, ledger = Pipeline(self.model, self.preparation, self.task, batch_size), Ledger(self.name)
-        chosen = _perturbations(ledger, self.model, attacks, corruptions)
-        attack_kinds.check(chosen[0], self.task)
+        chosen = perturbations(ledger, pipeline, attacks, corruptions)
         encoder, layouts = encoder_for(features, pipeline, self._given), chosen_layouts(layouts)
         if stored := isinstance(self.model, Predictions):
             self.model.check(list(named))
+        crew = None if executor is None or stored else Crew.of(executor, pipeline)
+        prints = {name: dataset.fingerprint() for name, dataset in named.items()}
         with nullcontext() if stored else self.model.evaluating(), progress_bars(progress) as track:
             rehearsals = {name: rehearse(pipeline, name, dataset) for name, dataset in named.items()}
-            doubts = [] if stored else _try_out(ledger, pipeline, named, rehearsals, chosen[1])
-            for sentence in self.model.notes:
-                ledger.note(sentence, "model", "warning")
-            training = inspection.training_data(trained, self.trained_on)
-            if training.hashes is None:
-                text = "Leakage and coverage were not checked, as the training data was not given (train=)."
-                ledger.note(text, "skipped", "note")
+            doubts = try_out(ledger, pipeline, named, rehearsals, chosen[1])
+            store = None
+            if resume is not None and not stored:
+                # What the model just gave catches changes that its weights and its files do not show.
+                given = [each.outputs for each in rehearsals.values()]
+                store = Store(
+                    Path(resume), run_key([pipeline, chosen, prints, reference, seed, given], version)
+                )
+            training = inspection.training_data(ledger, trained, self.trained_on)
             mapper = Mapper(ledger, encoder, layouts, training_features(encoder, trained, seed), len(named))
             candidates = read_pool(encoder, pool)
-            studies = clean_pass(pipeline, named, rehearsals, reference, seed, track)
+            workshop = Workshop(pipeline, track, store, crew)
+            studies = clean_pass(workshop, named, rehearsals, reference, seed, training.hashes is not None)
             for study in studies:
                 leaked = inspection.leakage(ledger, study, training, self.task.shares_people)
                 reasons = doubts + inspection.inspect(ledger, pipeline, study, leaked)
                 ledger.block(study.name, CLEAN, 0, [study.scores], kind=CLEAN, reason="; ".join(reasons))
                 stress = Stress(pipeline, study, *chosen)
                 if any(chosen):
-                    stress.run(perturbed_rows(study, max_perturbed), track)
+                    stress.run(perturbed_rows(study, max_perturbed), workshop)
                     stress.record(ledger, reasons)
                 mapped = mapper.map(stress, reasons)
                 ledger.add("samples", study.name, sample_columns(study) | {"leaked": leaked} | mapped)
                 add_pictures(ledger, stress, faces)
         settings = {"max_perturbed": max_perturbed, "faces": faces, "seed": seed, "features": encoder.name}
-        report = self._report(ledger, studies, reference, settings)
+        report = self._report(ledger, studies, prints, reference, settings | {"version": version})
         if candidates is not None:
             seen = [
                 *(study.hashes for study in studies),
@@ -163,6 +176,7 @@ class Auditor:
         self,
         ledger: Ledger,
         studies: list[Study],
+        prints: Mapping[str, str],
         reference: str,
         settings: dict[str, Any],
     ) -> Report:
@@ -180,7 +194,7 @@ class Auditor:
             "task": task_record(self.task),
             "fingerprint": self.model.fingerprint,
             "reference": reference,
-            "datasets": {study.name: _dataset_record(study) for study in studies},
+            "datasets": {study.name: _dataset_record(study, prints[study.name]) for study in studies},
             "attributes": list(attributes),
             "traits": traits,
             "settings": {key: plain(value) for key, value in (self._settings | settings).items()},
@@ -191,80 +205,11 @@ class Auditor:
         return Report({self.name: audit}, tables)
 
 
-def _named(datasets: Any, argument: str) -> dict[str, Dataset]:
-    if isinstance(datasets, Dataset):
-        datasets = {"data": datasets}
-    elif argument == "train" and isinstance(datasets, list | tuple):
-        datasets = {str(position): dataset for position, dataset in enumerate(datasets)}
-    if not isinstance(datasets, Mapping) or not datasets:
-        raise InputError(
-            f'Found no dataset in {argument}; give a dict such as {{"night": load_dataset(path)}}.'
-        )
-    for name, dataset in datasets.items():
-        if not isinstance(name, str) or not name or not isinstance(dataset, Dataset):
-            found = f"{name!r}: {type(dataset).__name__}"
-            raise InputError(
-                f"Found {found} in {argument}; give each Dataset a name, and read paths with load_dataset."
-            )
-    return dict(datasets)
-
-
-def _check_settings(
-    datasets: Mapping[str, Dataset], reference: str, faces: str, **counts: int | None
-) -> None:
-    if reference not in datasets:
-        raise unknown("reference dataset", reference, datasets)
-    if faces not in FACES:
-        raise unknown("faces setting", faces, FACES)
-    for name, count in counts.items():
-        least = 0 if name == "seed" else 1
-        if (count is not None or name == "seed") and not (
-            isinstance(count, int | np.integer) and count >= least
-        ):
-            raise InputError(f"Found {name}={count!r}; give a whole number of {least} or more.")
-
-
-def _perturbations(ledger: Ledger, model: Any, attacks: Any, corruptions: Any) -> tuple[list[Any], list[Any]]:
-    if isinstance(model, Predictions):
-        if attacks or corruptions:
-            raise InputError(
-                "Stored predictions cannot be attacked or corrupted; leave out attacks and corruptions."
-            )
-        ledger.note("Attacks and corruptions could not be run on stored predictions.", "skipped", "note")
-        return [], []
-    chosen, skipped = attack_kinds.resolve(attacks, model)
-    for sentence in skipped:
-        ledger.note(sentence, "skipped", "warning")
-    corrupting = corruption_kinds.resolve(corruptions)
-    if taken := {each.name for each in corrupting} & {CLEAN, *(attack.name for attack in chosen)}:
-        raise InputError(f"Two conditions are called {min(taken)!r}; give the corruption another name.")
-    return chosen, corrupting
-
-
-def _try_out(
-    ledger: Ledger,
-    pipeline: Pipeline,
-    datasets: Mapping[str, Dataset],
-    rehearsals: Mapping[str, Rehearsal],
-    corruptions: Sequence[corruption_kinds.Corruption],
-) -> list[str]:
-    """Try users' own corruptions and the model's steadiness; return the reasons to doubt every figure."""
-    for name, rehearsal in rehearsals.items():
-        images, follow = rehearsal.images[:2], follows_points(pipeline, datasets[name])
-        for corruption in corruptions:
-            corruption.apply(images, corruption.levels[0], np.arange(len(images)), follow=follow)
-    assert not isinstance(pipeline.model, Predictions)
-    sentences = preflight(pipeline.model, next(iter(rehearsals.values())).inputs.pixels[:8])
-    for sentence in sentences:
-        ledger.note(sentence, "unsteady model", "critical")
-    return ["the model's outputs are not repeatable"] if sentences else []
-
-
-def _dataset_record(study: Study) -> dict[str, Any]:
+def _dataset_record(study: Study, fingerprint: str) -> dict[str, Any]:
     facts = {key: plain(value) for key, value in study.judge.facts.items() if key != "notes"}
     people = None if study.dataset.subjects is None else len(set(study.units.tolist()))
     return {
-        "fingerprint": study.dataset.fingerprint(),
+        "fingerprint": fingerprint,
         "images": len(study.dataset),
         "subjects": people,
         **facts,

@@ -20,22 +20,27 @@ STRETCH = 1.25
 class Training:
     """What is known of the data that a model was trained on."""
 
-    datasets: Sequence[Dataset]
-    faces: list[np.ndarray]
     hashes: np.ndarray | None
     subjects: set[str]
 
 
-def training_data(datasets: Sequence[Dataset], hashes: np.ndarray | None) -> Training:
-    faces = [faces_of(dataset) for dataset in datasets]
-    known = [*map(similarity.fingerprints, faces), *([] if hashes is None else [hashes])]
+def training_data(ledger: Ledger, datasets: Sequence[Dataset], hashes: np.ndarray | None) -> Training:
+    known = [
+        *(similarity.fingerprints(faces_of(each)) for each in datasets),
+        *([] if hashes is None else [hashes]),
+    ]
     subjects = {
         name
         for dataset in datasets
         if _names_people(dataset)
         for name in np.asarray(dataset.subjects).tolist()
     }
-    return Training(datasets, faces, np.concatenate(known) if known else None, subjects)
+    if not datasets:
+        unchecked = "Coverage was" if known else "Leakage and coverage were"
+        ledger.note(
+            f"{unchecked} not checked, as the training data was not given (train=).", "skipped", "note"
+        )
+    return Training(np.concatenate(known) if known else None, subjects)
 
 
 def _names_people(dataset: Dataset) -> bool:
@@ -82,12 +87,15 @@ def inspect(ledger: Ledger, pipeline: Pipeline, study: Study, leaked: np.ndarray
         text = f"{len(damaged):,} of {len(dataset):,} images are damaged, and were left out"
         listed = ", ".join(damaged[:5]) + (", ..." if len(damaged) > 5 else "")
         ledger.note(f"{text}: {listed}.", "damaged", "warning", name, anonymous=f"{text}.")
+    if not study.viewed.all():
+        text = f"the grids, traits and weak regions use a sample of {study.viewed.sum():,} images; every other figure uses all."
+        ledger.note(text, "skipped", "note", name)
     for sentence in dataset.notes:
         anonymous = "the reader left out some files; the report file says which."
         ledger.note(f"the reader notes: {sentence}", "reader", "note", name, anonymous=anonymous)
     for sentence in study.judge.facts.get("notes", []):
         ledger.note(sentence, "unscored", "warning", name)
-    preparation, sizes = pipeline.preparation, study.clean.sizes[readable]
+    preparation, sizes = pipeline.preparation, study.clean.sizes[study.clean.sizes[:, 0] > 0]
     if preparation.size and preparation.resize == "stretch" and preparation.crop is None:
         height, width = preparation.size
         stretch = np.exp(np.abs(np.log(sizes[:, 0] / sizes[:, 1] * height / width)))

@@ -9,17 +9,16 @@ from scipy.ndimage import gaussian_filter
 from auditkit import saliency
 from auditkit.auditor.album import Album
 from auditkit.auditor.crowds import FEWEST_PEOPLE, mean_by_person
+from auditkit.auditor.geometry import eyes_of
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.pipeline import Pipeline, box_source, by_shape
 from auditkit.auditor.reading import chunks
-from auditkit.auditor.stress import eyes_of
 from auditkit.losses import objective
 from auditkit.models import Predictions
 from auditkit.report.groups import comparable_attributes, group
 from auditkit.report.schema import RESERVED
 
-FEWEST_GRADIENTS, MOST_GRADIENTS = 24, 200
-REGIONS, PER_REGION = 3, 12
+FEWEST_DRAWN, MOST_DRAWN, MOST_GRADIENTS = 24, 150, 200
 FEWEST_IN_GROUP = 5
 MOST_GROUPS = 24
 
@@ -29,19 +28,15 @@ def add_saliency(
 ) -> np.ndarray:
     """Record the shares and the maps, and return the rows that have one. `regions` are the clean ones."""
     study = album.study
-    scored = np.flatnonzero(study.judge.scored)
-    # Regions get samples of their own, which stay out of the other means so as not to tilt them.
-    members = {f"region={n}": album.spread(rows, PER_REGION) for n, rows in regions.items() if n <= REGIONS}
-    count = np.clip(len(scored) // 10, FEWEST_GRADIENTS, MOST_GRADIENTS - PER_REGION * len(members))
-    sample = album.spread(scored, int(count))
-    rows, maps, shares = _measured(album, pipeline, np.unique(np.concatenate([sample, *members.values()])))
+    samples = _samples(album, regions)
+    rows, maps, shares = _measured(album, pipeline, np.unique(np.concatenate(list(samples.values()))))
     if not len(rows):
         text = "saliency was not measured, as the model gave no gradient on the images tried."
         ledger.note(text, "skipped", "note", study.name)
         return rows
     people = study.units[rows]
     table = shares.assign(key="", row=rows, n=1, subjects=1).to_dict("records")
-    for key, among in [("all", sample), *members.items(), *list(_groups(album, sample))[:MOST_GROUPS]]:
+    for key, among in samples.items():
         if (own := np.isin(rows, among)).sum() < FEWEST_IN_GROUP:
             continue
         means = shares[own].groupby(people[own]).mean()
@@ -61,6 +56,21 @@ def add_saliency(
         for code, blend in enumerate(blends):
             album.add("saliency", blend, rows[codes == code])
     return rows
+
+
+def _samples(album: Album, regions: Mapping[int, np.ndarray]) -> dict[str, np.ndarray]:
+    """The rows behind each mean. A rare group gets more, which stay out of other means so as not to tilt them."""
+    scored = album.study.mapped
+    drawn = album.spread(scored, int(np.clip(len(scored) // 10, FEWEST_DRAWN, MOST_DRAWN)))
+    samples, taken = {"all": drawn}, drawn
+    groups = [*((f"region={number}", rows) for number, rows in regions.items()), *_groups(album, scored)]
+    for key, rows in groups[:MOST_GROUPS]:
+        own = np.intersect1d(drawn, rows)
+        more = np.union1d(own, album.spread(rows, FEWEST_PEOPLE))
+        fits = len(np.union1d(taken, more)) <= min(2 * len(drawn), MOST_GRADIENTS)
+        samples[key] = more if fits else own
+        taken = np.union1d(taken, samples[key])
+    return samples
 
 
 def _measured(
@@ -90,13 +100,13 @@ def _measured(
     )
 
 
-def _groups(album: Album, sample: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+def _groups(album: Album, scored: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     attributes = album.study.dataset.attributes.rename(columns=str)
     attributes = attributes.rename(columns={name: f"{name}_attribute" for name in RESERVED})
     for name in comparable_attributes(attributes.assign(subject=album.study.units), list(attributes)):
         grouping = group(attributes, name)
         for code, label in enumerate(grouping.labels):
-            if len(rows := sample[grouping.codes[sample] == code]) >= FEWEST_IN_GROUP:
+            if len(rows := scored[grouping.codes[scored] == code]) >= FEWEST_IN_GROUP:
                 yield f"{name}={label[name]}", rows
 
 

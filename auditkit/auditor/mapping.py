@@ -11,6 +11,7 @@ from auditkit import similarity
 from auditkit.auditor.clean import Study
 from auditkit.auditor.collecting import Surveyed
 from auditkit.auditor.encoding import PIXELS, Encoder
+from auditkit.auditor.geometry import eyes_of
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.regions import (
     CLASS_NAMES,
@@ -21,7 +22,7 @@ from auditkit.auditor.regions import (
     outcome,
     true_classes,
 )
-from auditkit.auditor.stress import Stress, eyes_of
+from auditkit.auditor.stress import Stress
 from auditkit.datasets import Dataset
 from auditkit.errors import unknown
 from auditkit.report.blocks import CLEAN
@@ -30,7 +31,7 @@ from auditkit.similarity.faces import some_rows
 
 LAYOUTS = ("pca", "weak", "greedy", "assigned", "umap")
 MOST_ASSIGNED = 400
-MOST_TRAINING = 1500
+MOST_TRAINING = 4000
 OWN_FEATURES = "it was found in the model's own features, where errors lie together whatever their cause"
 
 
@@ -98,13 +99,12 @@ class Mapper:
 
     def _features(self, study: Study, cropped: bool) -> tuple[np.ndarray, np.ndarray]:
         """The scored rows that have features, and those features."""
-        rows = np.flatnonzero(study.judge.scored)
+        rows = study.mapped
         if self.encoder.name != PIXELS:
             found, features = self.encoder(study.dataset.select(rows))
             return rows[found], features
-        features = similarity.pixel_features(study.faces)
         rows = np.setdiff1d(rows, _uncropped(study)) if cropped else rows
-        return rows, features if len(rows) == len(features) else features[rows]
+        return rows, similarity.pixel_features(study.faces.view(rows))
 
     def _note_limits(self, study: Study, rows: np.ndarray, survey: Survey) -> None:
         if (people := len(np.unique(survey.people[rows]))) < similarity.FEWEST_PEOPLE:
@@ -112,7 +112,7 @@ class Mapper:
             self.ledger.note(
                 text + ("is 1." if people == 1 else f"are {people}."), "skipped", "note", study.name
             )
-        elif left := int(study.judge.scored.sum()) - len(rows):
+        elif left := len(study.mapped) - len(rows):
             text = f"the search for weak regions left out {left:,} images that gave no face to compare."
             self.ledger.note(text, "skipped", "note", study.name)
 
@@ -145,8 +145,8 @@ class Mapper:
             survey.record(self.ledger, result, rows, search.find(result.harm[rows], alpha), alpha / 0.05)
 
     def _lay_out(self, study: Study, rows: np.ndarray, features: np.ndarray, weak: np.ndarray) -> None:
-        scored = np.flatnonzero(study.judge.scored)
-        plane = similarity.principal_plane(study.faces, study.seed).points[scored]
+        scored = study.mapped
+        plane = similarity.principal_plane(study.faces.view(scored), study.seed).points
         for name in self.layouts or LAYOUTS[: 3 + (len(scored) <= MOST_ASSIGNED)]:
             shown, points = (rows, weak) if name in ("weak", "umap") else (scored, plane)
             points = similarity.umap_plane(features, study.seed) if name == "umap" else points
@@ -161,19 +161,19 @@ class Mapper:
 
 
 def _traits(study: Study) -> pd.DataFrame:
-    dataset, nose = study.dataset, None
+    rows = np.flatnonzero(study.viewed & study.clean.readable)
+    dataset, nose = study.dataset.select(rows), None
     if (
         dataset.points is not None
         and np.ndim(dataset.targets) == 3
         and "nose_tip" in dataset.points.available
     ):
         nose = dataset.points.take(dataset.targets, ["nose_tip"])[:, 0]
-    table = similarity.traits(study.faces, eyes_of(dataset), nose)
-    table.loc[~study.clean.readable] = np.nan
-    return table
+    table = similarity.traits(study.faces.view(rows), eyes_of(dataset), nose)
+    return table.set_axis(rows).reindex(pd.RangeIndex(len(study.dataset)))
 
 
 def _uncropped(study: Study) -> np.ndarray:
     """Rows in which `crop` found no face. As whole frames among crops, they would be a region by that alone."""
-    rows = study.scores.columns["row"][study.scores.columns["no_face"]]
-    return rows[(similarity.fingerprints(study.faces[rows]) == study.hashes[rows]).all(axis=1)]
+    rows = np.intersect1d(study.scores.columns["row"][study.scores.columns["no_face"]], study.mapped)
+    return rows[(similarity.fingerprints(study.faces.view(rows)) == study.hashes[rows]).all(axis=1)]

@@ -44,12 +44,13 @@ def add_pictures(ledger: Ledger, stress: Stress, faces: str) -> None:
         return
     layouts = _recorded(ledger, "layouts", album).query("cell_x >= 0")
     rows = pd.unique(np.concatenate([*wanted, *_shown(album, layouts, regions)]).astype(int))
-    rows = rows[album.study.clean.readable[rows]][:MOST_THUMBNAILS]
+    rows = rows[(album.study.clean.readable & album.study.viewed)[rows]][:MOST_THUMBNAILS]
     rows = rows[np.argsort(album.study.keys[rows])]
     stand_ins = _add_thumbnails(album, stress, rows)
     _add_means(album, layouts, regions, rows)
     add_exhibits(album, stress, stand_ins)
-    ledger.add("pictures", album.study.name, pd.DataFrame(album.entries).to_dict("series"))
+    for entry in album.entries:
+        ledger.enter("pictures", album.study.name, **entry)
 
 
 def _recorded(ledger: Ledger, table: str, album: Album) -> pd.DataFrame:

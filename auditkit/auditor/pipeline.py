@@ -1,18 +1,20 @@
 """From source images to predictions: crop, resize, the model, and the task's reading of its outputs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
 
 from auditkit.datasets import BOX, Dataset
+from auditkit.errors import InputError
 from auditkit.models import Box, Model, Predictions, Preparation
 from auditkit.tasks import Frame, Task
 
 BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**22}
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +26,7 @@ class Inputs:
     frame: Frame
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Pipeline:
     model: Model | Predictions
     preparation: Preparation
@@ -35,6 +37,19 @@ class Pipeline:
         device = "cpu" if isinstance(self.model, Predictions) else self.model.device.type
         fitting = BATCH_PIXELS.get(device, BATCH_PIXELS["cpu"]) // (pixels.shape[2] * pixels.shape[3])
         return self.batch_size or int(np.clip(fitting, 8, 128 if device == "cpu" else 1024))
+
+    def fitting(self, pixels: torch.Tensor, work: Callable[[int], T]) -> T:
+        """`work(batch size)`, with the size halved, from then on, whenever the device runs out of memory."""
+        while True:
+            size = self.batch_for(pixels)
+            try:
+                return work(size)
+            except torch.OutOfMemoryError as error:
+                if size == 1:
+                    raise InputError(
+                        'The device runs out of memory even on one image; set device="cpu".'
+                    ) from error
+                self.batch_size = size // 2
 
     def inputs(
         self,
@@ -66,9 +81,12 @@ class Pipeline:
         model = self.model
         if isinstance(model, Predictions):
             return model.outputs(name, dataset.ids[inputs.rows])
-        with torch.no_grad():
-            batches = inputs.pixels.split(self.batch_for(inputs.pixels))
-            return torch.cat([model(batch.to(model.device) / 255) for batch in batches]).cpu().numpy()
+
+        @torch.no_grad()
+        def forward(size: int) -> torch.Tensor:
+            return torch.cat([model(batch.to(model.device) / 255) for batch in inputs.pixels.split(size)])
+
+        return self.fitting(inputs.pixels, forward).cpu().numpy()
 
     def predictions(
         self, name: str, dataset: Dataset, parts: list[Inputs]

@@ -1,13 +1,13 @@
 """Reading a dataset a chunk ahead of the model, and the small faces that similarity works on."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
 
+from auditkit.auditor.shelf import Shelf
 from auditkit.datasets import Dataset
 from auditkit.similarity import FACE
 
@@ -30,12 +30,6 @@ def ahead(load: Callable[[np.ndarray], T], parts: Sequence[np.ndarray]) -> Itera
             yield part, waiting.pop(0).result()
 
 
-def face_store(count: int) -> np.ndarray:
-    """Room for `count` faces, in a nameless temporary file so that memory does not grow with the data."""
-    with tempfile.TemporaryFile() as file:
-        return np.memmap(file, np.uint8, "w+", shape=(count, FACE, FACE, 3))
-
-
 def small_faces(images: Sequence[np.ndarray | None]) -> np.ndarray:
     """Images as N×FACE×FACE×3; black where one is missing."""
     faces = np.zeros((len(images), FACE, FACE, 3), np.uint8)
@@ -46,9 +40,9 @@ def small_faces(images: Sequence[np.ndarray | None]) -> np.ndarray:
     return faces
 
 
-def faces_of(dataset: Dataset) -> np.ndarray:
-    """Every image as a small face: what `similarity.fingerprints` takes."""
-    faces = face_store(len(dataset))
+def faces_of(dataset: Dataset) -> Any:
+    """Every image as a small face, on a `Shelf`: what `similarity.fingerprints` takes."""
+    faces = Shelf(len(dataset), (FACE, FACE, 3))
     for rows, images in ahead(dataset.read, chunks(np.arange(len(dataset)), 1, most=32)):
         faces[rows] = small_faces(images)
     return faces

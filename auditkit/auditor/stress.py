@@ -1,33 +1,32 @@
-"""Corruptions and attacks on a seeded sample of a dataset, a shard at a time."""
+"""Corruptions and attacks on a seeded sample of a dataset."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from auditkit.attacks import Attack, run_attacks
+from auditkit.attacks import Attack
+from auditkit.auditor import shards
 from auditkit.auditor.clean import Study
 from auditkit.auditor.ledger import Ledger
-from auditkit.auditor.pipeline import Inputs, Pipeline, box_source, by_shape
-from auditkit.auditor.reading import ahead, chunks
-from auditkit.corruptions import Corruption, complete_eyes
-from auditkit.datasets import Dataset
-from auditkit.losses import objective
-from auditkit.models import Predictions
-from auditkit.tasks import Frame, Scores
+from auditkit.auditor.pipeline import Pipeline
+from auditkit.auditor.reading import chunks
+from auditkit.auditor.workshop import Job, Workshop
+from auditkit.corruptions import Corruption
+from auditkit.tasks import Scores
 
-SHARD_PIXELS = 64_000_000
+SHARD_PIXELS = 16_000_000
 PERTURBED_PAIRS = 20_000
-EYES = ("left_eye_center", "right_eye_center")
-
-Advance = Callable[[float], None]
 
 
 def perturbed_rows(study: Study, most: int | None) -> np.ndarray:
     """At most `most` scored rows, evenly spaced through the classes and subjects, so each keeps its share."""
-    rows = np.flatnonzero(study.judge.scored)
+    # Those that are mapped are themselves a random sample, and can show weak regions under stress.
+    rows = (
+        study.mapped if most is not None and most <= len(study.mapped) else np.flatnonzero(study.judge.scored)
+    )
     if most is None or len(rows) <= most:
         return rows
     targets = study.dataset.targets
@@ -39,58 +38,29 @@ def perturbed_rows(study: Study, most: int | None) -> np.ndarray:
     return np.sort(ordered[((np.arange(most) + start) * len(rows) / most).astype(int)])
 
 
-def eyes_of(dataset: Dataset) -> np.ndarray | None:
-    """N×2×2 eye centres, if the dataset labels them."""
-    if (
-        dataset.points is not None
-        and np.ndim(dataset.targets) == 3
-        and {*EYES} <= {*dataset.points.available}
-    ):
-        return dataset.points.take(dataset.targets, EYES)
-    columns = [f"{eye}_{axis}" for eye in EYES for axis in "xy"]
-    if {*columns} <= {*dataset.attributes}:
-        return dataset.attributes[columns].to_numpy(float, na_value=np.nan).reshape(-1, 2, 2)
-    return None
-
-
-def _in_input(points: np.ndarray | None, frame: Frame) -> np.ndarray | None:
-    """N×K×2 source points in the pixels of the model's input."""
-    if points is None:
-        return None
-    return (points - frame.to_source[:, None, :, 2]) @ np.linalg.inv(frame.to_source[:, :, :2]).swapaxes(1, 2)
-
-
-def follows_points(pipeline: Pipeline, dataset: Dataset) -> bool:
-    """Whether a corruption must say where it moved things."""
-    crop = pipeline.preparation.crop
-    return pipeline.task.locates or (crop is not None and box_source(crop, dataset.attributes) is not None)
-
-
 @dataclass
 class _Outcome:
-    """One condition at one level, as its shards come in."""
+    """One condition at one level."""
 
     about: dict[str, Any]
     shards: list[Scores] = field(default_factory=list)
     doubts: dict[str, None] = field(default_factory=dict)
-    predictions: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
-    broken: list[np.ndarray] = field(default_factory=list)
 
-    def close_shard(self, study: Study, rows: np.ndarray, most_pairs: int) -> None:
-        like = study.clean.predictions
-        predictions = np.full((len(rows), *like.shape[1:]), np.nan, like.dtype)
-        for found, values in self.predictions:
-            predictions[np.searchsorted(rows, found)] = values
-        scores = study.judge.score(rows, predictions, most_pairs)
-        if self.broken:
-            # The attack's own verdict stands where rounding puts a sample a hair on the safe side.
-            trials = pd.Series(scores.columns["row"])
-            hit = trials.isin(np.concatenate(self.broken)) & ~trials.duplicated(keep=False)
-            event = "impersonated" if self.about["event"] == "impersonation" else "error"
-            scores.columns[event] = scores.columns[event] | hit.to_numpy()
-        # A search stops at its one event, so its pairs mean nothing.
-        self.shards.append(Scores(scores.columns) if self.about.get("event") else scores)
-        self.predictions, self.broken = [], []
+
+def _scored(study: Study, rows: np.ndarray, entry: dict[str, Any], most_pairs: int) -> Scores:
+    like, event = study.clean.predictions, entry["about"].get("event")
+    predictions = np.full((len(rows), *like.shape[1:]), np.nan, like.dtype)
+    for found, values in entry.get("predictions", []):
+        predictions[found] = values
+    scores = study.judge.score(rows, predictions, most_pairs)
+    if "broken" in entry:
+        # The attack's own verdict stands where rounding puts a sample a hair on the safe side.
+        trials = scores.columns["row"]
+        hit = np.isin(trials, rows[np.concatenate(entry["broken"])]) & (np.bincount(trials)[trials] == 1)
+        column = "impersonated" if event == "impersonation" else "error"
+        scores.columns[column] = scores.columns[column] | hit
+    # A search stops at its one event, so its pairs mean nothing.
+    return Scores(scores.columns) if event else scores
 
 
 @dataclass
@@ -105,74 +75,49 @@ class Stress:
     # Perturbed inputs of a few samples: (condition, level, row) to uint8 C×H×W.
     examples: dict[tuple[str, float, int], np.ndarray] = field(default_factory=dict)
 
-    def run(self, rows: np.ndarray, track: Callable[[str, float], Advance]) -> None:
-        study, dataset = self.study, self.study.dataset
-        source = study.clean.sizes[rows].prod(axis=1).max()
-        corrupted = track(f"{study.name}: corruptions", len(rows)) if self.corruptions else None
-        attacked = track(f"{study.name}: attacks", len(rows)) if self.attacks else None
-        for shard in chunks(rows, np.prod(self.pipeline.preparation.size or source), budget=SHARD_PIXELS):
-            parts = []
-            for chunk, images in ahead(dataset.read, chunks(shard, source, most=256)):
-                if corrupted:
-                    self._corrupt(chunk, images, corrupted)
-                if attacked:
-                    parts += self.pipeline.inputs(dataset, chunk, images)
-            for inputs in by_shape(parts):
-                assert attacked is not None
-                self._attack(inputs, attacked)
-            for outcome in self.outcomes.values():
-                outcome.close_shard(study, shard, PERTURBED_PAIRS * len(shard) // len(rows))
+    def run(self, rows: np.ndarray, workshop: Workshop) -> None:
+        study, keys = self.study, self.study.keys
+        source = int(study.clean.sizes[rows].prod(axis=1).max())
+        if self.corruptions:
+            parts = chunks(rows, source, most=256)
+            jobs = [Job(shards.corrupted, part, (keys[part], self.corruptions)) for part in parts]
+            self._gather(workshop, "corruptions", jobs, len(rows))
+        if self.attacks:
+            parts = chunks(rows, np.prod(self.pipeline.preparation.size or source), budget=SHARD_PIXELS)
+            jobs = [
+                Job(shards.attacked, part, (keys[part], self.attacks, source, study.judge, part))
+                for part in parts
+            ]
+            self._gather(workshop, "attacks", jobs, len(rows))
 
-    def _corrupt(self, rows: np.ndarray, images: list[Any], advance: Advance) -> None:
-        pipeline, study, dataset = self.pipeline, self.study, self.study.dataset
-        eyes = eyes_of(dataset.select(rows))
-        source = box_source(pipeline.preparation.crop, dataset.attributes)
-        boxes = None if source is None else source.boxes(dataset.attributes.iloc[rows])
-        located = eyes is not None or boxes is not None
-        eyes = complete_eyes(images, eyes, boxes)
-        conditions = [(corruption, level) for corruption in self.corruptions for level in corruption.levels]
-        for corruption, level in conditions:
-            follow = follows_points(pipeline, dataset)
-            changed, moved = corruption.apply(images, level, study.keys[rows], eyes, follow=follow)
-            parts = pipeline.inputs(dataset, rows, changed, moved)
-            about = {
-                "kind": "corruption",
-                "headline": not corruption.hides(level, located) & pipeline.task.needs,
-            }
-            if (corruption.name, level) not in self.outcomes and parts:
-                shown = zip(parts[0].rows[:2].tolist(), parts[0].pixels[:2].clone().numpy(), strict=True)
-                self._keep(corruption.name, level, shown)
-            outcome = self.outcomes.setdefault((corruption.name, level), _Outcome(about))
-            outcome.predictions += pipeline.predictions(study.name, dataset, parts)
-            advance(len(rows) / len(conditions))
-
-    def _attack(self, inputs: Inputs, advance: Advance) -> None:
-        pipeline, rows = self.pipeline, inputs.rows
-        assert not isinstance(pipeline.model, Predictions)
-        curves = run_attacks(
-            self.attacks,
-            pipeline.model,
-            inputs.pixels,
-            objective(self.study.judge, rows, inputs.frame),
-            self.study.keys[rows],
-            batch_size=pipeline.batch_for(inputs.pixels),
-            eyes=_in_input(eyes_of(self.study.dataset.select(rows)), inputs.frame),
-            advance=lambda share: advance(share * len(rows)),
-        )
-        for curve in curves:
-            about: dict[str, Any] = {"kind": curve.kind, "norm": curve.norm or "", "event": curve.event or ""}
-            about["white_box"] = curve.white_box
-            for level, outputs, broken in zip(curve.levels, curve.outputs, curve.broken, strict=True):
-                if (curve.name, level) not in self.outcomes:
-                    shown = curve.examples.get(level, {}).items()
-                    self._keep(curve.name, level, ((int(rows[position]), image) for position, image in shown))
-                outcome = self.outcomes.setdefault((curve.name, level), _Outcome(about))
-                outcome.predictions.append((rows, pipeline.task.decode(np.asarray(outputs), inputs.frame)))
-                outcome.broken.append(rows[np.asarray(broken)])
-                outcome.doubts.update({curve.reason: None} if curve.reason else {})
-
-    def _keep(self, condition: str, level: float, images: Iterable[tuple[int, Any]]) -> None:
-        self.examples |= {(condition, level, row): np.asarray(image) for row, image in images}
+    def _gather(self, workshop: Workshop, stage: str, jobs: list[Job], total: int) -> None:
+        study = self.study
+        scores: dict[tuple[str, float], dict[int, Scores]] = {}
+        # Shards finish in any order, and the report must not show which.
+        finished: dict[int, list[dict[str, Any]]] = {}
+        for number, entries in workshop.run(study.name, stage, study.dataset, jobs):
+            rows = jobs[number].rows
+            for entry in entries:
+                own = scores.setdefault((entry["condition"], entry["level"]), {})
+                own[number] = _scored(study, rows, entry, PERTURBED_PAIRS * len(rows) // total)
+            finished[number] = [
+                entry | {"predictions": [], "examples": entry["examples"] * (number == 0)}
+                for entry in entries
+            ]
+        for number, entries in sorted(finished.items()):
+            for entry in entries:
+                when = entry["condition"], entry["level"]
+                self.outcomes.setdefault(when, _Outcome(entry["about"])).doubts |= dict.fromkeys(
+                    entry.get("doubts", [])
+                )
+                self.examples |= {
+                    (*when, int(jobs[number].rows[row])): image for row, image in entry["examples"]
+                }
+        for when, own in scores.items():
+            outcome = self.outcomes[when]
+            # A shard in which crop= found no face at all gave an attack nothing to work on.
+            lost = {"about": outcome.about}
+            outcome.shards = [own.get(n) or _scored(study, job.rows, lost, 0) for n, job in enumerate(jobs)]
 
     def record(self, ledger: Ledger, reasons: list[str]) -> None:
         doubted: dict[str, dict[str, None]] = {}

@@ -11,7 +11,7 @@ from auditkit import attacks, corruptions
 from auditkit.attacks.plan import WORST
 from auditkit.attacks.run import POOLED
 from auditkit.auditor import Auditor
-from auditkit.auditor.stress import eyes_of
+from auditkit.auditor.geometry import eyes_of
 from auditkit.checks import Check, places
 from auditkit.checks.judging import one_model
 from auditkit.checks.limits import REGION, listed
@@ -21,6 +21,8 @@ from auditkit.errors import InputError, unknown
 from auditkit.models import Predictions
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
+from auditkit.report.groups import group
+from auditkit.report.schema import RESERVED
 from auditkit.similarity import TRAITS
 
 
@@ -54,15 +56,14 @@ def foresee(
 
 
 def _all_present(check: Check, datasets: list[str], planned: pd.DataFrame, samples: pd.DataFrame) -> None:
-    grouping = places.grouping_of(check, samples) if {*listed(check.by)} <= {*samples} else None
+    places.refuse_ambiguous(check, samples)
+    known = {*listed(check.by)} <= {*samples}
+    grouping = places.grouping_of(check, samples) if known else group(samples, None)
     for dataset in datasets:
         own = (samples["dataset"] == dataset).to_numpy()
-        for condition in places.conditions_of(check, dataset, planned):
-            for place in (
-                places.groups_of(check, condition, samples, grouping, own) if grouping else [condition]
-            ):
-                if place.absent:
-                    raise InputError(f"On {dataset}, {place.absent}. {place.advice}".strip())
+        for place in places.places_of(check, dataset, planned, samples, grouping, own):
+            if place.absent:
+                raise InputError(f"On {dataset}, {place.absent}. {place.advice}".strip())
 
 
 def _measured(options: Mapping[str, Any]) -> list[str]:
@@ -75,14 +76,11 @@ def _measured(options: Mapping[str, Any]) -> list[str]:
 
 
 def _samples(datasets: Mapping[str, Dataset]) -> pd.DataFrame:
-    parts = [
-        data.attributes.assign(
-            dataset=name,
-            subject=data.subjects,
-            **{"target": data.targets} if np.ndim(data.targets) == 1 else {},
-        )
-        for name, data in datasets.items()
-    ]
+    parts = []
+    for name, data in datasets.items():
+        attributes = data.attributes.rename(columns={each: f"{each}_attribute" for each in RESERVED})
+        target = {"target": data.targets} if np.ndim(data.targets) == 1 else {}
+        parts.append(attributes.assign(dataset=name, subject=data.subjects, **target))
     return pd.concat(parts, ignore_index=True)
 
 

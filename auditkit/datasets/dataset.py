@@ -98,6 +98,15 @@ class Dataset:
             part.pairs = pairs[(pairs["first"] >= 0) & (pairs["second"] >= 0)].reset_index(drop=True)
         return part
 
+    def detached(self) -> "Dataset":
+        """The same samples, holding no other's image or path, so that they are cheap to send to a worker."""
+        if not isinstance(self._source, Images):
+            return self
+        part = copy.copy(self)
+        part._source = Images([self._source.items[row] for row in self._rows.tolist()])
+        part._rows = np.arange(len(self))
+        return part
+
     def filter(self, /, *, min_images: int = 1, **conditions: Any) -> "Dataset":
         """The samples that meet every condition, of people who then have at least `min_images`.
 

@@ -59,9 +59,12 @@ def gap_text(metric: Metric, difference: float, low: float, high: float) -> str:
 
 def harm(metric: Metric, difference: float, other: float) -> float:
     """How much worse a difference leaves things, on about the scale of a rate; negative if better."""
-    if metric.higher_is_better:
-        return -difference
-    return difference / 4 / (other + abs(difference) or 1) if metric.skips_no_face else difference
+    worse = -difference if metric.higher_is_better else difference
+    if metric.skips_no_face:  # a mean error, or a rate far under one, which counts by its relative change
+        return worse / 4 / (other + abs(difference) or 1)
+    return (
+        worse if metric.percent else worse / 4
+    )  # an area, which is harder to act on than the rates beside it
 
 
 def gravity(weight: float) -> str:

@@ -100,6 +100,9 @@ def thin_groups(report: "Report", model: str) -> Iterator[Finding]:
         thin = rows[
             (rows["subjects"] < stats.MIN_PEOPLE) | ((rows["width"] > SETTLED) & (rows["subjects"] < 30))
         ]
+        gaps = report.gaps(by, model=model, condition=CLEAN)
+        shown = {(row["dataset"], row[by]) for row in gaps[gaps["significant"]].to_dict("records")}
+        thin = thin.loc[[key not in shown for key in zip(thin["dataset"], thin[by], strict=True)]]
         for dataset, groups in thin.groupby("dataset", sort=False):
             row = groups.sort_values("width").to_dict("records")[-1]
             more = max(stats.people_needed(row["subjects"], row["width"], SETTLED), 1)

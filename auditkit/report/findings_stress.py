@@ -68,7 +68,7 @@ def attacks(report: "Report", model: str) -> Iterator[Finding]:
             f"On {last['dataset']}, {_at(first)} takes the {metric.label} from {metric.text(first['clean'])} "
             f"to {metric.text(first['value'])}"
         )
-        if first is not last:
+        if first["value"] != last["value"]:
             text += f", and at {level_text(last['level'], last['kind'], last['norm'])} to {metric.text(last['value'])}"
         text += "." if harmed else ", which is within chance. A stronger attack may do more."
         # Nearly every network breaks under attack, so this ranks below a failure that needs no attacker.
@@ -88,14 +88,16 @@ def corruptions(report: "Report", model: str) -> Iterator[Finding]:
         if worst:
             metric = report.definitions[worst[0]["metric"]]
             listed = "; ".join(f"{metric.text(row['value'])} under {_at(row)}" for row in worst[:LISTED])
-            more = f" {len(worst) - LISTED} more conditions also do harm." if len(worst) > LISTED else ""
+            more = f" In all, {len(worst)} conditions do harm." if len(worst) > LISTED else ""
             text = f"On {dataset}, the {metric.label} goes from {metric.text(worst[0]['clean'])} to {listed}.{more}"
             weight = worst[0]["harm"] / 2
             yield Finding(
                 text + provisional(worst[0]), "corruption", gravity(weight), _keys(worst[0]), weight=weight
             )
-    if hiding := dict.fromkeys(row["condition"] for row in rows if not row["headline"]):
-        text = f"Left out of the headline where they may hide the evidence for the task: {', '.join(hiding)}."
+    hiding = first_of_each(sorted((row for row in rows if not row["headline"]), key=_severity), "condition")
+    if hiding:
+        listed = ", ".join(f"{row['condition']} from severity {row['level']:g}" for row in hiding)
+        text = f"Left out of the headline, as they may hide the evidence for the task: {listed}."
         yield Finding(text, "hidden evidence", "note")
 
 

@@ -5,15 +5,19 @@ from collections.abc import Callable
 import numpy as np
 
 FACE = 48
-"""The side in pixels of `faces`, a uint8 array of N×FACE×FACE×3 (RGB) that may be a memory map."""
+"""The side in pixels of `faces`, a uint8 array of N×FACE×FACE×3 (RGB) that may be anything that slices like one."""
 
 _CHUNK = 64  # Small enough for the intermediate arrays to stay in the processor's cache.
 
 
 def in_chunks(measure: Callable[[np.ndarray], np.ndarray], faces: np.ndarray) -> np.ndarray:
     """Apply `measure` to a few faces at a time, and stack its rows."""
-    starts = range(0, max(len(faces), 1), _CHUNK)
-    return np.concatenate([measure(np.asarray(faces[start : start + _CHUNK])) for start in starts])
+    first = measure(np.asarray(faces[:_CHUNK]))
+    rows = np.empty((len(faces), *first.shape[1:]), first.dtype)
+    rows[:_CHUNK] = first
+    for start in range(_CHUNK, len(faces), _CHUNK):
+        rows[start : start + _CHUNK] = measure(np.asarray(faces[start : start + _CHUNK]))
+    return rows
 
 
 def grey(faces: np.ndarray) -> np.ndarray:

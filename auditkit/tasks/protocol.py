@@ -28,11 +28,11 @@ class Clean:
 
     dataset: Dataset
     predictions: np.ndarray  # from `Task.decode`, NaN for no face
-    sizes: np.ndarray  # N×2, each source image's width and height; 0 for a damaged file
+    sizes: np.ndarray  # N×2, each source image's width and height; 0 if it is damaged, -1 if it was not read
 
     @property
     def readable(self) -> np.ndarray:
-        return self.sizes[:, 0] > 0
+        return self.sizes[:, 0] != 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,36 @@
+"""What a dataset says about where a face's parts lie."""
+
+import numpy as np
+
+from auditkit.auditor.pipeline import Pipeline, box_source
+from auditkit.datasets import Dataset
+from auditkit.tasks import Frame
+
+EYES = ("left_eye_center", "right_eye_center")
+
+
+def eyes_of(dataset: Dataset) -> np.ndarray | None:
+    """N×2×2 eye centres, if the dataset labels them."""
+    if (
+        dataset.points is not None
+        and np.ndim(dataset.targets) == 3
+        and {*EYES} <= {*dataset.points.available}
+    ):
+        return dataset.points.take(dataset.targets, EYES)
+    columns = [f"{eye}_{axis}" for eye in EYES for axis in "xy"]
+    if {*columns} <= {*dataset.attributes}:
+        return dataset.attributes[columns].to_numpy(float, na_value=np.nan).reshape(-1, 2, 2)
+    return None
+
+
+def in_input(points: np.ndarray | None, frame: Frame) -> np.ndarray | None:
+    """N×K×2 source points in the pixels of the model's input."""
+    if points is None:
+        return None
+    return (points - frame.to_source[:, None, :, 2]) @ np.linalg.inv(frame.to_source[:, :, :2]).swapaxes(1, 2)
+
+
+def follows_points(pipeline: Pipeline, dataset: Dataset) -> bool:
+    """Whether a corruption must say where it moved things."""
+    crop = pipeline.preparation.crop
+    return pipeline.task.locates or (crop is not None and box_source(crop, dataset.attributes) is not None)

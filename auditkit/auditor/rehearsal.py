@@ -1,0 +1,73 @@
+"""The preflight: the model on a few images of each dataset, before the long run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from auditkit.auditor.geometry import follows_points
+from auditkit.auditor.ledger import Ledger
+from auditkit.auditor.pipeline import Inputs, Pipeline
+from auditkit.auditor.reading import chunks
+from auditkit.corruptions import Corruption
+from auditkit.datasets import Dataset
+from auditkit.errors import InputError
+from auditkit.models import Predictions, preflight
+
+TRIED = 24  # images of each dataset in the preflight
+
+
+@dataclass(frozen=True, eq=False)
+class Rehearsal:
+    """What a few images of one dataset show."""
+
+    images: list[np.ndarray]
+    inputs: Inputs
+    outputs: np.ndarray
+    blank: np.ndarray  # the prediction for no face
+
+
+def rehearse(pipeline: Pipeline, name: str, dataset: Dataset) -> Rehearsal:
+    """Try the model on a few images, so that a mistake shows before the long run."""
+    order = np.random.default_rng(0).permutation(len(dataset))
+    for rows in chunks(order, 1, most=TRIED)[:20]:
+        rows = np.sort(rows)
+        images = dataset.read(rows)
+        if parts := pipeline.inputs(dataset, rows, images):
+            break
+    else:
+        cause = "could be read" if all(image is None for image in images) else "gave crop= a face"
+        raise InputError(
+            f"None of the images of {name!r} that were tried {cause}; check the files and crop=."
+        )
+    inputs = max(parts, key=lambda part: len(part.rows))
+    if isinstance(pipeline.model, Predictions):
+        pipeline.model.outputs(name, dataset.ids)  # a missing row is an error, and should be one now
+    else:
+        preflight(pipeline.model, inputs.pixels[:2])
+    outputs = pipeline.outputs(name, dataset, inputs)
+    blank = np.full_like(pipeline.task.decode(outputs, inputs.frame)[0], np.nan)
+    pipeline.task.check(outputs, inputs.frame, dataset.select(inputs.rows))
+    return Rehearsal([image for image in images if image is not None], inputs, outputs, blank)
+
+
+def try_out(
+    ledger: Ledger,
+    pipeline: Pipeline,
+    datasets: Mapping[str, Dataset],
+    rehearsals: Mapping[str, Rehearsal],
+    corruptions: Sequence[Corruption],
+) -> list[str]:
+    """Try users' own corruptions and the model's steadiness; return the reasons to doubt every figure."""
+    for name, rehearsal in rehearsals.items():
+        images, follow = rehearsal.images[:2], follows_points(pipeline, datasets[name])
+        for corruption in corruptions:
+            corruption.apply(images, corruption.levels[0], np.arange(len(images)), follow=follow)
+    for sentence in pipeline.model.notes:
+        ledger.note(sentence, "model", "warning")
+    if isinstance(pipeline.model, Predictions):
+        return []
+    sentences = preflight(pipeline.model, next(iter(rehearsals.values())).inputs.pixels[:8])
+    for sentence in sentences:
+        ledger.note(sentence, "unsteady model", "critical")
+    return ["the model's outputs are not repeatable"] if sentences else []

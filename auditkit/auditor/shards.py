@@ -1,0 +1,138 @@
+"""The work on one shard: some fixed samples when clean, corrupted or attacked.
+
+Each function needs only its arguments and returns plain arrays, so it can run anywhere and be kept on disk.
+Rows count from the start of the shard.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from auditkit import similarity
+from auditkit.attacks import Attack, Curve, run_attacks
+from auditkit.auditor.geometry import eyes_of, follows_points, in_input
+from auditkit.auditor.pipeline import Inputs, Pipeline, box_source, by_shape
+from auditkit.auditor.progress import Advance
+from auditkit.auditor.reading import ahead, chunks, small_faces
+from auditkit.corruptions import Corruption, complete_eyes
+from auditkit.datasets import Dataset
+from auditkit.losses import objective
+from auditkit.similarity import FACE
+from auditkit.tasks import Judge
+
+EXAMPLES = 2
+
+
+def clean(
+    pipeline: Pipeline, data: Dataset, advance: Advance, name: str, pixels: int, viewed: np.ndarray
+) -> dict[str, Any]:
+    """Predictions, sizes and fingerprints, and a small face for each sample that is `viewed`."""
+    sizes, faces = np.zeros((len(data), 2), int), np.zeros((len(data), FACE, FACE, 3), np.uint8)
+    hashes, predictions = [], []
+
+    def load(rows: np.ndarray) -> Sequence[np.ndarray | None]:
+        images = data.read(rows)
+        sizes[rows] = [(0, 0) if image is None else image.shape[1::-1] for image in images]
+        faces[rows] = small = small_faces(images)
+        hashes.append(similarity.fingerprints(small))
+        return images
+
+    for rows, images in ahead(load, chunks(np.arange(len(data)), pixels, most=512)):
+        parts = pipeline.inputs(data, rows, images)
+        predictions += pipeline.predictions(name, data, parts)
+        for part in parts if pipeline.preparation.crop is not None else []:
+            faces[part.rows] = small_faces(list(part.pixels.permute(0, 2, 3, 1).numpy()))
+        advance(len(rows) / len(data))
+    return {
+        "predictions": predictions,
+        "sizes": sizes,
+        "faces": faces[viewed],
+        "hashes": np.concatenate(hashes),
+    }
+
+
+def corrupted(
+    pipeline: Pipeline, data: Dataset, advance: Advance, keys: np.ndarray, corruptions: Sequence[Corruption]
+) -> list[dict[str, Any]]:
+    """An entry for each corruption and level. The images are decoded once for all of them."""
+    rows = np.arange(len(data))
+    images: list[Any] = data.read(rows)
+    eyes, source = eyes_of(data), box_source(pipeline.preparation.crop, data.attributes)
+    boxes = None if source is None else source.boxes(data.attributes)
+    located, follow = eyes is not None or boxes is not None, follows_points(pipeline, data)
+    eyes = complete_eyes(images, eyes, boxes)
+    conditions = [(corruption, level) for corruption in corruptions for level in corruption.levels]
+    entries = []
+    for corruption, level in conditions:
+        parts = pipeline.inputs(data, rows, *corruption.apply(images, level, keys, eyes, follow=follow))
+        hidden = corruption.hides(level, located) & pipeline.task.needs
+        shown = [
+            (row, image)
+            for part in parts[:1]
+            for row, image in zip(part.rows[:EXAMPLES], part.pixels, strict=False)
+        ]
+        entries.append(
+            {
+                "condition": corruption.name,
+                "level": level,
+                "about": {"kind": "corruption", "headline": not hidden},
+                "predictions": list(pipeline.predictions("", data, parts)),
+                "examples": [(int(row), image.clone().numpy()) for row, image in shown],
+            }
+        )
+        advance(1 / len(conditions))
+    return entries
+
+
+def attacked(
+    pipeline: Pipeline,
+    data: Dataset,
+    advance: Advance,
+    keys: np.ndarray,
+    attacks: Sequence[Attack],
+    pixels: int,
+    judge: Judge,
+    judged: np.ndarray,
+) -> list[dict[str, Any]]:
+    """An entry for each attack and level. `judged` are these samples' rows in the judge's dataset."""
+
+    def curves(inputs: Inputs) -> list[Curve]:
+        rows = inputs.rows
+        given = (
+            attacks,
+            pipeline.model,
+            inputs.pixels,
+            objective(judge, judged[rows], inputs.frame),
+            keys[rows],
+        )
+        eyes = in_input(eyes_of(data.select(rows)), inputs.frame)
+        return pipeline.fitting(
+            inputs.pixels,
+            lambda batch: run_attacks(
+                *given,
+                batch_size=batch,
+                eyes=eyes,
+                advance=lambda share: advance(share * len(rows) / len(data)),
+            ),
+        )
+
+    reads = ahead(data.read, chunks(np.arange(len(data)), pixels, most=256))
+    entries: dict[tuple[str, float], dict[str, Any]] = {}
+    for inputs in by_shape([part for rows, images in reads for part in pipeline.inputs(data, rows, images)]):
+        for curve in curves(inputs):
+            about = {"kind": curve.kind, "norm": curve.norm or "", "event": curve.event or ""}
+            for level, outputs, broken in zip(curve.levels, curve.outputs, curve.broken, strict=True):
+                shown = [(int(inputs.rows[at]), image) for at, image in curve.examples.get(level, {}).items()]
+                first = {"condition": curve.name, "level": level, "examples": shown}
+                first |= {
+                    "about": about | {"white_box": curve.white_box},
+                    "predictions": [],
+                    "broken": [],
+                    "doubts": [],
+                }
+                entry = entries.setdefault((curve.name, level), first)
+                entry["predictions"].append((inputs.rows, pipeline.task.decode(outputs, inputs.frame)))
+                entry["broken"].append(inputs.rows[broken])
+                entry["doubts"] += filter(None, [curve.reason])
+    return list(entries.values())
