@@ -58,7 +58,7 @@ def shares(maps: np.ndarray, frame: Frame, eyes: np.ndarray | None, boxes: np.nd
     with np.errstate(invalid="ignore"):
         upright = (points - (left + right) / 2) / across
     on_eyes, oval = (np.where(np.isnan(across), np.nan, _within(upright, part)) for part in (_EYES, _FACE))
-    x0, y0, x1, y1 = boxes.T[..., None]
+    x0, y0, x1, y1 = boxes.T[..., None] - 0.5  # a box gives edges, not pixel centres
     boxed = (x0 <= points.real) & (points.real <= x1) & (y0 <= points.imag) & (points.imag <= y1)
     masks = [np.where(np.isnan(boxes).any(axis=1, keepdims=True), oval, boxed), on_eyes]
     columns = [(mask * maps.reshape(count, -1)).sum(axis=1) for mask in masks]

@@ -23,6 +23,7 @@ def exhibited_rows(stress: Stress) -> np.ndarray:
 def add_exhibits(album: Album, stress: Stress, stand_ins: dict[int, np.ndarray]) -> None:
     """Under "blur" they are acted out on the sample's stand-in, as a real difference outlines the face."""
     rows, dataset = np.sort(exhibited_rows(stress)), album.study.dataset
+    rows = rows[np.isin(rows, list(stand_ins))] if album.faces == "blur" else rows
     if not len(rows):
         return
     inputs = {

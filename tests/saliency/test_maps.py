@@ -53,7 +53,7 @@ def test_labels_are_found_through_the_crop_whichever_eye_comes_first(place, face
 
 
 def test_a_box_is_the_face_and_says_nothing_of_the_eyes():
-    found = shares(EVEN, frame(2), None, np.array([[0.0, 0, 63, 31]])).iloc[0]
+    found = shares(EVEN, frame(2), None, np.array([[0.0, 0, 64, 32]])).iloc[0]
     assert found["face"] == pytest.approx(1 / 8)
     assert np.isnan(found["eyes"])
 
