@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -45,12 +46,14 @@ def check(report: Report, checks: Checks, *, baseline: Baseline = None) -> Gate:
     for position, model in enumerate(report.models, 1):
         for each, name in zip(chosen, _titles(chosen), strict=True):
             try:
-                places.datasets_of(each, report.task, report.datasets, report.audits[model]["reference"])
-                for measure in measures_of(each, report):
+                datasets = places.datasets_of(
+                    each, report.task, report.datasets, report.audits[model]["reference"]
+                )
+                for measure, dataset in product(measures_of(each, report), datasets):
                     judge = _Judge(each, measure, report, model)
                     if measure.name == "regression" and beside is not None:
                         judge = _Judge(each, measure, beside, beside.models[position], compared=True)
-                    rows += ({**row, "model": model, "check": name} for row in judge.rows())
+                    rows += ({**row, "model": model, "check": name} for row in judge.rows(dataset))
             except InputError as error:
                 raise InputError(f"In the check {name!r}: {error}") from error
     return Gate(pd.DataFrame(rows, columns=COLUMNS), shows_names(report))
@@ -98,33 +101,34 @@ class _Judge:
     def audit(self) -> dict[str, Any]:
         return self.report.audits[self.model]
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self, dataset: str) -> Iterator[Row]:
+        if self.measure.name == "gap" and self.check.by is None and dataset == self.audit["reference"]:
+            return
         samples, conditions = self.report.samples, self.report.conditions
-        for dataset in listed(self.check.dataset) or self.audit["datasets"]:
-            if self.measure.name == "gap" and self.check.by is None and dataset == self.audit["reference"]:
-                continue
-            ran = conditions[(conditions["model"] == self.model) & (conditions["dataset"] == dataset)]
-            own = ((samples["model"] == self.model) & (samples["dataset"] == dataset)).to_numpy()
-            for condition in places.conditions_of(self.check, dataset, ran):
-                found = list(places.groups_of(self.check, condition, samples, self.grouping, own))
-                figures = self._figures(found[0]) if any(not place.absent for place in found) else {}
-                for place in found:
-                    figure, verdict, reason = self._judged(place, figures.get(place.code), ran)
-                    row = described(
-                        self.report, self.check, self.measure, self.grouping, place, figure, reason
-                    )
-                    yield row | {"verdict": verdict}
+        ran = conditions[(conditions["model"] == self.model) & (conditions["dataset"] == dataset)]
+        own = ((samples["model"] == self.model) & (samples["dataset"] == dataset)).to_numpy()
+        found = list(places.places_of(self.check, dataset, ran, samples, self.grouping, own))
+        present = [place for place in found if not place.absent]
+        figures = self._figures(present) if present else {}
+        for place in found:
+            figure = figures.get((place.condition, place.level, place.code))
+            figure, verdict, reason = self._judged(place, figure, ran)
+            row = described(self.report, self.check, self.measure, self.grouping, place, figure, reason)
+            yield row | {"verdict": verdict}
 
-    def _figures(self, place: Place) -> dict[int | None, Row]:
-        """The figure of each group, by its code, at this place's dataset, condition and level."""
-        by = None if self.check.by == REGION and place.code is None else self.check.by
-        keys = {key: getattr(place, key) for key in ("dataset", "condition", "level")}
-        rows = self._measure(place).table(self.report, by, bins=self.check.bins, model=self.model, **keys)
-        if by is None:
-            return {None: rows.iloc[0].to_dict()} if len(rows) else {}
+    def _figures(self, present: list[Place]) -> dict[tuple[str, float, int | None], Row]:
+        """The figures of one dataset, by condition, level and group."""
+        by = None if present[0].code is None else self.check.by
+        keys = {
+            key: [*{getattr(place, key) for place in present}] for key in ("dataset", "condition", "level")
+        }
+        rows = self._measure(present[0]).table(
+            self.report, by, bins=self.check.bins, model=self.model, **keys
+        )
         codes = {tuple(label.values()): code for code, label in enumerate(self.grouping.labels)}
         return {
-            codes[tuple(row[name] for name in self.grouping.columns)]: row for row in rows.to_dict("records")
+            (row["condition"], row["level"], codes[tuple(map(row.get, listed(by)))] if by else None): row
+            for row in rows.to_dict("records")
         }
 
     def _measure(self, place: Place) -> Measure:

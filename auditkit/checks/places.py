@@ -30,7 +30,17 @@ def label_text(labels: Sequence[Any]) -> str:
     return ", ".join(f"{label:.15g}" if isinstance(label, float) else str(label) for label in labels)
 
 
+def refuse_ambiguous(check: Check, samples: pd.DataFrame) -> None:
+    for name in listed(check.by):
+        if (renamed := f"{name}_attribute") in samples:
+            raise InputError(
+                f'{name!r} is both your attribute and a result of the audit; write by = "{renamed}" for yours, '
+                "or give it another name to check the result."
+            )
+
+
 def grouping_of(check: Check, samples: pd.DataFrame) -> Grouping:
+    refuse_ambiguous(check, samples)
     return group(samples, check.by, check.bins)
 
 
@@ -47,8 +57,15 @@ def datasets_of(check: Check, task: Task, datasets: Sequence[str], reference: st
     return chosen
 
 
-def conditions_of(check: Check, dataset: str, ran: pd.DataFrame) -> Iterator[Place]:
-    """`ran` holds the dataset's rows of `Report.conditions`."""
+def places_of(
+    check: Check, dataset: str, ran: pd.DataFrame, samples: pd.DataFrame, grouping: Grouping, own: np.ndarray
+) -> Iterator[Place]:
+    """`ran` holds the dataset's rows of `Report.conditions`, and `own` is a mask of its samples."""
+    for condition in _conditions(check, dataset, ran):
+        yield from _groups(check, condition, samples, grouping, own)
+
+
+def _conditions(check: Check, dataset: str, ran: pd.DataFrame) -> Iterator[Place]:
     families = {
         "attacks": ~ran["kind"].isin(NOT_ATTACKS),
         "worst": ran["kind"] == "worst",
@@ -73,10 +90,9 @@ def conditions_of(check: Check, dataset: str, ran: pd.DataFrame) -> Iterator[Pla
                 yield Place(dataset, name, absent=absent)
 
 
-def groups_of(
+def _groups(
     check: Check, place: Place, samples: pd.DataFrame, grouping: Grouping, own: np.ndarray
 ) -> Iterator[Place]:
-    """The place once for each group. `own` is a mask of its dataset's samples."""
     if place.absent or not grouping.columns:
         yield place
         return

@@ -37,7 +37,7 @@ def described(
         if place.condition != CLEAN and np.isfinite(place.level):
             where.append(f"under {place.condition} at {level_text(place.level, place.kind, place.norm)}")
         if place.code is not None:
-            where.append(f"in weak region {group}" if by == REGION else f"where {by} is {group}")
+            where.append(f"in weak region {group}" if by == REGION else f"where {by} = {group}")
         elif by == REGION and not place.absent:
             where.append("which has no confirmed weak region")
         subject = measure.subject(bool(by))

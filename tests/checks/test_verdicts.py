@@ -234,3 +234,15 @@ def test_a_check_that_makes_no_sense_is_refused(planted, given, message):
 def test_no_checks_is_not_a_pass(planted):
     with pytest.raises(InputError, match="no checks"):
         assert_passes(planted(), [])
+
+
+def test_an_attribute_called_region_is_not_mistaken_for_weak_regions(planted, people):
+    report = planted(people().assign(region=0, region_attribute="north"))
+    with pytest.raises(InputError, match="region_attribute"):
+        verdict(report, by="region", at_least=0.5)
+
+
+def test_a_compared_model_does_not_pass_on_a_dataset_that_it_never_saw(planted, people):
+    both = compare(planted({"day": people(), "night": people()}), planted(name="other"))
+    gate = check(both, Check("accuracy", max_gap=0.2))
+    assert {judged.model: judged.verdict for judged in gate.checks} == {"net": PASS, "other": UNPROVEN}

@@ -70,7 +70,7 @@ def test_check_judges_a_saved_report_and_names_nobody(saved, auditkit):
     )
     said = auditkit("check a.audit limits.toml --junit c.xml --json c.json --markdown c.md -o b.audit", 1)
     for text in (said, *(Path(name).read_text() for name in ("c.xml", "c.json", "c.md"))):
-        assert "where glasses is" in text
+        assert "where glasses =" in text
         assert "Ada" not in text
     auditkit("check b.audit", 1)
 

@@ -36,14 +36,8 @@ class Entry:
 
 def literal(value: Any) -> str:
     if isinstance(value, dict):
-        return (
-            "{ "
-            + ", ".join(
-                f"{key if key.isascii() and key.isidentifier() else literal(key)} = {literal(each)}"
-                for key, each in value.items()
-            )
-            + " }"
-        )
+        keys = [key if key.isascii() and key.isidentifier() else literal(key) for key in value]
+        return "{ " + ", ".join(map("{} = {}".format, keys, map(literal, value.values()))) + " }"
     return json.dumps(value, ensure_ascii=False)
 
 
