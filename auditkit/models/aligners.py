@@ -96,6 +96,8 @@ class Aligner(_Landmarks):
         super().__post_init__()
         if self.template not in ("level", "arcface"):
             raise unknown("template", self.template, ("level", "arcface"))
+        if self.template == "arcface":
+            self.scheme.matrix(FIVE)
 
     def _patches(self, image: np.ndarray, points: np.ndarray, first: complex, second: complex) -> list[Patch]:
         if self.template == "arcface":

@@ -10,6 +10,8 @@ from PIL import Image
 
 from auditkit.datasets import BOX
 from auditkit.errors import InputError
+from auditkit.models.files import first_line
+from auditkit.models.outputs import filled
 
 Patch = tuple[np.ndarray, np.ndarray]  # uint8 H×W×C, and the 2×3 map from its pixels to the source's
 
@@ -36,7 +38,16 @@ def detected(
     """N×`shape` numbers from a user's function of RGB images."""
     found = np.full((len(images), *shape), np.nan)
     for positions, batch in alike(images):
-        values = np.asarray(function(batch.repeat(3 // batch.shape[3], axis=3)), dtype=float)
+        try:
+            rows = function(batch.repeat(3 // batch.shape[3], axis=3))
+            values = np.asarray(filled(rows, shape) if isinstance(rows, list) else rows, dtype=float)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"The function in crop= failed ({first_line(error)}); it must take a batch of uint8 N×H×W×3 "
+                f"images and give {'×'.join(map(str, shape))} numbers for each, or NaN for no face."
+            ) from error
         if values.size != found[positions].size:
             raise InputError(
                 f"The function in crop= gave shape {values.shape} for {len(batch)} images, where "
@@ -44,7 +55,15 @@ def detected(
                 "go through Aligner or Eyes with their points=, and NaN stands for no face."
             )
         found[positions] = values.reshape(-1, *shape)
-    return found
+    return _in_pixels(found)
+
+
+def _in_pixels(coordinates: np.ndarray) -> np.ndarray:
+    if np.isfinite(coordinates).any() and 0 < np.nanmax(coordinates) <= 1.5:
+        raise InputError(
+            "The coordinates for crop= are all under 2; give them in pixels, not as fractions of the image."
+        )
+    return coordinates
 
 
 def warped(image: np.ndarray, to_source: np.ndarray, width: int, height: int) -> Patch:
@@ -64,15 +83,13 @@ def _boxed(images: Sequence[np.ndarray], boxes: np.ndarray, margin: float) -> li
         raise InputError(
             f"Found the box {boxes[(extent < 0).any(axis=1)][0]}; give left, top, right and bottom."
         )
-    if np.isfinite(boxes).any() and 0 < np.nanmax(boxes) <= 1.5:
-        raise InputError(
-            "The boxes are all under 2 pixels; give them in pixels, not as fractions of the image."
-        )
     patches: list[list[Patch]] = []
     for image, box in zip(images, np.rint(boxes + margin * np.hstack([-extent, extent])), strict=True):
         left, top, right, bottom = box
         # A box that reaches far past the image is as good as a miss, and must not fill the memory.
-        if not (left < right <= left + 4 * image.shape[1] and top < bottom <= top + 4 * image.shape[0]):
+        height, width = image.shape[:2]
+        overlaps = max(left, 0) < min(right, width) and max(top, 0) < min(bottom, height)
+        if not (overlaps and right - left <= 4 * width and bottom - top <= 4 * height):
             patches.append([])
             continue
         picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).crop(tuple(box))
@@ -111,7 +128,7 @@ class Box:
         return np.array(cells, dtype=float).reshape(-1, 4)
 
     def cut(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[list[Patch]]:
-        return _boxed(images, self.boxes(attributes), self.margin)
+        return _boxed(images, _in_pixels(self.boxes(attributes)), self.margin)
 
 
 @dataclass(frozen=True)

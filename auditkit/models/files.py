@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,8 @@ READERS: dict[str, Callable[[Path], Network]] = {
 }
 
 
-def from_file(path: Path) -> Network:
+def from_file(path: Path, expected: str | None = None) -> Network:
+    """`expected` is the digest that the file must have."""
     if not path.is_file():
         raise InputError(f"There is no model at {path}.")
     if path.suffix.lower() not in READERS:
@@ -90,8 +92,18 @@ def from_file(path: Path) -> Network:
         raise InputError(
             f"{path} could not be read as a {path.suffix} model ({first_line(error)})."
         ) from error
+    # torch.onnx.export puts the weights in a second file.
+    parts = [part for part in (path, Path(f"{path}.data"), Path(f"{path}_data")) if part.is_file()]
+    digests = [_digest(part) for part in parts]
+    digest = hashlib.sha256("".join(digests).encode()).hexdigest() if digests[1:] else digests[0]
+    if expected not in (None, digest):
+        raise InputError(f"{path} is not the file that the audit began with; give every worker the same one.")
+    return replace(network, digest=digest, reopen=partial(from_file, path.resolve(), digest))
+
+
+def _digest(path: Path) -> str:
     with path.open("rb") as file:
-        return replace(network, digest=hashlib.file_digest(file, "sha256").hexdigest())
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def first_line(error: Exception) -> str:

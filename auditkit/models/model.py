@@ -2,7 +2,7 @@
 
 import os
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +28,13 @@ class Model:
     device: torch.device
     choice: Choice
     heatmaps: bool = False
+    wanted: Any = None  # the device that the user asked for
     views: int = 1  # crops that lie side by side in each image, whose outputs are averaged
     channels_last: bool = False  # in memory, which `preflight` turns on where the results stay the same
 
     def __post_init__(self) -> None:
         self.name, self.size = self.network.name, self.network.size
-        self.differentiable = self.network.module is not None
+        self.differentiable = self.network.module is not None and not self.network.raw
         self.takes_uint8 = self.network.raw or self.network.span is not None
         self._normalises = bool(self.mean.any() or (self.std != 1).any())
         self._precision = torch.float32
@@ -48,15 +49,34 @@ class Model:
     @property
     def notes(self) -> list[str]:
         """What a reader should know about how the model was run."""
-        published = getattr(self.network.module, "pretrained_cfg", {})  # a timm model's
+        notes, module = list(self.choice.notes), self.network.module
+        published = getattr(module, "pretrained_cfg", {})  # a timm model's
         same = (np.allclose(getattr(self, key).cpu().ravel(), published[key]) for key in ("mean", "std"))
         if "mean" in published and not all(same):
             expected = f"mean={published['mean']}, std={published['std']}"
-            return [
-                *self.choice.notes,
-                f"The backbone was published with {expected}, but audited with others.",
-            ]
-        return list(self.choice.notes)
+            notes.append(f"The backbone was published with {expected}, but audited with others.")
+        if hasattr(module, "save_pretrained") and not self._normalises:
+            notes.append(
+                "The Hugging Face model was given pixels in [0, 1]; give its image processor's image_mean and "
+                "image_std as mean and std."
+            )
+        if self.network.rescales and not self.network.raw and self.std.min() > 0.02:
+            notes.append(
+                "The model has a Rescaling layer for pixels from 0 to 255, but was given far smaller values; "
+                "unless it was trained so, set std=1 / 255."
+            )
+        return notes
+
+    def here(self, channels_last: bool) -> "Model":
+        """This model on another machine, which chooses its own device."""
+        device = _device(self.network, self.wanted)
+        return replace(
+            self,
+            device=device,
+            mean=self.mean.to(device),
+            std=self.std.to(device),
+            channels_last=channels_last,
+        )
 
     def evaluating(self) -> AbstractContextManager[None]:
         module = self.network.module
@@ -76,9 +96,18 @@ class Model:
                 [self.choice(self.network.forward(part), batch) for part in filled.split(batch)]
             )
             outputs = outputs[: len(given)]
-        if self.heatmaps and outputs.ndim == 4 and min(outputs.shape[2:]) > 3:
-            outputs = peaks(outputs, pixels.shape[2:])
+        if self.heatmaps and outputs.ndim == 4:
+            outputs = self._located(outputs, pixels.shape[2:])
+        outputs = outputs.to(pixels.device)
         return outputs.unflatten(0, (self.views, -1)).mean(dim=0) if self.views > 1 else outputs
+
+    def _located(self, maps: Tensor, size: torch.Size) -> Tensor:
+        """Points from heat maps, which Keras and TFLite models give as N×h×w×K."""
+        turned, fits = maps.permute(0, 3, 1, 2), self.choice.fits
+        last = fits(turned.shape[1:]) and (self.network.layout == "nhwc" or not fits(maps.shape[1:]))
+        if last and min(turned.shape[2:]) > 3:
+            maps = turned
+        return peaks(maps, size) if min(maps.shape[2:]) > 3 else maps
 
     def _arranged(self, pixels: Tensor) -> Tensor:
         network = self.network
@@ -94,6 +123,8 @@ class Model:
             )
         if network.layout == "nchw" and not self.channels_last:
             return values.contiguous().view(values.shape)
+        if values.requires_grad:
+            values.register_hook(Tensor.contiguous)  # torchattacks flattens its gradients with `view`
         last = values.permute(0, 2, 3, 1).reshape(-1).view(len(values), *values.shape[2:], -1)
         shaped = {
             "nchw": last.permute(0, 3, 1, 2),
@@ -119,6 +150,8 @@ def adapt(
     if isinstance(model, str | os.PathLike):
         model = from_file(Path(model))
     network = model if isinstance(model, Network) else from_object(model, [str(output), *choice.names])
+    if output == network.method:
+        choice.given = None
     channels = network.channels or (1 if color == "gray" else 3)
     if channels == 1 and color != "gray":
         raise InputError(f'The model takes one channel, but color is {color!r}; set color="gray".')
@@ -136,7 +169,9 @@ def adapt(
         _check_span(network.span, centre, spread)
     place = _device(network, device)
     mean, std = (torch.tensor(values, dtype=torch.float32, device=place) for values in (centre, spread))
-    return Model(network, color == "bgr", mean, std, place, choice, heatmaps=bool(task and task.locates))
+    return Model(
+        network, color == "bgr", mean, std, place, choice, heatmaps=bool(task and task.locates), wanted=device
+    )
 
 
 def _per_channel(name: str, values: Any, channels: int) -> np.ndarray:

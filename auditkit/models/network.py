@@ -29,8 +29,15 @@ class Network:
     batch: int | None = None  # if it takes no other
     raw: bool = False  # takes the image's bytes, not normalised floats
     span: tuple[float, float] | None = None  # of a quantised input
+    rescales: bool = False  # divides its input by about 255 itself
+    method: str | None = None  # of a scikit-learn estimator, which stands for its output
     movable: bool = False  # to another device
     digest: str | None = None  # of its file
+    reopen: Callable[[], "Network"] | None = None  # reads its file again
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A runtime's session cannot be sent to a worker, but its file can be opened there.
+        return (self.reopen, ()) if self.reopen else object.__reduce_ex__(self, protocol)
 
 
 def described(shape: Sequence[Any]) -> dict[str, Any]:
@@ -72,7 +79,9 @@ def from_object(model: Any, wanted: Sequence[str]) -> Network:
     if method := next(
         (each for each in (*wanted, *METHODS) if each in METHODS and hasattr(model, each)), None
     ):
-        return Network(lambda rows: getattr(model, method)(rows.double().numpy()), name, layout="flat")
+        return Network(
+            lambda rows: getattr(model, method)(rows.double().numpy()), name, layout="flat", method=method
+        )
     raise InputError(
         f"Found a model of type {name}; give a torch module, a Keras or scikit-learn model, "
         "the path of a model file, a function of images, or Predictions."
@@ -80,12 +89,21 @@ def from_object(model: Any, wanted: Sequence[str]) -> Network:
 
 
 def from_keras(model: Any, name: str) -> Network:
-    shape = getattr(model, "input_shape", (None, None, None, 3))
+    shape = getattr(model, "input_shape", None)
     if isinstance(shape, list | dict):
         raise InputError(f"The model takes {len(shape)} inputs; wrap it in a function of the images alone.")
+    facts = described(shape) if shape else {"layout": "nhwc"}  # a subclassed model states no shape
+    facts["raw"] = any(given.dtype == "uint8" for given in getattr(model, "inputs", None) or ())
+    facts["rescales"] = _rescales(model)
     if isinstance(model, nn.Module):  # Keras on its torch backend
-        return Network(lambda images: model(images, training=False), name, model, **described(shape))
-    return Network(lambda images: model.predict_on_batch(images.numpy()), name, **described(shape))
+        return Network(lambda images: model(images, training=False), name, model, **facts)
+    return Network(lambda images: model.predict_on_batch(images.numpy()), name, **facts)
+
+
+def _rescales(layer: Any) -> bool:
+    if type(layer).__name__ == "Rescaling":
+        return bool(np.max(layer.scale) < 0.01)
+    return any(map(_rescales, getattr(layer, "layers", ())))
 
 
 def from_program(program: torch.export.ExportedProgram, name: str) -> Network:
@@ -97,10 +115,11 @@ def from_program(program: torch.export.ExportedProgram, name: str) -> Network:
     example = inputs[0].meta["val"]
     shape = list(example.shape)
     if isinstance(shape[0], torch.SymInt):
-        most = program.range_constraints[shape[0].node.expr].upper
-        shape[0] = min(int(most), 32) if most < 4096 else None
-    module = program.module()
-    return Network(lambda images: module(images.to(example.dtype)), name, module, **described(shape))
+        sizes = program.range_constraints[shape[0].node.expr]
+        free = sizes.lower <= 2 and sizes.upper >= 4096  # export takes a least size of 2 to allow 1
+        shape[0] = None if free else int(max(sizes.lower, min(sizes.upper, 32)))
+    module, raw = program.module(), example.dtype == torch.uint8
+    return Network(lambda images: module(images.to(example.dtype)), name, module, raw=raw, **described(shape))
 
 
 def weights_digest(module: nn.Module) -> str:
@@ -125,6 +144,7 @@ def lent(module: nn.Module, device: torch.device | None) -> Iterator[None]:
     """The module in eval mode, frozen and on `device`. It is handed back as it came, whatever happens."""
     home = first_tensor(module).device
     modes = {layer: layer.training for layer in module.modules()}
+    stored = [(weights, weights.data) for weights in module.parameters()]
     learnt = [weights for weights in module.parameters() if weights.requires_grad]
     buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
     try:
@@ -138,6 +158,10 @@ def lent(module: nn.Module, device: torch.device | None) -> Iterator[None]:
     finally:
         if device is not None:
             module.to(home)
+        with suppress(NotImplementedError):  # a layer may do more in `train` than set its flag
+            module.train(modes[module])
+        for weights, data in stored:
+            weights.data = data
         for layer, training in modes.items():
             layer.training = training
         for weights in learnt:

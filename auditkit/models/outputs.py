@@ -1,6 +1,6 @@
 """From whatever a model returns to one float tensor."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,65 +11,101 @@ from torch import Tensor
 from auditkit.errors import InputError, unknown
 
 
-def _tensor(values: Any) -> Tensor:
-    if isinstance(values, Tensor):
-        return values.float()
-    if isinstance(values, list) and any(row is None for row in values):
-        raise InputError("The model returned None for an image; return a row of NaN where it finds no face.")
-    return torch.tensor(np.array(values, dtype=np.float32))
-
-
 @dataclass(eq=False)
 class Choice:
-    """Which of several outputs to read: the user's, else one with a name and a shape that suit the task."""
+    """Which of several outputs to read: the user's, else one with a name and a shape that suit the task.
+
+    The first batch decides, as shapes say less of a batch of one or two.
+    """
 
     given: str | int | None = None
     names: Sequence[str] = ()
     fits: Callable[[tuple[int, ...]], bool] = lambda shape: True
-    notes: dict[str, None] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    key: str | None = None
+    row: tuple[int, ...] | None = None  # the shape of one image's output, once it has been seen
 
     def __call__(self, returned: Any, count: int) -> Tensor:
-        if hasattr(returned, "_asdict"):
-            returned = returned._asdict()
-        several = isinstance(returned, tuple) or (
-            isinstance(returned, list) and _are_batches(returned, count)
-        )
-        if several or isinstance(returned, Mapping):
-            outputs = dict(enumerate(returned) if several else returned)
-            returned = outputs[self._key(outputs, count)]
-        values = _tensor(returned)
+        listed = isinstance(returned, list) and (self.key is not None or _are_batches(returned, count))
+        if listed or isinstance(returned, tuple | Mapping):
+            outputs = dict(_leaves(returned, count))
+            if self.key is None or self.key not in outputs:
+                self.key = self._key(outputs, count)
+            returned = outputs[self.key]
+        elif self.given not in (None, 0):
+            raise InputError(
+                f"Found output={self.given!r}, but the model has one output; leave it out "
+                "(the task says which class is which)."
+            )
+        values = self._tensor(returned)
         if count == 1 and values.shape[:1] != (1,):  # the model squeezed its batch of one away
             values = values[None]
         if values.shape[:1] != (count,):
             raise InputError(
                 f"The model gave shape {tuple(values.shape)} for {count} images; give a row for each."
             )
+        self.row = tuple(values.shape[1:])
         return values
 
-    def _key(self, outputs: dict[Any, Any], count: int) -> Any:
-        if isinstance(self.given, int) and 0 <= self.given < len(outputs):
-            return list(outputs)[self.given]
+    def _tensor(self, values: Any) -> Tensor:
+        if isinstance(values, Tensor):
+            return values.float()
+        if isinstance(values, list):
+            shape = next((np.shape(row) for row in values if row is not None), self.row)
+            if shape is None:
+                raise InputError(
+                    "The model returned None for every image that was tried; check that it finds faces, "
+                    "and return a row of NaN where it finds none."
+                )
+            values = filled(values, shape)
+        return torch.tensor(np.array(values, dtype=np.float32))
+
+    def _key(self, outputs: dict[str, Any], count: int) -> str:
         if self.given is not None:
-            if self.given not in outputs:
-                raise unknown("output", self.given, outputs)
-            return self.given
+            if str(self.given) in outputs:
+                return str(self.given)
+            if isinstance(self.given, int) and -len(outputs) <= self.given < len(outputs):
+                return list(outputs)[self.given]
+            raise unknown("output", self.given, outputs)
         batches = [key for key, values in outputs.items() if getattr(values, "shape", ())[:1] == (count,)]
         fitting = (
             [key for key in batches if self.fits(tuple(outputs[key].shape[1:]))] or batches or list(outputs)
         )
-        if named := [key for name in self.names for key in fitting if str(key).lower() == name]:
-            return named[0]
+        for name in self.names:
+            if named := [key for key in fitting if key.lower().rpartition(".")[2] == name]:
+                fitting = named
+                break
         if len(fitting) > 1:
-            note = f"The model has several outputs that would do, {fitting}; the first was read. Choose with output=."
-            self.notes[note] = None
+            self.notes.append(
+                f"The model has several outputs that would do ({', '.join(fitting)}); the first was read. "
+                "Choose with output=."
+            )
         return fitting[0]
+
+
+def filled(rows: list[Any], shape: tuple[int, ...]) -> list[Any]:
+    """A list with a row for each image, with NaN in place of None."""
+    return [np.full(shape, np.nan) if row is None else row for row in rows]
+
+
+def _leaves(returned: Any, count: int, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each output with its name or position; those of nested tuples and dicts as "outer.inner"."""
+    if hasattr(returned, "_asdict"):
+        returned = returned._asdict()
+    for key, value in returned.items() if isinstance(returned, Mapping) else enumerate(returned):
+        if isinstance(value, tuple | Mapping) or (isinstance(value, list) and _are_batches(value, count)):
+            yield from _leaves(value, count, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def _are_batches(items: list[Any], count: int) -> bool:
     """Whether a list holds several outputs, and not one row for each image."""
-    shapes = [getattr(item, "shape", ()) for item in items]
-    whole = all(shape[:1] == (count,) for shape in shapes)
-    return whole and (len(items) != count or len(set(shapes)) > 1 or isinstance(items[0], Tensor))
+    shapes = [item.shape for item in items if hasattr(item, "shape")]
+    whole = bool(shapes) and all(shape[:1] == (count,) for shape in shapes)
+    if count == 1 and len(items) == 1:  # a fixed batch of one: a lone row has no batch axis
+        return whole and len(shapes[0]) > 1
+    return whole and (len(items) != count or len(set(shapes)) > 1)
 
 
 def peaks(maps: Tensor, size: Sequence[int]) -> Tensor:
@@ -80,7 +116,8 @@ def peaks(maps: Tensor, size: Sequence[int]) -> Tensor:
     height, width = maps.shape[2:]
     flat = maps.flatten(2)
     top, best = flat.detach().max(dim=2, keepdim=True)
-    weights = (flat * (10 / (top - flat.detach().amin(dim=2, keepdim=True)).clamp_min(1e-12))).softmax(dim=2)
+    if maps.requires_grad:
+        weights = (flat * (10 / (top - flat.detach().amin(dim=2, keepdim=True)).clamp_min(1e-12))).softmax(2)
     cells, axes = torch.arange(height * width, device=maps.device), []
     for stride, length, pixels in ((1, width, size[1]), (width, height, size[0])):
         place = best // stride % length
@@ -88,7 +125,9 @@ def peaks(maps: Tensor, size: Sequence[int]) -> Tensor:
             flat.detach().gather(2, (best + step).clamp(0, len(cells) - 1)) for step in (-stride, stride)
         )
         shift = (after - before) / (4 * top - 2 * before - 2 * after).clamp_min(1e-12)
-        soft = (weights * (cells // stride % length)).sum(dim=2, keepdim=True)
-        exact = place + shift * ((place > 0) & (place < length - 1))
-        axes.append((exact + (soft - soft.detach())) * pixels / length)
+        point = place + shift * ((place > 0) & (place < length - 1))
+        if maps.requires_grad:
+            soft = (weights * (cells // stride % length)).sum(dim=2, keepdim=True)
+            point = point + (soft - soft.detach())
+        axes.append(point * pixels / length)
     return torch.cat(axes, dim=2)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from auditkit.errors import InputError
 
 # Columns that often travel with outputs, and must not be read as one.
 LABELS = re.compile(r"(label|target|truth|y_true|subject|person|model|split|index|unnamed.*|)")
+NUMBERED = re.compile(r"(\D*)(\d+)")
 
 
 class Predictions:
@@ -33,6 +35,9 @@ class Predictions:
         rows = read_table(table)
         key, dataset = rows.find("id", "image", "path", "file") or rows.column("id"), rows.find("dataset")
         others = [name for name in rows.columns if name not in (key, dataset) and not LABELS.fullmatch(name)]
+        numbered = [NUMBERED.fullmatch(name) for name in others]
+        if all(numbered) and len({match[1] for match in numbered if match}) == 1:
+            others.sort(key=lambda name: int(NUMBERED.sub(r"\2", name)))  # score_10 comes after score_2
         self.columns = others if columns is None else [rows.column(name) for name in np.atleast_1d(columns)]
         if not self.columns or not len(rows.cells):
             raise InputError(
@@ -43,6 +48,8 @@ class Predictions:
             self._values = _stacked(cells)
         else:
             self._values = rows.numbers(self.columns)
+            if columns is None:
+                _refuse_labels(self.columns, self._values)
         self._ids = rows.text(key)
         self._datasets = None if dataset is None else rows.text(dataset)
         self._known: dict[str, pd.Series] = {}
@@ -52,7 +59,7 @@ class Predictions:
 
     @property
     def notes(self) -> list[str]:
-        stems = {re.sub(r"[\W_]*\d+|_[xy]$", "", name) for name in self.columns}
+        stems = set(map(_stem, self.columns))
         if not 1 < len(stems) <= len(self.columns) <= 8:
             return []
         return [
@@ -89,6 +96,22 @@ class Predictions:
                     "give each one row, with empty outputs where no face was found."
                 )
         return pd.Series(own[positions], index=wanted)
+
+
+def _stem(column: str) -> str:
+    return re.sub(r"[\W_]*\d+|_[xy]$", "", column)
+
+
+def _refuse_labels(columns: list[str], values: np.ndarray) -> None:
+    """A lone column of whole numbers among fractions is a class or an attribute, whatever it is called."""
+    whole = (np.nan_to_num(values) % 1 == 0).all(axis=0)
+    stems = Counter(map(_stem, columns))
+    odd = [name for name, flag in zip(columns, whole, strict=True) if flag and stems[_stem(name)] == 1]
+    if odd and not whole.all():
+        raise InputError(
+            f"The column {odd[0]!r} holds whole numbers, unlike the other outputs, so it may be a class or an "
+            "attribute; name the model's outputs with columns=."
+        )
 
 
 def _stacked(cells: pd.Series) -> np.ndarray:

@@ -92,12 +92,16 @@ class Preparation:
         if self.size is None or self.size == own:
             return pixels, np.eye(2, 3)
         scaled = self.size
-        if self.resize != "stretch":
-            scale = (min if self.resize == "letterbox" else max)(self.size[0] / own[0], self.size[1] / own[1])
-            scaled = max(round(own[0] * scale), 1), max(round(own[1] * scale), 1)
+        (height, width), (rows, columns) = self.size, own
+        # Rounded as ImageOps.pad and torchvision's Resize and CenterCrop do: a shift of one pixel changes results.
+        if self.resize == "letterbox":
+            high, wide = round(rows / columns * width), round(columns / rows * height)
+            scaled = max(min(high, height), 1), max(min(wide, width), 1)
+        elif self.resize == "crop":
+            scaled = max(rows * width // columns, height), max(columns * height // rows, width)
         pixels = functional.interpolate(pixels, scaled, mode="bilinear", antialias=True)
         down, across = self.size[0] - scaled[0], self.size[1] - scaled[1]
-        top, left = int(down / 2), int(across / 2)
+        top, left = round(down / 2), round(across / 2)
         if down or across:  # a negative border cuts
             pixels = functional.pad(pixels, (left, across - left, top, down - top))
         x, y = own[1] / scaled[1], own[0] / scaled[0]

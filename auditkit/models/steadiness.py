@@ -1,11 +1,16 @@
 """The preflight of a model: that it runs, and that an image's result depends on that image alone."""
 
+from contextlib import suppress
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from auditkit.errors import InputError
 from auditkit.models.files import first_line
 from auditkit.models.model import Model
+from auditkit.models.network import first_tensor
+
+LEAST = 4  # images in the first batch, whose size must not be mistaken for a count of outputs
 
 
 def _agree(first: Tensor, second: Tensor, tolerance: float) -> bool:
@@ -17,14 +22,18 @@ def _agree(first: Tensor, second: Tensor, tolerance: float) -> bool:
 def preflight(model: Model, pixels: Tensor) -> list[str]:
     """Sentences on whatever makes the model's results unrepeatable, from a few uint8 images.
 
-    Raises an InputError if it does not run on them.
+    Call it inside `model.evaluating()`. Raises an InputError if the model does not run on them.
     """
-    images = pixels.to(model.device) / 255
-    model.channels_last = False
+    images = pixels[torch.arange(max(len(pixels), LEAST)) % len(pixels)].to(model.device) / 255
+    module = model.network.module
+    restrides = model.network.movable and model.device.type == "cpu"
+    if restrides:
+        _set_channels_last(model, False)
     try:
-        # A, B, A, and then the same images in other company.
-        first, _, again = model(images[:1]), model(images[-1:]), model(images[:1])
-        together, backwards = model(images), model(images.flip(0)).flip(0)
+        # Each image in company, and then alone after either of its neighbours: A, B, A for every pair.
+        together = model(images)
+        singles = images[: len(pixels)].split(1)
+        forwards, backwards = ([model(image) for image in order] for order in (singles, singles[::-1]))
     except InputError:
         raise
     except Exception as error:
@@ -32,31 +41,45 @@ def preflight(model: Model, pixels: Tensor) -> list[str]:
             f"The model failed on images of {'×'.join(map(str, pixels.shape[2:]))} pixels with {pixels.shape[1]} "
             f"channels ({first_line(error)}); check size= and color=."
         ) from error
-    if not _agree(first, again, 1e-3):
+    if odd := [row.shape for row in forwards if row.shape[1:] != together.shape[1:]]:
+        raise InputError(
+            f"The model gave shape {tuple(together.shape)} for {len(images)} images and {tuple(odd[0])} for one; "
+            "give a row of the same shape for each image."
+        )
+    alone = torch.cat(forwards)
+    if not _agree(alone, torch.cat(backwards[::-1]), 1e-3):
         return [
             "The model gave two different results for one image, so it is random or carries state from one image "
             "to the next, as a tracker does. Its figures depend on the order of the images."
         ]
-    # Kernels differ with the batch size, and so does their rounding.
-    if not _agree(together, torch.cat([first, together[1:]]), 0.03) or not _agree(together, backwards, 0.03):
+    # Kernels differ with the batch size, and so does their rounding, which is coarse on a GPU and in 16 bits.
+    fine = module is not None and model.device.type == "cpu" and first_tensor(module).element_size() >= 4
+    if not _agree(alone, together[: len(alone)], 0.003 if fine else 0.03):
         return [
             "The model's result for an image depends on the other images of its batch, as with batch statistics "
             "or state carried from one image to the next. Its figures depend on the batch size."
         ]
-    if model.network.movable and model.device.type == "cpu":
-        _try_channels_last(model, images, together)
+    if restrides:
+        _set_channels_last(model, _takes_channels_last(model, images, together))
     return []
 
 
-def _try_channels_last(model: Model, images: Tensor, expected: Tensor) -> None:
+def _takes_channels_last(model: Model, images: Tensor, expected: Tensor) -> bool:
     """Convolutions and pooling are faster so, but a model that calls `view` cannot take it."""
-    model.channels_last = True
-    try:
-        with torch.enable_grad():
-            points = images.clone().requires_grad_()
-            outputs = model(points)
-            if outputs.requires_grad:
-                torch.autograd.grad(outputs.sum(), points, allow_unused=True)
-        model.channels_last = _agree(expected, outputs.detach(), 1e-4)
-    except RuntimeError:
-        model.channels_last = False
+    _set_channels_last(model, True)
+    with suppress(Exception), torch.enable_grad():  # it has just run, so any failure is the layout's
+        points = images.clone().requires_grad_()
+        outputs = model(points)
+        if outputs.requires_grad:
+            torch.autograd.grad(outputs.sum(), points, allow_unused=True)
+        return _agree(expected, outputs.detach(), 1e-4)
+    return False
+
+
+def _set_channels_last(model: Model, on: bool) -> None:
+    """For kernels too, which would else be copied on every call. `evaluating` puts the originals back."""
+    assert model.network.module is not None
+    model.channels_last, layout = on, torch.channels_last if on else torch.contiguous_format
+    for layer in model.network.module.modules():
+        if type(layer) is nn.Conv2d:
+            layer.weight.data = layer.weight.data.contiguous(memory_format=layout)
