@@ -12,21 +12,32 @@ from urllib.parse import urlencode
 from plotly.offline import get_plotlyjs
 
 from auditkit.report import Report
+from auditkit.report.blocks import CLEAN
 from auditkit.report.file import replacing
+from auditkit.report.findings_gaps import first_of_each
 from auditkit.views import choices, wording
+from auditkit.views.figures.stress import condition_rows
 from auditkit.views.panel import Control, Section, drawn, masthead, render
 from auditkit.views.privacy import anonymised
 from auditkit.views.sections import SECTIONS, panels
-from auditkit.views.view import View
+from auditkit.views.view import View, condition_key
 
 NOTABLE = 4  # conditions that can be switched to; the figures show them all
 PICTURE = re.compile(r"data:image/\w+;base64,[\w+/=]+")
 
 
 def _notable(report: Report, view: View) -> dict[str, str]:
+    """The conditions that findings name, then the corruptions that do most harm for their severity."""
     known = choices.conditions(report, **view.where)
-    keys = choices.notable(report, **view.where, section=view.section)[:NOTABLE]
-    return {key: wording.condition_name(known[key]) for key in keys if known[key]["kind"] != "clean"}
+    keys = choices.notable(report, **view.where, section=view.section)
+    if view.section == choices.CONDITIONS:
+        metric, rows = report.definitions[view.metric], condition_rows(report, view, "degradation")
+        ranked = sorted(rows, key=lambda key: -wording.worsening(metric, rows[key]) / (key[1] + 1))
+        keys = [*keys, *(key for each in ranked if known[key := condition_key(*each)]["headline"])]
+    firsts = first_of_each(
+        [known[key] | {"key": key} for key in keys if known[key]["kind"] != CLEAN], "condition"
+    )
+    return {row["key"]: wording.condition_name(row) for row in firsts[:NOTABLE]}
 
 
 def _switch(report: Report, view: View, name: str) -> Control:

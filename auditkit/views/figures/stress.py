@@ -17,7 +17,12 @@ from auditkit.views.queries import Derived, Row, remembered
 from auditkit.views.selection import split, within
 from auditkit.views.view import View, condition_key
 
-AXES = {"Linf": "L∞ budget, in 255ths of the pixel range", "L2": "L2 budget", "corruption": "Severity"}
+AXES = {
+    "Linf": "L∞ budget, in 255ths of the pixel range",
+    "L2": "L2 budget",
+    "corruption": "Severity",
+    "noise": "Standard deviation",
+}
 
 
 def _curves(metric: Metric, about: Row, series: Mapping[str, Sequence[Row]]) -> Figure:

@@ -73,7 +73,9 @@ def weak_regions(report: Report, view: View) -> Iterator[Panel]:
     if len(own) > len(cards):
         caption += f" These are {len(cards)} of the {len(own)} under all conditions."
     elif not own:
-        caption = "None was confirmed. That does not show that there is none, least of all with few people."
+        skipped = [f for f in report.findings if f.kind == "skipped" and f.keys.items() >= view.where.items()]
+        caption = " ".join(finding for finding in skipped if "weak regions" in finding)
+        caption = caption or "None was confirmed, which does not show that there is none."
     yield Panel("Weak regions", caption, "regions", {"cards": cards}, area="side")
 
 

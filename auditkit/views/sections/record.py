@@ -51,9 +51,11 @@ def record(report: Report, view: View) -> Iterator[Panel]:
         for dataset, facts in audit["datasets"].items():
             levels: dict[str, list[str]] = {}
             for row in conditions(report, model, dataset).values():
-                levels.setdefault(row["kind"], []).append(row["condition"])
+                levels.setdefault(
+                    {CLEAN: CLEAN, "corruption": "corruptions"}.get(row["kind"], "attacks"), []
+                ).append(row["condition"])
             ran = {
-                f"{kind} runs": ", ".join(map(wording.spaced, dict.fromkeys(names)))
+                kind: ", ".join(map(wording.spaced, dict.fromkeys(names)))
                 for kind, names in levels.items()
                 if kind != CLEAN
             }

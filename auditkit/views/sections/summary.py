@@ -61,7 +61,8 @@ def verdict(report: Report, view: View) -> Iterator[Panel]:
     tally = " and ".join(text for text, count in zip(found, counts.values(), strict=True) if count)
     tally = tally or "No critical finding or warning"
     if gate := _gate(report, names=view.live):
-        tone, title, text = TONES.get(gate.verdict, "doubt"), gate.verdict, f"{gate.headline} {tally}."
+        tone, title = TONES.get(gate.verdict, "doubt"), gate.verdict
+        text = f"{wording.capital(gate.headline.split(': ')[-1])} {tally}."
     else:
         tone = "bad" if counts["critical"] else "doubt" if counts["warning"] else ""
         title, text = tally, "No checks were set, so this audit neither passes nor fails."
@@ -111,7 +112,7 @@ def checks(report: Report, view: View) -> Iterator[Panel]:
             {
                 "tone": TONES.get(row["verdict"], "doubt"),
                 "badge": row["verdict"],
-                "kind": row["check"],
+                "kind": wording.spaced(row["check"]),
                 "text": row["text"],
             }
             | {
@@ -123,7 +124,7 @@ def checks(report: Report, view: View) -> Iterator[Panel]:
         ]
         caption = "Each is judged on its interval, and shows its worst figure."
         first = max(sum(row["verdict"] != PASS for row in rows), 1)
-        yield Panel("Checks", caption, "findings", {"entries": entries, "first": first, "rest": "that pass"})
+        yield Panel("Checks", caption, "findings", {"entries": entries, "first": first, "rest": "passed"})
 
 
 def _subject(keys: dict[str, Any]) -> str:

@@ -33,7 +33,7 @@ addEventListener("click", (event) => {
 const reading = new IntersectionObserver(
   (entries) => {
     for (const { target, isIntersecting } of entries) {
-      document.querySelector(`nav [href="#${target.id}"]`).ariaCurrent = isIntersecting ? "page" : null;
+      markCurrent(document.querySelector(`nav [href="#${target.id}"]`), isIntersecting);
     }
   },
   { rootMargin: "-30% 0px -69% 0px" },

@@ -82,6 +82,11 @@ function show(board, panels) {
   }
 }
 
+function markCurrent(link, current) {
+  link.ariaCurrent = current ? "page" : null;
+  if (current) link.parentElement.scrollLeft = link.offsetLeft - 120; // on a phone the links are one row
+}
+
 prefersDark.addEventListener("change", drawAll);
 addEventListener("click", (event) => {
   if (!event.target.closest(".theme")) return;

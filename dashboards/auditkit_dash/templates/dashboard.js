@@ -28,8 +28,7 @@ function present(screen) {
   if (screen.section !== shown.section) scrollTo(0, 0);
   shown = screen;
   for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.search === `?section=${screen.section}` ? "page" : null;
-    if (link.ariaCurrent) link.parentElement.scrollLeft = link.offsetLeft - 120;
+    markCurrent(link, link.search === `?section=${screen.section}`);
   }
   const hadDrawer = document.querySelector(".drawer .card");
   fill(document.getElementById("head"), screen.head);

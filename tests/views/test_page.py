@@ -1,0 +1,141 @@
+import re
+import subprocess
+import sys
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import auditkit as ak
+from auditkit.checks import Check, check
+from auditkit.synthetic import draw_faces
+from auditkit.views.page import page
+from tests.views.audits import SIZE, TASKS, audit, comparison, run
+from tests.views.browsing import DRAWN, browser, tab  # noqa: F401
+
+BARE = {"attacks": [], "corruptions": [], "train": None}
+HOSTILE = "</script><img src=x onerror=alert(1)><!--"
+
+
+@cache
+def named(task, faces):
+    drawn = draw_faces(24, 4, size=SIZE, seed=5)
+    people = np.array([f"Quentin_{name}" for name in drawn.subjects])
+    data = ak.Dataset(
+        drawn.images,
+        people if task == "recognition" else drawn.drowsy,
+        subjects=people,
+        ids=[f"/home/quentin/{n}.png" for n in range(len(people))],
+        attributes=drawn.attributes.assign(nickname=[f"quentin the {name}" for name in drawn.subjects]),
+    )
+    return run(task, {"road": data}, faces=faces, pool=data, **BARE)
+
+
+def opened(tab, report, folder):
+    ak.write_html(report, folder / "audit.html")
+    tab.goto((folder / "audit.html").as_uri())
+    tab.wait_for_function(DRAWN)
+
+
+@pytest.mark.parametrize("task", ["drowsiness", "recognition"])
+def test_the_page_holds_no_name_or_path_unless_faces_are_original(task):
+    assert "quentin" not in page(named(task, "blur")).lower()
+    assert "Quentin_" in page(named(task, "original"))
+
+
+def test_one_private_audit_keeps_the_names_out_of_a_comparison():
+    assert (
+        "quentin"
+        not in page(ak.compare(named("recognition", "original"), named("recognition", "blur"))).lower()
+    )
+
+
+def test_a_classifiers_identities_stay_out_of_the_page():
+    data = draw_faces(4, 4, size=SIZE).dataset("recognition")
+    names = [f"Quentin_{n}" for n in range(4)]
+    task = ak.Recognition(output="scores", identities=names)
+    auditor = ak.Auditor(lambda images: images[:, 16, 12:16, 0].astype(float), task)
+    report = auditor.run({"road": ak.Dataset(data.read(range(16)), np.repeat(names, 4))}, **BARE)
+    assert "Quentin" not in page(report)
+
+
+def test_without_faces_the_page_has_no_picture():
+    stock = re.search(r'id="stock">(.*?)</script>', page(named("drowsiness", "none")))[1]
+    assert stock.startswith('{"pictures":[],')
+
+
+def test_five_samples_of_one_class_make_a_page():
+    images = draw_faces(5, 1, size=SIZE).images
+    text = page(run("drowsiness", {"tiny": ak.Dataset(images, np.ones(5, int))}, train=None))
+    assert "no subject ids" in text
+    assert "neither passes nor fails" in text
+
+
+def test_the_page_records_what_was_audited_and_what_was_not():
+    report = named("drowsiness", "blur")
+    record = page(report).split('<section id="record">')[1].split("</section>")[0]
+    [facts] = report.audits.values()
+    wanted = [facts["fingerprint"], facts["datasets"]["road"]["fingerprint"], f"auditkit {ak.__version__}"]
+    assert all(
+        text in record for text in [*wanted, "<dt>Seed</dt><dd>0</dd>", "No attacks were run", "Leakage"]
+    )
+
+
+def test_showing_a_report_never_imports_torch(tmp_path):
+    named("drowsiness", "blur").save(tmp_path / "a.audit")
+    code = (
+        "import sys, auditkit as ak, auditkit_dash; report = ak.load_report('a.audit'); "
+        "ak.write_html(report, 'a.html'); auditkit_dash.app(report); assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_reader_follows_a_finding_switches_the_overlay_and_prints(task, tab, tmp_path):
+    report = audit(task)
+    opened(tab, report, tmp_path)
+    assert report.findings[0].anonymous in tab.inner_text(".findings li")
+    tab.locator(".tile[href='#attacks']").click()
+    assert tab.url.endswith("#attacks")
+    board = tab.locator("#faces .place[data-dataset=road]")
+    colours = "(plot) => JSON.stringify(plot.data[0].z)"
+    before = board.locator(".plot").evaluate(colours)
+    board.locator("select[name=overlay]").select_option(label="Training coverage")
+    tab.wait_for_function(DRAWN)
+    assert board.locator(".plot").evaluate(colours) != before
+    assert board.locator(".plot .imagelayer image").count() == 1
+    tab.set_viewport_size({"width": 390, "height": 800})
+    tab.wait_for_function("document.documentElement.scrollWidth <= 390")
+    if task == "drowsiness":
+        assert tab.pdf().startswith(b"%PDF")
+
+
+def test_a_hostile_name_stays_text(tab, tmp_path):
+    drawn = draw_faces(12, 4, size=SIZE)
+    attributes = pd.DataFrame({HOSTILE: np.tile([HOSTILE, "=SUM(A1)"], 24)})
+    data = ak.Dataset(
+        drawn.images,
+        drawn.drowsy,
+        subjects=[HOSTILE + name for name in drawn.subjects],
+        attributes=attributes,
+    )
+    opened(tab, run("drowsiness", {HOSTILE: data}, name=HOSTILE, faces="original", **BARE), tmp_path)
+    assert tab.inner_text("h1") == HOSTILE
+    assert tab.locator("#datasets .legendtext").text_content().startswith("</script><img")
+    assert tab.locator("img[src=x]").count() == 0
+
+
+def test_a_comparison_gets_its_section():
+    assert "smoother against linear" in page(comparison())
+
+
+def test_the_summary_gives_the_gates_verdict_without_a_drivers_name():
+    named_report = named("drowsiness", "blur")
+    report = ak.Report(named_report.audits, named_report.tables, named_report.findings)
+    check(
+        report, [Check("accuracy", at_least=0.999), Check("accuracy", by="subject", at_least=0.5)]
+    ).keep_with(report)
+    text = page(report)
+    assert re.search(r'class="verdict bad".*?<h3>Fail</h3>', text, re.S)
+    assert "quentin" not in text.lower()
