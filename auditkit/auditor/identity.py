@@ -19,12 +19,16 @@ from auditkit.models import Model, Network
 PLAIN = (str, int, float, bytes, type(None), np.generic, torch.device, torch.dtype)
 
 
+class NeedsVersion(InputError):
+    """Part of the run cannot be hashed, and no `version` stands in for it."""
+
+
 def run_key(parts: Any, version: str | None) -> str:
     """A hash of nested values. Whatever cannot be hashed, such as a function, needs the user's `version`."""
     opaque: list[str] = []
     text = repr((_described(parts, opaque), version, _own_code(), torch.__version__, np.__version__))
     if opaque and not version:
-        raise InputError(
+        raise NeedsVersion(
             f"auditkit cannot tell when {opaque[0]} changes, so it could resume from stale work; "
             'give version="...", and change that whenever your code or weights change.'
         )

@@ -1,5 +1,6 @@
 """The commands under one name, and the exit codes that they share."""
 
+import errno
 import traceback
 from collections.abc import Callable
 from functools import wraps
@@ -37,7 +38,10 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
             raise typer.Exit(BAD_INPUT) from None
         except KeyboardInterrupt:
             raise typer.Exit(INTERRUPTED) from None
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                typer.echo("Error: The disk is full; free some space, and give the command again.", err=True)
+                raise typer.Exit(BAD_INPUT) from None
             typer.echo(f"{traceback.format_exc()}\nauditkit crashed, so there is no verdict.", err=True)
             raise typer.Exit(CRASH) from None
 

@@ -20,7 +20,7 @@ MODEL |= {"predictions": str | dict, "crop": str | list[str] | dict}
 CROPS = {kind.__name__.lower(): kind for kind in (Box, Detector, Aligner, Eyes)}
 DATASET = parameters(load_dataset) | {"path": str, "join": str | list[str], "filter": dict, "split": dict}
 DATASET["held_out"] = bool
-RUN = parameters(Auditor.run, without=["datasets", "train", "progress"])
+RUN = parameters(Auditor.run, without=["datasets", "train", "progress", "resume", "executor"])
 RUN |= {"attacks": list | str, "corruptions": list | str, "features": str | dict, "pool": str | dict}
 RUN["max_perturbed"] = int | str
 ATTACKS = {

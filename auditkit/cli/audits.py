@@ -1,5 +1,6 @@
 """The commands that run a model."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -69,6 +70,10 @@ def run(
     junit: Junit = None,
     json: Json = None,
     markdown: Markdown = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+    resume: Annotated[bool, Option(help="Keep finished work on disk, and go on from it if stopped.")] = True,
     progress: Progress = None,
 ) -> None:
     """Run the audit that a TOML file describes, and its checks."""
@@ -81,6 +86,7 @@ def run(
     plan.outputs.check([config, baseline], gated=bool(plan.checks))
     from auditkit.cli.assembly import auditor_of, run_options
     from auditkit.cli.foresight import foresee
+    from auditkit.cli.work import audited, cluster_at, work_folder
 
     auditor = auditor_of(plan)
     options = run_options(plan, auditor.task)
@@ -91,12 +97,15 @@ def run(
             f"Note: the results rest on {plan.guesses} guessed settings, marked {CONFIRM} in {config}.",
             err=True,
         )
-    report = auditor.run(**options, progress=progress)
-    gate = None
-    if plan.checks:
-        gate = checks.check(report, plan.checks, baseline=before)
-        gate.keep_with(report)
-    plan.outputs.write(report, gate)
+    with (
+        cluster_at(cluster, config.parent) if cluster else nullcontext() as executor,
+        work_folder(plan.report) if resume else nullcontext() as folder,
+    ):
+        report = audited(auditor, folder, executor=executor, progress=progress, **options)
+        gate = checks.check(report, plan.checks, baseline=before) if plan.checks else None
+        if gate:
+            gate.keep_with(report)
+        plan.outputs.write(report, gate)
     show_report(report)
     finish(report, gate, plan.outputs)
 

@@ -1,3 +1,4 @@
+import errno
 import json
 
 import pytest
@@ -172,3 +173,37 @@ def test_a_second_model_serves_as_surrogate_and_its_attack_cannot_pass(edit, aud
     )
     edit(add='[checks.accuracy]\ncondition = "attacks"\nat_least = 0.1')
     assert "without the model's gradients" in auditkit(RUN, 3)
+
+
+def test_after_a_full_disk_the_run_goes_on_from_its_finished_work(project, auditkit, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("auditkit.report.Report.save", full)
+        said = auditkit(RUN, 2)
+    assert "The disk is full" in said
+    assert "Finished work is kept" in said
+    assert (project / "out/.audit.audit.work").stat().st_mode & 0o077 == 0
+    monkeypatch.setattr("auditkit.auditor.workshop.Store.save", lambda *_: pytest.fail("work was done again"))
+    assert "85.0%" in auditkit(RUN)
+    assert [path.name for path in (project / "out").iterdir()] == ["audit.audit"]
+
+
+def test_a_model_that_cannot_be_hashed_runs_without_resuming_until_it_has_a_version(edit, auditkit):
+    edit("network", "blind")
+    edit("mean = 0.5\nstd = 0.5")
+    assert "cannot be resumed" in auditkit(RUN)
+    edit("[run]", '[run]\nversion = "1"')
+    assert "cannot be resumed" not in auditkit(RUN)
+
+
+def test_a_cluster_runs_a_model_whose_module_it_lacks(project, auditkit, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    local = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**local) as cluster:
+        address = cluster.scheduler_address
+        assert "85.0%" in auditkit(f"{RUN} --cluster {address}")
+        assert cluster.scheduler.n_tasks
+    monkeypatch.setattr("auditkit.cli.work.PATIENCE", 0.2)
+    assert "No Dask scheduler answers" in auditkit(f"{RUN} --cluster {address}", 2)

@@ -1,0 +1,73 @@
+"""How `run` gets its work done: on a cluster if asked, and so that it can go on after being stopped."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from typer import echo
+
+from auditkit.auditor import Auditor
+from auditkit.auditor.identity import NeedsVersion
+from auditkit.errors import InputError, require
+from auditkit.report import Report
+
+PATIENCE = 10  # seconds for a scheduler to answer, and then for a worker to join
+
+
+@contextmanager
+def work_folder(report: Path) -> Iterator[Path]:
+    """A folder for finished shards, which outlives only a run that stops before its report is saved."""
+    folder = report.with_name(f".{report.name}.work")
+    if folder.is_symlink() or folder.is_file():
+        raise InputError(f"{folder} is in the way of this run's work; remove it, or give --no-resume.")
+    # Shards hold small faces and embeddings, so they are kept from other users and from git.
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)
+    (folder / ".gitignore").write_text("*\n")
+    try:
+        yield folder
+    except BaseException:
+        if any(folder.glob("*.shard")):
+            echo(f"Finished work is kept in {folder}; the same command goes on from there.", err=True)
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def audited(auditor: Auditor, folder: Path | None, **options: Any) -> Report:
+    try:
+        return auditor.run(**options, resume=folder)
+    except NeedsVersion:
+        echo(
+            "Note: this run cannot be resumed, as some code cannot be hashed; set version in [run].", err=True
+        )
+    return auditor.run(**options)
+
+
+@contextmanager
+def cluster_at(address: str, project: Path) -> Iterator[Any]:
+    """A Dask client. The workers lack the user's modules under `project`, so those travel with the model."""
+    distributed, cloudpickle = require("distributed", "cluster"), require("cloudpickle", "cluster")
+    try:
+        client = distributed.Client(address, timeout=PATIENCE)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address} ({error}); check the address.") from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=PATIENCE)
+        except TimeoutError as error:
+            raise InputError(f"The Dask scheduler at {address} has no workers; start some.") from error
+        for name, module in list(sys.modules.items()):
+            file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
+            installed = (
+                name.startswith("auditkit")
+                or "site-packages" in file.parts
+                or file.is_relative_to(sys.base_prefix)
+            )
+            if file.is_relative_to(project.resolve()) and not installed:
+                cloudpickle.register_pickle_by_value(module)
+        yield client
