@@ -23,7 +23,9 @@ network = dlib.face_recognition_model_v1(str(weights / "dlib_face_recognition_re
 
 def embed(images):
     embeddings = np.full((len(images), 128), np.nan)  # NaN is no face
-    for embedding, image in zip(embeddings, images, strict=True):
+    # The detector needs room around a face, and Yale B's images are cut close.
+    padded = np.pad(images, ((0, 0), (40, 40), (40, 40), (0, 0)), "edge")
+    for embedding, image in zip(embeddings, padded, strict=True):
         if faces := detect(image):
             face = min(faces, key=lambda face: abs(face.center().x - image.shape[1] / 2))
             embedding[:] = network.compute_face_descriptor(image, align(image, face))

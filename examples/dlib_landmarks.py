@@ -1,10 +1,11 @@
 """Audit dlib's face detector and 68-point predictor on MUCT, whose labels are Kaggle's 15 points.
 
 pip install dlib-bin face-recognition-models
-AUDITKIT_DATA=path/to/data python examples/dlib_landmarks.py
+AUDITKIT_DATA=path/to/data python examples/dlib_landmarks.py [number of images]
 """
 
 import os
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -27,6 +28,8 @@ def landmarks(images):
 
 
 muct = ak.load_dataset(Path(os.environ["AUDITKIT_DATA"]) / "muct15")
+if sys.argv[1:]:
+    muct = muct.select(np.sort(np.random.default_rng(0).permutation(len(muct))[: int(sys.argv[1])]))
 auditor = ak.Auditor(landmarks, ak.Keypoints(points="ibug68"), name="dlib 68 points")
 report = auditor.run(
     {"muct15": muct}, attacks=[], corruptions=["low_light", "glare", "roll"], max_perturbed=250

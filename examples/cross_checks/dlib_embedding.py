@@ -18,6 +18,7 @@ network = dlib.face_recognition_model_v1(str(weights / "dlib_face_recognition_re
 
 def embed(name):
     image = np.array(Image.open(Path(os.environ["AUDITKIT_DATA"]) / "yaleb" / name).convert("RGB"))
+    image = np.pad(image, ((40, 40), (40, 40), (0, 0)), "edge")
     faces = detect(image)
     return np.array(network.compute_face_descriptor(image, align(image, faces[0])) if faces else np.nan)
 

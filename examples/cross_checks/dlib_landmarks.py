@@ -21,7 +21,9 @@ KAGGLE_FROM_68 = [
     *([n] for n in (42, 45, 39, 36, 22, 26, 21, 17, 30, 54, 48, 51, 57)),
 ]
 
+report = ak.load_report("out/dlib_landmarks.audit")
 table, errors = pd.read_csv(folder / "labels.csv"), []
+table = table[table["image"].map(os.path.basename).isin(report.samples["id"].map(os.path.basename))]
 for name, truth in zip(
     table["image"], table.filter(regex="_[xy]$").to_numpy().reshape(-1, 15, 2), strict=True
 ):
@@ -33,5 +35,5 @@ for name, truth in zip(
             np.nanmean(np.linalg.norm(points - truth, axis=1)) / np.linalg.norm(truth[3] - truth[5])
         )
 
-audited = ak.load_report("out/dlib_landmarks.audit").metrics(condition="clean", metric="nme")["value"].item()
+audited = report.metrics(condition="clean", metric="nme")["value"].item()
 print(f"NME: {np.mean(errors):.5f} here, {audited:.5f} in the audit")
