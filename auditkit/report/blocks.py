@@ -1,6 +1,6 @@
 """Scores cut into blocks: one model on one dataset under one condition at one level."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -50,14 +50,16 @@ class Block:
             if (not self.event or self.event in metric.events) and (names is None or metric.name in names)
         ]
 
-    def where(self, mask: np.ndarray) -> Self:
-        trials = self.trials.where(mask)
-        return replace(self, trials=trials, clean=trials if self.kind == CLEAN else self.clean.where(mask))
+    def where(self, chosen: np.ndarray) -> Self:
+        trials = self.trials.where(chosen)
+        return replace(self, trials=trials, clean=trials if self.kind == CLEAN else self.clean.where(chosen))
 
-    def groups(self, codes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """Each group that is present, given a code for every sample of the report, and a mask of its trials."""
+    def groups(self, codes: np.ndarray) -> list[tuple[int, np.ndarray]]:
+        """Each group that is present, given a code for every sample of the report, and its trials' positions."""
         own = codes[self.trials["sample"]]
-        return ((code, own == code) for code in np.unique(own[own >= 0]).tolist())
+        order = np.argsort(own, kind="stable")
+        parts = np.split(order, np.flatnonzero(np.diff(own[order])) + 1)
+        return [(int(own[part[0]]), part) for part in parts if own[part[0]] >= 0]
 
     def at_threshold(self, threshold: float) -> Self:
         trials, clean = (self.task.at_threshold(each, threshold) for each in (self.trials, self.clean))

@@ -77,8 +77,8 @@ def model_gaps(
 ) -> pd.DataFrame:
     rows = []
     for block, base, ids, reasons in _matched(blocks, report):
-        for code, mask in block.groups(grouping.codes):
-            part = block.where(mask)
+        for code, members in block.groups(grouping.codes):
+            part = block.where(members)
             twin = base.where(np.isin(ids[base.trials["sample"]], ids[part.trials["sample"]]))
             for metric in part.metrics(names):
                 if metric not in twin.metrics():

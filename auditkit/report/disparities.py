@@ -69,8 +69,8 @@ def _equalised_odds(block: pd.DataFrame, spreads: Mapping[str, dict[str, Any]]) 
 
 def _parts(blocks: list[Block], grouping: Grouping) -> Iterator[tuple[dict[str, Any], int, Block]]:
     for block in blocks:
-        for code, mask in [] if block.event else block.groups(grouping.codes):
-            yield block.keys | grouping.labels[code], code, block.where(mask)
+        for code, members in [] if block.event else block.groups(grouping.codes):
+            yield block.keys | grouping.labels[code], code, block.where(members)
 
 
 def within_group_fmr(blocks: list[Block], grouping: Grouping) -> pd.DataFrame:

@@ -26,8 +26,8 @@ def _cells(
     blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
 ) -> Iterator[tuple[dict[str, Any], Block, Metric, stats.Estimate]]:
     for block in blocks:
-        for code, mask in block.groups(grouping.codes):
-            part = block.where(mask)
+        for code, members in block.groups(grouping.codes):
+            part = block.where(members)
             for metric in block.metrics(names):
                 if estimate := metric.estimate(part.trials):
                     yield block.keys | grouping.labels[code] | {"metric": metric.name}, part, metric, estimate

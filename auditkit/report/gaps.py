@@ -85,9 +85,12 @@ def dataset_gaps(blocks: list[Block], reference: str) -> Iterator[Row]:
 
 def group_gaps(blocks: list[Block], grouping: Grouping) -> Iterator[Row]:
     for block in blocks:
-        groups = list(block.groups(grouping.codes))
-        for code, mask in groups if len(groups) > 1 else []:
-            sides = block.trials.where(mask), block.trials.where(~mask)
+        groups = block.groups(grouping.codes)
+        for code, members in groups if len(groups) > 1 else []:
+            sides = (
+                block.trials.where(members),
+                block.trials.where(np.delete(np.arange(len(block.trials)), members)),
+            )
             # Two groups make one test, seen from either side.
             tested = (*grouping.columns, *(grouping.labels[code].values() if len(groups) > 2 else ()))
             for metric in block.metrics():

@@ -29,15 +29,18 @@ class Trials:
     def __getitem__(self, name: str) -> np.ndarray:
         return self.columns[name]
 
-    def where(self, mask: np.ndarray) -> Self:
-        if mask.all():
+    def where(self, chosen: np.ndarray) -> Self:
+        """The trials of a mask, or at some rising positions."""
+        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        if len(chosen) == len(self):
             return self
-        chosen = np.flatnonzero(mask)
         pairs = {}
         if self.pairs:
-            kept = np.flatnonzero(mask[self.pairs["trial"]])
+            moved = np.full(len(self), -1, np.int32)
+            moved[chosen] = np.arange(len(chosen))
+            kept = np.flatnonzero((moved >= 0)[self.pairs["trial"]])
             pairs = {name: values[kept] for name, values in self.pairs.items()}
-            pairs["trial"] = (np.cumsum(mask) - 1)[pairs["trial"]]
+            pairs["trial"] = moved[pairs["trial"]]
         return type(self)({name: values[chosen] for name, values in self.columns.items()}, pairs)
 
     def assign(self, **columns: np.ndarray) -> Self:
