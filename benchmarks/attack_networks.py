@@ -50,6 +50,7 @@ def installed(module: str) -> bool:
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float, float]:
     """The result, the wall seconds and the CPU seconds."""
+    torch.set_flush_denormal(True)  # or a saturated loss would slow the other libraries down
     wall, cpu = time.perf_counter(), time.process_time()
     result = work()
     if torch.cuda.is_initialized():

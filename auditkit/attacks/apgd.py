@@ -9,8 +9,13 @@ import torch
 from torch import Tensor
 
 from auditkit.attacks.ball import Ball, each
+from auditkit.attacks.curves import Record
 from auditkit.attacks.stepwise import Iterative
+from auditkit.attacks.victim import Victim
 from auditkit.attacks.walk import Walk
+
+RESTARTS = 4
+NEAR = 0.05  # of the clean margin
 
 
 @cache
@@ -74,8 +79,18 @@ class APGD(Iterative):
     def title(self) -> str:
         return "APGDL2" if self.norm == "L2" else "APGD"
 
-    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: bool = False) -> Walk:
+    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: int = 0) -> Walk:
         zero = torch.zeros_like(ball.radius)
         losses = (zero - math.inf, zero + math.inf, zero - math.inf)
         stride = zero + (1 if warm else 2)
-        return AutoAscent(ball, start, self.step_count(warm), start, start, zero, *losses, zero, stride)
+        return AutoAscent(ball, start, warm or self.steps, start, start, zero, *losses, zero, stride)
+
+    def settle(self, block: Victim, record: Record, level: Tensor) -> None:
+        """Start again elsewhere for samples that nearly broke, as another start may tip them over."""
+        for _ in range(1 + RESTARTS):
+            self.run(block, record, level, stop=True)
+            left = record.damage[level, block.rows]
+            near = (left <= 0) & (left > NEAR * record.clean[block.rows])
+            if not near.any():
+                break
+            block, level = replace(block, keys=block.keys + 1)[near], level[near]

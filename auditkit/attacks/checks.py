@@ -83,16 +83,20 @@ def _wrong_gradients(few: Victim) -> str:
     """Compare the gradient with the change that a small random step really makes."""
     slope = differentiate(few.model, few.objective.margin, few.pixels / 255)[2]
     scale = length(slope, "Linf").clamp(min=1e-37)
-    slope, steps = slope / scale, slope.new_tensor([1 / 16 / 255, 1 / 255])
-    tries, copy = _copies(few, 4)
-    signs = draws.uniform(tries.keys, few.pixels.shape[1:], "difference") * each(1 - 2 * (copy // 2))
+    slope, steps = slope / scale, slope.new_tensor([1 / 128 / 255, 1 / 2 / 255])
+    tries, copy = _copies(few, 8)  # two directions at each of two steps, forward and back
+    signs = draws.uniform(tries.keys + copy % 4, few.pixels.shape[1:], "difference") * each(
+        1 - 2 * (copy // 4)
+    )
     answer = tries.ask(tries.ball("Linf", steps[copy % 2]).corner(signs))
-    (up, down), (ahead, behind) = (part.unflatten(0, (2, 2, -1)) for part in (answer.damage, answer.points))
-    missed = (up - down) / scale.flatten() - (slope * (ahead - behind)).sum(dim=(2, 3, 4))
+    (up, down), (ahead, behind) = (
+        part.unflatten(0, (2, 2, 2, -1)) for part in (answer.damage, answer.points)
+    )
+    missed = (up - down) / scale.flatten() - (slope * (ahead - behind)).sum(dim=(3, 4, 5))
     typical = 2 * steps[:, None] * length(slope, "L2").flatten()
-    errors = (missed.abs() / typical).nanmedian(dim=1).values.tolist()
+    small, large = (missed.abs() / typical).transpose(0, 1).flatten(1).nanquantile(0.7, dim=1).tolist()
     # Rounding blurs the small step and curvature the large one, so a true gradient need fit only one well.
-    if min(errors) < 0.15 and errors[1] < 1:
+    if min(small, large) < 0.2 and large < 0.8:
         return ""
     return (
         "the gradient does not predict how the outputs change, as happens when part of the model is detached, "

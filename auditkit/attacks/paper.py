@@ -29,7 +29,7 @@ class FGSM(Stepwise):
     def start(self, ball: Ball, keys: Tensor) -> Tensor:
         return ball.centre
 
-    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: bool = False) -> Walk:
+    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: int = 0) -> Walk:
         return Ascent(ball, start, 1, [1])
 
     def attack(self, block: Victim, record: Record) -> None:
@@ -47,7 +47,7 @@ class FFGSM(Stepwise):
 
     stops = False
 
-    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: bool = False) -> Walk:
+    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: int = 0) -> Walk:
         return Ascent(ball, start, 1, [1.25])
 
 
@@ -68,7 +68,7 @@ class GN(Stepwise):
     def start(self, ball: Ball, keys: Tensor) -> Tensor:
         return ball.project(ball.centre + ball.radius * draws.normal(keys, ball.centre.shape[1:], "GN"))
 
-    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: bool = False) -> Walk:
+    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: int = 0) -> Walk:
         return Ascent(ball, start, 0, [])
 
     def attack(self, block: Victim, record: Record) -> None:
@@ -101,8 +101,8 @@ class PGD(Iterative):
                 "step is a share of the budget, such as 0.25."
             )
 
-    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: bool = False) -> Walk:
-        steps = self.step_count(warm)
+    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: int = 0) -> Walk:
+        steps = warm or self.steps
         if warm:
             return Ascent(
                 ball, start, steps, [0.5 if step < steps * 2 / 3 else 0.25 for step in range(steps)]

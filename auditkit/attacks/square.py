@@ -63,6 +63,6 @@ class Square(Iterative):
         _, channels, _, width = ball.centre.shape
         return ball.corner(draws.uniform(keys, (channels, 1, width), "Square"))
 
-    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: bool = False) -> Walk:
+    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: int = 0) -> Walk:
         lowest = torch.full_like(ball.radius.flatten(), -math.inf)
-        return Patching(ball, start, self.step_count(warm), keys, start, lowest)
+        return Patching(ball, start, warm or self.steps, keys, start, lowest)

@@ -25,8 +25,8 @@ class Stepwise(Attack):
     def start(self, ball: Ball, keys: Tensor) -> Tensor:
         return ball.random(keys, self.title)
 
-    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: bool = False) -> Walk:
-        """A `warm` start is already near the worst point, and gets fewer steps."""
+    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: int = 0) -> Walk:
+        """The whole attack or, from a start that is already near the worst point, `warm` steps of it."""
         raise NotImplementedError
 
     def loss(self, model: Function, pixels: Tensor, loss: Function) -> Function:
@@ -104,9 +104,6 @@ class Iterative(Stepwise):
         check_steps(self.steps)
         super().__post_init__()
 
-    def step_count(self, warm: bool) -> int:
-        return min(max(math.ceil(WARM_SHARE * self.steps), 3), self.steps) if warm else self.steps
-
     def trace(self, victim: Victim, record: Record, advance: Callable[[int], None]) -> None:
         super().trace(victim, record, advance)
         if victim.objective.grows:
@@ -149,16 +146,18 @@ class Iterative(Stepwise):
         """Go up the budgets, starting each from the last one's perturbation, enlarged."""
         # Within a grey level a model is nearly linear, so its clean gradient is as good as a rung below.
         near = (1 if self.norm == "Linf" else block.pixels[0].numel() ** 0.5) / 255
+        warm = min(max(math.ceil(WARM_SHARE * self.steps), 3), self.steps)
         change, last = None, 0.0
         for place, budget in list(enumerate(record.levels))[record.first :]:
             ball, level = block.ball(self.norm, budget), torch.full_like(block.rows, place)
-            start = None
+            start, linear = None, block.slope is not None and budget <= near
             if change is not None and budget <= 2.5 * last:
                 start = ball.project(ball.centre + change * (budget / last))
-            elif block.slope is not None and budget <= near:
+            elif linear and block.slope is not None:
                 start = ball.corner(block.slope.float())
             if start is None:
                 end = self.run(block, record, level, stop=False)
             else:
-                end = follow(self.walk(ball, block.keys, start, warm=True), block, record, level, stop=False)
+                walk = self.walk(ball, block.keys, start, math.ceil(warm * 2 / 3) if linear else warm)
+                end = follow(walk, block, record, level, stop=False)
             change, last = end - ball.centre, budget
