@@ -3,8 +3,10 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from auditkit.auditor.clean import Study
@@ -17,6 +19,10 @@ class Album:
     study: Study
     faces: str  # "blur", "none" or "original"
     entries: list[dict[str, object]] = field(default_factory=list)
+
+    @cached_property
+    def people(self) -> np.ndarray:
+        return pd.factorize(self.study.units)[0]
 
     def add(
         self,
@@ -36,7 +42,7 @@ class Album:
 
     def spread(self, rows: np.ndarray, most: int) -> np.ndarray:
         """A seeded few of `rows`, from as many people as possible."""
-        return in_turns(rows, self.study.keys, self.study.units)[:most]
+        return in_turns(rows, self.study.keys, self.people)[:most]
 
     def crowd(self, images: np.ndarray, rows: np.ndarray) -> Crowd:
-        return Crowd(images, self.study.units[rows], self.study.dataset.subjects is not None)
+        return Crowd(images, self.people[rows], self.study.dataset.subjects is not None)

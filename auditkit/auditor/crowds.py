@@ -29,17 +29,16 @@ def resized(image: np.ndarray, width: int, height: int | None = None) -> np.ndar
 
 
 def mean_by_person(values: np.ndarray, people: np.ndarray) -> np.ndarray:
-    """The mean over the first axis in which each person counts once, however many frames they have."""
-    codes = pd.factorize(people)[0]
-    weights = 1 / np.bincount(codes)[codes]
-    return np.tensordot((weights / weights.sum()).astype(np.float32), values, 1)
+    """The mean over the first axis in which each person, a code in `people`, counts once."""
+    weights = 1 / np.bincount(people)[people]
+    return np.einsum("n,n...->...", (weights / weights.sum()).astype(np.float32), values.astype(np.float32))
 
 
 def in_turns(rows: np.ndarray, keys: np.ndarray, people: np.ndarray) -> np.ndarray:
     """`rows` in a seeded order in which everyone has a turn before anyone has a second."""
-    rows = rows[np.argsort(keys[rows])]
-    turn = pd.Series(rows).groupby(people[rows], sort=False).cumcount().to_numpy()
-    return rows[np.argsort(turn, kind="stable")]
+    rows = rows[np.lexsort([keys[rows], people[rows]])]
+    turn = np.arange(len(rows)) - np.searchsorted(people[rows], people[rows])
+    return rows[np.lexsort([keys[rows], turn])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +46,7 @@ class Crowd:
     """The images among which a face can hide."""
 
     images: np.ndarray  # N×S×S×C, from 0 to 255, where 8 divides S
-    people: np.ndarray
+    people: np.ndarray  # codes
     counted: bool  # whether `people` are subject ids, and not a guess from clips and duplicates
 
     @cached_property

@@ -1,6 +1,7 @@
 """Saliency in an audit: a few samples' maps, and their means by group and by weak region."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from auditkit.report.schema import RESERVED
 FEWEST_DRAWN, MOST_DRAWN, MOST_GRADIENTS = 24, 150, 200
 FEWEST_IN_GROUP = 5
 MOST_GROUPS = 24
+HOT_PIXELS = 20
 
 
 def add_saliency(
@@ -34,28 +36,37 @@ def add_saliency(
         text = "saliency was not measured, as the model gave no gradient on the images tried."
         ledger.note(text, "skipped", "note", study.name)
         return rows
-    people = study.units[rows]
+    people = album.people[rows]
     table = shares.assign(key="", row=rows, n=1, subjects=1).to_dict("records")
     for key, among in samples.items():
         if (own := np.isin(rows, among)).sum() < FEWEST_IN_GROUP:
             continue
-        means = shares[own].groupby(people[own]).mean()
-        table.append(means.mean().to_dict() | {"key": key, "row": -1, "n": own.sum(), "subjects": len(means)})
+        subjects = len(np.unique(people[own]))
+        means = _mean_shares(shares, own, people)
+        table.append(means | {"key": key, "row": -1, "n": own.sum(), "subjects": subjects})
         if album.faces == "original":
             album.add("saliency", _drawn(mean_by_person(maps[own], people[own])), key=key)
-        elif album.faces == "blur" and len(means) >= FEWEST_PEOPLE:
+        elif album.faces == "blur" and subjects >= FEWEST_PEOPLE:
             mean = mean_by_person(maps[own], people[own])
             album.add("saliency", album.crowd(maps, rows).shrunk(_drawn(mean)), key=key)
     ledger.add("saliency", study.name, pd.DataFrame(table).to_dict("series"))
     if album.faces == "original":
-        for row, single in zip(rows, maps, strict=True):
-            album.add("saliency", _drawn(single), [row], photo=True)
+        for row, single in zip(rows, _drawn(maps), strict=True):
+            album.add("saliency", single, [row], photo=True)
     elif album.faces == "blur" and len(np.unique(people)) >= FEWEST_PEOPLE:
         # A gradient can trace the face that it came from, so maps hide in crowds as faces do.
-        codes, blends = album.crowd(np.stack([_drawn(single) for single in maps]), rows).stand_ins()
+        codes, blends = album.crowd(_drawn(maps), rows).stand_ins()
         for code, blend in enumerate(blends):
             album.add("saliency", blend, rows[codes == code])
     return rows
+
+
+def _mean_shares(shares: pd.DataFrame, own: np.ndarray, people: np.ndarray) -> dict[Hashable, Any]:
+    means: dict[Hashable, Any] = dict.fromkeys(saliency.SHARES, np.nan)
+    for name, values in zip(saliency.SHARES, shares.to_numpy().T, strict=True):
+        if (known := own & np.isfinite(values)).any():
+            means[name] = float(mean_by_person(values[known], people[known]))
+    return means
 
 
 def _samples(album: Album, regions: Mapping[int, np.ndarray]) -> dict[str, np.ndarray]:
@@ -111,7 +122,8 @@ def _groups(album: Album, scored: np.ndarray) -> Iterator[tuple[str, np.ndarray]
 
 
 def _drawn(values: np.ndarray) -> np.ndarray:
-    """A map as a grey picture, scaled so that a few hot pixels do not leave the rest black."""
-    smooth = gaussian_filter(values, 0.7)
-    top = max(np.quantile(smooth, 0.995), smooth.max() / 4)
+    """A map, or several, in grey, scaled so that a few hot pixels do not leave the rest black."""
+    smooth = gaussian_filter(values, 0.7, axes=(-2, -1), truncate=2)
+    ranked = np.sort(smooth.reshape(*smooth.shape[:-2], 1, 1, -1))
+    top = np.maximum(ranked[..., -HOT_PIXELS], ranked[..., -1] / 4)
     return (255 * smooth / top).clip(0, 255).round().astype(np.uint8)[..., None]

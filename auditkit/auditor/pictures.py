@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from auditkit.auditor.album import Album
-from auditkit.auditor.crowds import mean_by_person, resized
+from auditkit.auditor.crowds import Crowd, mean_by_person, resized
 from auditkit.auditor.exhibits import add_exhibits, exhibited_rows
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.looking import add_saliency
@@ -46,8 +46,10 @@ def add_pictures(ledger: Ledger, stress: Stress, faces: str) -> None:
     rows = pd.unique(np.concatenate([*wanted, *_shown(album, layouts, regions)]).astype(int))
     rows = rows[(album.study.clean.readable & album.study.viewed)[rows]][:MOST_THUMBNAILS]
     rows = rows[np.argsort(album.study.keys[rows])]
-    stand_ins = _add_thumbnails(album, stress, rows)
-    _add_means(album, layouts, regions, rows)
+    # Rows are read in the file's order, which is many times quicker.
+    crowd = album.crowd(album.study.faces[np.sort(rows)][rows.argsort().argsort()], rows)
+    stand_ins = _add_thumbnails(album, stress, rows, crowd)
+    _add_means(album, layouts, regions, crowd)
     add_exhibits(album, stress, stand_ins)
     for entry in album.entries:
         ledger.enter("pictures", album.study.name, **entry)
@@ -72,7 +74,7 @@ def _shown(album: Album, layouts: pd.DataFrame, regions: Regions) -> Iterator[np
     yield np.argsort(study.keys)[:MOST_THUMBNAILS]
 
 
-def _add_thumbnails(album: Album, stress: Stress, rows: np.ndarray) -> dict[int, np.ndarray]:
+def _add_thumbnails(album: Album, stress: Stress, rows: np.ndarray, crowd: Crowd) -> dict[int, np.ndarray]:
     """Store a "face" for each row and, under "blur", return the stand-ins."""
     study, pipeline = album.study, stress.pipeline
     sources = ahead(study.dataset.read, chunks(rows, study.clean.sizes[rows].prod(axis=1).max(), most=128))
@@ -83,23 +85,22 @@ def _add_thumbnails(album: Album, stress: Stress, rows: np.ndarray) -> dict[int,
                     album.add("face", resized(image, SIDE), [row], photo=True)
         return {}
     # Keypoints are drawn from fractions of the whole image, so a crop would put them in the wrong place.
-    whole = pipeline.task.locates and pipeline.preparation.crop is not None
-    faces = np.concatenate([small_faces(images) for _, images in sources]) if whole else study.faces[rows]
-    codes, blends = album.crowd(faces, rows).stand_ins()
+    if pipeline.task.locates and pipeline.preparation.crop is not None:
+        crowd = album.crowd(np.concatenate([small_faces(images) for _, images in sources]), rows)
+    codes, blends = crowd.stand_ins()
     for code, blend in enumerate(blends):
         album.add("face", resized(blend, min(len(blend), STAND_IN_SIDE)), rows[codes == code])
     return {row: blends[code] for row, code in zip(rows.tolist(), codes, strict=True)}
 
 
-def _add_means(album: Album, layouts: pd.DataFrame, regions: Regions, shown: np.ndarray) -> None:
+def _add_means(album: Album, layouts: pd.DataFrame, regions: Regions, crowd: Crowd) -> None:
     study = album.study
-    crowd = album.crowd(study.faces[shown], shown)
 
     def mean_face(rows: np.ndarray) -> np.ndarray:
-        rows = album.spread(rows, MOST_IN_MEAN)
+        rows = np.sort(album.spread(rows, MOST_IN_MEAN))
         if album.faces == "blur":
-            return crowd.blend(study.faces[rows], study.units[rows])
-        return resized(mean_by_person(study.faces[rows], study.units[rows]), study.faces.shape[1])
+            return crowd.blend(study.faces[rows], album.people[rows])
+        return resized(mean_by_person(study.faces[rows], album.people[rows]), study.faces.shape[1])
 
     cells = layouts[~layouts["layout"].isin(ONE_FACE_A_CELL)].groupby(["layout", "cell_x", "cell_y"])
     for cell, rows in cells["row"]:

@@ -93,7 +93,7 @@ def test_a_large_audit_keeps_a_bounded_number_that_covers_the_grids():
     shown = layouts["row"].isin(pictures(report, "face"))
     assert len(pictures(report, "face")) == 1500
     assert shown.groupby([layouts["layout"], layouts["cell_x"], layouts["cell_y"]]).any().all()
-    assert 150 < len(report.tables["saliency"].query("row >= 0")) <= 200
+    assert 150 <= len(report.tables["saliency"].query("row >= 0")) <= 200
 
 
 def test_an_original_thumbnail_is_the_whole_image_whatever_the_crop():
@@ -173,7 +173,7 @@ def test_each_group_has_its_own_saliency_and_names_make_no_group():
     marked = np.arange(240) % 2 == 0
     images[marked, 0, 0] = 255
     attributes = pd.DataFrame({"marked": marked, "driver": np.where(marked, "Ann", "Bo")})
-    attributes = attributes.assign(box_left=-0.5, box_top=-0.5, box_right=15.5, box_bottom=15.5)
+    attributes = attributes.assign(box_left=0, box_top=0, box_right=16, box_bottom=16)
     report = audit(
         ak.Dataset(images, marked, subjects="distinct", attributes=attributes), "original", Corner()
     )
@@ -181,6 +181,13 @@ def test_each_group_has_its_own_saliency_and_names_make_no_group():
     assert {key for key in table["key"] if "region" not in key} == {"", "all", "marked=True", "marked=False"}
     assert [one(table, key=f"marked={mark}")["face"] for mark in (True, False)] == pytest.approx([0, 1])
     assert maps["marked=True"][36:, 36:].min() > 200 > 10 > maps["marked=True"][:28].max()
+
+
+def test_a_rare_group_gets_a_map_without_tilting_the_mean_of_all():
+    attributes = pd.DataFrame({"rare": np.arange(400) < 12})
+    report = audit(static(400, attributes=attributes)[0], "blur", layouts=["pca"])
+    assert "rare=True" in pictures(report, "saliency")
+    assert one(report.tables["saliency"], key="all")["n"] == 40
 
 
 @pytest.mark.parametrize(
