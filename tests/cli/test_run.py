@@ -207,3 +207,8 @@ def test_a_cluster_runs_a_model_whose_module_it_lacks(project, auditkit, monkeyp
         assert cluster.scheduler.n_tasks
     monkeypatch.setattr("auditkit.cli.work.PATIENCE", 0.2)
     assert "No Dask scheduler answers" in auditkit(f"{RUN} --cluster {address}", 2)
+
+
+def test_held_out_is_refused_for_a_model_that_cannot_say_what_it_learnt_from(edit, auditkit):
+    edit("[run]", "held_out = true\n[run]")
+    assert "needs a bundled model" in auditkit(RUN, 2)
