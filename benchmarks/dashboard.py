@@ -27,10 +27,10 @@ SERVE = "import auditkit, auditkit_dash, sys; auditkit_dash.serve(auditkit.load_
 # From the click to the first frame after the answer's text and figures are in place.
 WATCH = """() => { window.timed = new Promise((done) => addEventListener("pointerup", () => {
   const start = performance.now(), before = shown;
-  const look = () => shown !== before && [...document.querySelectorAll(".plot")].every((plot) => plot.drawn === plot.source)
+  const look = () => shown !== before && DRAWN
     ? done(performance.now() - start) : requestAnimationFrame(look);
   look();
-}, { once: true, capture: true })); }"""
+}, { once: true, capture: true })); }""".replace("DRAWN", DRAWN)
 
 
 def large_report(path: Path) -> None:

@@ -7,7 +7,7 @@ import pytest
 
 from auditkit_dash.server import listening
 from tests.views.audits import TASKS, audit, comparison
-from tests.views.browsing import DRAWN, browser, tab  # noqa: F401
+from tests.views.browsing import DRAWN
 
 
 @contextmanager
@@ -63,9 +63,8 @@ def test_from_the_summary_to_a_cells_faces_its_curves_and_its_export(task, tab):
         tab.goto(address)
         settle(tab)
         assert report.findings[0] in tab.inner_text(".findings li")
-        tab.locator(".findings li", has_text="On road").filter(
-            has=tab.locator("[href*='section=attacks']")
-        ).first.locator("a").dispatch_event("click")
+        tab.click("summary")
+        tab.click(".findings [href*='section=attacks']")
         settle(tab)
         assert (tab.inner_text("h2"), tab.locator(".exhibits img").count() % 3) == ("Attacks", 0)
         assert tab.locator(".exhibits img").count()
@@ -88,9 +87,10 @@ def test_from_the_summary_to_a_cells_faces_its_curves_and_its_export(task, tab):
         visit(tab, "Conditions")
         assert tab.locator(".legendtext").all_text_contents()[-1] == "The rest"
         visit(tab, "Samples")
-        tab.click(".ag-header-cell[col-id=exposure]")
-        tab.wait_for_url("**sort=exposure**")
-        ordered = samples.sort_values("exposure")["id"].tolist()
+        column = "nme" if task == "keypoints" else "score"
+        tab.click(f".ag-header-cell[col-id={column}]")
+        tab.wait_for_url(f"**sort={column}**")
+        ordered = samples.sort_values(column)["id"].tolist()
         tab.wait_for_selector(f".ag-row[row-index='0'] [col-id=id]:text-is('{ordered[0]}')")
         with tab.expect_download() as download:
             tab.click("text=Export CSV")

@@ -12,7 +12,7 @@ from auditkit.checks import Check, check
 from auditkit.synthetic import draw_faces
 from auditkit.views.page import page
 from tests.views.audits import SIZE, TASKS, audit, comparison, run
-from tests.views.browsing import DRAWN, browser, tab  # noqa: F401
+from tests.views.browsing import DRAWN
 
 BARE = {"attacks": [], "corruptions": [], "train": None}
 HOSTILE = "</script><img src=x onerror=alert(1)><!--"

@@ -1,0 +1,3 @@
+from tests.views.browsing import browser, tab
+
+__all__ = ["browser", "tab"]
