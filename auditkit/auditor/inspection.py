@@ -12,7 +12,9 @@ from auditkit.auditor.pipeline import Pipeline
 from auditkit.auditor.reading import faces_of
 from auditkit.datasets import Dataset
 
-LEAKY = 0.02  # the share of a dataset that may be training data before its figures are unreliable
+TOLERATED = (
+    0.02  # the share of a dataset that may be training data, or left out, before its figures are unreliable
+)
 STRETCH = 1.25
 
 
@@ -67,7 +69,7 @@ def leakage(ledger: Ledger, study: Study, training: Training, shares_people: boo
             "Figures on data that a model has seen are too good."
         )
         ledger.note(
-            text, "leakage", "critical" if (copies | people).mean() > LEAKY else "warning", study.name
+            text, "leakage", "critical" if (copies | people).mean() > TOLERATED else "warning", study.name
         )
     return copies | people
 
@@ -75,7 +77,11 @@ def leakage(ledger: Ledger, study: Study, training: Training, shares_people: boo
 def inspect(ledger: Ledger, pipeline: Pipeline, study: Study, leaked: np.ndarray) -> list[str]:
     """Note what is wrong with a dataset, and return the reasons not to rely on its figures."""
     name, dataset, readable = study.name, study.dataset, study.clean.readable
-    reasons = [f"{leaked.mean():.0%} of the data overlaps the training data"] if leaked.mean() > LEAKY else []
+    reasons = (
+        [f"{leaked.mean():.0%} of the data overlaps the training data"] if leaked.mean() > TOLERATED else []
+    )
+    if (left_out := ((~readable).sum() + study.judge.facts.get("unlabelled", 0)) / len(dataset)) > TOLERATED:
+        reasons.append(f"{left_out:.0%} of the data could not be scored")
     if dataset.subjects is None:
         reasons.append("no subject ids")
         text = (

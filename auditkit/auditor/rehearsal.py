@@ -1,9 +1,10 @@
 """The preflight: the model on a few images of each dataset, before the long run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from auditkit.auditor.geometry import follows_points
 from auditkit.auditor.ledger import Ledger
@@ -47,7 +48,23 @@ def rehearse(pipeline: Pipeline, name: str, dataset: Dataset) -> Rehearsal:
         preflight(pipeline.model, inputs.pixels[:2])
     outputs = pipeline.outputs(name, dataset, inputs)
     blank = np.full_like(pipeline.task.decode(outputs, inputs.frame)[0], np.nan)
-    pipeline.task.check(outputs, inputs.frame, dataset.select(inputs.rows))
+    try:
+        pipeline.task.check(outputs, inputs.frame, dataset.select(inputs.rows))
+    except InputError:
+        if (
+            pipeline.task.locates
+            or isinstance(pipeline.model, Predictions)
+            or not pipeline.model.differentiable
+        ):
+            raise
+        # A weak model's logits can all lie in [0, 1]. On wild inputs they leave it, and probabilities cannot.
+        noise = torch.randn(inputs.pixels[[0] * 16].shape, generator=torch.Generator().manual_seed(0))
+        wild = pipeline.outputs(
+            name, dataset, replace(inputs, pixels=noise * torch.logspace(2, 4, 16).view(-1, 1, 1, 1))
+        )
+        if not ((wild < 0) | (wild > 1)).any() or not ((outputs >= 0) & (outputs <= 1)).all():
+            raise
+        pipeline.task.check(np.concatenate([outputs, wild]), inputs.frame, dataset.select(inputs.rows))
     return Rehearsal([image for image in images if image is not None], inputs, outputs, blank)
 
 

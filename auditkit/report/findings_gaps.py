@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from auditkit.report.core import Report
 
 Row = dict[Any, Any]
+LISTED = 3  # of the groups, or conditions, that show one fault on one dataset
 SETTLED = 0.2  # the width of a rate's interval at which a group can be judged
 
 
@@ -79,12 +80,17 @@ def between_datasets(report: "Report", model: str) -> Iterator[Finding]:
 def between_groups(report: "Report", model: str) -> Iterator[Finding]:
     for by in report.attributes:
         gaps = report.gaps(by, model=model, condition=CLEAN)
-        for row in first_of_each([row for row in harms(report, gaps) if row["harm"] > 0], "dataset", by):
-            text = f"On {row['dataset']}, {among(by, row[by])}, {compared(report, row, 'for the rest')}."
-            keys = {"dataset": row["dataset"], "metric": row["metric"], "by": by, "group": row[by]}
-            yield Finding(
-                text + provisional(row), "group gap", gravity(row["harm"]), keys, weight=row["harm"]
-            )
+        worse = first_of_each([row for row in harms(report, gaps) if row["harm"] > 0], "dataset", by)
+        for dataset in report.datasets:
+            own = [row for row in worse if row["dataset"] == dataset]
+            for row in own[:LISTED]:
+                text = f"On {dataset}, {among(by, row[by])}, {compared(report, row, 'for the rest')}."
+                if len(own) > LISTED and row is own[0]:
+                    text += f" In all, {len(own)} groups by {by} do worse than the rest."
+                keys = {"dataset": dataset, "metric": row["metric"], "by": by, "group": row[by]}
+                yield Finding(
+                    text + provisional(row), "group gap", gravity(row["harm"]), keys, weight=row["harm"]
+                )
         yield from _class_mix(report, gaps, by)
 
 

@@ -7,14 +7,12 @@ import pandas as pd
 
 from auditkit.report.blocks import CLEAN, KEYS, NOT_ATTACKS
 from auditkit.report.finding import Finding, among, gravity, harm, level_text, provisional
-from auditkit.report.findings_gaps import Row, compared, first_of_each, harms
+from auditkit.report.findings_gaps import LISTED, Row, compared, first_of_each, harms
 from auditkit.report.gaps import widening
 from auditkit.report.groups import group
 
 if TYPE_CHECKING:
     from auditkit.report.core import Report
-
-LISTED = 3  # of the corruptions that do harm, for each dataset
 
 
 def _changes(report: "Report", model: str, conditions: pd.DataFrame) -> list[Row]:

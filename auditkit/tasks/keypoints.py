@@ -257,7 +257,12 @@ class KeypointsJudge:
             f"{lacking:,} faces were not scored, as they lack labels for {' or '.join(self.eyes)}, or for every "
             "point. If they are the harder faces, the figures are too good."
         )
-        return {"points": self.names, "normaliser": self.eyes, "notes": [note] if lacking else []}
+        return {
+            "points": self.names,
+            "normaliser": self.eyes,
+            "unlabelled": lacking,
+            "notes": [note] if lacking else [],
+        }
 
     def score(self, rows: np.ndarray, predictions: np.ndarray, most_pairs: int = 0) -> Scores:
         points = self.task.scheme.take(predictions, self.names)

@@ -150,6 +150,7 @@ def test_a_truncated_image_is_named_and_counted(net, faces, tmp_path):
     assert "4.png" in finding
     assert "4.png" not in finding.anonymous
     assert set(report.metrics(metric="accuracy")["n"]) == {29}
+    assert set(report.metrics(condition="clean")["reason"]) == {"3% of the data could not be scored"}
 
 
 def test_training_images_and_people_in_the_test_data_are_leakage(net, faces):
@@ -218,3 +219,16 @@ def test_grid_cells_hold_equal_counts_and_every_sample(net):
 def test_bad_settings_are_refused_before_the_model_runs(faces, settings, advice):
     with pytest.raises(ak.InputError, match=advice):
         audit(faces, lambda images: pytest.fail("the model ran"), **settings)
+
+
+def test_small_logits_are_told_from_probabilities(faces):
+    line = torch.nn.Sequential(
+        torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Linear(3, 1, bias=False)
+    )
+    torch.nn.init.constant_(line[2].weight, 1 / 3)  # the mean brightness, from 0 to 1
+    quick = {"attacks": [], "corruptions": [], "faces": "none"}
+    assert (
+        one(ak.Auditor(line, ak.Drowsiness()).run(faces, **quick).metrics(), metric="miss_rate")["value"] == 0
+    )
+    with pytest.raises(ak.InputError, match="probabilities"):
+        ak.Auditor(line.append(torch.nn.Sigmoid()), ak.Drowsiness(), mean=0.5).run(faces, **quick)

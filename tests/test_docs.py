@@ -1,0 +1,50 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+import auditkit as ak
+from auditkit.synthetic import draw_faces
+
+ROOT = Path(__file__).parents[1]
+# The examples of the other pages need files of their own, and are run beside their packages' tests.
+SELF_CONTAINED = ["README.md", "docs/reports.md", "docs/scale.md", "docs/tasks.md"]
+
+
+def run_examples(page, **names):
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+    assert examples
+    for code in examples:
+        exec(code, names)
+
+
+@pytest.mark.parametrize("page", SELF_CONTAINED)
+def test_a_pages_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples(page)
+
+
+@pytest.mark.parametrize("page", ["docs/corruptions.md", "docs/weak-regions.md", "docs/dashboard.md"])
+def test_examples_that_go_on_from_an_audit_run(page, tmp_path, monkeypatch):
+    pytest.importorskip("albumentations")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("dash.Dash.run", lambda app: None)
+    fleet, training_set, footage = (
+        draw_faces(12, 2, size=24, seed=seed).dataset("drowsiness") for seed in range(3)
+    )
+    monkeypatch.setattr(ak, "load_dataset", lambda path: footage, raising=False)
+    torch.manual_seed(0)
+    auditor = ak.Auditor(torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(1728, 2)), ak.Drowsiness())
+    auditor.run(fleet, attacks=[], corruptions=[]).save("model.audit")
+    run_examples(page, ak=ak, auditor=auditor, datasets=fleet, fleet=fleet, training_set=training_set)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_to_files(page):
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
