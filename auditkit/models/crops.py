@@ -72,9 +72,9 @@ def warped(image: np.ndarray, to_source: np.ndarray, width: int, height: int) ->
     # Pillow puts whole numbers at the corners of pixels, and we at their centres.
     shifted = np.column_stack([to_source[:, :2], to_source[:, 2] + 0.5 - to_source[:, :2].sum(axis=1) / 2])
     patch = picture.transform(
-        (width, height), Image.Transform.AFFINE, shifted.ravel(), Image.Resampling.BILINEAR
+        (width, height), Image.Transform.AFFINE, shifted.ravel().tolist(), Image.Resampling.BILINEAR
     )
-    return np.atleast_3d(patch), to_source
+    return np.atleast_3d(np.asarray(patch)), to_source
 
 
 def _boxed(images: Sequence[np.ndarray], boxes: np.ndarray, margin: float) -> list[list[Patch]]:
@@ -93,7 +93,7 @@ def _boxed(images: Sequence[np.ndarray], boxes: np.ndarray, margin: float) -> li
             patches.append([])
             continue
         picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).crop(tuple(box))
-        patches.append([(np.atleast_3d(picture), np.array([[1, 0, left], [0, 1, top]]))])
+        patches.append([(np.atleast_3d(np.asarray(picture)), np.array([[1, 0, left], [0, 1, top]]))])
     return patches
 
 

@@ -45,6 +45,7 @@ def described(shape: Sequence[Any]) -> dict[str, Any]:
     batch, *lengths = (length if type(length) is int and length > 0 else None for length in shape)
     if len(lengths) == 1:
         return {"layout": "flat", "batch": batch}
+    channels: int | None
     if len(lengths) == 2:
         layout, channels, size = "nhw", 1, lengths
     elif len(lengths) != 3:
@@ -92,7 +93,7 @@ def from_keras(model: Any, name: str) -> Network:
     shape = getattr(model, "input_shape", None)
     if isinstance(shape, list | dict):
         raise InputError(f"The model takes {len(shape)} inputs; wrap it in a function of the images alone.")
-    facts = described(shape) if shape else {"layout": "nhwc"}  # a subclassed model states no shape
+    facts: dict[str, Any] = described(shape) if shape else {"layout": "nhwc"}  # a subclass has no shape
     facts["raw"] = any(given.dtype == "uint8" for given in getattr(model, "inputs", None) or ())
     facts["rescales"] = _rescales(model)
     if isinstance(model, nn.Module):  # Keras on its torch backend

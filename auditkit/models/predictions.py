@@ -75,7 +75,10 @@ class Predictions:
     def outputs(self, dataset: str, ids: Sequence[str] | np.ndarray) -> np.ndarray:
         """The outputs for these samples of a dataset."""
         wanted = np.asarray(ids, dtype=str)
-        if dataset not in self._known or (found := self._known[dataset].index.get_indexer(wanted)).min() < 0:
+        if (
+            dataset not in self._known
+            or (found := self._known[dataset].index.get_indexer(pd.Index(wanted))).min() < 0
+        ):
             self._known[dataset], found = self._join(dataset, wanted), np.arange(len(wanted))
         return self._values[self._known[dataset].to_numpy()[found]]
 
