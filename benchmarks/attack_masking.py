@@ -66,10 +66,8 @@ def main() -> None:
         )
         passed = not reason if name in twins else bool(reason) or above <= 2
         fooled = sweep(case, lambda *batch, case=case: naive(case, *batch), [8 / 255])[0]
-        print(
-            f"{name:18} {'pass' if passed else 'FAIL'} {results[name]} {above:+.1f}, naive at 8/255 {fooled}  {reason[:70]}",
-            flush=True,
-        )
+        verdict = f"{'pass' if passed else 'FAIL'} {results[name]} {above:+.1f}"
+        print(f"{name:18} {verdict}, naive at 8/255 {fooled}  {reason[:70]}", flush=True)
 
 
 if __name__ == "__main__":

@@ -80,7 +80,8 @@ def main() -> None:
             )
             print(
                 f"{name:14}{peer_wall:6.2f} s, {peer_cpu:6.2f} CPU s, accuracy {theirs}; auditkit is "
-                f"{peer_wall / wall:.1f}× as fast ({peer_cpu / cpu:.1f}× by CPU), at most {max(ours - theirs):+.1f} points above"
+                f"{peer_wall / wall:.1f}× as fast ({peer_cpu / cpu:.1f}× by CPU), "
+                f"at most {max(ours - theirs):+.1f} points above"
             )
 
 

@@ -57,8 +57,8 @@ def _dead_gradients(slope: Tensor, exposed: Tensor) -> str:
     if share <= 0.005:
         return ""
     return (
-        f"the gradient is zero or NaN on {share:.0%} of the samples, as it is after a saturated sigmoid or "
-        "softmax, rounding, detach or no_grad; audit the model without that step, or add Square and Transfer"
+        f"the gradient is zero, NaN or missing on {share:.0%} of the samples, as it is after a saturated sigmoid or "
+        "softmax, rounding, detach or NumPy; audit the model without that step, or add Square and Transfer"
     )
 
 

@@ -85,6 +85,8 @@ class GN(Stepwise):
 class PGD(Iterative):
     """`steps` signed gradient steps from a random start, each of `step` times the budget.
 
+    Without `step`, it is a quarter for ten steps or more, and an audit takes a faster and stronger path.
+
     >>> PGD(eps=[2 / 255, 8 / 255], steps=10).name
     'PGD'
     """
@@ -112,17 +114,20 @@ class PGD(Iterative):
     def settle(self, block: Victim, record: Record, level: Tensor) -> None:
         """Spend the first step on the shared gradient, and the rest on long strides that shrink."""
         assert block.slope is not None
-        plain = ~block.slope.flatten(1).any(dim=1) | (self.step is not None)
+        slope = block.slope.float()
+        plain = ~slope.flatten(1).any(dim=1) | (self.step is not None)
         if plain.any():
             self.run(block[plain], record, level[plain], stop=True)
-            block, level = block[~plain], level[~plain]
+            block, level, slope = block[~plain], level[~plain], slope[~plain]
         if len(block):
             ball = block.ball(self.norm, record.radii[level])
-            start = ball.step(ball.centre.lerp(self.start(ball, block.keys), 0.25), block.slope.float(), 1)
+            start = ball.step(ball.centre.lerp(self.start(ball, block.keys), 0.25), slope, 1)
             strides = [
                 1 if step == 1 else 0.5 if step <= 0.4 * self.steps else 0.25 for step in range(1, self.steps)
             ]
-            follow(Scout(ball, start, len(strides), strides), block, record, level, stop=True)
+            # With a budget or two there is little time to save, so every step is taken.
+            ascent = Scout if len(self.levels) > 2 else Ascent
+            follow(ascent(ball, start, len(strides), strides), block, record, level, stop=True)
 
 
 @dataclass(frozen=True)

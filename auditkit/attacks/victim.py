@@ -83,6 +83,15 @@ class Victim(Rows):
     def _loss(self, outputs: Tensor) -> Tensor:
         return self.divergence(outputs, self.clean) if self.divergence else self.objective(outputs)
 
+    def _sloped(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        try:
+            return differentiate(self.model, self._loss, points)[::2]
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError:
+            # A step without a derivative, such as NumPy inside a module. The self-checks report the zeros.
+            return self.model(points), torch.zeros_like(points)
+
     @torch.no_grad()
     def ask(self, points: Tensor, gradient: bool = False) -> Answer:
         if self.takes_uint8:
@@ -91,11 +100,8 @@ class Victim(Rows):
             points = (self.pixels + (change + 1e-4 * change.sign()).trunc()) / 255
         batches, slope = points.split(self.batch_size), None
         if gradient:
-            parts = [
-                differentiate(self.model, some._loss, batch)
-                for some, batch in zip(self.batches(), batches, strict=True)
-            ]
-            outputs, _, slope = (torch.cat(part) for part in zip(*parts, strict=True))
+            parts = [some._sloped(batch) for some, batch in zip(self.batches(), batches, strict=True)]
+            outputs, slope = (torch.cat(part) for part in zip(*parts, strict=True))
         else:
             outputs = torch.cat([self.model(batch) for batch in batches])
         damage = self.objective.damage(outputs)

@@ -28,12 +28,15 @@ def stray(net, x):
     return net(x.flip(2)) - net(x.flip(2)).detach()
 
 
+DEAD = "zero, NaN or missing"
 MASKED = {
-    "rounded input": (lambda net, x: net((x * 255).round() / 255), "zero or NaN"),
-    "no_grad": (lambda net, x: torch.no_grad()(net)(x), "zero or NaN"),
-    "detached output": (lambda net, x: net(x).detach(), "zero or NaN"),
-    "NaN gradient": (nan_gradient, "zero or NaN"),
-    "saturated": (lambda net, x: (20 * net(x).diff(dim=1)).tanh(), "zero or NaN"),
+    "rounded input": (lambda net, x: net((x * 255).round() / 255), DEAD),
+    "no_grad": (lambda net, x: torch.no_grad()(net)(x), DEAD),
+    "detached output": (lambda net, x: net(x).detach(), DEAD),
+    "NumPy inside": (lambda net, x: net(torch.from_numpy(x.numpy())), DEAD),
+    "no derivative": (lambda net, x: net(x * 255 // 1 / 255), DEAD),
+    "NaN gradient": (nan_gradient, DEAD),
+    "saturated": (lambda net, x: (20 * net(x).diff(dim=1)).tanh(), DEAD),
     "detached branch": (lambda net, x: net(x) + stray(net, x), "does not predict"),
     "rippled input": (lambda net, x: net(x + 1e-3 * (2e4 * x).sin()), "does not predict"),
     "random noise": (lambda net, x: net(x + 0.01 * torch.randn_like(x)), "different outputs"),
