@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
@@ -105,6 +106,9 @@ def hollosi(
     in_training: Annotated[
         bool, Option("--in-training", help="Make Tables 3 and 4: train each network under each attack.")
     ] = False,
+    bundled: Annotated[
+        bool, Option("--bundled", help="Attack the bundled weights, and train nothing.")
+    ] = False,
     paper: Paper = False,
     html: Page = None,
     epochs: Epochs = None,
@@ -115,7 +119,9 @@ def hollosi(
     outputs = _outputs(output, html, data)
     from auditkit_models import experiments
 
-    plan = experiments.hollosi_tables if in_training else experiments.hollosi
+    if bundled and (in_training or paper or epochs):
+        raise InputError("--bundled trains nothing; leave out --in-training, --paper and --epochs.")
+    plan = experiments.hollosi_tables if in_training else partial(experiments.hollosi, bundled=bundled)
     _run(plan(_datasets(data), paper=paper, seed=seed), outputs, epochs, device)
 
 

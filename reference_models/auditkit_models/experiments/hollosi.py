@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from auditkit import attacks
+from auditkit.auditor import Auditor
 from auditkit.errors import InputError
 from auditkit.report import Report
 
+from ..model import load
 from ..training import RECIPES, Datasets, Recipe, split
-from .trials import Experiment, Trial, with_intervals
+from .trials import Experiment, Train, Trial, with_intervals
 
 NETWORKS = {
     "Wide-ResNet": "keypoints-wideresnet",
@@ -23,10 +25,19 @@ ATTACKS = ("FGSM", "FFGSM", "TPGD", "PGD", "GN", "BIM", "PGDL2")
 NO_ATTACK = "no attack"
 
 
-def hollosi(datasets: Datasets, *, paper: bool = False, seed: int = 0, **audit: Any) -> Experiment:
-    """Each network trained on clean faces, then attacked: an audit of robustness."""
+def hollosi(
+    datasets: Datasets, *, paper: bool = False, bundled: bool = False, seed: int = 0, **audit: Any
+) -> Experiment:
+    """Each network trained on clean faces, then attacked: an audit of robustness.
+
+    With `bundled`, the bundled weights stand in for training, on the people whom they never saw.
+    """
     recipes, training, tests = _setting(datasets, paper, seed)
     audit = {"attacks": attacks.PAPER, **audit}
+    if bundled:
+        tests = {name: load(NETWORKS["CapsNet"]).held_out(data) for name, data in datasets.items()}
+        trials = [Trial(name, each, {}, tests, audit, seed, _bundled) for name, each in recipes.items()]
+        return Experiment(trials, _attacked)
     return Experiment(
         [Trial(name, each, training, tests, audit, seed) for name, each in recipes.items()], _attacked
     )
@@ -58,6 +69,10 @@ def _setting(datasets: Datasets, paper: bool, seed: int) -> tuple[dict[str, Reci
     complete = {name: data.select(np.isfinite(data.targets).all((1, 2))) for name, data in datasets.items()}
     recipes = {name: RECIPES[recipe + "-paper" * paper] for name, recipe in NETWORKS.items()}
     return recipes, *split(recipes["CapsNet"], complete, seed=seed)
+
+
+def _bundled(trial: Trial, trained: Train, device: str | None) -> Auditor:
+    return load(NETWORKS[trial.name]).auditor(name=trial.name, device=device)
 
 
 def _attacked(report: Report) -> dict[str, pd.DataFrame]:

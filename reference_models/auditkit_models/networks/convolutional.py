@@ -15,6 +15,7 @@ from .layers import (
     SoftArgmax,
     Standardise,
     convolution,
+    first_stride,
     output_shape,
     residual_trunk,
 )
@@ -54,18 +55,22 @@ def wide_resnet(
 class SimpleCNN(nn.Module):
     """An and others' three unpadded branches, of 3×3, 5×5 and 7×7 kernels, with their keypoints averaged.
 
-    `width` scales the channels, and `pool` averages the last maps over squares of that side.
+    `width` scales the channels, and each branch's first convolution strides the image down to `side`.
     """
 
-    def __init__(self, shape: Sequence[int], outputs: int, *, width: float = 1.0, pool: int = 1):
+    def __init__(self, shape: Sequence[int], outputs: int, *, width: float = 1.0, side: int = 48):
         super().__init__()
         self.standardise = Standardise()
         self.branches = nn.ModuleList()
         for kernel, widths in SIMPLECNN_BRANCHES.items():
             # Multiples of 8 keep the convolutions on a GPU's tensor cores.
             channels = [shape[0], *(8 * max(1, round(full * width / 8)) for full in widths)]
-            layers = [convolution(before, after, kernel, pad=False) for before, after in pairwise(channels)]
-            trunk = nn.Sequential(*layers, nn.AvgPool2d(pool), nn.Flatten())
+            stride = first_stride(shape, side)
+            layers = [convolution(channels[0], channels[1], kernel, stride, pad=stride > 1)]
+            layers += [
+                convolution(before, after, kernel, pad=False) for before, after in pairwise(channels[1:])
+            ]
+            trunk = nn.Sequential(*layers, nn.Flatten())
             head = FullPrecision(nn.Linear(output_shape(trunk, shape).numel(), 2 * outputs), Coordinates())
             self.branches.append(nn.Sequential(trunk, head))
 

@@ -81,6 +81,13 @@ def _binary_divergence(logits: Tensor, clean: Tensor) -> Tensor:
     return kl_divergence(F.pad(logits, (1, 0)), F.pad(clean, (1, 0)))
 
 
+def mixes_precision(device: torch.device) -> bool:
+    """Whether to train in bfloat16: on a GPU, and on a CPU that has instructions for it."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16", False)
+
+
 def fit(
     network: nn.Module,
     loss: Loss,
@@ -94,7 +101,6 @@ def fit(
     if recipe.schedule not in SCHEDULES:
         raise unknown("schedule", recipe.schedule, SCHEDULES)
     device, attack = examples.targets.device, training_attack(recipe)
-    on_gpu = device.type == "cuda"
     learner = nn.ModuleList(part for part in (network, loss) if isinstance(part, nn.Module)).to(device)
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d):
@@ -106,8 +112,10 @@ def fit(
     ]
     optimiser = torch.optim.AdamW(groups)
 
+    mixed = mixes_precision(device)
+
     def forward(pixels: Tensor) -> Tensor:
-        with torch.autocast(device.type, torch.bfloat16, enabled=on_gpu):
+        with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
             return network(pixels).float()
 
     steps, saved = examples.steps(recipe), -math.inf

@@ -23,7 +23,7 @@ class Recipe:
     margin: float = 0.5  # around the aligned landmarks, as a share of their extent
     points: str | None = None  # by default, those of the first dataset
     epochs: int = 100
-    batch_size: int = 128
+    batch_size: int = 32
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
     schedule: Literal["cosine", "constant", "exponential"] = "cosine"
@@ -77,6 +77,7 @@ _HAQ = Recipe(
     40,
     "rgb",
     "landmarks5-cnn",
+    batch_size=128,
     schedule="constant",
     **_ADAM,
 )
@@ -84,55 +85,56 @@ _HAQ = Recipe(
 _FACES = Augmentation(
     flip=True, rotation=15, zoom=(0.85, 1.2), shear=0.08, shift=0.07, light=0.4, blur=0.015, noise=0.03
 )
-_ALIGNED = replace(_FACES, rotation=8, zoom=(0.9, 1.12), shear=0.05, shift=0.05, occlusion=0.5)
+_EYES = replace(_FACES, zoom=(0.75, 1.4), shear=0.1, shift=0.1, light=0.5, blur=0.025, noise=0.02, glare=0.3)
+_ALIGNED = replace(_FACES, rotation=7, zoom=(0.9, 1.12), shear=0.04, shift=0.05, blur=0.01, occlusion=0.3)
+_TRUNK = {"widths": [32, 48, 96], "blocks": 1, "side": 24}
 _KEYPOINTS = Recipe(
     "keypoints",
     "capsnet",
-    {"head": "coordinates", "widths": [32, 64, 96], "maps": 8, "side": 48},
+    {"head": "coordinates", "maps": 16, **_TRUNK},
     "distance",
     48,
-    epochs=200,
-    augmentation=replace(_FACES, blur=0.01, occlusion=0.15),
+    epochs=50,
+    augmentation=replace(_FACES, rotation=12, zoom=(0.88, 1.12), shear=0.06, shift=0.05, blur=0.01),
+)
+_DROWSINESS = Recipe(
+    "drowsiness",
+    "wideresnet",
+    {"head": "classes", "dropout": 0.2, **_TRUNK, "side": 32},
+    "smoothed_cross_entropy",
+    64,
+    epochs=50,
+    augmentation=replace(_FACES, blur=0.01),
+)
+_RECOGNITION = Recipe(
+    "identities",
+    "capsnet",
+    {"head": "lengths", "widths": [32, 64, 128], "side": 32, "maps": 16, "dropout": 0.1},
+    "ranked_margin",
+    64,
+    "rgb",
+    "landmarks5-cnn",
+    margin=0.65,
+    epochs=90,
+    augmentation=_ALIGNED,
 )
 
 RECIPES = {
-    "eyes-cnn": Recipe(
-        "drowsiness",
-        "wideresnet",
-        {"head": "classes", "widths": [32, 64, 128], "side": 32, "dropout": 0.2},
-        "smoothed_cross_entropy",
-        32,
-        epochs=40,
-        batch_size=256,
-        augmentation=Augmentation(
-            flip=True,
-            rotation=20,
-            zoom=(0.7, 1.5),
-            shear=0.12,
-            shift=0.12,
-            light=0.6,
-            blur=0.035,
-            noise=0.04,
-            glare=0.4,
-        ),
+    "eyes-cnn": replace(
+        _DROWSINESS.with_options(widths=[32, 64, 96], side=16),
+        size=32,
+        epochs=18,
+        batch_size=64,
+        augmentation=_EYES,
     ),
-    "drowsiness-cnn": Recipe(
-        "drowsiness",
-        "wideresnet",
-        {"head": "classes", "widths": [32, 64, 128], "dropout": 0.2},
-        "smoothed_cross_entropy",
-        96,
-        augmentation=replace(_FACES, zoom=(0.75, 1.25)),
-    ),
-    "drowsiness-resnet": Recipe(
-        "drowsiness",
-        "transfer",
-        {"backbone": "resnet18.a1_in1k", "stage": 2, "neck": 256},
-        "smoothed_cross_entropy",
-        150,
-        "rgb",
-        epochs=60,
-        augmentation=_FACES,
+    "drowsiness-cnn": _DROWSINESS,
+    "drowsiness-resnet": replace(
+        _DROWSINESS,
+        architecture="transfer",
+        options={"backbone": "resnet18.a1_in1k", "stage": 2, "neck": 128},
+        size=128,
+        color="rgb",
+        epochs=15,
     ),
     "drowsiness-resnet-paper": _NGXANDE,
     "drowsiness-vgg-paper": _NGXANDE.with_options(backbone="vgg16.tv_in1k"),
@@ -140,9 +142,9 @@ RECIPES = {
     "keypoints-capsnet": _KEYPOINTS,
     "keypoints-capsnet-uniform": _KEYPOINTS.with_options(routing="uniform"),
     "keypoints-wideresnet": replace(
-        _KEYPOINTS, architecture="wideresnet", options={"head": "heatmaps", "widths": [32, 64, 128]}
+        _KEYPOINTS, architecture="wideresnet", options={"head": "heatmaps", **_TRUNK, "blocks": 2}
     ),
-    "keypoints-simplecnn": replace(_KEYPOINTS, architecture="simplecnn", options={"width": 0.3, "pool": 4}),
+    "keypoints-simplecnn": replace(_KEYPOINTS, architecture="simplecnn", options={"width": 0.3, "side": 24}),
     "keypoints-capsnet-paper": _HOLLOSI,
     "keypoints-capsnet-uniform-paper": _HOLLOSI.with_options(routing="uniform"),
     "keypoints-wideresnet-paper": replace(_HOLLOSI, architecture="wideresnet"),
@@ -150,33 +152,22 @@ RECIPES = {
     "landmarks5-cnn": replace(
         _KEYPOINTS,
         architecture="wideresnet",
-        options={"head": "heatmaps", "widths": [24, 48, 96]},
+        options={"head": "heatmaps", "widths": [24, 48, 96], "side": 32},
         size=96,
         points="celeba5",
-        epochs=100,
+        epochs=25,
         augmentation=replace(_FACES, rotation=30, zoom=(0.6, 1.6), shift=0.12, light=0.6, occlusion=0.3),
     ),
-    "recognition-capsnet": Recipe(
-        "identities",
-        "capsnet",
-        {"head": "lengths", "widths": [32, 64, 128, 192], "maps": 12, "side": 64, "dropout": 0.1},
-        "ranked_margin",
-        64,
-        "rgb",
-        "landmarks5-cnn",
-        epochs=200,
-        augmentation=_ALIGNED,
-    ),
+    "recognition-capsnet": _RECOGNITION,
     "recognition-capsnet-paper": _HAQ,
-    "recognition-cnn": Recipe(
-        "embedding",
-        "wideresnet",
-        {"head": "embedding", "widths": [32, 64, 128, 160], "blocks": 1, "side": 64, "dropout": 0.3},
-        "cosface",
-        64,
-        "rgb",
-        "landmarks5-cnn",
-        augmentation=_ALIGNED,
+    "recognition-cnn": replace(
+        _RECOGNITION,
+        goal="embedding",
+        architecture="wideresnet",
+        options={"head": "embedding", "widths": [32, 48, 96, 160], "blocks": 1, "side": 32, "dropout": 0.3},
+        loss="cosface",
+        epochs=20,
+        batch_size=64,
     ),
 }
 

@@ -19,7 +19,7 @@ from ..model import TrainedModel, build_network, digests, learnt_parameters, loa
 from ..networks import Transfer
 from .examples import gather
 from .goals import find_goal
-from .loop import Checkpoint, Progress, fit, training_attack
+from .loop import Checkpoint, Progress, fit, mixes_precision, training_attack
 from .recipes import Recipe
 from .splits import Datasets, people_of
 
@@ -34,7 +34,7 @@ def train(
     checkpoint: Path | None = None,
     progress: Progress | None = None,
 ) -> TrainedModel:
-    """Train on all of `datasets`; `split` holds people out beforehand. A GPU uses mixed precision.
+    """Train on all of `datasets`; `split` holds people out beforehand. Mixed precision is used where it is fast.
 
     With `checkpoint`, the run keeps its state in that file and resumes from it. The caller removes it once
     the model is saved.
@@ -132,8 +132,6 @@ def _recipe_record(recipe: Recipe) -> dict[str, Any]:
 
 
 def _hardware(device: torch.device) -> str:
-    if device.type == "cuda":
-        machine = f"{torch.cuda.get_device_name(device)}, bfloat16 mixed precision"
-    else:
-        machine = f"{platform.machine()} {device.type.upper()}, {torch.get_num_threads()} threads"
-    return f"{machine}, torch {torch.__version__}"
+    machine = f"{platform.machine()} {device.type.upper()}, threads: {torch.get_num_threads()}"
+    machine = torch.cuda.get_device_name(device) if device.type == "cuda" else machine
+    return f"{machine}, {'bfloat16 mixed precision' if mixes_precision(device) else 'float32'}, torch {torch.__version__}"
