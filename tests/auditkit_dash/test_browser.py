@@ -91,7 +91,7 @@ def test_from_the_summary_to_a_cells_faces_its_curves_and_its_export(task, tab):
         tab.click(f".ag-header-cell[col-id={column}]")
         tab.wait_for_url(f"**sort={column}**")
         ordered = samples.sort_values(column)["id"].tolist()
-        tab.wait_for_selector(f".ag-row[row-index='0'] [col-id=id]:text-is('{ordered[0]}')")
+        tab.wait_for_selector(f".ag-row[row-index='0'] [col-id=id] :text-is('{ordered[0]}')")
         with tab.expect_download() as download:
             tab.click("text=Export CSV")
         assert pd.read_csv(download.value.path(), dtype=str)["id"].tolist() == ordered
