@@ -24,7 +24,7 @@ from auditkit import similarity
 from auditkit.auditor.reading import faces_of
 from auditkit.auditor.regions import CLEAN_ALPHA, PERTURBED_ALPHA
 
-FIRST_SEED = 1000  # The method was developed on lower seeds.
+FIRST_SEED = 2000  # The method was developed on lower seeds.
 RUNS_A_SPLIT = 20  # Folds, and UTKFace's made-up classes, are drawn again after this many runs.
 
 

@@ -69,12 +69,14 @@ class Mapper:
         traits = _traits(study)
         attributes = study.dataset.attributes
         compared = comparable_attributes(attributes.assign(subject=study.units), attributes.columns.tolist())
+        # Grey images are mostly infrared or eye patches, in which lightness says little about skin.
+        telling = traits if traits["color_cast"].abs().max() > 0.1 else traits.drop(columns="skin_lightness")
         survey = Survey(
             study.name,
             true_classes(stress.pipeline.task, study.scores, count),
             CLASS_NAMES.get(stress.pipeline.task.name, {}),
             pd.factorize(study.units)[0],
-            traits.assign(**attributes[compared]),
+            telling.assign(**attributes[compared]),
         )
         rows, features = self._features(study, stress.pipeline.preparation.crop is not None)
         reason = "; ".join([*reasons, *[OWN_FEATURES] * self.encoder.own])

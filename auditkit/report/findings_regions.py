@@ -10,7 +10,7 @@ from auditkit.report.regions import Region
 if TYPE_CHECKING:
     from auditkit.report.core import Report
 
-HOLE = 0.1  # the coverage under which faces are about a tenth as common in training as in the audit
+HOLE = 0.2  # the coverage under which faces are less than a quarter as common in training as in the audit
 ALIKE = 0.5  # the resemblance from which a pool image counts as one of the weak kind
 
 
@@ -50,9 +50,7 @@ def holes(report: "Report", model: str) -> Iterator[Finding]:
         return
     for dataset, coverage in samples.groupby("dataset", sort=False)["coverage"]:
         if (share := (coverage.dropna() < HOLE).mean()) >= 0.1:
-            text = (
-                f"On {dataset}, {share:.0%} of the faces are of a kind that the training data nearly lacks."
-            )
+            text = f"On {dataset}, {share:.0%} of the faces are of a kind that is rare or missing in the training data."
             yield Finding(text, "coverage", "warning", {"dataset": dataset}, weight=share / 10)
 
 

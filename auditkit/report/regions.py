@@ -66,6 +66,7 @@ class Region:
     reason: str
     true_class: str  # such as "drowsy" if the region lies within one class; else empty
     description: str
+    class_matched: bool = field(repr=False)  # whether the dataset has several true classes
     setting: str = field(repr=False)  # the condition and level in words; empty when clean
     rows: np.ndarray = field(repr=False)
     traits: pd.DataFrame = field(repr=False)
@@ -85,16 +86,22 @@ class Region:
         where = f"On {self.dataset} under {self.setting}" if self.setting else f"On {self.dataset}"
         gap = gap_text(metric, self.difference, self.difference_low, self.difference_high)
         images = f"{self.true_class} images".strip()
-        rest = f"the other {images}" if self.true_class else "the rest"
+        rest = "the rest at the same mix of classes" if self.class_matched else "the rest"
+        rest = f"the other {images}" if self.true_class else rest
+        doubt = (
+            "That interval reaches zero: errors surely rise towards such faces, but by how much is open. "
+            if self.difference_low <= 0
+            else ""
+        )
+        traits = (
+            f"It stands out by {self.description}."
+            if self.description
+            else "No measured trait sets it apart."
+        )
         return (
             f"{where}, weak region {self.region} holds {self.n:,} similar {images} ({self.share:.0%}) of "
             f"{self.subjects:,} {'person' if self.subjects == 1 else 'people'}. Its {metric.label} is "
-            f"{metric.text(self.value)}, against {metric.text(self.other)} for {rest}: worse by {gap}. "
-            + (
-                f"It stands out by {self.description}."
-                if self.description
-                else "No measured trait sets it apart."
-            )
+            f"{metric.text(self.value)}, against {metric.text(self.other)} for {rest}: worse by {gap}. {doubt}{traits}"
         )
 
 
@@ -122,11 +129,14 @@ def weak_regions(report: "Report", condition: str | None) -> list[Region]:
     members, traits = report.tables["region_rows"], report.tables["region_traits"]
     rows_of, traits_of = members.groupby(keys).indices, traits.groupby(keys).indices
     about = dict(zip(conditions.index, conditions[["kind", "norm"]].to_numpy(), strict=True))
+    classes = {(b.model, b.dataset): b.task.classes(b.trials) for b in report.blocks if b.kind == CLEAN}
+    mixed = {where for where, codes in classes.items() if codes is not None and codes.min() < codes.max()}
     regions = []
     for entry in found.to_dict("records"):
         key = tuple(entry[name] for name in keys)
         parts: dict[str, Any] = {
             "setting": "" if key[2] == CLEAN else f"{key[2]} at {level_text(key[3], *about[key[:4]])}",
+            "class_matched": key[:2] in mixed,
             "rows": members["row"].to_numpy()[rows_of[key]],
             "traits": traits.iloc[traits_of.get(key, [])].drop(columns=keys).reset_index(drop=True),
         }

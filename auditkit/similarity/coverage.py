@@ -5,39 +5,45 @@ import pandas as pd
 
 from auditkit.similarity.faces import in_chunks, some_rows
 from auditkit.similarity.features import reduced
+from auditkit.similarity.ridge import HeldOutRidge
 
-_REFERENCES = 1500
-_NEIGHBOURS = 30
 _LANDMARKS = 1500
 
 
 def training_density(
     features: np.ndarray, train_features: np.ndarray, subjects: np.ndarray | None = None, seed: int = 0
 ) -> np.ndarray:
-    """For each audited face, the training set's share of the faces around it, from 0 to 1.
+    """For each audited face, the training set's share of the faces like it, from 0 to 1.
 
     Both sets get the same total weight, so 0.5 means that such faces are as common in training as in the
-    audit, and 0 is a hole. A person's own frames are not their neighbours.
+    audit, and 0 is a hole. Likeness is a score that learns, from other people, to tell the two sets apart:
+    plain distances follow pose and framing, and hardly notice that a whole population is missing.
     """
-    if not len(train_features):
-        return np.zeros(len(features))
-    people = np.unique(np.arange(len(features)) if subjects is None else subjects, return_inverse=True)[1]
-    rows = some_rows(len(features), _REFERENCES, seed)
-    ours, theirs = reduced(
-        [features, train_features[some_rows(len(train_features), _REFERENCES, seed)]], 24, seed
-    )
-    references = np.concatenate([ours[rows], theirs])
-    count = int(np.clip(len(references) // 8, 1, _NEIGHBOURS))
+    count, trained = len(features), len(train_features)
+    if not count or not trained:
+        return np.zeros(count)
+    random = np.random.default_rng(seed)
+    people = np.unique(np.arange(count) if subjects is None else subjects, return_inverse=True)[1]
+    folds = np.concatenate([random.permutation(people.max() + 1)[people], random.permutation(trained)]) % 5
+    both = np.concatenate(reduced([features, train_features], 128, seed))
+    is_training = np.arange(len(both)) >= count
+    ridge = HeldOutRidge(both, np.arange(len(both)), np.zeros(len(both)), folds)
+    scores = ridge.scores(is_training - is_training.mean())
+    # Places along the score run from 0 to 2, as each set weighs 1. A window is wider where people are few.
+    order, places = np.argsort(scores), np.empty(len(both))
+    places[order] = np.where(is_training, 1 / trained, 1 / count)[order].cumsum()
+    places = places[order][np.searchsorted(scores[order], scores)]
+    reach = np.clip(max(15 / trained, 4 / (people.max() + 1)), 0.05, 0.25)
 
-    def share(block: np.ndarray) -> np.ndarray:
-        distances = _squared_distances(ours[block], references)
-        own = people[block, None] == people[rows]
-        distances[:, : len(rows)][own] = np.inf
-        trained = (np.argpartition(distances, count - 1)[:, :count] >= len(rows)).sum(axis=1)
-        audited = (count - trained) / np.maximum(len(rows) - own.sum(axis=1), 1)
-        return trained / (trained + audited * len(theirs))
+    def near(others: np.ndarray, own: np.ndarray) -> np.ndarray:
+        others = np.sort(others)
+        return np.searchsorted(others, own + reach) - np.searchsorted(others, own - reach)
 
-    return in_chunks(share, np.arange(len(features)))
+    ours = places[:count]
+    same_person = near(ours + 4 * people, ours + 4 * people)
+    audited = (near(ours, ours) - same_person) / np.maximum(count - np.bincount(people)[people], 1)
+    training = near(places[count:], ours) / trained
+    return training / np.maximum(training + audited, 1e-12)
 
 
 def resemblance(

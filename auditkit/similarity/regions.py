@@ -173,7 +173,7 @@ class RegionSearch:
             others = evidence.among(self._folds != fold)
             t, effect = others.t, others.effect
             # The smallest size that is clearly weak, widened for as long as it surely stays about as weak.
-            core = int(np.argmax(t >= min(2.5, t.max())))
+            core = int(np.argmax(t >= min(2, t.max())))
             as_weak = effect * (1 - 1 / np.maximum(t, 1)) >= 0.8 * effect[core:].max()
             cuts[fold] = sizes[max([core, *np.flatnonzero(as_weak)])]
         return ranked[place[ranked] < cuts[self._folds[self._people[ranked]]]]

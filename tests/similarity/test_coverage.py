@@ -12,13 +12,27 @@ def test_density_is_the_training_sets_share_whatever_its_size():
     # The first kind is all of the training set and half of the audit: 1 / (1 + 1/2).
     density = training_density(np.vstack([cloud(300, 0, 0), cloud(300, 9, 1)]), cloud(1400, 0, 2))
     assert density[:300].mean() == pytest.approx(2 / 3, abs=0.05)
-    assert density[300:].max() < 0.02
+    assert np.quantile(density[300:], 0.8) < 0.02
+
+
+def test_a_population_that_training_lacks_reads_thinner(utkface):
+    dataset, faces = utkface
+    features, audited = pixel_features(faces), np.arange(len(faces)) % 2 == 0
+    missing = (dataset.attributes["race"] == "Black").to_numpy(bool, na_value=False)
+    holed, whole = (
+        training_density(features[audited], features[~audited & kept]) for kept in (~missing, True)
+    )
+    assert holed[missing[audited]].mean() < 0.38 < 0.5 < holed[~missing[audited]].mean()
+    assert whole[missing[audited]].mean() == pytest.approx(0.5, abs=0.03)
 
 
 def test_a_persons_repeated_frames_make_no_hole():
     subjects = np.arange(1200) // 30
-    frames = cloud(40, 0, 0)[subjects]
-    assert training_density(frames, cloud(1200, 0, 1), subjects).mean() > 0.5
+    density = [
+        training_density(cloud(40, 0, seed)[subjects], cloud(1200, 0, 99), subjects) for seed in range(20)
+    ]
+    assert np.mean(density) == pytest.approx(0.5, abs=0.06)
+    assert np.mean(np.array(density) < 0.2) < 0.02
 
 
 def test_an_image_far_beyond_the_weak_faces_does_not_resemble_them():

@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -29,14 +30,14 @@ def pool():
     return ak.Dataset(images, ids=[f"=SUM({row})" for row in range(150)])
 
 
-def stored(dataset, outputs, task):
-    table = pd.DataFrame({"id": dataset.ids, "output": list(outputs)})
+def stored(dataset, outputs, task, /, **columns):
+    table = pd.DataFrame({"id": dataset.ids, "output": list(outputs), **columns})
     return ak.Auditor(ak.Predictions(table), task)
 
 
-def erring(dataset, chance):
+def erring(dataset, chance, /, **columns):
     wrong = np.random.default_rng(0).random(len(dataset)) < chance
-    return stored(dataset, 2.0 * (dataset.targets.astype(bool) ^ wrong) - 1, ak.Drowsiness())
+    return stored(dataset, 2.0 * (dataset.targets.astype(bool) ^ wrong) - 1, ak.Drowsiness(), **columns)
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,7 @@ def report(world, pool):
     faces, dark = world
     dataset = faces.dataset("drowsiness")
     dataset = dataset.replace(attributes={"shift": np.where(dark, "night", "day"), "driver": faces.subjects})
-    training = draw_faces(150, 2, size=48, seed=2).dataset("drowsiness")
+    training = draw_faces(300, 4, size=48, seed=2).dataset("drowsiness")
     return erring(dataset, np.where(dark, 0.6, 0.03)).run(
         {"fleet": dataset}, train=training, pool=pool, **QUIET
     )
@@ -62,7 +63,24 @@ def test_a_region_is_measured_and_described(world, report):
     assert "driver" not in set(region.traits["trait"])
     [finding, *_] = [each for each in report.findings if each.kind == "weak region"]
     assert "darker" in finding
+    assert "at the same mix of classes" in finding
     assert "training data has few" in finding
+
+
+def test_an_interval_that_reaches_zero_is_explained(report):
+    region = report.weak_regions()[0]
+    assert "reaches zero" not in region.summary
+    assert "reaches zero" in replace(region, difference_low=-0.01).summary
+
+
+def test_a_region_of_grey_images_is_not_described_by_skin(world):
+    dataset = world[0].dataset("drowsiness")
+    grey = ak.Dataset(world[0].images[..., 1], dataset.targets, subjects=dataset.subjects)
+    traits = set(
+        erring(grey, np.where(world[1], 0.6, 0.03)).run(grey, **QUIET).weak_regions()[0].traits["trait"]
+    )
+    assert "exposure" in traits
+    assert "skin_lightness" not in traits
 
 
 def test_regions_and_traits_serve_as_groups(report):
@@ -79,7 +97,7 @@ def test_the_weak_grid_puts_the_errors_on_the_right(report):
 
 def test_coverage_shows_the_hole_in_the_training_data(world, report):
     coverage = report.samples["coverage"]
-    assert coverage[world[1]].mean() < 0.1 < 0.4 < coverage[~world[1]].mean()
+    assert coverage[world[1]].mean() < 0.2 < 0.4 < coverage[~world[1]].mean()
 
 
 def test_the_pool_images_that_look_like_the_region_come_first(report):
@@ -121,7 +139,8 @@ def test_without_a_region_the_ranking_says_so_and_audited_images_are_never_picke
 def test_a_dataset_that_is_weak_throughout_guides_the_ranking(world, pool, reference):
     dataset, dark = world[0].dataset("drowsiness"), world[1]
     parts = {"day": dataset.select(~dark), "night": dataset.select(dark)}
-    report = erring(dataset, np.where(dark, 0.5, 0.03)).run(parts, reference=reference, pool=pool, **QUIET)
+    auditor = erring(dataset, np.where(dark, 0.5, 0.03), dataset=np.where(dark, "night", "day"))
+    report = auditor.run(parts, reference=reference, pool=pool, **QUIET)
     picks = report.to_collect(10)
     assert (picks["row"] < 15).all()
     assert set(picks["dataset"]) == {"night"}
@@ -129,13 +148,11 @@ def test_a_dataset_that_is_weak_throughout_guides_the_ranking(world, pool, refer
 
 def test_a_region_within_one_class_says_so(world):
     dataset = world[0].dataset("drowsiness")
-    [region] = (
-        erring(dataset, np.where(world[1] & (dataset.targets == 1), 0.9, 0.03))
-        .run(dataset, **QUIET)
-        .weak_regions()
+    regions = (
+        erring(dataset, np.where(world[1] == dataset.targets, 0.6, 0.03)).run(dataset, **QUIET).weak_regions()
     )
-    assert region.true_class == "drowsy"
-    assert "for the other drowsy images" in region.summary
+    assert regions[0].true_class == "drowsy"
+    assert all(f"for the other {region.true_class} images" in region.summary for region in regions)
 
 
 def test_keypoint_regions_are_found_by_the_size_of_the_error(world):
@@ -185,8 +202,8 @@ def test_a_perturbation_that_breaks_one_kind_of_face_has_its_own_region(world):
 
 
 def test_faces_that_the_crop_misses_at_random_are_no_region(world):
-    def crop(image):
-        return None if image.sum() % 5 == 0 else (0, 0, 30, 30)
+    def crop(images):
+        return np.where(images.sum(axis=(1, 2, 3))[:, None] % 5 == 0, np.nan, [0, 0, 30, 30])
 
     dataset, model = marked(world[0])
     report = ak.Auditor(model, ak.Drowsiness(), size=(30, 30), crop=crop).run(dataset, **QUIET)
