@@ -11,7 +11,7 @@ from auditkit.synthetic import draw_faces
 
 ROOT = Path(__file__).parents[1]
 # The examples of the other pages need files of their own, and are run beside their packages' tests.
-SELF_CONTAINED = ["README.md", "docs/reports.md", "docs/scale.md", "docs/tasks.md"]
+SELF_CONTAINED = ["docs/reports.md", "docs/scale.md", "docs/tasks.md"]
 
 
 def run_examples(page, **names):
@@ -27,7 +27,10 @@ def test_a_pages_python_examples_run(page, tmp_path, monkeypatch):
     run_examples(page)
 
 
-@pytest.mark.parametrize("page", ["docs/corruptions.md", "docs/weak-regions.md", "docs/dashboard.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["docs/corruptions.md", "docs/weak-regions.md", "docs/dashboard.md", "docs/attacks.md", "README.md"],
+)
 def test_examples_that_go_on_from_an_audit_run(page, tmp_path, monkeypatch):
     pytest.importorskip("albumentations")
     monkeypatch.chdir(tmp_path)
@@ -37,9 +40,21 @@ def test_examples_that_go_on_from_an_audit_run(page, tmp_path, monkeypatch):
     )
     monkeypatch.setattr(ak, "load_dataset", lambda path: footage, raising=False)
     torch.manual_seed(0)
-    auditor = ak.Auditor(torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(1728, 2)), ak.Drowsiness())
+    net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(576, 2))
+    auditor = ak.Auditor(net, ak.Drowsiness(), color="gray")
     auditor.run(fleet, attacks=[], corruptions=[]).save("model.audit")
-    run_examples(page, ak=ak, auditor=auditor, datasets=fleet, fleet=fleet, training_set=training_set)
+    batch = {"pixels": torch.rand(2, 1, 24, 24), "labels": torch.arange(2), "functional": torch.nn.functional}
+    run_examples(
+        page,
+        ak=ak,
+        net=net,
+        similar_net=net,
+        **batch,
+        auditor=auditor,
+        datasets=fleet,
+        fleet=fleet,
+        training_set=training_set,
+    )
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,9 @@ def resized(image: np.ndarray, width: int, height: int | None = None) -> np.ndar
     """An H×W×C image of values from 0 to 255 as uint8 of another size, square unless `height` is given."""
     image = image if image.dtype == np.uint8 else image.round().clip(0, 255).astype(np.uint8)
     picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
-    return np.atleast_3d(picture.resize((width, height or width), Image.Resampling.BILINEAR, reducing_gap=2))
+    return np.atleast_3d(
+        np.asarray(picture.resize((width, height or width), Image.Resampling.BILINEAR, reducing_gap=2))
+    )
 
 
 def mean_by_person(values: np.ndarray, people: np.ndarray) -> np.ndarray:

@@ -64,7 +64,7 @@ class Encoder:
     def _outputs(self, dataset: Dataset, part: Inputs) -> np.ndarray:
         pipeline = replace(self.pipeline, batch_size=None if self.layer is None else 1 + len(part.rows))
         with _listening(self.layer) as heard:
-            outputs = torch.from_numpy(pipeline.outputs("", dataset, part))
+            outputs: Any = torch.from_numpy(pipeline.outputs("", dataset, part))
         if self.layer is not None:
             outputs = heard[-1] if heard else None
             if not isinstance(outputs, torch.Tensor) or len(outputs) % len(part.rows):

@@ -94,7 +94,9 @@ def inspect(ledger: Ledger, pipeline: Pipeline, study: Study, leaked: np.ndarray
         listed = ", ".join(damaged[:5]) + (", ..." if len(damaged) > 5 else "")
         ledger.note(f"{text}: {listed}.", "damaged", "warning", name, anonymous=f"{text}.")
     if not study.viewed.all():
-        text = f"the grids, traits and weak regions use a sample of {study.viewed.sum():,} images; every other figure uses all."
+        text = (
+            f"only the grids, traits and weak regions use a sample of {study.viewed.sum():,} images, not all."
+        )
         ledger.note(text, "skipped", "note", name)
     for sentence in dataset.notes:
         anonymous = "the reader left out some files; the report file says which."

@@ -36,7 +36,7 @@ def small_faces(images: Sequence[np.ndarray | None]) -> np.ndarray:
     for face, image in zip(faces, images, strict=True):
         if image is not None:
             picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
-            face[:] = np.atleast_3d(picture.resize((FACE, FACE), Image.Resampling.BILINEAR))
+            face[:] = np.atleast_3d(np.asarray(picture.resize((FACE, FACE), Image.Resampling.BILINEAR)))
     return faces
 
 

@@ -29,7 +29,8 @@ def clean(
 ) -> dict[str, Any]:
     """Predictions, sizes and fingerprints, and a small face for each sample that is `viewed`."""
     sizes, faces = np.zeros((len(data), 2), int), np.zeros((len(data), FACE, FACE, 3), np.uint8)
-    hashes, predictions = [], []
+    hashes: list[np.ndarray] = []
+    predictions: list[tuple[np.ndarray, np.ndarray]] = []
 
     def load(rows: np.ndarray) -> Sequence[np.ndarray | None]:
         images = data.read(rows)

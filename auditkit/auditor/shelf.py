@@ -4,7 +4,7 @@ import copy
 import tempfile
 import weakref
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Shelf:
 
     def view(self, rows: np.ndarray) -> Any:
         """These rows, still unread."""
-        part: Self = copy.copy(self)
+        part = copy.copy(self)
         vars(part).update(_owner=self, _rows=self._rows[rows])
         return part
 

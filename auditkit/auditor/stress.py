@@ -83,7 +83,7 @@ class Stress:
             jobs = [Job(shards.corrupted, part, (keys[part], self.corruptions)) for part in parts]
             self._gather(workshop, "corruptions", jobs, len(rows))
         if self.attacks:
-            parts = chunks(rows, np.prod(self.pipeline.preparation.size or source), budget=SHARD_PIXELS)
+            parts = chunks(rows, int(np.prod(self.pipeline.preparation.size or source)), budget=SHARD_PIXELS)
             jobs = [
                 Job(shards.attacked, part, (keys[part], self.attacks, source, study.judge, part))
                 for part in parts

@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from auditkit.datasets.request import Request
 from auditkit.datasets.tables import Table, read_table
 from auditkit.errors import InputError
 
-TableLike = str | os.PathLike[str] | pd.DataFrame
+TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
 def pattern_fields(pattern: str | None) -> list[str]:

@@ -91,7 +91,8 @@ def cut_blocks(tables: Mapping[str, pd.DataFrame], tasks: Mapping[str, Task]) ->
     people = pd.factorize(samples["unit"])[0]
     positions = samples.groupby(["model", "dataset"]).indices
     scores, impostors = _by_key(tables["scores"]), _by_key(tables["pairs"])
-    blocks, cleans = [], {}
+    blocks: list[Block] = []
+    cleans = {}
     for entry in tables["conditions"].to_dict("records"):
         key = tuple(entry[name] for name in KEYS)
         own, columns, pairs = positions[key[:2]], scores[key], impostors.get(key, {})

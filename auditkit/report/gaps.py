@@ -112,7 +112,7 @@ def tested(rows: Sequence[Row], family: Sequence[Row]) -> list[Row]:
     tests = np.count_nonzero(~np.isnan([*p.values()]))
     judged = []
     for row in rows:
-        own, clear = adjusted.get(row["test"], row["p"]), row["low"] > 0 or row["high"] < 0
+        own, clear = adjusted.get(row["test"], float(row["p"])), row["low"] > 0 or row["high"] < 0
         significant = clear and own < ALPHA
         mix = row["class_mix"] and clear and (significant or row["raw_p"] * tests < ALPHA)
         judged.append(row | {"adjusted_p": own, "significant": significant, "class_mix": mix})

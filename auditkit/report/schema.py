@@ -31,6 +31,8 @@ TABLES = {
     "region_rows": [*WHEN, "region", "row"],
     # `image` holds a PNG or JPEG file's bytes. `row` is -1 for a picture of several samples, named by `key`.
     "pictures": [*WHEN, "kind", "key", "row", "image"],
+    # The share of the input gradient on the face and the eyes, beside the share of the image that they cover.
+    "saliency": [*WHERE, "key", "row", "n", "subjects", "face", "eyes", "face_area", "eyes_area"],
 }
 
 # An attribute with one of these names would be mistaken for a result.

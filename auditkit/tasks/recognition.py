@@ -92,10 +92,10 @@ class Recognition:
     def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
         prepared = {}
         for name, data in datasets.items():
-            targets = data.subjects if data.targets is None else data.targets
+            targets = np.asarray(data.subjects if data.targets is None else data.targets)
             if np.ndim(targets) != 1 or pd.isna(targets).any():
                 raise InputError(f"Recognition needs one identity for each image as the targets of {name!r}.")
-            names = np.asarray(targets).astype(str)
+            names = targets.astype(str)
             prepared[name] = data = data.replace(targets=names, subjects=names)
             if self.identities is not None:
                 if strangers := set(names.tolist()) - set(self.identities):
