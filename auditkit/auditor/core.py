@@ -143,13 +143,13 @@ class Auditor:
                 store = Store(
                     Path(resume), run_key([pipeline, chosen, prints, reference, seed, given], version)
                 )
-            training = inspection.training_data(ledger, trained, self.trained_on)
+            training = inspection.training_data(ledger, self.task, trained, self.trained_on)
             mapper = Mapper(ledger, encoder, layouts, training_features(encoder, trained, seed), len(named))
             candidates = read_pool(encoder, pool)
             workshop = Workshop(pipeline, track, store, crew)
             studies = clean_pass(workshop, named, rehearsals, reference, seed, training.hashes is not None)
             for study in studies:
-                leaked = inspection.leakage(ledger, study, training, self.task.shares_people)
+                leaked = inspection.leakage(ledger, study, training, self.task)
                 reasons = doubts + inspection.inspect(ledger, pipeline, study, leaked)
                 ledger.block(study.name, CLEAN, 0, [study.scores], kind=CLEAN, reason="; ".join(reasons))
                 stress = Stress(pipeline, study, *chosen)
@@ -161,6 +161,9 @@ class Auditor:
                 add_pictures(ledger, stress, faces)
         settings = {"max_perturbed": max_perturbed, "faces": faces, "seed": seed, "features": encoder.name}
         report = self._report(ledger, studies, prints, reference, settings | {"version": version})
+        report.audits[self.name]["attack_steps"] = {
+            each.name: plain(getattr(each, "steps", None)) for each in chosen[0]
+        }
         if candidates is not None:
             seen = [
                 *(study.hashes for study in studies),

@@ -17,6 +17,7 @@ from auditkit.errors import InputError
 from auditkit.models import Model, Network
 
 PLAIN = (str, int, float, bytes, type(None), np.generic, torch.device, torch.dtype)
+BOOKKEEPING = {*vars(torch.nn.Module())}
 
 
 class NeedsVersion(InputError):
@@ -74,11 +75,11 @@ def _code(network: Network, opaque: list[str]) -> list[Any]:
         (name, _described(item, opaque))
         for layer in layers
         for name, item in vars(layer).items()
-        if name != "training" and not name.startswith("_") and not _is_library_state(layer, item)
+        if name not in BOOKKEEPING and not _is_library_state(layer, item)
     ]
     hooked = any(layer._forward_hooks or layer._forward_pre_hooks for layer in layers)
     opaque += ["a hook of the model"] * hooked
-    return [*sources.values(), *settings]
+    return [*sources.values(), *settings, _described(list(network.module.buffers()), opaque)]
 
 
 def _is_library_state(layer: torch.nn.Module, item: Any) -> bool:

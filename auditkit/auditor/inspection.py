@@ -11,6 +11,7 @@ from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.pipeline import Pipeline
 from auditkit.auditor.reading import faces_of
 from auditkit.datasets import Dataset
+from auditkit.tasks import Task
 
 TOLERATED = (
     0.02  # the share of a dataset that may be training data, or left out, before its figures are unreliable
@@ -26,17 +27,18 @@ class Training:
     subjects: set[str]
 
 
-def training_data(ledger: Ledger, datasets: Sequence[Dataset], hashes: np.ndarray | None) -> Training:
+def training_data(
+    ledger: Ledger, task: Task, datasets: Sequence[Dataset], hashes: np.ndarray | None
+) -> Training:
     known = [
         *(similarity.fingerprints(faces_of(each)) for each in datasets),
         *([] if hashes is None else [hashes]),
     ]
-    subjects = {
-        name
-        for dataset in datasets
-        if _names_people(dataset)
-        for name in np.asarray(dataset.subjects).tolist()
-    }
+    people = [task.people(dataset) for dataset in datasets]
+    subjects = {name for names in people if names is not None for name in names.tolist()}
+    if not task.shares_people and any(names is None for names in people):
+        text = "Whether the audited people are in the training data was not checked, as it does not name its subjects."
+        ledger.note(text, "skipped", "note")
     if not datasets:
         unchecked = "Coverage was" if known else "Leakage and coverage were"
         ledger.note(
@@ -45,18 +47,13 @@ def training_data(ledger: Ledger, datasets: Sequence[Dataset], hashes: np.ndarra
     return Training(np.concatenate(known) if known else None, subjects)
 
 
-def _names_people(dataset: Dataset) -> bool:
-    """False for subjects="distinct", whose ids mean nothing in another dataset."""
-    return dataset.subjects is not None and not np.array_equal(dataset.subjects, dataset.ids)
-
-
-def leakage(ledger: Ledger, study: Study, training: Training, shares_people: bool) -> np.ndarray:
+def leakage(ledger: Ledger, study: Study, training: Training, task: Task) -> np.ndarray:
     """A mask of the samples that the model has seen, themselves or in the same person."""
     dataset, readable = study.dataset, study.clean.readable
     copies = people = np.zeros(len(dataset), bool)
     if training.hashes is not None:
         copies = similarity.matches(study.hashes, training.hashes) & readable
-    if not shares_people and _names_people(dataset):
+    if not task.shares_people and task.people(dataset) is not None:
         people = np.isin(study.units, list(training.subjects))
     found = [f"{copies.sum():,} are near duplicates of training images"] if copies.any() else []
     if people.any():

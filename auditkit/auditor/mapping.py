@@ -64,7 +64,7 @@ class Mapper:
     surveyed: list[Surveyed] = field(default_factory=list)
 
     def map(self, stress: Stress, reasons: list[str]) -> dict[str, Any]:
-        """Record the regions and layouts, and return the traits, `region` and `coverage` of each sample."""
+        """Record the regions and layouts, and return the traits, `weak_region` and `coverage` of each sample."""
         study, count = stress.study, len(stress.study.dataset)
         traits = _traits(study)
         attributes = study.dataset.attributes
@@ -91,7 +91,10 @@ class Mapper:
         for number, each in enumerate(members, 1):
             numbers[each] = number
         self.surveyed.append(Surveyed.of(study.name, features, numbers[rows], clean.harm[rows], study.seed))
-        columns = {**{str(name): values.to_numpy() for name, values in traits.items()}, "region": numbers}
+        columns = {
+            **{str(name): values.to_numpy() for name, values in traits.items()},
+            "weak_region": numbers,
+        }
         if self.training is not None:
             columns["coverage"] = np.full(count, np.nan)
             columns["coverage"][rows] = similarity.training_density(

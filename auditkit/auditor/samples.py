@@ -8,6 +8,7 @@ import pandas as pd
 
 from auditkit.auditor.clean import Study
 from auditkit.auditor.ledger import Ledger
+from auditkit.report.groups import one_type
 from auditkit.report.schema import RESERVED
 
 RESULTS = ("score", "nme", "rank")
@@ -33,13 +34,7 @@ def attribute_table(ledger: Ledger, studies: Sequence[Study]) -> pd.DataFrame:
     parts = [study.dataset.attributes.rename(columns=str) for study in studies]
     table = pd.concat([part.astype(object) for part in parts], ignore_index=True)
     for name, values in table.items():
-        kind = pd.api.types.infer_dtype(values)
-        if kind in ("boolean", "integer"):
-            table[name] = values.convert_dtypes() if values.hasnans else values.infer_objects()
-        elif kind in ("floating", "mixed-integer-float", "decimal"):
-            table[name] = pd.to_numeric(values)
-        else:
-            table[name] = values.map(str, na_action="ignore").infer_objects()
+        table[name] = one_type(values)
     renamed = {name: f"{name}_attribute" for name in table if name in RESERVED}
     for name, new in renamed.items():
         ledger.note(

@@ -13,7 +13,7 @@ from auditkit.errors import InputError
 from auditkit.report.blocks import CLEAN
 
 LIMITS = ("at_least", "at_most", "max_gap", "max_drop", "max_regression")
-REGION = "region"
+REGION = "weak_region"
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Check:
 
     The limits hold for each `dataset`, each `condition` and `level`, and each `group` of `by`: all of them
     unless some are named, but only "clean" unless `condition` is. That also takes "attacks", "worst" and
-    "corruptions". `by="region"` means the confirmed weak regions. `max_no_face` limits the no-face rate in the
+    "corruptions". `by="weak_region"` means the confirmed weak regions. `max_no_face` limits the no-face rate in the
     same places; without it, a metric that leaves out such samples passes only where there are none.
 
     >>> Check("miss_rate", by="glasses", at_most=0.1, max_gap=0.05).title
@@ -63,7 +63,7 @@ class Check:
         if self.by is None and (self.group is not None or self.bins):
             raise InputError("group and bins need by, the attribute that they belong to.")
         if self.by != REGION and REGION in listed(self.by):
-            raise InputError('Found region in a list; write by = "region", in a check of its own.')
+            raise InputError('Found weak_region in a list; write by = "weak_region", in a check of its own.')
         if CLEAN in listed(self.condition) and (self.max_drop is not None or self.level is not None):
             raise InputError('max_drop and level need a condition other than "clean", such as "PGD".')
 

@@ -14,6 +14,8 @@ from auditkit.tasks import Metric, Task, Trials
 KEYS = ["model", "dataset", "condition", "level"]
 CLEAN = "clean"
 NOT_ATTACKS = (CLEAN, "corruption", "noise")
+MOST_LOST = 0.05
+LOST_FACES = f"it leaves out over {MOST_LOST:.0%} of the images, in which no face was found"
 
 SUCCESS = Metric(
     "success_rate",
@@ -44,6 +46,8 @@ class Block:
 
     def metrics(self, names: Sequence[str] | None = None) -> list[Metric]:
         known = [*self.task.metrics, *([] if self.kind in NOT_ATTACKS else [SUCCESS])]
+        # The worst case turns mates away. That also keeps impostors out, which is no sign of safety.
+        known = [metric for metric in known if not (self.kind == "worst" and metric.counts_impostors)]
         return [
             metric
             for metric in known
@@ -64,6 +68,12 @@ class Block:
     def at_threshold(self, threshold: float) -> Self:
         trials, clean = (self.task.at_threshold(each, threshold) for each in (self.trials, self.clean))
         return replace(self, trials=trials.assign(clean_error=clean["error"]), clean=clean)
+
+
+def omission(metric: Metric, *sides: Trials) -> str:
+    """A model that loses the hard faces looks better on the rest, so such a figure is not to be relied on."""
+    lost = metric.skips_no_face and any(side["no_face"].mean() > MOST_LOST for side in sides)
+    return LOST_FACES if lost else ""
 
 
 def trust(estimate: Estimate, *reasons: str) -> dict[str, Any]:

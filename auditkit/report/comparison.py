@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from auditkit.errors import InputError
-from auditkit.report.blocks import KEYS, Block
+from auditkit.report.blocks import KEYS, Block, omission
 from auditkit.report.figures import TRUST, paired, table, with_significance
-from auditkit.report.groups import Grouping
+from auditkit.report.groups import Grouping, one_type
 
 if TYPE_CHECKING:
     from auditkit.report.core import Report
@@ -34,9 +34,10 @@ def compare(*reports: "Report") -> "Report":
         for name, rows in report.tables.items():
             if len(rows):
                 parts.setdefault(name, []).append(rows.assign(model=rows["model"].astype(str).map(names)))
-    return type(reports[0])(
-        audits, {name: pd.concat(rows, ignore_index=True) for name, rows in parts.items()}
-    )
+    tables = {name: pd.concat(rows, ignore_index=True) for name, rows in parts.items()}
+    for name in {name for audit in audits.values() for name in audit["attributes"]}:
+        tables["samples"][name] = one_type(tables["samples"][name])
+    return type(reports[0])(audits, tables)
 
 
 def _numbered(name: str, number: int) -> str:
@@ -68,6 +69,8 @@ def _unlike(report: "Report", *blocks: Block) -> Iterator[str]:
         yield "the data differs between the two runs"
     if any(first.get(key) != second.get(key) for key in ("failure", "fmr", "points", "normaliser")):
         yield "the two runs were scored by different rules"
+    if len({audit["attack_steps"].get(blocks[0].condition) for audit in audits}) > 1:
+        yield "the attack took different numbers of steps in the two runs"
     if "gallery" in first and audits[0]["settings"]["seed"] != audits[1]["settings"]["seed"]:
         yield "the two runs drew their galleries with different seeds"
 
@@ -86,7 +89,11 @@ def model_gaps(
                 value, other = metric.estimate(part.trials), metric.estimate(twin.trials)
                 if value and other:
                     keys = block.keys | grouping.labels[code] | {"metric": metric.name}
-                    rows.append(keys | paired(value, other, *reasons) | {"other": other.value})
+                    rows.append(
+                        keys
+                        | paired(value, other, *reasons, omission(metric, part.trials, twin.trials))
+                        | {"other": other.value}
+                    )
     columns = ["difference", "low", "high", "p", "significant", "value", "other", *TRUST]
     return with_significance(table(rows, grouping, columns))
 

@@ -1,13 +1,13 @@
 """Each metric for each block and group, alone and against the same samples when clean."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from auditkit import stats
-from auditkit.report.blocks import CLEAN, KEYS, SUCCESS, Block, trust
+from auditkit.report.blocks import CLEAN, KEYS, SUCCESS, Block, omission, trust
 from auditkit.report.groups import Grouping
 from auditkit.tasks import Metric
 
@@ -37,7 +37,7 @@ def metrics(blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
     rows = [
         keys
         | {"value": estimate.value, "low": estimate.low, "high": estimate.high}
-        | trust(estimate, part.reason)
+        | trust(estimate, part.reason, omission(metric, part.trials))
         | {"baseline": float(metric.baseline(part.trials)) if metric.baseline else np.nan}
         for keys, part, metric, estimate in _cells(blocks, grouping, names)
     ]
@@ -62,8 +62,12 @@ def with_significance(frame: pd.DataFrame) -> pd.DataFrame:
 def degradation(blocks: list[Block], grouping: Grouping, names: Sequence[str] | None) -> pd.DataFrame:
     rows = []
     for keys, part, metric, estimate in _cells([b for b in blocks if b.kind != CLEAN], grouping, names):
-        if metric is not SUCCESS and (clean := metric.estimate(part.clean)):
-            row = keys | paired(estimate, clean, part.reason)
+        reason, now = omission(metric, part.trials), cast(stats.Estimate | None, estimate)
+        if metric.skips_no_face and (part.trials["no_face"] != part.clean["no_face"]).any():
+            part = part.where(~part.trials["no_face"] & ~part.clean["no_face"])
+            now = metric.estimate(part.trials)
+        if metric is not SUCCESS and now and (clean := metric.estimate(part.clean)):
+            row = keys | paired(now, clean, part.reason, reason)
             relative = row["difference"] / clean.value if clean.value else np.nan
             rows.append(row | {"clean": clean.value, "absolute": row["difference"], "relative": relative})
     columns = ["clean", "value", "absolute", "low", "high", "relative", "p", "significant", *TRUST]

@@ -85,4 +85,4 @@ def provisional(row: Mapping[Any, Any]) -> str:
 
 
 def among(by: str, group: Any) -> str:
-    return f"in weak region {group}" if by == "region" else f"where {by} = {group}"
+    return f"in weak region {group}" if by == "weak_region" else f"where {by} = {group}"

@@ -75,6 +75,7 @@ RULES = (
     findings_gaps.between_datasets,
     findings_gaps.between_groups,
     findings_gaps.thin_groups,
+    findings_gaps.not_compared,
     findings_regions.weak_regions,
     findings_regions.holes,
     findings_regions.collecting,

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from auditkit import stats
-from auditkit.report.blocks import CLEAN
+from auditkit.report.blocks import CLEAN, LOST_FACES
 from auditkit.report.finding import Finding, among, gap_text, gravity, harm, provisional
+from auditkit.report.groups import describes
 
 if TYPE_CHECKING:
     from auditkit.report.core import Report
@@ -20,6 +21,8 @@ SETTLED = 0.2  # the width of a rate's interval at which a group can be judged
 def harms(report: "Report", gaps: pd.DataFrame) -> list[Row]:
     """The significant gaps that the class mix does not explain, each with its `harm`, the gravest first."""
     rows = gaps[gaps["significant"] & ~gaps["class_mix"]].to_dict("records")
+    # Where faces are lost, the rates that count them tell the true story.
+    rows = [row for row in rows if LOST_FACES not in row["reason"]]
     weighed = [r | {"harm": harm(report.definitions[r["metric"]], r["difference"], r["other"])} for r in rows]
     return sorted(weighed, key=lambda row: -row["harm"])
 
@@ -92,6 +95,16 @@ def between_groups(report: "Report", model: str) -> Iterator[Finding]:
                     text + provisional(row), "group gap", gravity(row["harm"]), keys, weight=row["harm"]
                 )
         yield from _class_mix(report, gaps, by)
+
+
+def not_compared(report: "Report", model: str) -> Iterator[Finding]:
+    names = report.audits[model]["attributes"]
+    if left := [name for name in names if name not in report.attributes and describes(report.samples[name])]:
+        text = (
+            f"No gaps were looked for by {', '.join(left)}, as the values are many, or look like names or paths. "
+            "gaps(by=...) compares any attribute."
+        )
+        yield Finding(text, "skipped", "note")
 
 
 def thin_groups(report: "Report", model: str) -> Iterator[Finding]:

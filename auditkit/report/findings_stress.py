@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from auditkit.report.blocks import CLEAN, KEYS, NOT_ATTACKS
+from auditkit.report.blocks import CLEAN, KEYS, LOST_FACES, NOT_ATTACKS
 from auditkit.report.finding import Finding, among, gravity, harm, level_text, provisional
 from auditkit.report.findings_gaps import LISTED, Row, compared, first_of_each, harms
 from auditkit.report.gaps import widening
@@ -23,9 +23,8 @@ def _changes(report: "Report", model: str, conditions: pd.DataFrame) -> list[Row
     order = [report.task.headline, *(metric.name for metric in report.task.metrics if metric.events)]
     changes = report.degradation(model=model, condition=conditions["condition"].unique(), metric=order)
     changes = changes.merge(conditions.drop(columns="reason"), on=KEYS)
-    rows = first_of_each(
-        sorted(changes.to_dict("records"), key=lambda row: order.index(row["metric"])), *KEYS
-    )
+    rows = [row for row in changes.to_dict("records") if LOST_FACES not in row["reason"]]
+    rows = first_of_each(sorted(rows, key=lambda row: order.index(row["metric"])), *KEYS)
     return [
         row | {"harm": harm(report.definitions[row["metric"]], row["absolute"], row["clean"])} for row in rows
     ]
@@ -54,7 +53,7 @@ def attacks(report: "Report", model: str) -> Iterator[Finding]:
             continue
         metric = report.definitions[last["metric"]]
         curve = [
-            row for row in rows if (row["dataset"], row["condition"]) == (last["dataset"], last["condition"])
+            row for row in rows if all(row[key] == last[key] for key in ("dataset", "condition", "metric"))
         ]
         harmed = sorted(
             (row for row in curve if row["significant"] and row["harm"] > 0), key=lambda row: row["level"]
@@ -82,9 +81,12 @@ def corruptions(report: "Report", model: str) -> Iterator[Finding]:
         key=lambda row: (row["harm"] < 0.1, _severity(row) if row["harm"] >= 0.1 else 0, -row["harm"])
     )
     for dataset in report.datasets:
-        worst = first_of_each([row for row in harmful if row["dataset"] == dataset], "condition")
-        if worst:
-            metric = report.definitions[worst[0]["metric"]]
+        own = [row for row in harmful if row["dataset"] == dataset]
+        for name in dict.fromkeys(row["metric"] for row in own):
+            worst, metric = (
+                first_of_each([row for row in own if row["metric"] == name], "condition"),
+                report.definitions[name],
+            )
             listed = "; ".join(f"{metric.text(row['value'])} under {_at(row)}" for row in worst[:LISTED])
             more = f" In all, {len(worst)} conditions do harm." if len(worst) > LISTED else ""
             text = f"On {dataset}, the {metric.label} goes from {metric.text(worst[0]['clean'])} to {listed}.{more}"
@@ -103,13 +105,17 @@ def widened_gaps(report: "Report", model: str) -> Iterator[Finding]:
     blocks = {tuple(b.keys.values()): b for b in report.blocks if b.model == model and b.kind != CLEAN}
     if not blocks:
         return
-    shown = report.conditions.loc[report.conditions["headline"], [*KEYS, "kind", "norm"]]
+    about = {tuple(row[key] for key in KEYS): row for row in report.conditions.to_dict("records")}
     names = list(dict.fromkeys(block.condition for block in blocks.values()))
-    for by in [*report.attributes, *(["region"] if report.weak_regions() else [])]:
+    for by in [*report.attributes, *(["weak_region"] if report.weak_regions() else [])]:
         grouping, widened = group(report.samples, by), []
-        for row in harms(report, report.gaps(by, model=model, condition=names).merge(shown, on=KEYS)):
+        for row in harms(report, report.gaps(by, model=model, condition=names)):
             block, metric = blocks[tuple(row[key] for key in KEYS)], report.definitions[row["metric"]]
-            if row["harm"] <= 0 or (by == "region" and not row[by]):
+            if (
+                row["harm"] <= 0
+                or not about[tuple(block.keys.values())]["headline"]
+                or (by == "weak_region" and not row[by])
+            ):
                 continue
             mask = grouping.codes[block.trials["sample"]] == grouping.labels.index({by: row[by]})
             added = widening(block, mask, metric)
@@ -118,7 +124,7 @@ def widened_gaps(report: "Report", model: str) -> Iterator[Finding]:
         for row in first_of_each(widened, "dataset", by):
             others = {r["condition"] for r in widened if (r["dataset"], r[by]) == (row["dataset"], row[by])}
             text = (
-                f"On {row['dataset']}, {_at(row)} widens the gap {among(by, row[by])}: "
+                f"On {row['dataset']}, {_at(about[tuple(row[key] for key in KEYS)])} widens the gap {among(by, row[by])}: "
                 f"{compared(report, row, 'for the rest')}."
             )
             if len(others) > 1:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from auditkit import stats
-from auditkit.report.blocks import CLEAN, SUCCESS, Block, trust
+from auditkit.report.blocks import CLEAN, SUCCESS, Block, omission, trust
 from auditkit.report.figures import ALPHA, TRUST, table
 from auditkit.report.groups import Grouping
 from auditkit.tasks import Metric, Task, Trials
@@ -67,7 +67,10 @@ def _gap(
         else:
             row["within_class"], p = np.nan, np.nan if fair else p
             reasons = [*reasons, "the two sides share no class"]
-    evidence = trust(gap, *reasons) | {"n": value.n, "subjects": len(value.people)}
+    evidence = trust(gap, *reasons, omission(metric, first, second)) | {
+        "n": value.n,
+        "subjects": len(value.people),
+    }
     return row | evidence | {"metric": metric.name, "p": p}
 
 

@@ -14,7 +14,8 @@ from auditkit.errors import InputError, unknown
 MISSING = "(missing)"
 MOST_VALUES = 20  # a number with more is binned, and other attributes with more are not compared unasked
 PERSONAL = re.compile(
-    r"(?i)(name|driver|person|subject|participant|identity|user|(?<![a-z])id|file|path|folder|clip|video)$"
+    r"(?i)(driver|person|subject|participant|volunteer|identity|user|file|folder|clip|video|image|first|last|full)?"
+    r"[_ ]?(name|id|path)?"
 )
 PATH = re.compile(r"(?i)^([/~]|[a-z]:[\\/])|\.(jpe?g|png|pgm|bmp|tiff?|webp|mp4|avi|mkv|mov)$")
 GEOMETRY = re.compile("^box_|_[xy]$")
@@ -35,6 +36,14 @@ def group(samples: pd.DataFrame, by: By, bins: Bins = None) -> Grouping:
     parts = [] if by is None else [by] if isinstance(by, str | pd.Series) else list(by)
     columns = {}
     for part in parts:
+        if (
+            isinstance(part, str)
+            and part not in ("subject", "weak_region")
+            and f"{part}_attribute" in samples
+        ):
+            raise InputError(
+                f"{part!r} names a result here; your attribute of that name is '{part}_attribute'."
+            )
         if not isinstance(part, pd.Series) and part not in samples:
             raise unknown("attribute", part, samples.columns)
         values = part if isinstance(part, pd.Series) else samples[part]
@@ -57,6 +66,16 @@ def group(samples: pd.DataFrame, by: By, bins: Bins = None) -> Grouping:
         for positions in zip(*np.unravel_index(present, shape), strict=True)
     ]
     return Grouping(list(columns), codes, labels)
+
+
+def one_type(values: pd.Series) -> pd.Series:
+    """An attribute from several sources, with one type that a report file can hold."""
+    kind = pd.api.types.infer_dtype(values)
+    if kind in ("boolean", "integer"):
+        return values.convert_dtypes() if values.hasnans else values.infer_objects()
+    if kind in ("floating", "mixed-integer-float", "decimal"):
+        return pd.to_numeric(values)
+    return values.map(str, na_action="ignore").infer_objects()
 
 
 def is_measure(values: pd.Series) -> bool:
@@ -83,24 +102,44 @@ def _labelled(values: pd.Series, edges: Sequence[float] | None) -> tuple[np.ndar
 
 def comparable_attributes(samples: pd.DataFrame, names: Sequence[str]) -> list[str]:
     """The attributes that an audit compares unasked: those that sort people into a few groups."""
-    chosen = []
-    for name in names:
-        values = samples[name]
-        listed = values.dtype == object and values.map(pd.api.types.is_list_like).any()
-        if listed or name == "role" or GEOMETRY.search(name) or values.nunique(dropna=False) < 2:
-            continue
-        if is_measure(values) or (
-            values.nunique() <= MOST_VALUES and not _names_people(values, samples["subject"])
-        ):
-            chosen.append(name)
-    return chosen
+    return [
+        name
+        for name in names
+        if describes(values := samples[name])
+        and (
+            is_measure(values)
+            or (values.nunique() <= MOST_VALUES and not _personal(values, samples["subject"]))
+        )
+    ]
 
 
-def _names_people(values: pd.Series, subjects: pd.Series) -> bool:
+def describes(values: pd.Series) -> bool:
+    """Whether an attribute tells samples apart, rather than giving geometry or their part in the test."""
+    if GEOMETRY.search(str(values.name)) or (
+        values.dtype == object and values.map(pd.api.types.is_list_like).any()
+    ):
+        return False
+    roles = (
+        values.name == "role" and values.astype(str).str.strip().str.lower().isin(["gallery", "probe"]).any()
+    )
+    return not roles and values.nunique(dropna=False) > 1
+
+
+def _personal(values: pd.Series, subjects: pd.Series) -> bool:
     """Whether an attribute holds names or paths, which must stay out of findings and pages."""
     if pd.api.types.is_numeric_dtype(values):
         return False
-    if PERSONAL.search(str(values.name)) or any(PATH.search(str(value)) for value in values.unique()):
+    found = [str(value) for value in values.dropna().unique()]
+    if PERSONAL.fullmatch(str(values.name)) or any(map(PATH.search, found)):
         return True
-    people = subjects.groupby(values).nunique()
-    return len(people) > 2 and (people == 1).all()
+    people, text = subjects.groupby(values).nunique(), "\n".join(found).lower()
+    if len(people) > 2 and (people == 1).all():
+        return True
+    names = (str(name).lower() for name in subjects.dropna().unique().tolist())
+    return any(
+        name in text
+        and len(name) > 2
+        and not name.isdigit()
+        and re.search(f"(?<![a-z]){re.escape(name)}(?![a-z])", text)
+        for name in names
+    )

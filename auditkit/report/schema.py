@@ -41,7 +41,8 @@ RESERVED = {
     *WHEN,
     *("metric", "value", "low", "high", "n", "subjects", "reliable", "reason", "baseline", "other", "test"),
     *("difference", "p", "adjusted_p", "significant", "ratio", "absolute", "relative", "clean", "idle"),
-    *("prediction", "score", "margin", "nme", "rank", "region", "coverage", "leaked", "width", "height"),
+    *("within_class", "class_mix", "raw_p", "harm", "threshold"),
+    *("prediction", "score", "margin", "nme", "rank", "weak_region", "coverage", "leaked", "width", "height"),
 }
 
 

@@ -10,7 +10,7 @@ from scipy import special
 from auditkit import stats
 from auditkit.datasets import Dataset, drowsy_targets
 from auditkit.errors import InputError
-from auditkit.tasks.protocol import Clean, Frame, Scores, choose, has_face
+from auditkit.tasks.protocol import Clean, Frame, Scores, choose, has_face, named_subjects
 from auditkit.tasks.trials import NO_FACE, Metric, Trials
 
 
@@ -123,6 +123,9 @@ class Drowsiness:
 
     def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
         return {name: data.replace(targets=drowsy_targets(data.targets)) for name, data in datasets.items()}
+
+    def people(self, dataset: Dataset) -> np.ndarray | None:
+        return named_subjects(dataset)
 
     def check(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> None:
         values = _columns(outputs)

@@ -108,7 +108,13 @@ class GalleryJudge:
         for part, scores, impostor in self._blocks(rows, predictions):
             own, rank = _ranks(scores, self.mates[rows[part]])
             accepted = impostor & (scores >= np.float64(self.threshold))
-            results.append({"score": own, "rank": rank, "impersonated": accepted.any(axis=1)})
+            results.append(
+                {
+                    "score": own,
+                    "rank": rank,
+                    "best_impostor": scores.max(axis=1, where=impostor, initial=-np.inf),
+                }
+            )
             # Thinning each side of the threshold by itself leaves the false match rate exact.
             for side in (accepted, impostor & ~accepted):
                 trial, identity, weight = _thin(side, most, rng)
@@ -162,7 +168,11 @@ class PairJudge:
             (probes * others).sum(axis=1), _squares(probes), _squares(others), self.distance
         )
         accepted = scores >= np.float64(self.threshold)
-        columns = {"score": scores, "rank": np.full(len(scores), np.inf), "impersonated": accepted & ~same}
+        columns = {
+            "score": scores,
+            "rank": np.full(len(scores), np.inf),
+            "best_impostor": np.where(same, -np.inf, scores),
+        }
         columns |= {"enrolled": same, "fold": pd.factorize(self.pairs["fold"])[0][listed.index]}
         trial = np.flatnonzero(~same & ~np.isnan(scores))
         pairs = {"trial": trial, "other": first[trial], "score": scores[trial], "accepted": accepted[trial]}
@@ -179,6 +189,7 @@ def _decided(
     columns: dict[str, np.ndarray],
     gallery: int,
 ) -> dict[str, np.ndarray]:
+    columns["impersonated"] = columns["best_impostor"] >= np.float64(judge.threshold)
     error = match_errors(columns["score"], columns["enrolled"], columns["impersonated"], judge.threshold)
     constants = {"gallery": np.full(len(rows), gallery), "chance": np.full(len(rows), judge.chance)}
     return {"row": rows, "error": error, "no_face": ~has_face(probes), **columns, **constants}

@@ -10,7 +10,7 @@ import numpy as np
 from auditkit import stats
 from auditkit.datasets import Dataset, PointScheme, point_scheme
 from auditkit.errors import InputError
-from auditkit.tasks.protocol import Clean, Frame, Scores, choose, has_face
+from auditkit.tasks.protocol import Clean, Frame, Scores, choose, has_face, named_subjects
 from auditkit.tasks.trials import NO_FACE, Metric, Trials
 
 UNITS = ("pixels", "fraction", "centered")
@@ -123,6 +123,9 @@ class Keypoints:
             if not self._judge(data, list(prepared.values()), np.ones((len(data), 2))).scored.any():
                 raise InputError(f"No face of {name!r} has both of the points that normalise its error.")
         return prepared
+
+    def people(self, dataset: Dataset) -> np.ndarray | None:
+        return named_subjects(dataset)
 
     def check(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> None:
         judge = self._judge(dataset, [dataset], np.ones((len(dataset), 2)))

@@ -77,7 +77,7 @@ RANK5 = Metric("rank5", "rank-5 rate", _rank_rate(5), higher_is_better=True, bas
 EMBEDDING_METRICS = (
     Metric("rank1", "rank-1 rate", _rank_rate(1), higher_is_better=True, baseline=_chance(1)),
     RANK5,
-    Metric("fmr", "false match rate", false_match_rate, skips_no_face=True),
+    Metric("fmr", "false match rate", false_match_rate, skips_no_face=True, counts_impostors=True),
     Metric(
         "fnmr",
         "false non-match rate",
@@ -85,12 +85,13 @@ EMBEDDING_METRICS = (
         baseline=lambda trials: 1 - trials["chance"][0],
         events=("non_match",),
     ),
-    Metric("eer", "equal error rate", _equal_error_rate, baseline=lambda _: 0.5),
+    Metric("eer", "equal error rate", _equal_error_rate, baseline=lambda _: 0.5, counts_impostors=True),
     Metric(
         "impersonation_rate",
         "share of probes accepted as someone else",
-        lambda trials: trials.rate(trials["impersonated"], trials["gallery"] > 0),
+        lambda trials: trials.rate(trials["impersonated"], (trials["gallery"] > 0) | ~trials["enrolled"]),
         events=("impersonation",),
+        counts_impostors=True,
     ),
     Metric("pair_accuracy", "pair accuracy", _pair_accuracy, higher_is_better=True, baseline=lambda _: 0.5),
     NO_FACE,

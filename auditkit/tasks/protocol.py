@@ -93,6 +93,9 @@ class Task(Protocol):
     def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
         """The datasets with checked targets, before any model runs."""
 
+    def people(self, dataset: Dataset) -> np.ndarray | None:
+        """Who is in each image, by names that mean the same in another dataset; None if that is unknown."""
+
     def check(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> None:
         """Refuse outputs that are not what the task was told; `dataset` holds just their samples."""
 
@@ -120,6 +123,15 @@ class Task(Protocol):
 def choose(argument: str, value: str, *choices: str) -> None:
     if value not in choices:
         raise unknown(argument, value, choices)
+
+
+def named_subjects(dataset: Dataset) -> np.ndarray | None:
+    """None for subjects="distinct" too, whose ids mean nothing in another dataset."""
+    return (
+        None
+        if dataset.subjects is None or np.array_equal(dataset.subjects, dataset.ids)
+        else dataset.subjects
+    )
 
 
 def has_face(values: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from auditkit.tasks.matching import (
     false_non_match_rate,
     mate_scores,
 )
-from auditkit.tasks.protocol import Clean, Frame, Judge, choose, has_face
+from auditkit.tasks.protocol import Clean, Frame, Judge, choose, has_face, named_subjects
 from auditkit.tasks.trials import Metric, Trials
 
 
@@ -118,6 +118,9 @@ class Recognition:
                 f"data gives {pairs:,}; add people, raise fmr=, or give threshold=."
             )
 
+    def people(self, dataset: Dataset) -> np.ndarray | None:
+        return dataset.targets.astype(str) if np.ndim(dataset.targets) == 1 else named_subjects(dataset)
+
     def check(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> None:
         self.decode(outputs, frame)
 
@@ -216,10 +219,9 @@ class Recognition:
         if self.output == "scores":
             raise InputError("Class scores are ranked, not thresholded; a threshold needs embeddings.")
         cut, pairs = self.sign * threshold, dict(trials.pairs)
-        impersonated = np.zeros(len(trials), bool)
+        impersonated = trials["best_impostor"] >= np.float64(cut)
         if pairs:
             pairs["accepted"] = pairs["score"] >= np.float64(cut)
-            impersonated[pairs["trial"][pairs["accepted"]]] = True
         error = match_errors(trials["score"], trials["enrolled"], impersonated, cut)
         return replace(trials.assign(error=error, impersonated=impersonated), pairs=pairs)
 

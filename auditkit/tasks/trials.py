@@ -66,6 +66,7 @@ class Metric:
     events: tuple[str, ...] = ()  # the attack searches that yield it
     mixes_classes: bool = False  # changes with the share of each true class
     skips_no_face: bool = False
+    counts_impostors: bool = False
 
     def text(self, value: float) -> str:
         if not np.isfinite(value):

@@ -39,7 +39,7 @@ def _everything(report: Report, model: str, dataset: str, condition: str) -> pd.
     # A search stops at its one event, so its scores say nothing.
     for name in (name for name in RESULTS if name in scores.trials.columns and not scores.event):
         table[name] = pd.Series(scores.trials[name], scores.trials["sample"]).groupby(level=0).last()
-    extras = [*report.audits[model]["attributes"], *report.traits, "region", "coverage"]
+    extras = [*report.audits[model]["attributes"], *report.traits, "weak_region", "coverage"]
     table = table.assign(
         **{name + " (attribute)" * (name in table): samples[name] for name in extras if name in samples}
     )

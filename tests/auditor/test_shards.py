@@ -90,13 +90,15 @@ def test_a_damaged_shard_is_worked_out_again(net, faces, tmp_path, done):
     assert len(done) == 9
 
 
-@pytest.mark.parametrize("change", ["weights", "layer", "pixel", "label", "mean", "seed", "steps"])
+@pytest.mark.parametrize("change", ["weights", "layer", "private", "pixel", "label", "mean", "seed", "steps"])
 def test_a_change_is_never_served_from_stale_work(net, faces, tmp_path, done, change):
     run(net, faces, resume=tmp_path)
     images, targets = np.stack(faces.read()), faces.targets.copy()
     images[0, 0, 0, 0] ^= change == "pixel"
     targets[0] = targets[-1 if change == "label" else 0]
     net[0].bias.data += 1e-3 * (change == "weights")
+    if change == "private":
+        net._gate = 0.35
     net[1].negative_slope += 0.1 * (change == "layer")
     data = ak.Dataset(images, targets, attributes=faces.attributes) if change in ("pixel", "label") else faces
     settings = {

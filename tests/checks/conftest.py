@@ -61,6 +61,7 @@ def planted(
         "datasets": {key: facts | {"subjects": rows["subject"].nunique()} for key, rows in datasets.items()},
         "attributes": ["glasses"],
         "traits": [],
+        "attack_steps": {},
         "settings": {"faces": audit.get("faces", "blur")},
     }
     return Report({name: record}, {key: pd.concat(rows, ignore_index=True) for key, rows in tables.items()})

@@ -172,7 +172,10 @@ def test_an_error_cannot_pass_by_leaving_out_faces(planted, metric):
     report = planted(task=Keypoints(), no_face="frame < 5")
     assert verdict(report, metric, at_most=0.05) == UNPROVEN
     assert verdict(report, metric, at_most=0.05, max_no_face=0.1) == FAIL
-    assert verdict(report, metric, at_most=0.05, max_no_face=0.7) == PASS
+    assert verdict(report, metric, at_most=0.05, max_no_face=0.7) == UNPROVEN
+    report = planted(task=Keypoints(), no_face="index % 50 == 0")
+    assert verdict(report, metric, at_most=0.05) == UNPROVEN
+    assert verdict(report, metric, at_most=0.05, max_no_face=0.1) == PASS
 
 
 def test_a_group_whose_faces_are_never_found_does_not_pass(planted):
@@ -182,9 +185,9 @@ def test_a_group_whose_faces_are_never_found_does_not_pass(planted):
 
 @pytest.mark.parametrize("limit", [{"at_least": 0.7}, {"max_gap": 0.1}])
 def test_weak_regions_are_held_to_the_limit(planted, people, limit):
-    weak = people().assign(region=lambda rows: (rows["person"] < 10).astype(int))
-    assert verdict(planted(weak, "region == 1"), by="region", **limit) == FAIL
-    assert verdict(planted(people().assign(region=0)), by="region", **limit) == PASS
+    weak = people().assign(weak_region=lambda rows: (rows["person"] < 10).astype(int))
+    assert verdict(planted(weak, "weak_region == 1"), by="weak_region", **limit) == FAIL
+    assert verdict(planted(people().assign(weak_region=0)), by="weak_region", **limit) == PASS
 
 
 def test_a_failure_outranks_too_little_evidence(planted):
@@ -236,10 +239,10 @@ def test_no_checks_is_not_a_pass(planted):
         assert_passes(planted(), [])
 
 
-def test_an_attribute_called_region_is_not_mistaken_for_weak_regions(planted, people):
-    report = planted(people().assign(region=0, region_attribute="north"))
-    with pytest.raises(InputError, match="region_attribute"):
-        verdict(report, by="region", at_least=0.5)
+def test_an_attribute_with_a_results_name_is_not_mistaken_for_it(planted, people):
+    report = planted(people().assign(level_attribute="north"))
+    with pytest.raises(InputError, match="level_attribute"):
+        verdict(report, by="level", at_least=0.5)
 
 
 def test_a_compared_model_does_not_pass_on_a_dataset_that_it_never_saw(planted, people):

@@ -57,7 +57,7 @@ def test_a_split_keeps_people_apart_and_a_filter_narrows(edit, auditkit):
         'path = "day/labels.csv"\nfilter = {{ glasses = "no" }}\nsplit = {{ fraction = 0.25, part = "{}" }}\n'
     )
     edit('path = "day/labels.csv"', part.format("held_out"), "[train.day]\n" + part.format("rest"))
-    edit(add='[checks.accuracy]\nby = "region"\nat_least = 0.1')
+    edit(add='[checks.accuracy]\nby = "weak_region"\nat_least = 0.1')
     said = auditkit(RUN, 3)
     samples = ak.load_report(REPORT).samples
     assert (len(samples), set(samples["glasses"]), samples["leaked"].any()) == (28, {"no"}, False)

@@ -84,7 +84,7 @@ def test_a_region_of_grey_images_is_not_described_by_skin(world):
 
 
 def test_regions_and_traits_serve_as_groups(report):
-    by_region = report.metrics(by="region", metric="accuracy").set_index("region")["value"]
+    by_region = report.metrics(by="weak_region", metric="accuracy").set_index("weak_region")["value"]
     assert by_region[1] == pytest.approx(1 - report.weak_regions()[0].value)
     by_exposure = report.metrics(by="exposure", metric="accuracy")["value"].tolist()
     assert by_exposure[0] < 0.6 < 0.9 < by_exposure[-1]

@@ -1,0 +1,40 @@
+"""Reports of synthetic faces, as releases saved them. They are never written again, and must always open.
+
+Beside each lies a JSON file of what that release read from it.
+"""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import auditkit as ak
+
+STORED = sorted((Path(__file__).parent / "stored").glob("*.audit"))
+
+
+def test_every_format_has_a_stored_report_of_each_task():
+    from auditkit.report.file import FORMAT
+
+    tasks = ("drowsiness", "keypoints", "recognition")
+    assert {path.stem for path in STORED} >= {f"{n}-{task}" for n in range(1, FORMAT + 1) for task in tasks}
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
+def test_a_stored_report_opens_whole(path, tmp_path):
+    report, then = ak.load_report(path), json.loads(path.with_suffix(".json").read_text("utf-8"))
+    assert {name: len(report.tables[name]) for name in then["rows"]} == then["rows"]
+    assert report.findings == [
+        each["text"] for each in json.loads(zipfile.Path(path, "report.json").read_bytes())["findings"]
+    ]
+    figures = report.metrics("glasses").set_index(["dataset", "condition", "level", "glasses", "metric"])[
+        "value"
+    ]
+    np.testing.assert_allclose(
+        [figures[tuple(row[:-1])] for row in then["figures"]], [row[-1] for row in then["figures"]], atol=1e-6
+    )
+    assert [len(region.rows) for region in report.weak_regions(None)] == then["regions"]
+    ak.write_html(report, tmp_path / "page.html")
+    assert report.datasets[0] in (tmp_path / "page.html").read_text("utf-8")
