@@ -1,5 +1,6 @@
 """A model's card: what it learnt from, how, on what machine, and what its own audit found."""
 
+import json
 import os
 from dataclasses import replace
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 import pandas as pd
 
 from auditkit.report import Report
+from auditkit.report.groups import MISSING
 
 from .model import TrainedModel, load
 from .training import Datasets
 
-_KEPT = ["dataset", "condition", "metric", "value", "low", "high", "n", "subjects"]
+_KEPT = ["dataset", "condition", "metric", "value", "low", "high", "baseline", "n", "subjects"]
+_GROUPS = ("glasses", "sex", "gender")
 
 
 def with_card(model: TrainedModel, **entries: Any) -> TrainedModel:
@@ -29,32 +32,24 @@ def audited(
 
 def audit_rows(report: Report) -> list[dict[str, Any]]:
     """What a card keeps of a report: every clean metric, and the headline by group and under each condition."""
-    headline = report.task.headline
-    groups = [
-        rows.assign(condition=f"clean, {by}: " + rows[by].astype(str))
-        for by in ("glasses", "sex", "gender")
-        if by in report.attributes
-        for rows in [report.metrics(by, condition="clean", metric=headline)]
-    ]
-    overall = report.metrics()
-    clean = overall["condition"] == "clean"
-    stressed = overall[~clean & (overall["metric"] == headline)]
-    norms = report.conditions.groupby("condition", observed=True)["norm"].first()
-    stressed = stressed.assign(
-        condition=[
-            f"{name}, {level * 255:g}/255" if norms[name] == "Linf" else f"{name}, {level:g}"
-            for name, level in stressed[["condition", "level"]].values
-        ]
-    )
-    rows = pd.concat([overall[clean], *groups, stressed])[_KEPT]
-    return rows.round(5).to_dict("records")  # type: ignore[return-value]
+    headline, parts = report.task.headline, [report.metrics(condition="clean")]
+    for by in (name for name in _GROUPS if name in report.attributes):
+        rows = report.metrics(by, condition="clean", metric=headline)
+        parts.append(rows.assign(condition=f"{by}: " + rows[by].astype(str))[rows[by] != MISSING])
+    stresses = report.conditions[~report.conditions["kind"].isin(["clean", "worst"])]
+    for name, level, norm in stresses[["condition", "level", "norm"]].drop_duplicates().values:
+        strength = f"{level * 255:g}/255" if pd.notna(norm) and norm == "Linf" else f"{level:g}"
+        rows = report.metrics(condition=name, level=level, metric=headline)
+        parts.append(rows.assign(condition=f"{name} at {strength}"))
+    table = pd.concat(parts).sort_values("dataset", kind="stable")[_KEPT]
+    return json.loads(table.to_json(orient="records", double_precision=5))
 
 
 def card(model: str | os.PathLike[str] | TrainedModel) -> str:
     """The card of a bundled model or a model file, as Markdown."""
     model = model if isinstance(model, TrainedModel) else load(model)
     facts = model.record["card"]
-    recipe = facts["recipe"]
+    recipe, crop = facts["recipe"], facts["recipe"]["crop"]
     paper = (
         f", against {facts['paper_parameters']:,} at the paper's size" if "paper_parameters" in facts else ""
     )
@@ -66,17 +61,21 @@ def card(model: str | os.PathLike[str] | TrainedModel) -> str:
         "Purpose": facts.get("purpose"),
         "Network": f"{recipe['architecture']} ({_listed(recipe['options'])})",
         "Size": f"{facts['parameters']:,} trained parameters{paper}",
-        "Input": _listed({key: recipe[key] for key in ("size", "color", "crop")}),
+        "Input": f"{recipe['size']} pixels square, {recipe['color']}"
+        + (f", cropped by {crop}" if crop else ""),
         "Trained on": "; ".join(data),
         "Terms": facts.get("terms"),
         "Faults": facts.get("faults"),
         "Split": facts.get("split"),
-        "Recipe": _listed({key: recipe[key] for key in _TRAINING} | {"seed": facts["seed"]}),
+        "Recipe": _listed({key: recipe[key] for key in _TRAINING}) + f", seed {facts['seed']}",
         "Augmentation": _listed(recipe["augmentation"]),
         "Hardware": facts["hardware"],
     }
     text = [f"# {model.name}", "", *(f"- **{key}**: {value}" for key, value in lines.items() if value)]
-    for title, key in (("Audit on held-out data", "audit"), ("Pooled over five folds", "folds")):
+    for title, key in (
+        ("Audit on held-out data, with 95% intervals", "audit"),
+        ("Pooled over five folds", "folds"),
+    ):
         if facts.get(key):
             text += ["", f"## {title}", "", *_table(facts[key])]
     return "\n".join(text) + "\n"
@@ -90,10 +89,10 @@ def _listed(settings: dict[str, Any]) -> str:
 
 
 def _table(rows: list[dict[str, Any]]) -> list[str]:
-    lines = ["| Dataset | Condition | Metric | Value | 95% interval | Samples | People |", "|---" * 7 + "|"]
-    for row in rows:
-        lines.append(
-            f"| {row['dataset']} | {row['condition']} | {row['metric']} | {row['value']:.4f} "
-            f"| {row['low']:.4f} to {row['high']:.4f} | {row['n']:,} | {row['subjects']:,} |"
-        )
-    return lines
+    heads = ["Dataset", "Condition", "Metric", "Value", "Low", "High", "Trivial model", "Samples", "People"]
+    cells = [[_cell(row[key]) for key in _KEPT] for row in rows]
+    return [f"| {' | '.join(line)} |" for line in (heads, ["---"] * len(heads), *cells)]
+
+
+def _cell(value: object) -> str:
+    return f"{value:.4f}" if isinstance(value, float) else "" if value is None else str(value)

@@ -58,9 +58,15 @@ def haq(
     boxed = _with_square_boxes(dataset, centre)
     landmarks = load(align).auditor(device=device, crop=Box(margin=0.25))
     plain, aligned = _cut(boxed, Box()), _cut(boxed, Aligner(landmarks, margin=capsnet.margin))
-    capsnet = replace(capsnet, crop=None, size=40)
+
+    def at(size: int, recipe: Recipe = capsnet) -> Recipe:
+        # The slim stems halve even a small input.
+        slim = {"side": min(size // 2, 32)} if "widths" in recipe.options else {}
+        return replace(recipe.with_options(**slim), crop=None, size=size)
+
+    capsnet = at(40)
     turning = replace(capsnet.augmentation, quarter_turns=0.5, blur=max(capsnet.augmentation.blur, 0.015))
-    embedding = replace(RECIPES["recognition-cnn"], crop=None, size=40)
+    embedding = replace(at(40, RECIPES["recognition-cnn"]), epochs=capsnet.epochs)
     audit = {"corruptions": CORRUPTIONS, **audit}
 
     def trial(title: str, recipe: Recipe, faces: Dataset = aligned, **own: Any) -> Trial:
@@ -69,7 +75,7 @@ def haq(
         )
 
     trials = [
-        *(trial(f"CapsNet-FR {size}", replace(capsnet, size=size)) for size in SIZES),
+        *(trial(f"CapsNet-FR {size}", at(size)) for size in SIZES),
         trial("CapsNet-FR 40, trained on turns", replace(capsnet, augmentation=turning)),
         trial("plain CapsNet", capsnet, plain),
         trial("CNN embedding", embedding, auditor=_nearest_mean),

@@ -85,7 +85,8 @@ def mixes_precision(device: torch.device) -> bool:
     """Whether to train in bfloat16: on a GPU, and on a CPU that has instructions for it."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16", False)
+    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()  # older releases of torch cannot say
+    return device.type == "cpu" and capabilities.get("avx512_bf16", False)
 
 
 def fit(

@@ -142,7 +142,7 @@ RECIPES = {
     "keypoints-capsnet": _KEYPOINTS,
     "keypoints-capsnet-uniform": _KEYPOINTS.with_options(routing="uniform"),
     "keypoints-wideresnet": replace(
-        _KEYPOINTS, architecture="wideresnet", options={"head": "heatmaps", **_TRUNK, "blocks": 2}
+        _KEYPOINTS, architecture="wideresnet", options={"head": "heatmaps", **_TRUNK, "blocks": 2}, epochs=100
     ),
     "keypoints-simplecnn": replace(_KEYPOINTS, architecture="simplecnn", options={"width": 0.3, "side": 24}),
     "keypoints-capsnet-paper": _HOLLOSI,

@@ -134,4 +134,5 @@ def _recipe_record(recipe: Recipe) -> dict[str, Any]:
 def _hardware(device: torch.device) -> str:
     machine = f"{platform.machine()} {device.type.upper()}, threads: {torch.get_num_threads()}"
     machine = torch.cuda.get_device_name(device) if device.type == "cuda" else machine
-    return f"{machine}, {'bfloat16 mixed precision' if mixes_precision(device) else 'float32'}, torch {torch.__version__}"
+    precision = "bfloat16 mixed precision" if mixes_precision(device) else "float32"
+    return f"{machine}, {precision}, torch {torch.__version__}"
