@@ -158,6 +158,8 @@ class Iterative(Stepwise):
             if start is None:
                 end = self.run(block, record, level, stop=False)
             else:
-                walk = self.walk(ball, block.keys, start, math.ceil(warm * 2 / 3) if linear else warm)
+                # The loss bends most at the largest budget, and least at the smallest ones.
+                share = 2 / 3 if linear else 5 / 3 if budget == record.levels[-1] else 1
+                walk = self.walk(ball, block.keys, start, min(math.ceil(share * warm), self.steps))
                 end = follow(walk, block, record, level, stop=False)
             change, last = end - ball.centre, budget
