@@ -7,21 +7,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from auditkit.report.blocks import KEYS
+from auditkit.report.schema import TABLES
 from auditkit.tasks import Scores
 
 
 @dataclass
 class Ledger:
     model: str
-    parts: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
+    parts: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     entries: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
 
     def add(self, table: str, dataset: str, columns: Mapping[str, Any]) -> None:
         """Several rows, as columns; a single value stands for all of them."""
-        rows = pd.DataFrame({"model": self.model, "dataset": dataset, **columns})
-        if len(rows):
-            self.parts.setdefault(table, []).append(rows)
+        if _length(columns):
+            self.parts.setdefault(table, []).append({"model": self.model, "dataset": dataset, **columns})
+
+    def added(self, table: str, dataset: str) -> pd.DataFrame:
+        """The rows that one dataset has so far."""
+        parts = [part for part in self.parts.get(table, []) if part["dataset"] == dataset]
+        return _joined(parts) if parts else pd.DataFrame(columns=TABLES[table])
 
     def enter(self, table: str, dataset: str, **row: Any) -> None:
         """One row."""
@@ -56,26 +60,34 @@ class Ledger:
         first = 0
         for shard in shards:
             self.add("scores", dataset, keys | shard.columns)
-            if shard.pairs:
-                count = len(shard.pairs["trial"])
-                # Pairs come by the million, so their keys are codes and their numbers short.
-                names = {"model": self.model, "dataset": dataset, "condition": condition}
-                coded = {
-                    key: pd.Categorical.from_codes(np.zeros(count, "i1"), [name])
-                    for key, name in names.items()
-                }
-                rows = {
-                    "trial": (shard.pairs["trial"] + first).astype("i4"),
-                    "other": shard.pairs["other"].astype("i4"),
-                }
-                self.add("pairs", dataset, keys | coded | shard.pairs | rows)
+            if pairs := shard.pairs:
+                rows = {"trial": (pairs["trial"] + first).astype("i4"), "other": pairs["other"].astype("i4")}
+                self.add("pairs", dataset, keys | pairs | rows)
             first += len(shard.columns["row"])
 
     def tables(self) -> dict[str, pd.DataFrame]:
         tables = {name: pd.DataFrame(rows) for name, rows in self.entries.items()}
-        for name, parts in self.parts.items():
-            coded = [key for key in KEYS if key in parts[0] and parts[0][key].dtype == "category"]
-            tables[name] = pd.concat([part.drop(columns=coded) for part in parts], ignore_index=True).assign(
-                **{key: pd.api.types.union_categoricals([part[key] for part in parts]) for key in coded}
+        # Pairs come by the million, so their keys stay codes.
+        return tables | {name: _joined(parts, coded=name == "pairs") for name, parts in self.parts.items()}
+
+
+def _length(columns: Mapping[str, Any]) -> int:
+    return next(len(values) for values in columns.values() if not np.isscalar(values))
+
+
+def _joined(parts: list[dict[str, Any]], coded: bool = False) -> pd.DataFrame:
+    """One DataFrame from many small parts, a column at a time, which is far quicker than a part at a time."""
+    lengths, columns = [_length(part) for part in parts], {}
+    for name in dict.fromkeys(name for part in parts for name in part):
+        pieces = [part.get(name, np.nan) for part in parts]
+        if all(isinstance(piece, str) for piece in pieces):
+            columns[name] = (pd.Categorical if coded else pd.Index)(pieces).repeat(lengths)
+        elif all(np.isscalar(piece) or isinstance(piece, np.ndarray) for piece in pieces):
+            columns[name] = np.concatenate(
+                [np.broadcast_to(*each) for each in zip(pieces, lengths, strict=True)]
             )
-        return tables
+        else:
+            sized = zip(pieces, lengths, strict=True)
+            series = [pd.Series(getattr(piece, "array", piece), range(length)) for piece, length in sized]
+            columns[name] = pd.concat(series, ignore_index=True)
+    return pd.DataFrame(columns)

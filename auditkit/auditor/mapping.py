@@ -146,8 +146,12 @@ class Mapper:
                 features[perturbed], survey.classes[rows], survey.people[rows], stress.study.seed
             )
         alpha = PERTURBED_ALPHA / self.datasets / len(results)
+        found: dict[bytes, list[similarity.Region]] = {}  # the worst case often repeats an attack's results
         for result in (each.beyond(clean) for each in results):
-            survey.record(self.ledger, result, rows, search.find(result.harm[rows], alpha), alpha / 0.05)
+            harm = result.harm[rows]
+            if (key := harm.tobytes()) not in found:
+                found[key] = search.find(harm, alpha)
+            survey.record(self.ledger, result, rows, found[key], alpha / 0.05)
 
     def _lay_out(self, study: Study, rows: np.ndarray, features: np.ndarray, weak: np.ndarray) -> None:
         scored = study.mapped

@@ -14,7 +14,6 @@ from auditkit.auditor.looking import add_saliency
 from auditkit.auditor.reading import ahead, chunks, small_faces
 from auditkit.auditor.stress import Stress
 from auditkit.report.blocks import CLEAN
-from auditkit.report.schema import TABLES
 
 FACES = ("blur", "none", "original")
 SIDE = 96
@@ -32,7 +31,9 @@ Regions = dict[Any, np.ndarray]  # rows, most typical first, by (condition, leve
 def add_pictures(ledger: Ledger, stress: Stress, faces: str) -> None:
     """Record one dataset's pictures and saliency. Its layouts and regions must be in the ledger."""
     album, pipeline = Album(stress.study, faces), stress.pipeline
-    listed = _recorded(ledger, "region_rows", album).groupby(["condition", "level", "region"], sort=False)
+    listed = ledger.added("region_rows", album.study.name).groupby(
+        ["condition", "level", "region"], sort=False
+    )
     regions: Regions = {key: rows.to_numpy() for key, rows in list(listed["row"])[:MOST_REGIONS]}
     wanted = [exhibited_rows(stress)]
     if getattr(pipeline.model, "differentiable", False):
@@ -42,7 +43,7 @@ def add_pictures(ledger: Ledger, stress: Stress, faces: str) -> None:
         ledger.note(NO_GRADIENTS, "skipped", "note")
     if faces == "none":
         return
-    layouts = _recorded(ledger, "layouts", album).query("cell_x >= 0")
+    layouts = ledger.added("layouts", album.study.name).loc[lambda rows: rows["cell_x"] >= 0]
     rows = pd.unique(np.concatenate([*wanted, *_shown(album, layouts, regions)]).astype(int))
     rows = rows[(album.study.clean.readable & album.study.viewed)[rows]][:MOST_THUMBNAILS]
     rows = rows[np.argsort(album.study.keys[rows])]
@@ -53,11 +54,6 @@ def add_pictures(ledger: Ledger, stress: Stress, faces: str) -> None:
     add_exhibits(album, stress, stand_ins)
     for entry in album.entries:
         ledger.enter("pictures", album.study.name, **entry)
-
-
-def _recorded(ledger: Ledger, table: str, album: Album) -> pd.DataFrame:
-    parts = [part for part in ledger.parts.get(table, []) if part["dataset"].iloc[0] == album.study.name]
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=TABLES[table])
 
 
 def _shown(album: Album, layouts: pd.DataFrame, regions: Regions) -> Iterator[np.ndarray]:

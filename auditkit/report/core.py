@@ -37,7 +37,12 @@ class Report:
         findings: list[Finding] | None = None,
     ) -> None:
         self.audits = dict(audits)
-        self.tables = {name: pd.DataFrame(columns=columns) for name, columns in TABLES.items()} | dict(tables)
+        absent = {
+            name: pd.DataFrame(np.empty((0, len(TABLES[name])), object), columns=TABLES[name])
+            for name in TABLES
+            if name not in tables
+        }
+        self.tables = {**tables, **absent}
         self.tasks = {model: task_of(audit["task"]) for model, audit in self.audits.items()}
         self._findings = findings
         self._gap_rows: dict[Any, list[Row]] = {}

@@ -123,8 +123,9 @@ def widened_gaps(report: "Report", model: str) -> Iterator[Finding]:
                 widened.append(row)
         for row in first_of_each(widened, "dataset", by):
             others = {r["condition"] for r in widened if (r["dataset"], r[by]) == (row["dataset"], row[by])}
+            condition = _at(about[tuple(row[key] for key in KEYS)])
             text = (
-                f"On {row['dataset']}, {_at(about[tuple(row[key] for key in KEYS)])} widens the gap {among(by, row[by])}: "
+                f"On {row['dataset']}, {condition} widens the gap {among(by, row[by])}: "
                 f"{compared(report, row, 'for the rest')}."
             )
             if len(others) > 1:
