@@ -7,6 +7,7 @@ images that are already on the device, a frozen network, and the audit's batch s
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -58,16 +59,22 @@ def with_art(case: Case) -> Perturb:
 PEERS = {"torchattacks": with_torchattacks, "foolbox": with_foolbox, "art": with_art}
 
 
+def typical(work: Callable[[], Any], repeats: int) -> tuple[Any, float, float]:
+    """The run with the median wall time."""
+    return sorted((timed(work) for _ in range(repeats)), key=lambda run: run[1])[repeats // 2]
+
+
 def main() -> None:
     parser = arguments(__doc__, samples=1000)
     parser.add_argument("--networks", default="cnn,resnet,capsnet,robust,flat")
     parser.add_argument("--peers", default=",".join(PEERS))
+    parser.add_argument("--repeats", type=int, default=3)
     settings = parser.parse_args()
     for network in settings.networks.split(","):
         case = named("drowsiness", network, settings)
         pixels, labels = tensors(case.data, case.device)
         case.audit([attacks.PGD()])  # imports, and each library's choice of kernels, are not timed
-        report, wall, cpu = timed(lambda case=case: case.audit([attacks.PGD()]))
+        report, wall, cpu = typical(lambda case=case: case.audit([attacks.PGD()]), settings.repeats)
         ours = accuracies(report, "PGD")
         print(
             f"\n{network}, {len(pixels)} images\n{'auditkit':14}{wall:6.2f} s, {cpu:6.2f} CPU s, accuracy {ours}"
@@ -75,8 +82,8 @@ def main() -> None:
         for name in filter(installed, settings.peers.split(",")):
             perturb = PEERS[name](case)
             perturb(1 / 255, pixels[: case.batch_size], labels[: case.batch_size])
-            theirs, peer_wall, peer_cpu = timed(
-                lambda case=case, perturb=perturb: sweep(case, perturb, attacks.BUDGETS)
+            theirs, peer_wall, peer_cpu = typical(
+                lambda case=case, perturb=perturb: sweep(case, perturb, attacks.BUDGETS), settings.repeats
             )
             print(
                 f"{name:14}{peer_wall:6.2f} s, {peer_cpu:6.2f} CPU s, accuracy {theirs}; auditkit is "

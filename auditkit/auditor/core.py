@@ -4,7 +4,6 @@ import os
 import platform
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -133,7 +132,7 @@ class Auditor:
             self.model.check(list(named))
         crew = None if executor is None or stored else Crew.of(executor, pipeline)
         prints = {name: dataset.fingerprint() for name, dataset in named.items()}
-        with nullcontext() if stored else self.model.evaluating(), progress_bars(progress) as track:
+        with pipeline.running(max(map(len, named.values()))), progress_bars(progress) as track:
             rehearsals = {name: rehearse(pipeline, name, dataset) for name, dataset in named.items()}
             doubts = try_out(ledger, pipeline, named, rehearsals, chosen[1])
             store = None

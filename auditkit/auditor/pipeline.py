@@ -1,12 +1,15 @@
 """From source images to predictions: crop, resize, the model, and the task's reading of its outputs."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
+from threadpoolctl import ThreadpoolController
 
 from auditkit.datasets import BOX, Dataset
 from auditkit.errors import InputError
@@ -14,7 +17,9 @@ from auditkit.models import Box, Model, Predictions, Preparation
 from auditkit.tasks import Frame, Task
 
 BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**22}
+SMALL = 20_000
 T = TypeVar("T")
+_thread_pools = cache(ThreadpoolController)  # finding the libraries is slow
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,17 @@ class Pipeline:
     preparation: Preparation
     task: Task
     batch_size: int | None = None
+
+    @contextmanager
+    def running(self, samples: int) -> Iterator[None]:
+        """The model, ready to run on datasets of up to this many samples."""
+        if isinstance(self.model, Predictions):
+            yield
+            return
+        # NumPy's threads spin after each product, on the cores that torch needs; small products gain less.
+        threads = 1 if self.model.differentiable and samples <= SMALL else None
+        with self.model.evaluating(), _thread_pools().limit(limits=threads, user_api="blas"):
+            yield
 
     def batch_for(self, pixels: torch.Tensor) -> int:
         device = "cpu" if isinstance(self.model, Predictions) else self.model.device.type
