@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
 from auditkit.auditor.clean import Study
 from auditkit.auditor.crowds import Crowd, in_turns
+from auditkit.datasets.images import as_picture
 from auditkit.report.blocks import CLEAN
 
 
@@ -34,7 +34,7 @@ class Album:
         photo: bool = False,
     ) -> None:
         """Store a uint8 H×W×C image for each of `rows`, or under `key`. Only a `photo` may lose detail."""
-        picture, file = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image), io.BytesIO()
+        picture, file = as_picture(image), io.BytesIO()
         picture.save(file, "JPEG" if photo else "PNG", quality=85, compress_level=1)
         about = {"condition": when[0], "level": float(when[1]), "kind": kind, "key": key}
         encoded = file.getvalue()

@@ -12,6 +12,8 @@ import pandas as pd
 from PIL import Image
 from scipy.cluster import vq
 
+from auditkit.datasets.images import as_picture
+
 FEWEST_PEOPLE = 10  # in any mean
 MOST_CROWDS = 24
 PEOPLE_PER_CROWD = 4  # people who share a picture cannot be told apart, so no matcher names over 1 in 4
@@ -24,7 +26,7 @@ _LOOK_SIDE = 8
 def resized(image: np.ndarray, width: int, height: int | None = None) -> np.ndarray:
     """An H×W×C image of values from 0 to 255 as uint8 of another size, square unless `height` is given."""
     image = image if image.dtype == np.uint8 else image.round().clip(0, 255).astype(np.uint8)
-    picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+    picture = as_picture(image)
     return np.atleast_3d(
         np.asarray(picture.resize((width, height or width), Image.Resampling.BILINEAR, reducing_gap=2))
     )

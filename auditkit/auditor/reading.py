@@ -9,6 +9,7 @@ from PIL import Image
 
 from auditkit.auditor.shelf import Shelf
 from auditkit.datasets import Dataset
+from auditkit.datasets.images import as_picture
 from auditkit.similarity import FACE
 
 CHUNK_PIXELS = 16_000_000
@@ -35,7 +36,7 @@ def small_faces(images: Sequence[np.ndarray | None]) -> np.ndarray:
     faces = np.zeros((len(images), FACE, FACE, 3), np.uint8)
     for face, image in zip(faces, images, strict=True):
         if image is not None:
-            picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+            picture = as_picture(image)
             face[:] = np.atleast_3d(np.asarray(picture.resize((FACE, FACE), Image.Resampling.BILINEAR)))
     return faces
 

@@ -7,7 +7,6 @@ from functools import cache
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from auditkit.attacks.draws import uniform
@@ -90,10 +89,6 @@ def to_images(pixels: Tensor) -> np.ndarray:
     """Float N×C×H×W from 0 to 255, which this overwrites, as uint8 N×H×W×C."""
     planes = pixels.clamp_(0, 255).round_().numpy().swapaxes(0, 1)
     return np.stack(list(planes), axis=-1, dtype=np.uint8, casting="unsafe")
-
-
-def to_pillow(image: np.ndarray) -> Image.Image:
-    return Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
 
 
 @cache

@@ -10,7 +10,8 @@ from PIL import Image
 from scipy import fft
 from torch import Tensor
 
-from auditkit.corruptions.batch import Batch, to_images, to_pillow
+from auditkit.corruptions.batch import Batch, to_images
+from auditkit.datasets.images import as_picture
 
 _DIRT_GRID = 64
 
@@ -60,7 +61,7 @@ def jpeg(batch: Batch, quality: int) -> np.ndarray:
     compressed = np.empty_like(batch.images)
     for image, result in zip(batch.images, compressed, strict=True):
         file = io.BytesIO()
-        to_pillow(image).save(file, "JPEG", quality=quality)
+        as_picture(image).save(file, "JPEG", quality=quality)
         result[:] = np.asarray(Image.open(file, formats=["JPEG"])).reshape(image.shape)
     return compressed
 

@@ -6,7 +6,8 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageDraw
 
-from auditkit.corruptions.batch import Batch, to_pillow
+from auditkit.corruptions.batch import Batch
+from auditkit.datasets.images import as_picture
 
 # Sunglasses and masks are drawn in eye distances, from the point between the eyes, with y downwards.
 _DETAIL = 160  # pixels per eye distance
@@ -109,6 +110,6 @@ def _paste(image: np.ndarray, sprite: Image.Image, middle: complex, span: comple
     start, back = (complex(left, top) - origin) / step, 1 / step
     matrix = (back.real, -back.imag, start.real, back.imag, back.real, start.imag)
     layer = sprite.transform(region.shape[1::-1], Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
-    picture = to_pillow(region)
+    picture = as_picture(region)
     picture.paste(layer, mask=layer)
     region[:] = np.asarray(picture).reshape(region.shape)

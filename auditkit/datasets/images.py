@@ -137,6 +137,11 @@ def as_pixels(array: Any) -> np.ndarray:
     return pixels[..., :3]
 
 
+def as_picture(image: np.ndarray) -> Image.Image:
+    """uint8 H×W×C pixels, grey or RGB, as Pillow takes them."""
+    return Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+
+
 def _pixels(image: Image.Image) -> np.ndarray:
     if image.mode == "F":
         raise InputError("Found an image of floats, whose range is unknown; save it with 8 or 16 bits.")

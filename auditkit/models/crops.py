@@ -9,6 +9,7 @@ import pandas as pd
 from PIL import Image
 
 from auditkit.datasets import BOX
+from auditkit.datasets.images import as_picture
 from auditkit.errors import InputError
 from auditkit.models.files import first_line
 from auditkit.models.outputs import filled
@@ -68,7 +69,7 @@ def _in_pixels(coordinates: np.ndarray) -> np.ndarray:
 
 def warped(image: np.ndarray, to_source: np.ndarray, width: int, height: int) -> Patch:
     """The patch that a map picks out, black where it leaves the image."""
-    picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+    picture = as_picture(image)
     # Pillow puts whole numbers at the corners of pixels, and we at their centres.
     shifted = np.column_stack([to_source[:, :2], to_source[:, 2] + 0.5 - to_source[:, :2].sum(axis=1) / 2])
     patch = picture.transform(
@@ -92,7 +93,7 @@ def _boxed(images: Sequence[np.ndarray], boxes: np.ndarray, margin: float) -> li
         if not (overlaps and right - left <= 4 * width and bottom - top <= 4 * height):
             patches.append([])
             continue
-        picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).crop(tuple(box))
+        picture = as_picture(image).crop(tuple(box))
         patches.append([(np.atleast_3d(np.asarray(picture)), np.array([[1, 0, left], [0, 1, top]]))])
     return patches
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from auditkit import stats
-from auditkit.report.blocks import CLEAN, KEYS, SUCCESS, Block, omission, trust
+from auditkit.report.blocks import CLEAN, KEYS, NOT_ATTACKS, SUCCESS, Block, omission, trust
 from auditkit.report.groups import Grouping
 from auditkit.tasks import Metric
 
@@ -77,7 +77,7 @@ def degradation(blocks: list[Block], grouping: Grouping, names: Sequence[str] | 
 def breaking_budgets(blocks: list[Block]) -> pd.DataFrame:
     parts = []
     for block in blocks:
-        if block.kind in (CLEAN, "corruption", "noise"):
+        if block.kind in NOT_ATTACKS:
             continue
         event = "impersonated" if block.event == "impersonation" else "error"
         budget = np.where(block.clean[event], 0, np.where(block.trials[event], block.level, np.inf))
