@@ -8,16 +8,21 @@ fastest ten-step sweep, and also against ten steps of PGD on the landmark error 
 
 import argparse
 from functools import partial
+from itertools import cycle
+from unittest import mock
 
 import numpy as np
+import torch
 import torchattacks
 from torch import Tensor
 
 from auditkit import attacks
+from auditkit.attacks import draws
 from auditkit.losses import DrowsyMargin, IdentityMargin, LandmarkError
 from benchmarks.attack_networks import (
     ARCHITECTURES,
     Case,
+    Mapped,
     accuracies,
     arguments,
     curve,
@@ -30,29 +35,32 @@ from benchmarks.attack_networks import (
 STEPS = {"FFGSM": 1.25, "PGD": 0.25, "PGDL2": 0.2, "BIM": 0.25, "TPGD": 0.25}  # as shares of the budget
 
 
+def perturb(case: Case, name: str, budget: float, pixels: Tensor, labels: Tensor) -> Tensor:
+    net = Mapped(case.net, lambda net, pixels: net(pixels).flatten(1)).eval()
+    step = {"alpha": STEPS[name] * budget} if name in STEPS else {}
+    return getattr(torchattacks, name)(net, budget, **step)(pixels, labels)
+
+
 def theirs(case: Case) -> dict[str, tuple[np.ndarray, float, float]]:
     """Each attack's sweep, with its wall and CPU seconds."""
-    net = case.through(lambda net, pixels: net(pixels).flatten(1)).net
-
-    def perturb(name: str, budget: float, pixels: Tensor, labels: Tensor) -> Tensor:
-        step = {"alpha": STEPS[name] * budget} if name in STEPS else {}
-        return getattr(torchattacks, name)(net, budget, **step)(pixels, labels)
-
-    return {a.name: timed(partial(sweep, case, partial(perturb, a.name), a.levels)) for a in attacks.PAPER}
+    return {
+        a.name: timed(partial(sweep, case, partial(perturb, case, a.name), a.levels)) for a in attacks.PAPER
+    }
 
 
-def paired_tpgd(case: Case) -> float:
-    """The most points by which the search lies above the whole attack.
+def with_same_draws(case: Case, attack: attacks.Attack) -> float:
+    """The most points by which a curve lies above torchattacks' sweep, when that is given our random numbers.
 
-    TPGD's random start decides which way it pushes, so two runs with their own draws differ by chance.
+    GN is its draw, and TPGD's start decides which way it pushes, so runs with their own draws differ by chance.
     """
     pixels, labels = tensors(case.data, case.device)
     truth = DrowsyMargin(labels, case.task) if case.task.name == "drowsiness" else IdentityMargin(labels)
-    keys, tpgd = np.arange(len(pixels)), attacks.TPGD()
-    found = attacks.run_attacks([tpgd], case.net, (pixels * 255).round().byte(), truth, keys)[0]
-    ends = (tpgd.at(level).perturb(case.net, pixels, truth, keys=keys) for level in tpgd.levels)
-    whole = [float((truth.damage(case.net(end)) > 0).float().mean()) for end in ends]
-    return 100 * max(whole - found.broken.mean(axis=1))
+    keys = torch.arange(len(pixels), device=pixels.device)
+    found = attacks.run_attacks([attack], case.net, (pixels * 255).round().byte(), truth, keys.cpu())[0]
+    noise = cycle(draws.normal(keys, pixels.shape[1:], attack.name).split(case.batch_size))
+    with mock.patch("torch.randn_like", lambda like: next(noise)):
+        swept = sweep(case, partial(perturb, case, attack.name), attack.levels)
+    return max(100 - 100 * found.broken.mean(axis=1) - swept)
 
 
 def classes(case: Case, metric: str) -> str:
@@ -61,7 +69,9 @@ def classes(case: Case, metric: str) -> str:
     above = ", ".join(
         f"{name} {max(accuracies(report, name, metric) - s[0]):+.1f}" for name, s in sweeps.items()
     )
-    above += f"; TPGD from the same starts {paired_tpgd(case):+.1f}"
+    above += "; with the same draws: " + ", ".join(
+        f"{each.name} {with_same_draws(case, each):+.1f}" for each in (attacks.TPGD(), attacks.GN())
+    )
     peer_wall, peer_cpu = np.sum([each[1:] for each in sweeps.values()], axis=0)
     return (
         f"{wall:.2f} s against {peer_wall:.2f} s ({wall / peer_wall:.0%}), by CPU {cpu:.2f} against {peer_cpu:.2f} "

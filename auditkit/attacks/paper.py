@@ -33,10 +33,15 @@ class FGSM(Stepwise):
         return Ascent(ball, start, 1, [1])
 
     def attack(self, block: Victim, record: Record) -> None:
-        assert block.slope is not None
-        slope = block.slope.float()
-        for level in range(record.first, len(record.levels)):
-            record.note(block.rows, level, block.ask(block.ball("Linf", record.radii[level]).corner(slope)))
+        levels = range(record.first, len(record.levels))
+        for level in levels:
+            record.note(block.rows, level, block.leap("Linf", record.radii[level]))
+        other = block.objective.alternative()
+        if other is not None and (standing := record.survived(block.rows) > record.first).any():
+            block = replace(block, objective=other)[standing].surveyed(True)
+            for level in levels:
+                if len(block := block[record.survived(block.rows) > level]):
+                    record.note(block.rows, level, block.leap("Linf", record.radii[level]))
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ def bracket(block: Victim, record: Record, norm: str | None) -> None:
     guess = -record.clean[block.rows] / dot(slope, block.ball(norm, 1).steepest(slope))
     level = torch.searchsorted(record.radii, guess.nan_to_num()).clamp(record.first, len(record.levels) - 1)
     while (going := level < record.survived(block.rows)).any():
-        block, level, slope = block[going], level[going], slope[going]
-        record.note(block.rows, level, block.ask(block.ball(norm, record.radii[level]).corner(slope)))
+        block, level = block[going], level[going]
+        record.note(block.rows, level, block.leap(norm, record.radii[level]))
         level = level + 1
 
 

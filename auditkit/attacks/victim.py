@@ -107,6 +107,11 @@ class Victim(Rows):
         damage = self.objective.damage(outputs)
         return Answer(points, outputs, damage, self._loss(outputs) if self.divergence else damage, slope)
 
+    def leap(self, norm: str | None, radius: Tensor) -> Answer:
+        """What one step of the whole radius along the first gradient does."""
+        assert self.slope is not None
+        return self.ask(self.ball(norm, radius).corner(self.slope.float()))
+
     def surveyed(self, gradient: bool, start: Callable[[Self], Tensor] | None = None) -> Self:
         """With the clean outputs and, if asked, their gradient; or only the gradient at another `start`."""
         outputs, slopes = [], []

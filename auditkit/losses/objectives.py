@@ -68,6 +68,10 @@ class Objective(Rows):
         """The margin as a verdict: infinite for no face, and minus infinity where the aim does not apply."""
         return self.margin(outputs).nan_to_num(math.inf, math.inf, -math.inf)
 
+    def alternative(self) -> "Objective | None":
+        """Another way to the same failure, for an attack that has only one step and cannot correct its aim."""
+        return None
+
     def divergence(self, outputs: Tensor, clean: Tensor) -> Tensor:
         """How far the outputs have moved, without regard to the truth."""
         return squared_distance(outputs, clean)
@@ -144,6 +148,7 @@ class IdentityMargin(Objective):
     """How far the best wrong identity's score lies above the right one's."""
 
     mates: Tensor  # N positions among the outputs
+    evenly: bool = False  # whether the loss favours all wrong identities alike
 
     task_name = "recognition by class scores"
     classifies = True
@@ -161,12 +166,17 @@ class IdentityMargin(Objective):
         return self._rivals(outputs)[0].scatter(1, self.mates[:, None], -math.inf).amax(dim=1) + TIE
 
     def __call__(self, outputs: Tensor) -> Tensor:
-        # The runner-up is not always the easiest rival, so near ones share the push, as under cross-entropy.
         leads, spread = self._rivals(outputs)
+        if self.evenly:
+            return leads.mean(dim=1)
+        # The runner-up is not always the easiest rival, so near ones share the push, as under cross-entropy.
         temperature = spread / SHARPNESS
-        return temperature[:, 0] * (leads / temperature).scatter(1, self.mates[:, None], -math.inf).logsumexp(
-            dim=1
-        )
+        tempered = (leads / temperature).scatter(1, self.mates[:, None], -math.inf)
+        return temperature[:, 0] * tempered.logsumexp(dim=1)
+
+    def alternative(self) -> "IdentityMargin":
+        # Shortening the right capsule can do more than lengthening a rival, which routing then takes back.
+        return replace(self, evenly=True)
 
     def divergence(self, outputs: Tensor, clean: Tensor) -> Tensor:
         return kl_divergence(self.classes(outputs)[0], self.classes(clean)[0])

@@ -8,7 +8,16 @@ import auditkit as ak
 from auditkit import attacks
 from auditkit.attacks import draws, victim
 from auditkit.losses import DrowsyMargin, IdentityMargin, LandmarkError
-from tests.attacks.subjects import curves, exactly_broken, images, linear, linear_case, network, trained
+from tests.attacks.subjects import (
+    Function,
+    curves,
+    exactly_broken,
+    images,
+    linear,
+    linear_case,
+    network,
+    trained,
+)
 
 GRADIENT = [attacks.FGSM(), attacks.PGD(), attacks.PGD(step=0.25), attacks.BIM(), attacks.APGD(steps=10)]
 
@@ -216,3 +225,20 @@ def test_perturb_leaves_no_gradient_on_the_weights_and_follows_the_global_seed()
     assert not results[0].equal(results[2])
     assert not results[0].requires_grad
     assert all(weight.grad is None for weight in net.parameters())
+
+
+def test_fgsm_is_not_led_astray_by_a_runner_up_that_cannot_win():
+    torchattacks = pytest.importorskip("torchattacks")
+
+    def lengths(pixels):
+        right = 0.8 + 0.02 * linear(pixels)
+        shadow = right - 0.02 + 0.0005 * linear(pixels.flip(3))
+        return torch.stack([right, shadow, *[torch.full_like(right, 0.6)] * 8], dim=1)
+
+    pixels, mates = images(100), torch.zeros(100).long()
+    net = Function(lengths)
+    net.unused = torch.nn.Parameter(torch.zeros(1))  # torchattacks finds the device by the parameters
+    theirs = lengths(torchattacks.FGSM(net, 0.1)(pixels / 255, mates)).argmax(dim=1) != 0
+    ours = curves([attacks.FGSM(0.1)], lengths, pixels, IdentityMargin(mates))["FGSM"].broken[0]
+    assert theirs.sum() > 50
+    assert ours[theirs].all()
