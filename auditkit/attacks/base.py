@@ -85,7 +85,19 @@ class Attack:
     def kind(self) -> str:
         if self.access == "noise":
             return "noise"
-        return "masked" if self.mask else "aimed" if self.aim else self.access
+        if self.mask or self.aim:
+            return "masked" if self.mask else "aimed"
+        return "indirect" if self.access == "gradient" and not self.direct else self.access
+
+    @property
+    def direct(self) -> bool:
+        """Whether it spends its whole budget on making the model fail, so that surviving it means something."""
+        return True
+
+    @property
+    def handicap(self) -> str:
+        """Why its curve cannot be relied on for any model, or an empty string."""
+        return ""
 
     @property
     def threat(self) -> tuple[Any, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -10,10 +11,11 @@ from auditkit.attacks import draws
 from auditkit.attacks.ball import each, length
 from auditkit.attacks.base import GREY_LEVEL, Attack
 from auditkit.attacks.curves import Record
-from auditkit.attacks.paper import BIM, TPGD
+from auditkit.attacks.paper import BIM
 from auditkit.attacks.square import Square
 from auditkit.attacks.stepwise import Iterative
 from auditkit.attacks.victim import Victim, differentiate
+from auditkit.models import Model
 
 CONTEST = 4 / 255  # the budget at which kinds of attack are compared
 GUESSES = 7
@@ -37,7 +39,8 @@ def reasons(victim: Victim, records: Mapping[Attack, Record]) -> dict[Attack, st
             or _unbounded_survival(victim.few(standing))
         )
     return {
-        attack: _rounded_away(victim, attack)
+        attack: attack.handicap
+        or _rounded_away(victim, attack)
         or (random if attack.access != "noise" else "")
         or (misleading if attack.access == "gradient" else "")
         or _outdone(attack, records)
@@ -81,6 +84,8 @@ def _copies(few: Victim, count: int) -> tuple[Victim, Tensor]:
 @_full_precision()
 def _wrong_gradients(few: Victim) -> str:
     """Compare the gradient with the change that a small random step really makes."""
+    # A heat map's peak jumps from cell to cell, so it is the mean that stands in for it that has to fit.
+    few = replace(few, model=few.model.smoothed()) if isinstance(few.model, Model) else few
     slope = differentiate(few.model, few.objective.margin, few.pixels / 255)[2]
     scale = length(slope, "Linf").clamp(min=1e-37)
     slope, steps = slope / scale, slope.new_tensor([1 / 128 / 255, 1 / 2 / 255])
@@ -136,7 +141,7 @@ def _unbounded_survival(few: Victim) -> str:
 
 def _outdone(attack: Attack, records: Mapping[Attack, Record]) -> str:
     """Whether a weaker kind of attack in this audit broke clearly more samples at some budget."""
-    if not isinstance(attack, Iterative) or isinstance(attack, TPGD) or attack.access != "gradient":
+    if not isinstance(attack, Iterative) or not attack.direct or attack.access != "gradient":
         return ""
     own = dict(zip(attack.levels, (records[attack].damage > 0).sum(dim=1).tolist(), strict=True))
     for other, record in records.items():

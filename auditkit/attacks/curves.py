@@ -19,7 +19,7 @@ class Curve:
     name: str
     levels: tuple[float, ...]
     norm: str | None  # "Linf", "L2", or None for noise
-    kind: str  # "gradient", "gradient-free", "transfer", "noise", "masked", "aimed" or "worst"
+    kind: str  # "gradient", "indirect", "gradient-free", "transfer", "noise", "masked", "aimed" or "worst"
     outputs: np.ndarray  # L×N×..., the model's raw outputs at the worst point found
     broken: np.ndarray  # L×N
     event: str | None  # all that a search's outputs show; None if they serve every metric

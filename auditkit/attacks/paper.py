@@ -163,6 +163,10 @@ class TPGD(PGD):
 
     divergence: Divergence | None = field(default=None, kw_only=True)
 
+    @property
+    def direct(self) -> bool:
+        return False
+
     def start(self, ball: Ball, keys: Tensor) -> Tensor:
         return ball.project(ball.centre + 0.001 * draws.normal(keys, ball.centre.shape[1:], "TPGD"))
 

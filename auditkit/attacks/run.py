@@ -14,7 +14,7 @@ from auditkit.attacks.plan import WORST
 from auditkit.attacks.victim import Victim
 from auditkit.losses import Objective
 
-POOLED = ("gradient", "gradient-free", "transfer")  # the kinds that the worst case is taken over
+POOLED = ("gradient", "indirect", "gradient-free", "transfer")  # the kinds that make a worst case
 
 
 @torch.no_grad()
@@ -67,10 +67,13 @@ def run_attacks(
     for norm, name in WORST.items():
         if pooled := [a for a in records if a.norm == norm and a.kind in POOLED]:
             worst = Record(victim, sorted({level for attack in pooled for level in attack.levels}))
-            for attack in pooled:
+            # Impersonation is another event; every other aim is a way to the same errors.
+            aimed = [a for a in records if a.norm == norm and a.kind == "aimed" and a.aim != "impersonation"]
+            for attack in (*pooled, *aimed):
                 worst.merge(records[attack])
-            event = next((events[a] for a in pooled if events[a]), None)
-            reason = next((reasons[a] for a in pooled if reasons[a]), "")
+            event = objective.event if aimed else next((events[a] for a in pooled if events[a]), None)
+            counted = [a for a in pooled if not a.handicap] or pooled
+            reason = next((reasons[a] for a in counted if reasons[a]), "")
             curves.append(
                 worst.curve(name, norm, "worst", event, reason, any(a.access == "gradient" for a in pooled))
             )

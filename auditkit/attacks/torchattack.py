@@ -12,9 +12,11 @@ from auditkit.attacks.curves import Record
 from auditkit.attacks.victim import Victim
 from auditkit.errors import InputError, require, unknown
 from auditkit.losses import objective_type
+from auditkit.models.files import first_line
 from auditkit.tasks import Task
 
 EUCLIDEAN = ("CW", "DeepFool", "PGDL2", "PGDRSL2")  # they have no `norm` argument to say so
+SPARSE = ("EADEN", "EADL1", "JSMA", "OnePixel", "Pixle", "SparseFool")
 GRADIENT_FREE = ("GN", "OnePixel", "Pixle", "SPSA", "Square", "VANILA")
 
 
@@ -84,6 +86,15 @@ class TorchAttack(Attack):
     def access(self) -> str:  # type: ignore[override]
         return "gradient-free" if self.method.__name__ in GRADIENT_FREE else "gradient"
 
+    @property
+    def direct(self) -> bool:
+        return self.method.__name__ not in (*SPARSE, "TPGD")
+
+    @property
+    def handicap(self) -> str:
+        sparse = self.method.__name__ in SPARSE and self.norm == "Linf" and self.levels[0] < 1
+        return "the attack changes a few pixels greatly, which an L∞ budget under 1 cuts away" * sparse
+
     def _arguments(self, budget: float, classes: int) -> dict[str, Any]:
         usual = inspect.signature(self.method).parameters
         ours: dict[str, Any] = {"eps": budget, "norm": self.norm, "n_classes": classes}
@@ -114,7 +125,18 @@ class TorchAttack(Attack):
                     torch.enable_grad(),
                 ):
                     torch.manual_seed(int(batch.keys.min()))
-                    points = attack(batch.pixels / 255, batch.objective.classes(batch.clean)[1]).detach()
+                    points = self._points(attack, batch)
                 for level in run:
                     ball = batch.ball(self.norm, record.radii[level])
                     record.note(batch.rows, level, batch.ask(ball.project(points.nan_to_num())))
+
+    def _points(self, attack: Any, batch: Victim) -> Tensor:
+        try:
+            return attack(batch.pixels / 255, batch.objective.classes(batch.clean)[1]).detach()
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            raise InputError(
+                f"{self.title} failed on images of shape {tuple(batch.pixels.shape[1:])} ({first_line(error)}); "
+                "some of its attacks need three channels or a least size, so choose another."
+            ) from error

@@ -12,9 +12,8 @@ from auditkit.attacks.paper import PGD, PGDL2
 from auditkit.attacks.victim import Victim
 from auditkit.errors import InputError
 from auditkit.losses import surrogate_loss
+from auditkit.similarity.faces import LUMA
 from auditkit.tasks import Task
-
-LUMA = (0.299, 0.587, 0.114)
 
 
 @dataclass(frozen=True)

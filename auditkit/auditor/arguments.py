@@ -1,6 +1,7 @@
 """Reading the arguments of `Auditor.run`, so that a mistake shows before any model runs."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,8 @@ def perturbations(
         ledger.note("Attacks and corruptions could not be run on stored predictions.", "skipped", "note")
         return [], []
     chosen, skipped = attack_kinds.resolve(attacks, model)
+    if pipeline.preparation.views > 1:  # the model sees nothing but the eyes
+        chosen = [replace(each, mask=(0, 0, 1, 1)) if each.mask == "eyes" else each for each in chosen]
     attack_kinds.check(chosen, pipeline.task)
     for sentence in skipped:
         ledger.note(sentence, "skipped", "warning")

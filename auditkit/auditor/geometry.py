@@ -1,5 +1,7 @@
 """What a dataset says about where a face's parts lie."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from auditkit.auditor.pipeline import Pipeline, box_source
@@ -21,6 +23,22 @@ def eyes_of(dataset: Dataset) -> np.ndarray | None:
     if {*columns} <= {*dataset.attributes}:
         return dataset.attributes[columns].to_numpy(float, na_value=np.nan).reshape(-1, 2, 2)
     return None
+
+
+def face_boxes(pipeline: Pipeline, dataset: Dataset, images: Sequence[np.ndarray]) -> np.ndarray | None:
+    """N×4 left, top, right and bottom: the dataset's own boxes, or else those around what `crop` cuts out."""
+    if source := box_source(pipeline.preparation.crop, dataset.attributes):
+        return source.boxes(dataset.attributes)
+    if pipeline.preparation.crop is None or pipeline.preparation.views > 1:
+        return None
+    boxes = np.full((len(dataset), 4), np.nan)
+    for part in pipeline.inputs(dataset, np.arange(len(dataset)), images):
+        height, width = part.frame.size
+        corners = part.frame.to_source @ np.array(
+            [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
+        )
+        boxes[part.rows] = np.hstack([corners.min(axis=2), corners.max(axis=2)])
+    return boxes
 
 
 def in_input(points: np.ndarray | None, frame: Frame) -> np.ndarray | None:

@@ -30,6 +30,9 @@ class Inputs:
     pixels: torch.Tensor  # uint8, N×C×H×W
     frame: Frame
 
+    def __getitem__(self, positions: np.ndarray) -> "Inputs":
+        return Inputs(self.rows[positions], self.pixels[positions], self.frame[positions])
+
 
 @dataclass(eq=False)
 class Pipeline:
@@ -49,8 +52,12 @@ class Pipeline:
         with self.model.evaluating(), _thread_pools().limit(limits=threads, user_api="blas"):
             yield
 
+    @property
+    def device(self) -> torch.device:
+        return torch.device("cpu") if isinstance(self.model, Predictions) else self.model.device
+
     def batch_for(self, pixels: torch.Tensor) -> int:
-        device = "cpu" if isinstance(self.model, Predictions) else self.model.device.type
+        device = self.device.type
         fitting = BATCH_PIXELS.get(device, BATCH_PIXELS["cpu"]) // (pixels.shape[2] * pixels.shape[3])
         return self.batch_size or int(np.clip(fitting, 8, 128 if device == "cpu" else 1024))
 
@@ -73,16 +80,18 @@ class Pipeline:
         rows: np.ndarray,
         images: Sequence[np.ndarray | None],
         moved: np.ndarray | None = None,
+        still: bool = False,
     ) -> list[Inputs]:
         """The images that are readable and in which a face is found.
 
-        `moved` maps source points to these images, if a corruption moved them. Frames lead back through it.
+        `moved` maps source points to these images, if a corruption moved them. Frames lead back through it,
+        and the dataset's face boxes follow it unless they are to stay `still`.
         """
         readable = np.flatnonzero([image is not None for image in images])
         attributes = dataset.attributes.iloc[rows[readable]].reset_index(drop=True)
         if moved is not None:
             moved = _square(moved[readable])
-            attributes = _moved_boxes(attributes, moved, self.preparation.crop)
+            attributes = attributes if still else _moved_boxes(attributes, moved, self.preparation.crop)
         parts = []
         for part in self.preparation([image for image in images if image is not None], attributes):
             to_source = part.to_source
@@ -126,6 +135,19 @@ def by_shape(parts: Sequence[Inputs]) -> list[Inputs]:
         )
         for same in alike.values()
     ]
+
+
+def trimmed(parts: Sequence[Inputs], most: int) -> Inputs:
+    """The first samples of several shapes, cut at the right and the bottom to one that they all cover."""
+    parts = parts[:most]
+    height, width = np.min([part.frame.size for part in parts], axis=0).tolist()
+    [joined] = by_shape(
+        [
+            Inputs(p.rows, p.pixels[..., :height, :width], Frame(p.frame.to_source, (height, width)))
+            for p in parts
+        ]
+    )
+    return joined[np.argsort(joined.rows)[:most]]
 
 
 def _square(maps: np.ndarray) -> np.ndarray:

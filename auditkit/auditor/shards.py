@@ -11,15 +11,16 @@ import numpy as np
 
 from auditkit import similarity
 from auditkit.attacks import Attack, Curve, run_attacks
-from auditkit.auditor.geometry import eyes_of, follows_points, in_input
-from auditkit.auditor.pipeline import Inputs, Pipeline, box_source, by_shape
+from auditkit.attacks.victim import FEW
+from auditkit.auditor.geometry import eyes_of, face_boxes, follows_points, in_input
+from auditkit.auditor.pipeline import Inputs, Pipeline, by_shape, trimmed
 from auditkit.auditor.progress import Advance
 from auditkit.auditor.reading import ahead, chunks, small_faces
 from auditkit.corruptions import Corruption, complete_eyes
 from auditkit.datasets import Dataset
 from auditkit.losses import objective
 from auditkit.similarity import FACE
-from auditkit.tasks import Judge
+from auditkit.tasks import Judge, trial_rows
 
 EXAMPLES = 2
 
@@ -59,14 +60,15 @@ def corrupted(
     """An entry for each corruption and level. The images are decoded once for all of them."""
     rows = np.arange(len(data))
     images: list[Any] = data.read(rows)
-    eyes, source = eyes_of(data), box_source(pipeline.preparation.crop, data.attributes)
-    boxes = None if source is None else source.boxes(data.attributes)
-    located, follow = eyes is not None or boxes is not None, follows_points(pipeline, data)
+    eyes, boxes = eyes_of(data), face_boxes(pipeline, data, images)
+    located = eyes is not None or boxes is not None
     eyes = complete_eyes(images, eyes, boxes)
+    scene = {"boxes": boxes, "follow": follows_points(pipeline, data), "device": pipeline.device}
     conditions = [(corruption, level) for corruption in corruptions for level in corruption.levels]
     entries = []
     for corruption, level in conditions:
-        parts = pipeline.inputs(data, rows, *corruption.apply(images, level, keys, eyes, follow=follow))
+        changed, moved = corruption.apply(images, level, keys, eyes, **scene)
+        parts = pipeline.inputs(data, rows, changed, moved, still=corruption.slips)
         hidden = corruption.hides(level, located) & pipeline.task.needs
         shown = [
             (row, image)
@@ -96,9 +98,10 @@ def attacked(
     judge: Judge,
     judged: np.ndarray,
 ) -> list[dict[str, Any]]:
-    """An entry for each attack and level. `judged` are these samples' rows in the judge's dataset."""
+    """An entry for each attack and level, with results by trial. `judged` are these rows in the judge's dataset."""
+    places = np.searchsorted(judged, trial_rows(judge, judged))
 
-    def curves(inputs: Inputs) -> list[Curve]:
+    def curves(inputs: Inputs, advance: Advance) -> list[Curve]:
         rows = inputs.rows
         given = (
             attacks,
@@ -107,33 +110,33 @@ def attacked(
             objective(judge, judged[rows], inputs.frame),
             keys[rows],
         )
-        eyes = in_input(eyes_of(data.select(rows)), inputs.frame)
+        eyes = eyes_of(data)
+        eyes = in_input(None if eyes is None else eyes[rows], inputs.frame)
         return pipeline.fitting(
-            inputs.pixels,
-            lambda batch: run_attacks(
-                *given,
-                batch_size=batch,
-                eyes=eyes,
-                advance=lambda share: advance(share * len(rows) / len(data)),
-            ),
+            inputs.pixels, lambda batch: run_attacks(*given, batch_size=batch, eyes=eyes, advance=advance)
         )
 
     reads = ahead(data.read, chunks(np.arange(len(data)), pixels, most=256))
+    parts = by_shape([part for rows, images in reads for part in pipeline.inputs(data, rows, images)])
     entries: dict[tuple[str, float], dict[str, Any]] = {}
-    for inputs in by_shape([part for rows, images in reads for part in pipeline.inputs(data, rows, images)]):
-        for curve in curves(inputs):
+    for part in parts:
+        trials = np.flatnonzero(np.isin(places, part.rows))
+        inputs = part[np.searchsorted(part.rows, places[trials])]
+        for curve in curves(inputs, lambda share, count=len(trials): advance(share * count / len(places))):  # type: ignore[misc]
             about = {"kind": curve.kind, "norm": curve.norm or "", "event": curve.event or ""}
+            about |= {"white_box": curve.white_box}  # type: ignore[dict-item]
             for level, outputs, broken in zip(curve.levels, curve.outputs, curve.broken, strict=True):
                 shown = [(int(inputs.rows[at]), image) for at, image in curve.examples.get(level, {}).items()]
-                first = {"condition": curve.name, "level": level, "examples": shown}
-                first |= {
-                    "about": about | {"white_box": curve.white_box},
-                    "predictions": [],
-                    "broken": [],
-                    "doubts": [],
-                }
-                entry = entries.setdefault((curve.name, level), first)
-                entry["predictions"].append((inputs.rows, pipeline.task.decode(outputs, inputs.frame)))
-                entry["broken"].append(inputs.rows[broken])
+                first = {"condition": curve.name, "level": level, "about": about, "examples": shown}
+                entry = entries.setdefault(
+                    (curve.name, level), first | {"predictions": [], "broken": [], "doubts": []}
+                )
+                entry["predictions"].append((trials, pipeline.task.decode(outputs, inputs.frame)))
+                entry["broken"].append(trials[broken])
                 entry["doubts"] += filter(None, [curve.reason])
+    # The self-checks compare samples within a batch, and where few images share a shape they could never fail.
+    if len(parts) > 1 and max(len(part.rows) for part in parts) < 2 * FEW:
+        for curve in curves(trimmed(parts, 4 * FEW), lambda share: None):
+            for level in curve.levels:
+                entries[curve.name, level]["doubts"] += filter(None, [curve.reason])
     return list(entries.values())

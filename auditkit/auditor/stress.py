@@ -10,12 +10,13 @@ import pandas as pd
 from auditkit.attacks import Attack
 from auditkit.auditor import shards
 from auditkit.auditor.clean import Study
+from auditkit.auditor.geometry import eyes_of
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.pipeline import Pipeline
 from auditkit.auditor.reading import chunks
 from auditkit.auditor.workshop import Job, Workshop
 from auditkit.corruptions import Corruption
-from auditkit.tasks import Scores
+from auditkit.tasks import Scores, trial_rows
 
 SHARD_PIXELS = 16_000_000
 PERTURBED_PAIRS = 20_000
@@ -49,16 +50,17 @@ class _Outcome:
 
 def _scored(study: Study, rows: np.ndarray, entry: dict[str, Any], most_pairs: int) -> Scores:
     like, event = study.clean.predictions, entry["about"].get("event")
-    predictions = np.full((len(rows), *like.shape[1:]), np.nan, like.dtype)
+    count = len(rows if entry["about"]["kind"] == "corruption" else trial_rows(study.judge, rows))
+    predictions = np.full((count, *like.shape[1:]), np.nan, like.dtype)
     for found, values in entry.get("predictions", []):
         predictions[found] = values
     scores = study.judge.score(rows, predictions, most_pairs)
     if "broken" in entry:
         # The attack's own verdict stands where rounding puts a sample a hair on the safe side.
-        trials = scores.columns["row"]
-        hit = np.isin(trials, rows[np.concatenate(entry["broken"])]) & (np.bincount(trials)[trials] == 1)
         column = "impersonated" if event == "impersonation" else "error"
-        scores.columns[column] = scores.columns[column] | hit
+        scores.columns[column] = scores.columns[column] | np.isin(
+            np.arange(count), np.concatenate(entry["broken"])
+        )
     # A search stops at its one event, so its pairs mean nothing.
     return Scores(scores.columns) if event else scores
 
@@ -127,6 +129,13 @@ class Stress:
             ledger.block(self.study.name, condition, level, outcome.shards, reason=reason, **outcome.about)
             for doubt in doubts:
                 doubted.setdefault(doubt, {})[condition] = None
+        guessed = [attack.name for attack in self.attacks if attack.mask == "eyes"]
+        if guessed and eyes_of(self.study.dataset) is None:
+            text = (
+                f"the eyes are not labelled, so {', '.join(guessed)} changed only the band in which a cropped face has "
+                "them. On pictures of one eye, or of a whole cabin, that flatters the model; give the mask as a box."
+            )
+            ledger.note(text, "guessed mask", "warning", self.study.name, guessed[0])
         for doubt, names in doubted.items():
             text = (
                 f"the results of {', '.join(names)} cannot be relied on: {doubt}. "

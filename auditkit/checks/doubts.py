@@ -20,7 +20,9 @@ def weak_attack(place: Place, ran: pd.DataFrame) -> Iterator[str]:
     # A worst case also lists the budgets that only its weaker members tried.
     members = alike["kind"] == "gradient" if place.kind == "worst" else alike["condition"] == place.condition
     if not alike.loc[members, "white_box"].any():
-        yield "an attack without the model's gradients can show a weakness, but not that there is none"
+        indirect = place.kind == "worst" and (alike["kind"] == "indirect").any()
+        weak = "that does not aim at errors" if indirect else "without the model's gradients"
+        yield f"an attack {weak} can show a weakness, but not that there is none"
 
 
 def one_class(metric: Metric, place: Place, trials: Trials) -> Iterator[str]:

@@ -14,17 +14,18 @@ from auditkit.corruptions.batch import Batch, to_images
 from auditkit.datasets.images import as_picture
 
 _DIRT_GRID = 64
+_WIDEST_DIRECT = 5  # a blur that reaches more pixels is quicker through Fourier transforms
 
 
 def low_resolution(batch: Batch, limits: tuple[int, float]) -> np.ndarray:
     """Fewer pixels, scaled back up. The share limits small images, which would otherwise pass untouched."""
     pixels, share = limits
-    return _through(batch.bytes(), min(pixels / batch.side, share)).permute(0, 2, 3, 1).contiguous().numpy()
+    return to_images(_through(batch.bytes(), min(pixels / batch.side, share)))
 
 
 def defocus(batch: Batch, radius: float) -> np.ndarray:
     # A sunflower spiral fills the aperture's disc evenly; its opposite keeps the disc centred.
-    seeds = torch.arange(512) + 0.5
+    seeds = torch.arange(512, device=batch.device) + 0.5
     disc = torch.polar((seeds / len(seeds)).sqrt(), seeds * math.pi * (3 - math.sqrt(5)))
     return _smear(batch, torch.cat([disc, -disc])[None], radius)
 
@@ -32,13 +33,13 @@ def defocus(batch: Batch, radius: float) -> np.ndarray:
 def motion_blur(batch: Batch, length: float) -> np.ndarray:
     """A straight streak, within 30 degrees of level, as when the head turns."""
     heading = torch.exp(1j * (batch.uniform(1).view(-1, 1) - 0.5) * math.pi / 3)
-    return _smear(batch, heading * torch.linspace(-1, 1, 128), length / 2)
+    return _smear(batch, heading * torch.linspace(-1, 1, 128, device=batch.device), length / 2)
 
 
 def vibration(batch: Batch, amplitude: float) -> np.ndarray:
     """A mostly vertical shake. It lingers at both ends of its swing, which doubles the edges."""
     tilt, phase = batch.uniform(2).view(2, -1, 1)
-    time = torch.arange(128) * 2 * math.pi / 128
+    time = torch.arange(128, device=batch.device) * 2 * math.pi / 128
     swing = 0.96j * torch.tanh(2 * time.sin()) + 0.2 * (2 * time + 2 * math.pi * phase).sin()
     return _smear(batch, swing * torch.exp(0.7j * (tilt - 0.5)), amplitude)
 
@@ -68,7 +69,7 @@ def jpeg(batch: Batch, quality: int) -> np.ndarray:
 
 def _through(pixels: Tensor, scale: float) -> Tensor:
     """Shrink by `scale` and enlarge again."""
-    size = pixels.shape[2:]
+    size, pixels = pixels.shape[2:], pixels if pixels.is_cpu else pixels.float()  # only a CPU resizes bytes
     small = F.interpolate(pixels, [max(1, round(n * scale)) for n in size], mode="bilinear", antialias=True)
     return F.interpolate(small, size, mode="bilinear")
 
@@ -77,7 +78,9 @@ def _blobs(draws: Tensor, grid: int, smallest: float, largest: float) -> Tensor:
     """The sum of round Gaussian blobs, N×1×grid×grid, from 3×blobs×N draws of place and size."""
     x, y, size = draws.transpose(1, 2)[..., None]
     width = smallest + (largest - smallest) * size**2
-    across, down = (((torch.linspace(0, 1, grid) - at) / width).square() for at in (x, y))
+    across, down = (
+        ((torch.linspace(0, 1, grid, device=draws.device) - at) / width).square() for at in (x, y)
+    )
     # The limit keeps the far tails from becoming denormal numbers, which are very slow.
     return (torch.exp(-down.clamp(max=30) / 2).mT @ torch.exp(-across.clamp(max=30) / 2))[:, None]
 
@@ -85,15 +88,22 @@ def _blobs(draws: Tensor, grid: int, smallest: float, largest: float) -> Tensor:
 def _smear(batch: Batch, path: Tensor, reach: float) -> np.ndarray:
     """The mean of each image shifted along `path` (?×M, x + iy in the unit disc) times `reach`."""
     margin = math.ceil(reach * batch.side)
-    taps = torch.arange(-margin, margin + 1)
+    taps = torch.arange(-margin, margin + 1, device=batch.device)
     offsets = path[..., None] * reach * batch.side
     # Sharing each offset between its neighbouring taps lets a blur under one pixel still blur.
     across, down = ((1 - (part - taps).abs()).clamp(min=0) for part in (offsets.real, offsets.imag))
     kernel = (down.mT @ across / path.shape[1])[:, None]
-    height, width = batch.size
-    rows, columns = (fft.next_fast_len(length + 2 * margin, real=True) for length in batch.size)
+    count, height, width, channels = batch.images.shape
+    if margin <= _WIDEST_DIRECT:
+        planes = F.pad(batch.floats(), [margin] * 4, mode="replicate").flatten(0, 1)
+        kernels = kernel.flip(2, 3).expand(count, channels, -1, -1).flatten(0, 1)[:, None]
+        return to_images(
+            F.conv2d(planes[None], kernels, groups=len(planes)).view(count, channels, height, width)
+        )
+    rows, columns = (
+        4 * fft.next_fast_len(-(-(length + 2 * margin) // 4), real=True) for length in batch.size
+    )
     padding = (margin, columns - width - margin, margin, rows - height - margin)
-    spectrum = fft.rfft2(F.pad(batch.floats(), padding, mode="replicate").numpy())
-    spectrum *= fft.rfft2(kernel.numpy(), (rows, columns))
-    blurred = torch.from_numpy(fft.irfft2(spectrum, (rows, columns), overwrite_x=True))
+    spectrum = torch.fft.rfft2(F.pad(batch.floats(), padding, mode="replicate"))
+    blurred = torch.fft.irfft2(spectrum.mul_(torch.fft.rfft2(kernel, (rows, columns))), (rows, columns))
     return to_images(blurred[..., 2 * margin :, 2 * margin :][..., :height, :width])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import torch
 
 from auditkit.corruptions import camera, geometry, light, occlusion
 from auditkit.corruptions.batch import Batch, batches
@@ -23,6 +24,7 @@ class _Recipe:
     hides: Mapping[str, int] = field(default_factory=dict)
     hides_lone_eye: int | None = None
     standard: tuple[int, ...] = (1, 3, 5)
+    slips: bool = False
 
 
 # Lengths are shares of the image's shorter side.
@@ -46,7 +48,7 @@ _RECIPES = {
     "sunglasses": _Recipe(occlusion.sunglasses, [0.4, 0.6, 0.8, 0.92, 1], {"eyes": 3}, hides_lone_eye=1),
     "mask": _Recipe(occlusion.mask, [0.88, 0.72, 0.5, 0.36, 0.24], {"mouth": 1, "nose": 3}, hides_lone_eye=1),
     "roll": _Recipe(geometry.roll, [3, 6, 10, 15, 20]),
-    "shift": _Recipe(geometry.shift, [0.02, 0.04, 0.07, 0.1, 0.13]),
+    "shift": _Recipe(geometry.shift, [0.02, 0.04, 0.07, 0.1, 0.13], slips=True),
     **{f"turn_{angle}": _Recipe(geometry.turn, [angle] * 5, standard=(5,)) for angle in (90, 180, 270)},
 }
 NAMES = tuple(_RECIPES)
@@ -68,6 +70,10 @@ class Builtin:
             raise unknown("corruption", self.name, NAMES)
         object.__setattr__(self, "levels", severities(self.name, self.levels) or _RECIPES[self.name].standard)
 
+    @property
+    def slips(self) -> bool:
+        return _RECIPES[self.name].slips
+
     def hides(self, level: float, located: bool = True) -> frozenset[str]:
         recipe = _RECIPES[self.name]
         parts = {part for part, start in recipe.hides.items() if level >= start}
@@ -82,14 +88,17 @@ class Builtin:
         keys: np.ndarray,
         eyes: np.ndarray | None = None,
         *,
+        boxes: np.ndarray | None = None,
         follow: bool = True,
+        device: Any = "cpu",
     ) -> Corrupted:
         recipe = _RECIPES[self.name]
         setting = recipe.settings[severities(self.name, [level])[0] - 1]
         # Only what covers a given part of the face must know where the face is.
         eyes = complete_eyes(images, eyes) if recipe.hides else np.full((len(images), 2, 2), np.nan)
         corrupted, maps = list(images), None
-        for rows, batch in batches(self.name, images, np.asarray(keys), eyes):
+        boxes = np.full((len(images), 4), np.nan) if boxes is None else boxes
+        for rows, batch in batches(self.name, images, np.asarray(keys), eyes, boxes, torch.device(device)):
             result = recipe.effect(batch, setting)
             if isinstance(result, tuple):
                 maps = np.empty((len(images), 2, 3)) if maps is None else maps

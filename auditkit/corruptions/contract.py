@@ -19,6 +19,10 @@ class Corruption(Protocol):
     def levels(self) -> Sequence[int]:
         """The severities to run, from 1 to 5."""
 
+    @property
+    def slips(self) -> bool:
+        """Whether it moves the face against a dataset's face boxes, which otherwise follow."""
+
     def hides(self, level: float, located: bool = True) -> frozenset[str]:
         """Which of "eyes", "nose" and "mouth" cannot be seen at this severity. If the eyes are not
         `located`, the pictures may each show a single eye, and what would cover that counts too."""
@@ -30,11 +34,14 @@ class Corruption(Protocol):
         keys: np.ndarray,
         eyes: np.ndarray | None = None,
         *,
+        boxes: np.ndarray | None = None,
         follow: bool = True,
+        device: Any = "cpu",
     ) -> Corrupted:
         """New uint8 H×W×C images, and the N×2×3 maps from old points to new, or None if nothing moved.
 
-        An image's random draws depend only on its entry in `keys`. `eyes` is N×2×2, NaN where unknown.
+        An image's random draws depend only on its entry in `keys`. `eyes` is N×2×2 and the faces' `boxes`
+        N×4, NaN where unknown. The arithmetic may be done on `device`.
         Without `follow`, the caller has no use for the maps, so a movement that none describes is allowed.
         """
 

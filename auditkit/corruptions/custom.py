@@ -42,6 +42,8 @@ class Custom:
     levels: Sequence[int] = ()
     covers: Collection[str] = ()
 
+    slips = False
+
     def __post_init__(self) -> None:
         if not callable(self.transform) or isinstance(self.transform, type):
             raise InputError(
@@ -73,7 +75,9 @@ class Custom:
         keys: np.ndarray,
         eyes: np.ndarray | None = None,
         *,
+        boxes: np.ndarray | None = None,
         follow: bool = True,
+        device: Any = "cpu",
     ) -> Corrupted:
         if _comes_from(self.transform, "albumentations"):
             call = _albumentations(self.transform, follow)

@@ -11,19 +11,20 @@ Moved = tuple[np.ndarray, np.ndarray]
 
 def roll(batch: Batch, degrees: float) -> Moved:
     """About the centre, one way or the other. The edge pixels fill the corners."""
-    angles = np.radians(degrees) * np.where(batch.uniform(1).flatten().numpy() < 0.5, -1, 1)
+    angles = np.radians(degrees) * np.where(batch.numbers(1)[:, 0] < 0.5, -1, 1)
     height, width = batch.size
     x, y = (axis * batch.side for axis in batch.axes())
-    cos, sin = (torch.tensor(part(angles), dtype=torch.float32).view(-1, 1, 1) for part in (np.cos, np.sin))
+    cos, sin = (batch.tensor(part(angles)).view(-1, 1, 1) for part in (np.cos, np.sin))
     grid = torch.stack([(x * cos - y * sin) * (2 / width), (x * sin + y * cos) * (2 / height)], dim=-1)
     pixels = F.grid_sample(batch.floats(), grid, padding_mode="border", align_corners=False)
     return to_images(pixels), _rotation(angles, batch.size, batch.size)
 
 
 def shift(batch: Batch, distance: float) -> Moved:
-    """By whole pixels, so that nothing is blurred, in a random direction."""
-    angles = 2 * np.pi * batch.uniform(1).flatten().numpy().astype(float)
-    steps = (max(1, distance * batch.side) * np.stack([np.cos(angles), np.sin(angles)], axis=1)).round()
+    """By whole pixels, so that nothing is blurred, in a random direction. `distance` is a share of the face."""
+    angles = 2 * np.pi * batch.numbers(1)[:, 0].astype(float)
+    reach = np.maximum(distance * batch.faces()[1].min(axis=1, keepdims=True), 1)
+    steps = (reach * np.stack([np.cos(angles), np.sin(angles)], axis=1)).round()
     height, width = batch.size
     shifted = [
         image.take(np.arange(height) - down, axis=0, mode="clip").take(
@@ -36,7 +37,7 @@ def shift(batch: Batch, distance: float) -> Moved:
 
 def turn(batch: Batch, degrees: int) -> Moved:
     """Anticlockwise, by a multiple of 90 degrees, as from a camera mounted on its side."""
-    turned = batch.bytes().rot90(degrees // 90, (2, 3)).permute(0, 2, 3, 1).contiguous().numpy()
+    turned = to_images(batch.bytes().rot90(degrees // 90, (2, 3)))
     angles = np.full(len(turned), np.radians(degrees))
     return turned, _rotation(angles, batch.size, turned.shape[1:3]).round(6)
 

@@ -8,7 +8,7 @@ import torch
 from auditkit.corruptions.batch import Batch, to_images
 
 # What is left of red, green and blue under a sodium lamp, dusk, a green display and brake lights.
-_LAMPS = torch.tensor([[1, 0.62, 0.16], [0.36, 0.62, 1], [0.42, 1, 0.52], [1, 0.34, 0.34]])
+_LAMPS = np.array([[1, 0.62, 0.16], [0.36, 0.62, 1], [0.42, 1, 0.52], [1, 0.34, 0.34]], np.float32)
 
 
 def low_light(batch: Batch, setting: tuple[float, float]) -> np.ndarray:
@@ -55,7 +55,7 @@ def hard_shadow(batch: Batch, depth: float) -> np.ndarray:
 
 def colour_cast(batch: Batch, strength: float) -> np.ndarray:
     """A coloured lamp. A grey camera sees only the light that is lost."""
-    lamps = _LAMPS[(batch.uniform(1).flatten() * len(_LAMPS)).long()]
+    lamps = _LAMPS[(batch.numbers(1)[:, 0] * len(_LAMPS)).astype(int)]
     return to_images(batch.floats().mul_(batch.colour(1 + strength * (lamps - 1))))
 
 

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 
 from auditkit.corruptions.batch import Batch
 from auditkit.datasets.images import as_picture
+from auditkit.similarity.faces import LUMA
 
 # Sunglasses and masks are drawn in eye distances, from the point between the eyes, with y downwards.
 _DETAIL = 160  # pixels per eye distance
@@ -18,12 +19,13 @@ _Drawing = Callable[[ImageDraw.ImageDraw, float], None]
 
 
 def occlusion(batch: Batch, area: float) -> np.ndarray:
-    """A plain box of random place, shape and colour, wholly inside the picture."""
-    draws = batch.uniform(7).flatten(1).T
-    stretch = 1.5 ** (draws[:, :1].numpy() - 0.5)
-    extents = (np.sqrt(area) * np.array(batch.size) * stretch ** [1, -1]).round().clip(1).astype(int)
-    corners = (draws[:, 1:3].numpy() * (np.array(batch.size) - extents + 1)).astype(int)
-    colours = batch.colour(170 * draws[:, 3:4] + 60 * draws[:, 4:]).flatten(1).byte().numpy()
+    """A plain box of random place, shape and colour, wholly inside the face's box or else the picture."""
+    draws, (starts, room) = batch.numbers(7), batch.faces()
+    stretch = 1.5 ** (draws[:, :1] - 0.5)
+    extents = (np.sqrt(area) * room * stretch ** [1, -1]).round().clip(1).astype(int)
+    corners = starts + (draws[:, 1:3] * (room - extents + 1)).astype(int)
+    colours = 170 * draws[:, 3:4] + 60 * draws[:, 4:]
+    colours = (colours if batch.images.shape[3] == 3 else colours @ np.array([LUMA]).T).astype(np.uint8)
     covered = batch.images.copy()
     for image, (top, left), (height, width), colour in zip(covered, corners, extents, colours, strict=True):
         image[top : top + height, left : left + width] = colour

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
@@ -68,10 +67,12 @@ def objective(judge: Judge, rows: np.ndarray, frame: Frame) -> Objective:
 
 
 def _pair_margin(judge: PairJudge, rows: np.ndarray) -> MatchMargin:
-    pairs = judge.pairs[judge.pairs["second"].isin(rows)]
+    """Against each probe's nearest partner or, where `rows` has a probe once for each pair, against that pair's."""
+    pairs = judge.listed(rows)
     enrolled, columns = np.unique(pairs["first"], return_inverse=True)
+    own = np.arange(len(rows)) if len(rows) == len(pairs) else np.searchsorted(rows, pairs["second"])
     listed = np.zeros((2, len(rows), len(enrolled)), bool)
-    listed[pairs["same"].to_numpy(int), pd.Index(rows).get_indexer(pd.Index(pairs["second"])), columns] = True
+    listed[pairs["same"].to_numpy(int), own, columns] = True
     impostors, mates = torch.from_numpy(listed)
     return MatchMargin(_floats(judge.gallery[enrolled]), mates, impostors, judge.threshold, judge.distance)
 

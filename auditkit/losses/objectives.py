@@ -246,7 +246,9 @@ class LandmarkError(Objective):
     def margin(self, outputs: Tensor) -> Tensor:
         points = outputs.reshape(len(outputs), -1, 2)
         if self.weights is not None:
-            points = self.weights @ points
+            # A NaN counts only in a point that is used.
+            lost = self.weights @ (~points.isfinite()).float() > 0
+            points = (self.weights @ points.nan_to_num(0, 0, 0)).masked_fill(lost, math.nan)
         if self.to_source is not None:
             points = points @ self.to_source[:, :, :2].mT + self.to_source[:, None, :, 2]
         labelled = self.targets.isfinite().all(dim=2)

@@ -30,6 +30,7 @@ class Model:
     heatmaps: bool = False
     wanted: Any = None  # the device that the user asked for
     views: int = 1  # crops that lie side by side in each image, whose outputs are averaged
+    smooth: bool = False  # reads a heat map as the mean position whose gradient attacks follow
     channels_last: bool = False  # in memory, which `preflight` turns on where the results stay the same
 
     def __post_init__(self) -> None:
@@ -78,6 +79,9 @@ class Model:
             channels_last=channels_last,
         )
 
+    def smoothed(self) -> "Model":
+        return replace(self, smooth=True)
+
     def evaluating(self) -> AbstractContextManager[None]:
         module = self.network.module
         return (
@@ -107,7 +111,7 @@ class Model:
         last = fits(turned.shape[1:]) and (self.network.layout == "nhwc" or not fits(maps.shape[1:]))
         if last and min(turned.shape[2:]) > 3:
             maps = turned
-        return peaks(maps, size) if min(maps.shape[2:]) > 3 else maps
+        return peaks(maps, size, self.smooth) if min(maps.shape[2:]) > 3 else maps
 
     def _arranged(self, pixels: Tensor) -> Tensor:
         network = self.network

@@ -108,17 +108,19 @@ def _are_batches(items: list[Any], count: int) -> bool:
     return whole and (len(items) != count or len(set(shapes)) > 1)
 
 
-def peaks(maps: Tensor, size: Sequence[int]) -> Tensor:
+def peaks(maps: Tensor, size: Sequence[int], smooth: bool = False) -> Tensor:
     """N×K×h×w heat maps as N×K×2 input pixels: each highest cell, refined by a parabola through its neighbours.
 
-    A maximum has no gradient, so that of a softmax-weighted mean position stands in for it.
+    A maximum has no gradient, so that of a softmax-weighted mean position stands in for it. `smooth` gives that
+    mean itself.
     """
     height, width = maps.shape[2:]
-    flat = maps.flatten(2)
+    flat, cells = maps.flatten(2), torch.arange(height * width, device=maps.device)
     top, best = flat.detach().max(dim=2, keepdim=True)
-    if maps.requires_grad:
-        weights = (flat * (10 / (top - flat.detach().amin(dim=2, keepdim=True)).clamp_min(1e-12))).softmax(2)
-    cells, axes = torch.arange(height * width, device=maps.device), []
+    if soft := smooth or maps.requires_grad:
+        span = flat.amax(dim=2, keepdim=True) - flat.amin(dim=2, keepdim=True)
+        weights = (flat * (10 / (span if smooth else span.detach()).clamp_min(1e-12))).softmax(2)
+    axes = []
     for stride, length, pixels in ((1, width, size[1]), (width, height, size[0])):
         place = best // stride % length
         before, after = (
@@ -126,8 +128,8 @@ def peaks(maps: Tensor, size: Sequence[int]) -> Tensor:
         )
         shift = (after - before) / (4 * top - 2 * before - 2 * after).clamp_min(1e-12)
         point = place + shift * ((place > 0) & (place < length - 1))
-        if maps.requires_grad:
-            soft = (weights * (cells // stride % length)).sum(dim=2, keepdim=True)
-            point = point + (soft - soft.detach())
+        if soft:
+            mean = (weights * (cells // stride % length)).sum(dim=2, keepdim=True)
+            point = mean if smooth else point + (mean - mean.detach())
         axes.append(point * pixels / length)
     return torch.cat(axes, dim=2)

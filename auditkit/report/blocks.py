@@ -16,6 +16,7 @@ CLEAN = "clean"
 NOT_ATTACKS = (CLEAN, "corruption", "noise")
 MOST_LOST = 0.05
 LOST_FACES = f"it leaves out over {MOST_LOST:.0%} of the images, in which no face was found"
+DODGES = 'this attack does not try to get impostors in, as aim="impersonation" does'
 
 SUCCESS = Metric(
     "success_rate",
@@ -36,6 +37,7 @@ class Block:
     kind: str  # "clean", "corruption", or the kind of attack
     event: str  # of the search that made it, which leaves no other score usable; else empty
     reason: str  # why it cannot be relied on; else empty
+    white_box: bool  # whether an attack had the model's own gradients
     task: Task
     trials: Trials
     clean: Trials  # the same trials, unperturbed
@@ -53,6 +55,11 @@ class Block:
             for metric in known
             if (not self.event or self.event in metric.events) and (names is None or metric.name in names)
         ]
+
+    def doubt(self, metric: Metric) -> str:
+        """Why this metric cannot be relied on here, or an empty string."""
+        dodges = metric.counts_impostors and self.kind not in NOT_ATTACKS and self.event != "impersonation"
+        return "; ".join(filter(None, [self.reason, DODGES * dodges]))
 
     def where(self, chosen: np.ndarray) -> Self:
         trials = self.trials.where(chosen)
@@ -119,7 +126,7 @@ def cut_blocks(tables: Mapping[str, pd.DataFrame], tasks: Mapping[str, Task]) ->
             else:
                 clean = blocks[-1].clean
             trials = trials.assign(clean_error=clean["error"])
-        described = (entry[name] for name in (*KEYS, "kind", "event", "reason"))
+        described = (entry[name] for name in (*KEYS, "kind", "event", "reason", "white_box"))
         blocks.append(Block(*described, task=tasks[entry["model"]], trials=trials, clean=clean))  # type: ignore[misc]
     return blocks
 

@@ -50,11 +50,12 @@ def _matched(blocks: list[Block], report: "Report") -> Iterator[tuple[Block, Blo
     bases = {(b.dataset, b.condition, b.level): b for b in report.blocks if b.model == first}
     for block in blocks:
         base = bases.get((block.dataset, block.condition, block.level))
-        if base is None or base is block:
+        # An attack without gradients is so much weaker that it would rank the hidden model as the robust one.
+        if base is None or base is block or base.white_box != block.white_box:
             continue
         own, other = ids[block.trials["sample"]], ids[base.trials["sample"]]
         if (shared := np.isin(own, other)).any():
-            reasons = [block.reason, base.reason, *_unlike(report, block, base)]
+            reasons = list(_unlike(report, block, base))
             yield block.where(shared), base.where(np.isin(other, own)), ids, reasons
 
 
@@ -71,8 +72,21 @@ def _unlike(report: "Report", *blocks: Block) -> Iterator[str]:
         yield "the two runs were scored by different rules"
     if len({audit["attack_steps"].get(blocks[0].condition) for audit in audits}) > 1:
         yield "the attack took different numbers of steps in the two runs"
+    if blocks[0].kind == "worst" and _members(report, blocks[0]) != _members(report, blocks[1]):
+        yield "the worst case is taken over different attacks in the two runs"
     if "gallery" in first and audits[0]["settings"]["seed"] != audits[1]["settings"]["seed"]:
         yield "the two runs drew their galleries with different seeds"
+
+
+def _members(report: "Report", worst: Block) -> set[tuple[str, int | None]]:
+    """The attacks behind a worst case, each with its steps."""
+    ran = report.conditions
+    ran = ran[
+        (ran["model"] == worst.model) & (ran["dataset"] == worst.dataset) & (ran["level"] == worst.level)
+    ]
+    norm = ran.loc[ran["condition"] == worst.condition, "norm"].iloc[0]
+    names = ran.loc[(ran["norm"] == norm) & ~ran["kind"].isin(["worst", "masked"]), "condition"]
+    return {(name, report.audits[worst.model]["attack_steps"].get(name)) for name in names}
 
 
 def model_gaps(
@@ -89,11 +103,12 @@ def model_gaps(
                 value, other = metric.estimate(part.trials), metric.estimate(twin.trials)
                 if value and other:
                     keys = block.keys | grouping.labels[code] | {"metric": metric.name}
-                    rows.append(
-                        keys
-                        | paired(value, other, *reasons, omission(metric, part.trials, twin.trials))
-                        | {"other": other.value}
+                    doubts = (
+                        block.doubt(metric),
+                        base.doubt(metric),
+                        omission(metric, part.trials, twin.trials),
                     )
+                    rows.append(keys | paired(value, other, *doubts, *reasons) | {"other": other.value})
     columns = ["difference", "low", "high", "p", "significant", "value", "other", *TRUST]
     return with_significance(table(rows, grouping, columns))
 

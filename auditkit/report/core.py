@@ -160,7 +160,10 @@ class Report:
         return disparities.det(blocks, group(self.samples, by, bins))
 
     def breaking_budgets(self, **keys: Any) -> pd.DataFrame:
-        """The least `budget` that broke each sample: 0 if it was wrong when clean, infinite if none did."""
+        """The least `budget` that broke each sample.
+
+        It is 0 if the sample was wrong when clean, infinite if it survived, and NaN if the attack's aim spared it.
+        """
         return figures.breaking_budgets(choose_blocks(self.blocks, keys)[0])
 
     def grid(self, layout: str = "pca", *, condition: Any = CLEAN, **keys: Any) -> pd.DataFrame:

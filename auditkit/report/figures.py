@@ -13,6 +13,7 @@ from auditkit.tasks import Metric
 
 TRUST = ["n", "subjects", "reliable", "reason"]
 ALPHA = 0.05
+AIMED_AT = {"miss": 1, "false_alarm": 0}  # the one class that each attacks
 
 
 def table(rows: list[dict[str, Any]], grouping: Grouping, columns: Sequence[str]) -> pd.DataFrame:
@@ -37,7 +38,7 @@ def metrics(blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
     rows = [
         keys
         | {"value": estimate.value, "low": estimate.low, "high": estimate.high}
-        | trust(estimate, part.reason, omission(metric, part.trials))
+        | trust(estimate, part.doubt(metric), omission(metric, part.trials))
         | {"baseline": float(metric.baseline(part.trials)) if metric.baseline else np.nan}
         for keys, part, metric, estimate in _cells(blocks, grouping, names)
     ]
@@ -67,7 +68,7 @@ def degradation(blocks: list[Block], grouping: Grouping, names: Sequence[str] | 
             part = part.where(~part.trials["no_face"] & ~part.clean["no_face"])
             now = metric.estimate(part.trials)
         if metric is not SUCCESS and now and (clean := metric.estimate(part.clean)):
-            row = keys | paired(now, clean, part.reason, reason)
+            row = keys | paired(now, clean, part.doubt(metric), reason)
             relative = row["difference"] / clean.value if clean.value else np.nan
             rows.append(row | {"clean": clean.value, "absolute": row["difference"], "relative": relative})
     columns = ["clean", "value", "absolute", "low", "high", "relative", "p", "significant", *TRUST]
@@ -81,6 +82,8 @@ def breaking_budgets(blocks: list[Block]) -> pd.DataFrame:
             continue
         event = "impersonated" if block.event == "impersonation" else "error"
         budget = np.where(block.clean[event], 0, np.where(block.trials[event], block.level, np.inf))
+        if block.event in AIMED_AT:
+            budget[block.trials["target"] != AIMED_AT[block.event]] = np.nan
         parts.append(pd.DataFrame(block.keys | {"row": block.trials["row"], "budget": budget}))
     keys = [*KEYS[:3], "row"]
     if not parts:

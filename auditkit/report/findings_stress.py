@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from auditkit.report.blocks import CLEAN, KEYS, LOST_FACES, NOT_ATTACKS
+from auditkit.report.blocks import CLEAN, DODGES, KEYS, LOST_FACES, NOT_ATTACKS
 from auditkit.report.finding import Finding, among, gravity, harm, level_text, provisional
 from auditkit.report.findings_gaps import LISTED, Row, compared, first_of_each, harms
 from auditkit.report.gaps import widening
@@ -14,20 +14,49 @@ from auditkit.report.groups import group
 if TYPE_CHECKING:
     from auditkit.report.core import Report
 
+COLLAPSE = 0.25
+
 
 def _changes(report: "Report", model: str, conditions: pd.DataFrame) -> list[Row]:
-    """For each of these blocks, the change in the headline metric, or else in the one that its search yields."""
+    """For each of these blocks, the change in each metric that an attack can search for, the headline first."""
     conditions = conditions[conditions["model"] == model]
     if conditions.empty:
         return []
     order = [report.task.headline, *(metric.name for metric in report.task.metrics if metric.events)]
     changes = report.degradation(model=model, condition=conditions["condition"].unique(), metric=order)
     changes = changes.merge(conditions.drop(columns="reason"), on=KEYS)
-    rows = [row for row in changes.to_dict("records") if LOST_FACES not in row["reason"]]
-    rows = first_of_each(sorted(rows, key=lambda row: order.index(row["metric"])), *KEYS)
-    return [
-        row | {"harm": harm(report.definitions[row["metric"]], row["absolute"], row["clean"])} for row in rows
+    rows = [
+        row | {"harm": harm(report.definitions[row["metric"]], row["absolute"], row["clean"])}
+        for row in changes.to_dict("records")
+        if LOST_FACES not in row["reason"] and DODGES not in row["reason"]
     ]
+    return sorted(rows, key=lambda row: order.index(row["metric"]))
+
+
+def _harmful(row: Row) -> bool:
+    """A collapse counts even where the people are too few for a test."""
+    return row["harm"] >= COLLAPSE or (row["significant"] and row["harm"] > 0)
+
+
+def _telling(rows: list[Row]) -> Row:
+    """Of one block's changes, the first, unless it hides a far greater one, as accuracy does for a rare class."""
+    first = rows[0]
+    greatest = max((row for row in rows if _harmful(row)), key=lambda row: row["harm"], default=first)
+    hidden = greatest["harm"] >= 0.1 and (not _harmful(first) or greatest["harm"] > 2.5 * first["harm"])
+    return greatest if hidden else first
+
+
+def _by(rows: list[Row], *keys: str) -> list[list[Row]]:
+    parts: dict[tuple[object, ...], list[Row]] = {}
+    for row in rows:
+        parts.setdefault(tuple(row[key] for key in keys), []).append(row)
+    return list(parts.values())
+
+
+def _caveat(row: Row) -> str:
+    if row["significant"] or not row["reliable"]:
+        return provisional(row)
+    return f" This is provisional: {row['subjects']} people are too few to say how far it holds for others."
 
 
 def _at(row: Row) -> str:
@@ -48,16 +77,13 @@ def _keys(row: Row) -> Row:
 def attacks(report: "Report", model: str) -> Iterator[Finding]:
     rows = _changes(report, model, report.conditions[~report.conditions["kind"].isin(NOT_ATTACKS)])
     covered = {(row["dataset"], row["norm"]) for row in rows if row["kind"] == "worst"}
-    for last in first_of_each(sorted(rows, key=lambda row: -row["level"]), "dataset", "condition"):
+    for own in _by(rows, "dataset", "condition"):
+        last = _telling(max(_by(own, "level"), key=lambda block: block[0]["level"]))
         if last["kind"] not in ("worst", "aimed", "masked") and (last["dataset"], last["norm"]) in covered:
             continue
         metric = report.definitions[last["metric"]]
-        curve = [
-            row for row in rows if all(row[key] == last[key] for key in ("dataset", "condition", "metric"))
-        ]
-        harmed = sorted(
-            (row for row in curve if row["significant"] and row["harm"] > 0), key=lambda row: row["level"]
-        )
+        harmed = [row for row in own if row["metric"] == last["metric"] and _harmful(row)]
+        harmed.sort(key=lambda row: row["level"])
         if not harmed and not last["reliable"]:
             continue
         first = next((row for row in harmed if row["harm"] >= 0.1), last)
@@ -68,14 +94,15 @@ def attacks(report: "Report", model: str) -> Iterator[Finding]:
         if first["value"] != last["value"]:
             text += f", and at {level_text(last['level'], last['kind'], last['norm'])} to {metric.text(last['value'])}"
         text += "." if harmed else ", which is within chance. A stronger attack may do more."
+        text += _caveat(last) if harmed and not any(row["significant"] for row in harmed) else ""
         # Nearly every network breaks under attack, so this ranks below a failure that needs no attacker.
         yield Finding(text, "attack", "warning" if harmed else "note", _keys(first), weight=first["harm"] / 4)
 
 
 def corruptions(report: "Report", model: str) -> Iterator[Finding]:
     natural = report.conditions[report.conditions["kind"].isin(["corruption", "noise"])]
-    rows = _changes(report, model, natural)
-    harmful = [row for row in rows if row["significant"] and row["harm"] > 0 and row["headline"]]
+    rows = [_telling(block) for block in _by(_changes(report, model, natural), *KEYS)]
+    harmful = [row for row in rows if _harmful(row) and row["headline"]]
     # Grave harm at a mild severity comes first: the harshest levels break any model.
     harmful.sort(
         key=lambda row: (row["harm"] < 0.1, _severity(row) if row["harm"] >= 0.1 else 0, -row["harm"])
@@ -92,7 +119,7 @@ def corruptions(report: "Report", model: str) -> Iterator[Finding]:
             text = f"On {dataset}, the {metric.label} goes from {metric.text(worst[0]['clean'])} to {listed}.{more}"
             weight = worst[0]["harm"] / 2
             yield Finding(
-                text + provisional(worst[0]), "corruption", gravity(weight), _keys(worst[0]), weight=weight
+                text + _caveat(worst[0]), "corruption", gravity(weight), _keys(worst[0]), weight=weight
             )
     hiding = first_of_each(sorted((row for row in rows if not row["headline"]), key=_severity), "condition")
     if hiding:

@@ -82,7 +82,9 @@ def dataset_gaps(blocks: list[Block], reference: str) -> Iterator[Row]:
             continue
         sides = block.task.comparable(block.trials, other.trials)
         for metric in block.metrics():
-            if row := _gap(metric, block.task, *sides, [block.reason, other.reason], fair=False):
+            if row := _gap(
+                metric, block.task, *sides, [block.doubt(metric), other.doubt(metric)], fair=False
+            ):
                 yield block.keys | row | {"test": (*block.keys.values(), metric.name)}
 
 
@@ -98,7 +100,7 @@ def group_gaps(blocks: list[Block], grouping: Grouping) -> Iterator[Row]:
             tested = (*grouping.columns, *(grouping.labels[code].values() if len(groups) > 2 else ()))
             for metric in block.metrics():
                 if metric is not SUCCESS and (
-                    row := _gap(metric, block.task, *sides, [block.reason], fair=True)
+                    row := _gap(metric, block.task, *sides, [block.doubt(metric)], fair=True)
                 ):
                     test = (*block.keys.values(), metric.name, tested)
                     yield block.keys | grouping.labels[code] | row | {"test": test}

@@ -7,6 +7,7 @@ import numpy as np
 FACE = 48
 """The side in pixels of `faces`, a uint8 array of N×FACE×FACE×3 (RGB) that may be anything that slices like one."""
 
+LUMA = (0.299, 0.587, 0.114)
 _CHUNK = 64  # Small enough for the intermediate arrays to stay in the processor's cache.
 
 
@@ -22,7 +23,7 @@ def in_chunks(measure: Callable[[np.ndarray], np.ndarray], faces: np.ndarray) ->
 
 def grey(faces: np.ndarray) -> np.ndarray:
     """Luma from 0 to 255, float32 N×H×W."""
-    return faces.astype(np.float32) @ np.array([0.299, 0.587, 0.114], np.float32)
+    return faces.astype(np.float32) @ np.array(LUMA, np.float32)
 
 
 def flat(array: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What an error is, for each kind of face model."""
 
 from auditkit.tasks.drowsiness import Drowsiness, DrowsinessJudge
-from auditkit.tasks.galleries import GalleryJudge, IdentityJudge, PairJudge
+from auditkit.tasks.galleries import GalleryJudge, IdentityJudge, PairJudge, trial_rows
 from auditkit.tasks.keypoints import Keypoints, KeypointsJudge
 from auditkit.tasks.protocol import Clean, Frame, Judge, Scores, Task
 from auditkit.tasks.recognition import Recognition
@@ -26,4 +26,5 @@ __all__ = [
     "Scores",
     "Task",
     "Trials",
+    "trial_rows",
 ]

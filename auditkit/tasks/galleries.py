@@ -12,7 +12,7 @@ import pandas as pd
 
 from auditkit.datasets import Dataset
 from auditkit.errors import InputError
-from auditkit.tasks.protocol import Scores, has_face
+from auditkit.tasks.protocol import Judge, Scores, has_face
 
 BLOCK = 2_000_000  # scores held at a time
 
@@ -155,14 +155,22 @@ class PairJudge:
     def scored(self) -> np.ndarray:
         return np.isin(np.arange(len(self.targets)), self.pairs["second"])
 
+    def listed(self, rows: np.ndarray) -> pd.DataFrame:
+        """The pairs whose probes are these rows, in the order of the probes."""
+        return self.pairs[self.pairs["second"].isin(rows)]
+
     def impostor_scores(self, predictions: np.ndarray) -> Iterator[np.ndarray]:
         rows = np.flatnonzero(self.scored)
         yield self.score(rows, predictions[rows]).pairs["score"]
 
     def score(self, rows: np.ndarray, predictions: np.ndarray, most_pairs: int = 0) -> Scores:
-        listed = self.pairs[self.pairs["second"].isin(rows)]
+        """`rows` rise. `predictions` are theirs or, from an attack on each pair by itself, those of their pairs."""
+        listed = self.listed(rows)
         first, second, same = (listed[name].to_numpy() for name in ("first", "second", "same"))
-        probes = predictions[pd.Index(rows).get_indexer(pd.Index(second))].astype(float)
+        probes = (
+            predictions if len(predictions) == len(listed) else predictions[np.searchsorted(rows, second)]
+        )
+        probes = probes.astype(float)
         others = self.gallery[first].astype(float)
         scores = _from_products(
             (probes * others).sum(axis=1), _squares(probes), _squares(others), self.distance
@@ -180,6 +188,11 @@ class PairJudge:
 
     def describe(self, predictions: np.ndarray) -> dict[str, Any]:
         return {"target": self.targets, "role": np.where(self.scored, "probe", "gallery")}
+
+
+def trial_rows(judge: Judge, rows: np.ndarray) -> np.ndarray:
+    """The row behind each trial of these rising `rows`. A probe has a trial for each pair that lists it."""
+    return judge.listed(rows)["second"].to_numpy() if isinstance(judge, PairJudge) else rows
 
 
 def _decided(
