@@ -44,8 +44,12 @@ class Cells:
         return self.counts.max(initial=0) <= 1
 
     def mean(self, values: np.ndarray) -> np.ndarray:
-        placed = self.codes >= 0
-        return np.bincount(self.codes[placed], values[placed], len(self.names)) / self.counts
+        """Of each cell's known values, given one for each sample of the report."""
+        known = (self.codes >= 0) & ~np.isnan(values)
+        sums, counts = (
+            np.bincount(self.codes[known], each, len(self.names)) for each in (values[known], None)
+        )
+        return sums / np.where(counts, counts, np.nan)
 
 
 @remembered

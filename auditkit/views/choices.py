@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import numpy as np
 
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN, NOT_ATTACKS
+from auditkit.report.blocks import CLEAN, NOT_ATTACKS, SUCCESS, omission
 from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, layouts
 from auditkit.views.panel import Control, Section
@@ -21,15 +21,33 @@ TRAITS = "(traits)"
 ATTACKS, CONDITIONS = "attacks", "conditions"
 
 
+def _caveat(row: Row, run: list[Row]) -> str:
+    """Why a result under this condition must not be read like the others, in a word or two."""
+    if row["kind"] in NOT_ATTACKS:
+        return "" if row["headline"] else "hides the evidence"
+    if row["kind"] != "worst":
+        return "no gradients" if not row["white_box"] else "indirect" if row["kind"] == "indirect" else ""
+    # A worst case also lists the budgets that only its weaker members tried.
+    kinds = {each["kind"] for each in run if (each["norm"], each["level"]) == (row["norm"], row["level"])}
+    return "" if "gradient" in kinds else "indirect" if "indirect" in kinds else "no gradients"
+
+
 @remembered
 def conditions(report: Report, model: str, dataset: str, section: str = "") -> dict[str, Row]:
-    """The rows of `Report.conditions` that a section is about, by their key in a view."""
+    """The rows of `Report.conditions` that a section is about, each with its `caveat`, by their key in a view."""
     rows = part(report, "conditions", model, dataset).to_dict("records")
     homes = {CLEAN: "", "corruption": CONDITIONS}
     return {
-        condition_key(row["condition"], row["level"]): row
+        condition_key(row["condition"], row["level"]): row | {"caveat": _caveat(row, rows)}
         for row in rows
         if section not in (ATTACKS, CONDITIONS) or homes.get(row["kind"], ATTACKS) == section
+    }
+
+
+def levels_of(report: Report, view: View, name: str) -> dict[float, Row]:
+    """One condition at each of its levels."""
+    return {
+        row["level"]: row for row in conditions(report, **view.where).values() if row["condition"] == name
     }
 
 
@@ -39,7 +57,7 @@ def condition_of(report: Report, view: View) -> Row:
 
 @remembered
 def notable(report: Report, model: str, dataset: str, section: str = "") -> list[str]:
-    """The conditions that findings name, gravest first; failing those, the last of the section's."""
+    """The conditions that findings name, gravest first; failing those, the last that hides no evidence."""
     known = conditions(report, model, dataset, section)
     ranked = sorted(report.findings, key=lambda finding: finding.kind not in ("corruption", "attack"))
     named = (
@@ -48,9 +66,8 @@ def notable(report: Report, model: str, dataset: str, section: str = "") -> list
         if (keys.get("model"), keys.get("dataset")) == (model, dataset)
         and {"condition", "level"} <= keys.keys()
     )
-    return [key for key in dict.fromkeys(named) if key in known and known[key]["kind"] != CLEAN] or [*known][
-        -1:
-    ]
+    found = [key for key in dict.fromkeys(named) if key in known and known[key]["kind"] != CLEAN]
+    return found or sorted(known, key=lambda key: known[key]["headline"])[-1:]
 
 
 @remembered
@@ -92,13 +109,26 @@ def _conditions(report: Report, view: View) -> Options:
     return {key: wording.condition_name(row) for key, row in known.items()}
 
 
+@remembered
+def _corruptions_lose_faces(report: Report, model: str, dataset: str) -> bool:
+    """Whether the headline metric would leave out many of the faces that a corruption takes from the model."""
+    own = (
+        each
+        for each in report.blocks
+        if (each.model, each.dataset, each.kind) == (model, dataset, "corruption")
+    )
+    return any(omission(report.definitions[report.task.headline], each.trials) for each in own)
+
+
 def _metrics(report: Report, view: View) -> Options:
     names = _measured(report, view.model, view.dataset)
-    if view.section != ATTACKS:
+    if view.section == ATTACKS:
+        names = [*names, SUCCESS.name]
+    else:
         own = [metric.name for metric in block(report, **view.when).metrics()]
         names = [name for name in names if name in own] or own
-    else:
-        names = [*names, "success_rate"]
+    if view.section == CONDITIONS and _corruptions_lose_faces(report, **view.where):
+        names = sorted(names, key=lambda name: report.definitions[name].skips_no_face)
     return {name: wording.capital(report.definitions[name].label) for name in names}
 
 
@@ -126,15 +156,19 @@ def _layouts(report: Report, view: View) -> Options:
     return {name: label for name, (label, _) in LAYOUTS.items() if name in own}
 
 
+def comparable(report: Report, view: View) -> bool:
+    """Whether the report sets the view's model against the first, under this condition."""
+    metrics = tuple(metric.name for metric in report.task.metrics if metric.events)
+    return view.model != report.models[0] and bool(ask(report, "model_gaps", **view.when, metric=metrics))
+
+
 def _overlays(report: Report, view: View) -> Options:
     options = {"metric": "The metric"}
     if condition_of(report, view)["kind"] != CLEAN:
         options["loss"] = "Its change from clean"
     if condition_of(report, view)["kind"] not in NOT_ATTACKS:
         options["budget"] = "Breaking budget"
-    if view.model != report.models[0] and view.condition in conditions(
-        report, report.models[0], view.dataset
-    ):
+    if comparable(report, view):
         options["models"] = f"Its difference from {report.models[0]}"
     if (
         "coverage" in report.samples

@@ -46,7 +46,14 @@ def steady(metric: Metric) -> tuple[float, float] | None:
 def tone_of(metric: Metric, gap: Row | None) -> str:
     if not gap or not gap["significant"] or gap.get("class_mix"):
         return ""
-    return "bad" if wording.worsening(metric, gap) > 0 else "good"
+    # Doubt counts against a model: a failed attack or a lost face makes it look better than it is.
+    return "bad" if wording.worsening(metric, gap) > 0 else "good" * gap["reliable"]
+
+
+def weakness(metric: Metric, row: Row) -> tuple[float, float]:
+    """A key that is greatest for the weakest group. Lost faces outweigh the figure of those that are left."""
+    value = float(np.nan_to_num(row["value"]))
+    return row["no_face"] if wording.loses_faces(row) else 0, -value if metric.higher_is_better else value
 
 
 def marks(metric: Metric, line: Line, ends: tuple[float, float]) -> dict[str, Any]:
@@ -60,12 +67,16 @@ def marks(metric: Metric, line: Line, ends: tuple[float, float]) -> dict[str, An
     return {
         "line": line,
         "value": metric.text(row["value"]),
-        "span": wording.span(metric, row),
+        "span": "" if np.isnan(row["value"]) else wording.span(metric, row),
         "baseline": "" if np.isnan(row.get("baseline", np.nan)) else metric.text(row["baseline"]),
         "evidence": wording.evidence(row),
         "change": line.gap and wording.change(metric, line.gap),
         "tone": line.tone or tone_of(metric, line.gap),
-        "thin": wording.is_thin(row),
+        "flag": "faces lost"
+        if wording.loses_faces(row)
+        else wording.THIN
+        if wording.is_thin(row)
+        else "unreliable",
         "places": places,
     }
 

@@ -101,4 +101,6 @@ def masthead(report: Report) -> dict[str, Any]:
     audit = report.audits[report.models[0]]
     images = sum(dataset["images"] for dataset in audit["datasets"].values())
     about = [f"{report.task.name} audit", wording.counted(images, "image"), audit["created"][:10]]
-    return {"title": " vs ".join(report.models), "about": wording.capital(" · ".join(about))}
+    first, *others = report.models
+    title = " vs ".join(report.models if len(others) < 3 else [first, f"{len(others)} other models"])
+    return {"title": title, "about": wording.capital(" · ".join(about))}

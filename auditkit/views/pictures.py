@@ -8,14 +8,12 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN
 from auditkit.views.cells import cells_of, layouts
 from auditkit.views.queries import part, positions, remembered
-from auditkit.views.view import View, condition_key
+from auditkit.views.view import UNPERTURBED, View, condition_key
 
 MOSAIC = 864  # pixels along a side, at most
 INSET = 0.15  # of a cell, on each side of its face, where the colour shows
-UNPERTURBED = condition_key(CLEAN, 0)
 
 
 @remembered

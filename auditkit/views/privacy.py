@@ -23,7 +23,15 @@ def anonymised(report: Report) -> Report:
     tables = report.tables | {"samples": _samples(report.samples)}
     if "pool" in tables:
         tables["pool"] = tables["pool"].assign(id="Pool image " + (tables["pool"]["row"] + 1).astype(str))
-    audits = {model: audit | {"task": dict(audit["task"])} for model, audit in report.audits.items()}
+    # An attribute that holds names is known by them, so it could no longer be told once they are replaced.
+    audits = {
+        model: audit
+        | {
+            "task": dict(audit["task"]),
+            "attributes": [name for name in audit["attributes"] if name in report.attributes],
+        }
+        for model, audit in report.audits.items()
+    }
     for task in (audit["task"] for audit in audits.values() if audit["task"].get("identities")):
         task["identities"] = [f"output {number}" for number in range(len(task["identities"]))]
     findings = [Finding(f.anonymous, f.kind, f.severity, f.keys, weight=f.weight) for f in report.findings]

@@ -1,6 +1,6 @@
 """Questions to a report, each asked once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from auditkit.report import Report
-from auditkit.report.blocks import Block, choose_blocks
+from auditkit.report.blocks import KEYS, LOST_FACES, Block, choose_blocks
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -50,9 +50,43 @@ def ask(report: Report, question: str, *by: str | Derived, **keys: Any) -> list[
         pd.Series(part.make(report, part.argument), name=part.name) if isinstance(part, Derived) else part
         for part in by
     ]
-    return getattr(report, question)(parts[0] if len(parts) == 1 else parts or None, **keys).to_dict(
+    rows = getattr(report, question)(parts[0] if len(parts) == 1 else parts or None, **keys).to_dict(
         "records"
     )
+    return _with_lost_faces(report, rows, by, keys) if question == "metrics" else rows
+
+
+@remembered
+def _loses_faces(report: Report) -> bool:
+    return any(each.trials["no_face"].any() for each in report.blocks)
+
+
+def _with_lost_faces(report: Report, rows: list[Row], by: tuple[str | Derived, ...], keys: Row) -> list[Row]:
+    """Give a figure that leaves out lost faces their share, as `no_face`.
+
+    A group without any face has no such figure. It gets a row of NaN, or the worst group would vanish.
+    """
+    asked = np.atleast_1d(keys.get("metric", list(report.definitions))).tolist()
+    names = [name for name in asked if report.definitions[name].skips_no_face]
+    if not names or not _loses_faces(report):
+        return rows
+    columns = [*KEYS, *(part.name if isinstance(part, Derived) else part for part in by), "metric"]
+    known = {tuple(row[column] for column in columns): row for row in rows}
+    unknown = dict.fromkeys(("value", "low", "high", "baseline"), np.nan)
+    for lost in ask(report, "metrics", *by, **keys | {"metric": "no_face_rate"}):
+        for name in names:
+            key = (*(lost[column] for column in columns[:-1]), name)
+            if key not in known and lost["value"] == 1:
+                known[key] = lost | unknown | {"metric": name, "reliable": False, "reason": LOST_FACES}
+            if key in known:
+                known[key]["no_face"] = lost["value"]
+    return list(known.values())
+
+
+def paired_with(rows: list[Row], gaps: list[Row], *columns: str) -> Iterator[tuple[Row, Row | None]]:
+    """Each row, and the gap that has the same `columns`."""
+    known = {tuple(gap[name] for name in columns): gap for gap in gaps}
+    return ((row, known.get(tuple(row[name] for name in columns))) for row in rows)
 
 
 @remembered

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from auditkit.report import Region, Report
+from auditkit.report.blocks import KEYS
 from auditkit.report.groups import group
 from auditkit.views import wording
 from auditkit.views.cells import cells_of
@@ -31,9 +32,12 @@ def regions(report: Report) -> list[Region]:
     return report.weak_regions(None)
 
 
-def region_name(region: Region) -> str:
-    under = "" if region.condition == "clean" else f" under {wording.spaced(region.condition)}"
-    return f"Weak region {region.region}{under}"
+def of_region(report: Report, keys: dict[str, Any]) -> str:
+    """Nothing if the keys name no region."""
+    for index, region in enumerate(regions(report)):
+        if all(keys.get(key) == getattr(region, key) for key in (*KEYS, "region")):
+            return f"region:{index}"
+    return ""
 
 
 def of_group(labels: dict[str, Any]) -> str:
@@ -62,7 +66,9 @@ def _rows(report: Report, model: str, dataset: str, rows: Any) -> np.ndarray:
 
 def _region(report: Report, number: str) -> Selection:
     region = regions(report)[int(number)]
-    return Selection(region_name(region), _rows(report, region.model, region.dataset, region.rows))
+    label = f"Weak region {region.region}" + f" of {region.model}" * (len(report.models) > 1)
+    label += f" under {wording.spaced(region.setting)}" * bool(region.setting)
+    return Selection(label, _rows(report, region.model, region.dataset, region.rows))
 
 
 def _cells(report: Report, text: str) -> Selection:
@@ -100,7 +106,8 @@ def selection(report: Report, text: str) -> Selection | None:
         found = {"group": _group, "region": _region, "cells": _cells, "changed": _changed}[kind](report, rest)
     except (LookupError, ValueError, TypeError, AttributeError):
         return None
-    if len(report.models) > 1:
+    # A group is each model's own: what leaked from one model's training data is new to another.
+    if len(report.models) > 1 and kind != "group":
         found.mask[:] = np.isin(_images(report), _images(report)[found.mask])
     return found if found.mask.any() else None
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 from urllib.parse import parse_qsl
 
+from auditkit.report.blocks import CLEAN
+
 
 @dataclass(frozen=True)
 class View:
@@ -48,3 +50,6 @@ CHOICES = [name for name, default in vars(View()).items() if isinstance(default,
 
 def condition_key(condition: str, level: float) -> str:
     return f"{condition}@{float(level)!r}"
+
+
+UNPERTURBED = condition_key(CLEAN, 0)

@@ -1,15 +1,17 @@
 """Names and numbers as a reader sees them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from auditkit.report.blocks import CLEAN
+from auditkit.report.blocks import CLEAN, LOST_FACES
 from auditkit.report.finding import level_text
 from auditkit.tasks import Metric
+from auditkit.tasks.trials import NO_FACE
 from auditkit.views.queries import Row
 
 THIN = "too little evidence"
+RESULTS = {"nme": "NME", "score": "Score", "rank": "Rank"}  # of one sample
 
 
 def capital(text: str) -> str:
@@ -26,7 +28,8 @@ def counted(count: float, one: str, many: str = "") -> str:
 
 def evidence(row: Row) -> str:
     unit = "pair" if row["metric"] == "fmr" else "sample"
-    return f"{counted(row['subjects'], 'person', 'people')}, {counted(row['n'], unit)}"
+    lost = f", no face in {NO_FACE.text(row['no_face'])}" if row.get("no_face") else ""
+    return f"{counted(row['subjects'], 'person', 'people')}, {counted(row['n'], unit)}{lost}"
 
 
 def difference(row: Row) -> float:
@@ -67,12 +70,31 @@ def level_name(row: Row) -> str:
 
 
 def condition_name(row: Row) -> str:
-    """From a row of `Report.conditions`."""
-    return "Clean" if row["kind"] == CLEAN else f"{capital(spaced(row['condition']))}, {level_name(row)}"
+    """From a row of `choices.conditions`."""
+    if row["kind"] == CLEAN:
+        return "Clean"
+    return f"{capital(spaced(row['condition']))}, {level_name(row)}{caveat([row])}"
+
+
+def caveat(levels: Sequence[Row]) -> str:
+    """What must follow the name of a condition, given some of its levels."""
+    found = dict.fromkeys(row["caveat"] for row in levels)
+    words = " or ".join(filter(None, found))
+    return words and f" ({words}{' at some levels' * ('' in found)})"
 
 
 def is_thin(row: Row) -> bool:
     return THIN in row.get("reason", "")
+
+
+def loses_faces(row: Row) -> bool:
+    """Whether a figure leaves out so many faces that it may flatter."""
+    return LOST_FACES in row["reason"]
+
+
+def flag(rows: Sequence[Row]) -> str:
+    """What must follow the name of a line through these figures."""
+    return "" if all(row["reliable"] for row in rows) else " (unreliable)" if doubts(rows) else " (thin)"
 
 
 def doubts(rows: Iterable[Row]) -> str:

@@ -9,7 +9,6 @@ import pandas as pd
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
 from auditkit.views import wording
-from auditkit.views.figures.spread import RESULTS
 from auditkit.views.queries import block, remembered
 from auditkit.views.sections.samples import answer, cell_text, outcomes
 from auditkit.views.selection import chosen_samples
@@ -37,8 +36,10 @@ def _everything(report: Report, model: str, dataset: str, condition: str) -> pd.
             table[label] = np.array([*map(answer, values), None])[codes]
 
     # A search stops at its one event, so its scores say nothing.
-    for name in (name for name in RESULTS if name in scores.trials.columns and not scores.event):
-        table[name] = pd.Series(scores.trials[name], scores.trials["sample"]).groupby(level=0).last()
+    for name in (name for name in wording.RESULTS if name in scores.trials.columns and not scores.event):
+        values = pd.Series(scores.trials[name], scores.trials["sample"])
+        # A probe in several listed pairs has no one score.
+        table[name] = values[~values.index.duplicated(keep=False)]
     extras = [*report.audits[model]["attributes"], *report.traits, "weak_region", "coverage"]
     table = table.assign(
         **{name + " (attribute)" * (name in table): samples[name] for name in extras if name in samples}
@@ -77,7 +78,7 @@ def grid(report: Report, view: View) -> dash_ag_grid.AgGrid:
         {
             "field": str(number),
             "colId": name,
-            "headerName": RESULTS.get(name, wording.capital(wording.spaced(name))),
+            "headerName": wording.RESULTS.get(name, wording.capital(wording.spaced(name))),
             "initialWidth": min(
                 8 * max(len(name) + 3, *(len(cell_text(value)) for value in table[name])) + 40, 320
             ),

@@ -1,15 +1,24 @@
-"""Small audits of linear models on synthetic faces, made once for the tests of the page and the dashboard."""
+"""Small audits of linear models on synthetic faces, made once for these tests, and views of them."""
 
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import torch
 
 import auditkit as ak
 from auditkit.synthetic import SKEWED, draw_faces
+from auditkit.views import choices
+from auditkit.views.sections import SECTIONS
+from auditkit.views.view import View
 
 TASKS = ("drowsiness", "keypoints", "recognition")
 SIZE = 32
+NAMED = {section.name: section for section in SECTIONS}
+
+
+def viewed(report, section, **chosen):
+    return choices.settled(report, View(dataset="road", live=True, **chosen), NAMED[section])
 
 
 def linear(task, ridge=1.0):
@@ -56,3 +65,93 @@ audit = cache(run)
 @cache
 def comparison():
     return ak.compare(audit("drowsiness"), run("drowsiness", ridge=30, name="smoother"))
+
+
+def renewed(report, **tables):
+    return ak.Report(report.audits, report.tables | tables, [])
+
+
+@cache
+def night_blind():
+    """A keypoint model that finds no face in the dark: never in the night cabin, nor in darkness."""
+    drawn = draw_faces(40, 4, size=SIZE, seed=4)
+    night = np.arange(160) < 4
+    images = np.where(night[:, None, None, None], drawn.images // 16, drawn.images)
+    data = ak.Dataset(
+        images,
+        drawn.keypoints,
+        subjects=drawn.subjects,
+        attributes=pd.DataFrame({"cabin": np.where(night, "night", "day")}),
+    )
+
+    def model(images):
+        lit = images.mean(axis=(1, 2, 3)) > 25
+        return np.where(lit[:, None, None], drawn.keypoints.mean(0), np.nan)
+
+    def darkness(image):
+        return image // 16
+
+    auditor = ak.Auditor(model, ak.Keypoints(), name="linear")
+    return auditor.run({"road": data}, attacks=[], corruptions=["jpeg", darkness], progress=False)
+
+
+@cache
+def without_gradients():
+    net, _ = linear("drowsiness")
+
+    def model(images):
+        return net(torch.tensor(images).permute(0, 3, 1, 2) / 255).detach().numpy()
+
+    return ak.Auditor(model, ak.Drowsiness(), name="sealed").run(
+        {"road": datasets("drowsiness")["road"]},
+        attacks=[ak.attacks.Square(eps=[1 / 255, 4 / 255], steps=5)],
+        corruptions=[],
+        max_perturbed=160,
+        progress=False,
+    )
+
+
+@cache
+def aimed(task, aim):
+    attack = ak.attacks.PGD(eps=[1 / 255, 8 / 255], steps=3, aim=aim, name="aimed")
+    return run(task, {"road": datasets(task)["road"]}, attacks=[attack], corruptions=[], train=None)
+
+
+@cache
+def recogniser(protocol):
+    """By "distance", by "scores" for a closed set, or on listed "pairs"."""
+    drawn, (net, _) = draw_faces(60, 6, size=SIZE, population=SKEWED, seed=1), linear("recognition", 30)
+    first = np.arange(359)
+    same = drawn.subjects[first] == drawn.subjects[first + 1]
+    pairs = pd.DataFrame({"first": first, "second": first + 1, "same": same, "fold": first % 2})
+    task = {
+        "distance": ak.Recognition(distance="euclidean"),
+        "scores": ak.Recognition(output="scores", identities=np.unique(drawn.subjects)),
+        "pairs": ak.Recognition(threshold=0.5),
+    }[protocol]
+    data = ak.Dataset(
+        drawn.images,
+        drawn.subjects,
+        attributes=drawn.attributes,
+        pairs=pairs if protocol == "pairs" else None,
+    )
+    return ak.Auditor(net, task, name="linear").run(
+        {"road": data},
+        attacks=[ak.attacks.FGSM(eps=4 / 255)],
+        corruptions=["jpeg"],
+        max_perturbed=60,
+        progress=False,
+    )
+
+
+@cache
+def stored_predictions():
+    data = datasets("drowsiness")["lab"]
+    table = pd.DataFrame({"id": data.ids, "logit": np.resize([2.0, -1.0, np.nan], len(data))})
+    return ak.Auditor(ak.Predictions(table), ak.Drowsiness()).run({"road": data}, progress=False)
+
+
+@cache
+def five_samples():
+    images = draw_faces(5, 1, size=SIZE).images
+    return run("drowsiness", {"tiny": ak.Dataset(images, np.ones(5, int))}, train=None)

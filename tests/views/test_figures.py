@@ -5,20 +5,13 @@ import numpy as np
 import plotly.graph_objects as go
 import pytest
 
-import auditkit as ak
 from auditkit.views import choices
 from auditkit.views.figures import grid, spread, stress
 from auditkit.views.sections import SECTIONS, panels
 from auditkit.views.sections.summary import evidence
 from auditkit.views.selection import of_group
 from auditkit.views.view import View
-from tests.views.audits import TASKS, audit, comparison
-
-NAMED = {section.name: section for section in SECTIONS}
-
-
-def viewed(report, section, **chosen):
-    return choices.settled(report, View(dataset="road", live=True, **chosen), NAMED[section])
+from tests.views.audits import NAMED, TASKS, audit, comparison, renewed, viewed
 
 
 def road(report, model="linear"):
@@ -62,9 +55,7 @@ def test_the_difference_between_models_is_the_second_minus_the_first():
 
 def test_cells_with_few_people_are_hatched_and_others_are_not():
     report = audit("drowsiness")
-    alone = ak.Report(
-        report.audits, report.tables | {"samples": report.samples.assign(unit="one driver")}, []
-    )
+    alone = renewed(report, samples=report.samples.assign(unit="one driver"))
     for each, cells in ((report, 0), (alone, 16)):
         traces = grid.face_grid(each, viewed(each, "faces"))["data"]
         assert sum(trace["x"].count(None) for trace in traces if "fillpattern" in trace) == cells
@@ -89,9 +80,7 @@ def test_a_curve_and_its_band_are_the_reports_figures_for_the_selection():
 def test_an_unreliable_attack_is_dashed_named_and_explained():
     report = audit("drowsiness")
     reasons = np.where(report.conditions["condition"] == "PGD", "its gradients are zero", "")
-    report = ak.Report(
-        report.audits, report.tables | {"conditions": report.conditions.assign(reason=reasons)}, []
-    )
+    report = renewed(report, conditions=report.conditions.assign(reason=reasons))
     panel = panels(report, viewed(report, "attacks"), NAMED["attacks"])[0]
     lines = {trace["name"]: trace["line"].get("dash") for trace in panel.figure["data"] if "name" in trace}
     assert (lines["PGD (unreliable)"], lines["FGSM"]) == ("dash", None)
@@ -122,11 +111,8 @@ def test_the_threshold_moves_each_groups_miss_rate_as_its_scores_say():
 def test_tags_in_a_name_stay_text_in_a_figure():
     report = audit("drowsiness")
     view = viewed(report, "groups")
-    report = ak.Report(
-        report.audits,
-        report.tables
-        | {"samples": report.samples.assign(subject="<a href='x'>" + report.samples["subject"])},
-        [],
+    report = renewed(
+        report, samples=report.samples.assign(subject="<a href='x'>" + report.samples["subject"])
     )
     hovers = spread.people_figure(report, replace(view, live=False))["data"][0]["hovertext"]
     assert all(text.startswith("&lt;a href='x'&gt;") for text in hovers)

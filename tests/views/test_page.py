@@ -11,7 +11,7 @@ import auditkit as ak
 from auditkit.checks import Check, check
 from auditkit.synthetic import draw_faces
 from auditkit.views.page import page
-from tests.views.audits import SIZE, TASKS, audit, comparison, run
+from tests.views.audits import SIZE, TASKS, audit, comparison, five_samples, run
 from tests.views.browsing import DRAWN
 
 BARE = {"attacks": [], "corruptions": [], "train": None}
@@ -44,6 +44,14 @@ def test_the_page_holds_no_name_or_path_unless_faces_are_original(task):
     assert "Quentin_" in page(named(task, "original"))
 
 
+def test_an_attribute_that_holds_the_names_of_two_drivers_stays_out_of_the_page():
+    drawn = draw_faces(2, 12, size=SIZE)
+    people = pd.Series([f"Quentin_{name}" for name in drawn.subjects])
+    sessions = pd.DataFrame({"session": people + " at night"})
+    data = ak.Dataset(drawn.images, drawn.drowsy, subjects=people, attributes=sessions)
+    assert "Quentin" not in page(run("drowsiness", {"road": data}, **BARE))
+
+
 def test_one_private_audit_keeps_the_names_out_of_a_comparison():
     assert (
         "quentin"
@@ -66,8 +74,7 @@ def test_without_faces_the_page_has_no_picture():
 
 
 def test_five_samples_of_one_class_make_a_page():
-    images = draw_faces(5, 1, size=SIZE).images
-    text = page(run("drowsiness", {"tiny": ak.Dataset(images, np.ones(5, int))}, train=None))
+    text = page(five_samples())
     assert "no subject ids" in text
     assert "neither passes nor fails" in text
 

@@ -9,7 +9,7 @@ from auditkit.report import Report
 from auditkit.views import palette, wording
 from auditkit.views.cells import Cells, cells_of, layout_number
 from auditkit.views.figures import plotting
-from auditkit.views.figures.overlays import overlay_of
+from auditkit.views.figures.overlays import Overlay, overlay_of
 from auditkit.views.panel import Figure
 from auditkit.views.pictures import mosaic
 from auditkit.views.selection import regions, selection
@@ -25,10 +25,8 @@ def _held(cells: Cells, mask: np.ndarray) -> np.ndarray:
 def _regions(report: Report, view: View, cells: Cells) -> Iterator[plotting.Trace]:
     """Outlines of the weak regions. Together they tangle, so all but the first wait in the legend."""
     for index, region in enumerate(regions(report)):
-        own = {key: getattr(region, key) for key in view.when} == view.when and selection(
-            report, f"region:{index}"
-        )
-        if own and len(held := _held(cells, own.mask)):
+        here = all(getattr(region, key) == value for key, value in view.when.items())
+        if here and (own := selection(report, f"region:{index}")) and len(held := _held(cells, own.mask)):
             shown = True if region.region == 1 and not view.select else "legendonly"
             yield _outline(cells, held, color=palette.INK, width=2.5) | {
                 "name": f"Weak region {region.region}",
@@ -53,12 +51,9 @@ def _outline(cells: Cells, chosen: np.ndarray, **line: Any) -> plotting.Trace:
     return places | {"type": "scatter", "mode": "lines", "line": line, "hoverinfo": "skip"}
 
 
-def _hatching(cells: Cells, thin: np.ndarray) -> plotting.Trace:
+def _hatching(cells: Cells, overlay: Overlay) -> plotting.Trace:
     x, y = (
-        [
-            place if np.isfinite(place) else None
-            for place in (centres[thin, None] + 0.47 * np.array(corners)).ravel().tolist()
-        ]
+        plotting.plain((centres[overlay.hatched, None] + 0.47 * np.array(corners)).ravel())
         for centres, corners in ((cells.x, [-1, 1, 1, -1, -1, np.nan]), (cells.y, [-1, -1, 1, 1, -1, np.nan]))
     )
     pattern = {
@@ -70,7 +65,12 @@ def _hatching(cells: Cells, thin: np.ndarray) -> plotting.Trace:
         "fgopacity": 1,
     }
     look = {"type": "scatter", "mode": "none", "fill": "toself", "fillpattern": pattern, "opacity": 0.8}
-    return look | {"x": x, "y": y, "name": wording.capital(wording.THIN), "hoverinfo": "skip"}
+    return look | {
+        "x": x,
+        "y": y,
+        "name": wording.capital(wording.THIN) + ", or faces lost" * overlay.loses_faces,
+        "hoverinfo": "skip",
+    }
 
 
 def face_grid(report: Report, view: View) -> Figure:
@@ -94,8 +94,8 @@ def face_grid(report: Report, view: View) -> Figure:
         "ygap": gap,
         "hovertext": placed(overlay.hovers),
     }
-    heat["z"] = placed([round(value, 4) if np.isfinite(value) else None for value in overlay.values.tolist()])
-    traces = [heat | overlay.scale, *([_hatching(cells, overlay.thin)] if overlay.thin.any() else [])]
+    heat["z"] = placed(plotting.plain(overlay.values.round(4)))
+    traces = [heat | overlay.scale, *([_hatching(cells, overlay)] if overlay.hatched.any() else [])]
     if view.live:
         traces[0]["customdata"] = placed([f"select={pick}" for pick in picks])
         # A heat map cannot be lassoed, so each cell has an unseen point.

@@ -4,31 +4,39 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from auditkit.report import Report
+from auditkit.stats import MIN_PEOPLE
 from auditkit.views import palette, wording
 from auditkit.views.cells import Cells, by_cell
-from auditkit.views.choices import conditions
+from auditkit.views.choices import levels_of
 from auditkit.views.figures import plotting
 from auditkit.views.queries import Row, ask, positions
 from auditkit.views.view import View
 
-QUESTIONS = {"metric": "metrics", "loss": "degradation", "models": "model_gaps", "budget": "metrics"}
+QUESTIONS = {"metric": "metrics", "loss": "degradation", "models": "model_gaps"}
 
 
 @dataclass(frozen=True, eq=False)
 class Overlay:
-    """A value and a hover text for each cell, which cells are `thin`, and the heat map's `scale`."""
+    """A value and a hover text for each cell, which cells are `hatched` as unsure, and the heat map's `scale`."""
 
     values: np.ndarray
     hovers: list[str]
-    thin: np.ndarray
+    hatched: np.ndarray
     scale: dict[str, Any]
+    loses_faces: bool = False
 
 
-def cell_rows(report: Report, view: View) -> dict[str, Row]:
-    if view.overlay not in QUESTIONS:
-        return {}
+def overlay_doubt(report: Report, view: View) -> str:
+    """Why the colours are unreliable, if they are."""
+    if view.overlay == "budget":
+        return wording.doubts(levels_of(report, view, view.when["condition"]).values())
+    return "" if view.overlay == "coverage" else wording.doubts(_cell_rows(report, view).values())
+
+
+def _cell_rows(report: Report, view: View) -> dict[str, Row]:
     rows = ask(report, QUESTIONS[view.overlay], by_cell(report, view), **view.when, metric=view.metric)
     return {row["cell"]: row for row in rows}
 
@@ -36,7 +44,10 @@ def cell_rows(report: Report, view: View) -> dict[str, Row]:
 def _coverage(report: Report, view: View, cells: Cells) -> Overlay:
     values = cells.mean(report.samples["coverage"].to_numpy(float))
     hovers = [
-        plotting.text(f"Training coverage {v:.2f}", wording.counted(n, "sample"))
+        plotting.text(
+            f"Training coverage {v:.2f}" if np.isfinite(v) else "No face to compare",
+            wording.counted(n, "sample"),
+        )
         for v, n in zip(values, cells.counts, strict=True)
     ]
     bar = plotting.colour_bar(
@@ -50,47 +61,48 @@ def _coverage(report: Report, view: View, cells: Cells) -> Overlay:
 
 def _budgets(report: Report, view: View, cells: Cells) -> Overlay:
     """The budget at which half of a cell's samples have broken, as a step from wrong when clean to unbroken."""
-    name, found = view.when["condition"], cell_rows(report, view)
-    known = {
-        row["level"]: row for row in conditions(report, **view.where).values() if row["condition"] == name
+    name = view.when["condition"]
+    levels = {
+        level: wording.level_name(row)
+        for level, row in sorted(levels_of(report, view, name).items())
+        if level
     }
-    steps = (
-        {0: "clean"}
-        | {level: wording.level_name(known[level]) for level in sorted(known) if level}
-        | {np.inf: "none"}
-    )
-    budgets = report.breaking_budgets(**view.where, condition=name)
-    codes = cells.codes[positions(report, **view.where)[budgets["row"].to_numpy(int)]]
-    step = budgets["budget"].map({level: number for number, level in enumerate(steps)})
-    values = (
-        step.groupby(codes)
-        .quantile(0.5, interpolation="lower")
-        .reindex(range(len(cells.names)))
-        .to_numpy(float)
-    )
-    labels = list(steps.values())
+    steps = {0: "clean"} | levels | {np.inf: "none"}
+    labels, places = list(steps.values()), range(len(cells.names))
+    # An aimed attack leaves the other class alone, which is no sign that it would hold.
+    budgets = report.breaking_budgets(**view.where, condition=name).dropna()
+    samples = positions(report, **view.where)[budgets["row"].to_numpy(int)]
+    attacked = pd.DataFrame(
+        {
+            "step": np.searchsorted(list(steps), budgets["budget"]),
+            "person": report.samples["unit"].iloc[samples].to_numpy(),
+        }
+    ).groupby(cells.codes[samples])
+    values = attacked["step"].quantile(0.5, interpolation="lower").reindex(places).to_numpy(float)
+    people = attacked["person"].nunique().reindex(places, fill_value=0).to_numpy()
     hovers = [
-        plotting.text(f"Half have broken at: {labels[int(value)]}", wording.evidence(found[cell]))
-        if cell in found
-        else ""
-        for cell, value in zip(cells.names, values, strict=True)
+        plotting.text(
+            f"Half have broken at: {labels[int(value)]}", wording.counted(count, "person", "people")
+        )
+        if count
+        else "No sample here was attacked"
+        for value, count in zip(values, people, strict=True)
     ]
-    thin = np.array(
-        [cell not in found or (wording.is_thin(found[cell]) and not cells.single) for cell in cells.names]
-    )
+    thin = people < (1 if cells.single else MIN_PEOPLE)
     bar = plotting.colour_bar("Least budget that breaks half of a cell", **plotting.ticks(labels))
     scale = {"zmin": 0, "zmax": len(steps) - 1, "colorscale": plotting.colour_scale(palette.HARM[::-1])}
     return Overlay(values, hovers, thin, scale | {"colorbar": bar})
 
 
 def _results(report: Report, view: View, cells: Cells) -> Overlay:
-    metric, found = report.definitions[view.metric], cell_rows(report, view)
+    metric, found = report.definitions[view.metric], _cell_rows(report, view)
     rows, plain = [found.get(name) for name in cells.names], view.overlay == "metric"
     column = {"metric": "value", "loss": "absolute", "models": "difference"}[view.overlay]
     values = np.array([row[column] if row else np.nan for row in rows])
-    thin = np.array([row is None or (wording.is_thin(row) and not cells.single) for row in rows])
-    # Thin cells swing widely by chance, so they do not set the scale.
-    solid = values[~thin] if (~thin).any() else np.nan_to_num(values)
+    lost = np.array([row is not None and wording.loses_faces(row) for row in rows])
+    hatched = lost | [row is None or (wording.is_thin(row) and not cells.single) for row in rows]
+    # Hatched cells swing widely by chance, so they do not set the scale.
+    solid = np.nan_to_num(values if hatched.all() else values[~hatched])
     least, title = 0.2 if metric.percent or metric.higher_is_better else 0.01, wording.capital(metric.label)
     if not plain:
         reach = max(np.abs(solid).max(), least / 2)
@@ -108,12 +120,15 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
     def hover(row: Row | None) -> str:
         if row is None:
             return "No sample here has this result"
+        if np.isnan(row[column]):
+            return "No face was found here"
         value = metric.text(row["value"]) if plain else wording.change(metric, row)[0]
         span = wording.span(metric, row) if plain else wording.change(metric, row)[1]
         rest = [
             f"95% interval {span}",
             wording.evidence(row),
             wording.capital(wording.THIN) * wording.is_thin(row),
+            "Leaves out lost faces" * wording.loses_faces(row),
         ]
         return f"<b>{plotting.text(f'{title}: {value}')}</b><br>" + plotting.text(
             *(["One face"] if cells.single else rest)
@@ -126,7 +141,7 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
         "colorscale": plotting.colour_scale(colours),
         "colorbar": bar,
     }
-    return Overlay(values, [hover(row) for row in rows], thin, scale)
+    return Overlay(values, [hover(row) for row in rows], hatched, scale, bool(lost.any()))
 
 
 def overlay_of(report: Report, view: View, cells: Cells) -> Overlay:

@@ -1,7 +1,7 @@
 """What every figure shares: its look, safe labels, and a line in its band."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from textwrap import shorten
 from typing import Any
 
@@ -25,13 +25,21 @@ def text(*lines: object) -> str:
 
 
 def short(label: object, most: int = 28) -> str:
-    return text(name if len(name := str(label)) <= most else name[: most - 1] + "…")
+    """A long name loses its middle, as models and groups often differ only at their ends."""
+    name = str(label)
+    return text(name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-most // 2 :]}")
+
+
+def plain(values: Iterable[float]) -> list[float | None]:
+    """Numbers as JSON can hold them: an unknown one is a gap in the figure."""
+    return [float(value) if np.isfinite(value) else None for value in values]
 
 
 def hover(title: str, metric: Metric, row: Row, *more: str) -> str:
     figure = f"{wording.capital(metric.label)} {metric.text(row['value'])}"
     reasons = [shorten(wording.capital(reason), 60, placeholder="…") for reason in row["reason"].split("; ")]
-    lines = text(figure, f"95% interval {wording.span(metric, row)}", *more, wording.evidence(row), *reasons)
+    span = "" if np.isnan(row["value"]) else f"95% interval {wording.span(metric, row)}"
+    lines = text(figure, span, *more, wording.evidence(row), *reasons)
     return f"<b>{text(title)}</b><br>{lines}"
 
 
@@ -105,19 +113,29 @@ def series_colour(number: int) -> str:
 def banded(
     name: str, number: int, metric: Metric, x: Sequence[float], rows: Sequence[Row], hovers: Sequence[str]
 ) -> list[Trace]:
-    """A line in its 95% band. One that cannot be relied on is dashed, with hollow markers, and says so."""
+    """A line in its 95% band. One that cannot be relied on is dashed, with hollow markers, and says so.
+
+    `name` is already a label.
+    """
     line = {"color": series_colour(number), "width": 2}
     sure = all(row["reliable"] for row in rows)
-    flag = "" if sure else " (thin)" if not wording.doubts(rows) else " (unreliable)"
-    low, high = (np.nan_to_num([row[end] for row in rows], posinf=1e3).tolist() for end in ("low", "high"))
+    known = {place: row for place, row in zip(x, rows, strict=True) if np.isfinite(row["value"])}
+    low, high = (
+        np.nan_to_num([row[end] for row in known.values()], posinf=1e3).tolist() for end in ("low", "high")
+    )
     shared = {"type": "scatter", "legendgroup": str(number)}
-    band = {"x": [*x, *x[::-1]], "y": high + low[::-1], "fill": "toself", "fillcolor": line["color"]}
+    band = {
+        "x": [*known, *reversed(known)],
+        "y": high + low[::-1],
+        "fill": "toself",
+        "fillcolor": line["color"],
+    }
     band |= {"mode": "none", "opacity": 0.13, "hoverinfo": "skip", "showlegend": False}
     symbol = SYMBOLS[number % len(SYMBOLS)] + "-open" * (not sure)
     curve = {
-        "name": short(name) + flag,
+        "name": name + wording.flag(rows),
         "x": list(x),
-        "y": [row["value"] for row in rows],
+        "y": plain(row["value"] for row in rows),
         "mode": "lines+markers",
         "line": line | ({} if sure else {"dash": "dash"}),
         "marker": {"symbol": symbol, "size": 7},

@@ -10,7 +10,7 @@ from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
 from auditkit.tasks import Metric
 from auditkit.views import palette, wording
-from auditkit.views.choices import CONDITIONS, condition_of, conditions
+from auditkit.views.choices import CONDITIONS, condition_of, conditions, levels_of
 from auditkit.views.figures import plotting
 from auditkit.views.panel import Figure
 from auditkit.views.queries import Derived, Row, remembered
@@ -25,7 +25,9 @@ AXES = {
 }
 
 
-def _curves(metric: Metric, about: Row, series: Mapping[str, Sequence[Row]]) -> Figure:
+def _curves(
+    metric: Metric, about: Row, series: Mapping[str, Sequence[Row]], caveats: Mapping[str, str] | None = None
+) -> Figure:
     """Levels are evenly spaced, as they mostly double. Each series may start with its clean result."""
     everything = [row for rows in series.values() for row in rows]
     levels, traces = sorted({row["level"] for row in everything}), []
@@ -33,7 +35,8 @@ def _curves(metric: Metric, about: Row, series: Mapping[str, Sequence[Row]]) -> 
         rows = sorted(rows, key=lambda row: row["level"])
         titles = [f"{name}, {wording.level_name(about | row) if row['level'] else 'clean'}" for row in rows]
         x = [levels.index(row["level"]) for row in rows]
-        band, line = plotting.banded(name, number, metric, x, rows, titles)
+        label = plotting.short(name) + (caveats or {}).get(name, "")
+        band, line = plotting.banded(label, number, metric, x, rows, titles)
         keys = [condition_key(row["condition"], row["level"]) for row in rows]
         traces += [band, line | {"customdata": [urlencode({"condition": key}) for key in keys]}]
     labels = [
@@ -61,6 +64,12 @@ def _perturbed(report: Report, _: str) -> np.ndarray:
 PERTURBED = Derived(_perturbed, "", "was perturbed")
 
 
+def clean_rows(report: Report, view: View, **keys: Any) -> list[Row]:
+    """The clean results of the samples that were perturbed."""
+    rows = within(report, view, "metrics", PERTURBED, **view.where | keys, condition=CLEAN)
+    return [row for row in rows if row[PERTURBED.name]]
+
+
 def _from_clean(rows: Sequence[Row], clean: Sequence[Row]) -> list[Row]:
     """A curve's rows, led by the clean result of the same samples."""
     return (
@@ -76,18 +85,13 @@ def attack_rows(report: Report, view: View, names: tuple[str, ...], metric: str)
 
 def attack_curves(report: Report, view: View, names: tuple[str, ...], metric: str) -> Figure:
     """A metric over the budgets of some attacks of one norm. Their worst case lies on top, with the only band."""
-    about = {row["condition"]: row for row in conditions(report, **view.where).values()}
+    levels = {name: list(levels_of(report, view, name).values()) for name in names}
     rows = attack_rows(report, view, names, metric)
-    clean = within(report, view, "metrics", PERTURBED, **view.where, condition=CLEAN, metric=metric)
-    series = {
-        wording.capital(name)
-        + " (no gradients)" * (not about[name]["white_box"] and about[name]["kind"] != "noise"): _from_clean(
-            [row for row in rows if row["condition"] == name], clean
-        )
-        for name in names
-    }
-    figure = _curves(report.definitions[metric], about[names[0]], series)
-    if about[names[0]]["kind"] == "worst":
+    clean = clean_rows(report, view, metric=metric)
+    series = {name: _from_clean([row for row in rows if row["condition"] == name], clean) for name in names}
+    about, caveats = levels[names[0]][0], {name: wording.caveat(rows) for name, rows in levels.items()}
+    figure = _curves(report.definitions[metric], about, series, caveats)
+    if about["kind"] == "worst":
         band, line, *others = figure["data"]
         line |= {"line": line["line"] | {"color": palette.INK, "width": 3}, "legendrank": 0}
         figure["data"] = [band | {"fillcolor": palette.INK}, *others[1::2], line]
@@ -108,7 +112,7 @@ def model_curves(report: Report, view: View, metric: str) -> Figure:
     about, series = condition_of(report, view), {}
     for model in (report.models[0], view.model):
         keys = view.where | {"model": model, "metric": metric}
-        clean = within(report, view, "metrics", PERTURBED, **keys, condition=CLEAN)
+        clean = clean_rows(report, view, **keys)
         series[model] = _from_clean(
             within(report, view, "metrics", **keys, condition=about["condition"]), clean
         )
@@ -123,34 +127,41 @@ def condition_rows(report: Report, view: View, question: str) -> dict[tuple[str,
     return {(row["condition"], row["level"]): row for row in rows}
 
 
+def _cell_text(metric: Metric, row: Row, about: Row) -> str:
+    figure = "no face" if np.isnan(row["value"]) else metric.text(row["value"])
+    return figure + " †" * (not about["headline"]) + " ?" * (not row["reliable"])
+
+
 def condition_map(report: Report, view: View) -> Figure:
     """Each condition at each severity, coloured by the harm against clean; the most harmful is at the top."""
     metric, known = report.definitions[view.metric], conditions(report, **view.where)
     values, changes = (condition_rows(report, view, question) for question in ("metrics", "degradation"))
-    harm = {key: wording.worsening(metric, row) for key, row in changes.items()}
-    counts = {key: known[condition_key(*key)]["headline"] for key in harm}
+    counted = [key for key in values if known[condition_key(*key)]["headline"]]
+    # Where faces are lost, the change in those that are left is no measure of the harm.
+    lost = {key: values[key]["no_face"] for key in counted if wording.loses_faces(values[key])}
+    harm = {
+        key: wording.worsening(metric, changes[key]) for key in counted if key in changes and key not in lost
+    }
     names = sorted(
-        {name for name, _ in harm},
-        key=lambda name: (sum(harm[key] for key in harm if key[0] == name and counts[key]), name),
+        {name for name, _ in values},
+        key=lambda name: (*(sum(each[key] for key in each if key[0] == name) for each in (lost, harm)), name),
     )
-    levels = sorted({level for _, level in harm})
+    levels = sorted({level for _, level in values})
     grids: dict[str, list[list[Any]]] = {
         name: [[None if "z" in name else ""] * len(levels) for _ in names]
         for name in ("z", "hidden z", "text", "hovertext", "customdata")
     }
-    for key, change in changes.items():
+    for key, row in values.items():
         y, x = names.index(key[0]), levels.index(key[1])
-        about = known[condition_key(*key)]
-        notes = ["{} from clean ({})".format(*wording.change(metric, change))]
-        notes += [] if change["significant"] else ["The change is within chance"]
-        notes += [] if counts[key] else ["Hides the evidence, so is left out of the findings"]
-        grids["z" if counts[key] else "hidden z"][y][x] = max(harm[key], 0)
-        grids["text"][y][x] = (
-            metric.text(change["value"]) + " †" * (not counts[key]) + " ?" * wording.is_thin(change)
-        )
-        grids["hovertext"][y][x] = plotting.hover(wording.condition_name(about), metric, values[key], *notes)
+        about, notes = known[condition_key(*key)], []
+        if change := changes.get(key):
+            notes = ["{} from clean ({})".format(*wording.change(metric, change))]
+            notes += [] if change["significant"] else ["The change is within chance"]
+        grids["z" if key in harm else "hidden z"][y][x] = max(harm.get(key, 0), 0)
+        grids["text"][y][x] = _cell_text(metric, row, about)
+        grids["hovertext"][y][x] = plotting.hover(wording.condition_name(about), metric, row, *notes)
         grids["customdata"][y][x] = urlencode({"condition": condition_key(*key)})
-    most = max([0.1 if metric.percent else 0.01, *(harm[key] for key in harm if counts[key])])
+    most = max([0.1 if metric.percent else 0.01, *harm.values()])
     heat = {
         "type": "heatmap",
         "texttemplate": "%{text}",
@@ -169,7 +180,7 @@ def condition_map(report: Report, view: View) -> Figure:
         "Worse than clean by", tickformat=".3~%" if metric.percent else ".3~f"
     )
     chosen, shapes = (view.when["condition"], view.when["level"]), []
-    if view.live and chosen in harm:
+    if view.live and chosen in values:
         y, x = names.index(chosen[0]), levels.index(chosen[1])
         box = {"x0": x - 0.5, "x1": x + 0.5, "y0": y - 0.5, "y1": y + 0.5}
         shapes.append(box | {"type": "rect", "line": {"color": palette.ACCENT, "width": 3}})

@@ -3,7 +3,7 @@
 from auditkit.report import Report
 from auditkit.views.choices import ATTACKS, CONDITIONS, conditions
 from auditkit.views.panel import Panel, Section
-from auditkit.views.sections import faces, groups, models, record, samples, stress, summary
+from auditkit.views.sections import faces, groups, models, record, samples, stress, summary, thresholds
 from auditkit.views.view import View
 
 WHERE = ("model", "dataset")
@@ -33,7 +33,7 @@ SECTIONS = (
         "datasets",
         "Datasets",
         "Does it hold up from one dataset to the next?",
-        [groups.datasets],
+        [groups.datasets, groups.spreads],
     ),
     Section(
         "groups",
@@ -47,10 +47,10 @@ SECTIONS = (
         "threshold",
         "Threshold",
         "What would another threshold do to each group?",
-        [groups.thresholds],
+        [thresholds.thresholds],
         controls=(*WHERE, "condition", "by"),
         switches=("by",),
-        applies=groups.has_threshold,
+        applies=thresholds.has_threshold,
     ),
     Section(
         CONDITIONS,

@@ -6,16 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from auditkit.report import Region, Report
+from auditkit.report.blocks import CLEAN
 from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, cells_of, layout_number
 from auditkit.views.choices import condition_of, conditions
 from auditkit.views.figures.grid import face_grid
-from auditkit.views.figures.overlays import cell_rows
+from auditkit.views.figures.overlays import overlay_doubt
 from auditkit.views.intervals import Line, scale
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import blend_note, picture, stored
 from auditkit.views.queries import part
-from auditkit.views.selection import region_name, regions
+from auditkit.views.selection import regions
 from auditkit.views.view import View, condition_key
 
 MOST_REGIONS = 6
@@ -34,9 +35,7 @@ def grid(report: Report, view: View) -> Iterator[Panel]:
         caption += " Each shows its mean face."
     caption += " Click a cell, draw round several, or use the arrow keys." * view.live
     title += f": {wording.condition_name(condition_of(report, view))}" * (view.overlay != "coverage")
-    yield Panel(
-        title, caption, figure=face_grid(report, view), doubt=wording.doubts(cell_rows(report, view).values())
-    )
+    yield Panel(title, caption, figure=face_grid(report, view), doubt=overlay_doubt(report, view))
 
 
 def weak_regions(report: Report, view: View) -> Iterator[Panel]:
@@ -45,7 +44,13 @@ def weak_regions(report: Report, view: View) -> Iterator[Panel]:
         for index, region in enumerate(regions(report))
         if (region.model, region.dataset) == (view.model, view.dataset)
     ]
-    own.sort(key=lambda entry: (entry[1].condition != view.when["condition"], entry[1].condition != "clean"))
+    known = conditions(report, **view.where)
+
+    def prominence(region: Region) -> tuple[bool, ...]:
+        hidden = not known[condition_key(region.condition, region.level)]["headline"]
+        return region.condition != view.when["condition"], region.condition != CLEAN, hidden
+
+    own.sort(key=lambda entry: prominence(entry[1]))
     # Several attacks and levels often find the same faces, which one card can stand for.
     distinct: dict[str, tuple[int, Region]] = {}
     for index, region in own:
@@ -55,12 +60,11 @@ def weak_regions(report: Report, view: View) -> Iterator[Panel]:
         key, metric = condition_key(region.condition, region.level), region.definition
         go = {"select": f"region:{index}", "condition": key, "overlay": "loss", "sample": ""}
         line = Line(wording.capital(metric.label), vars(region) | {"baseline": region.other}, tone="bad")
-        about = conditions(report, **view.where)[key]
         cards.append(
             {
-                "title": region_name(replace(region, condition="clean")),
+                "title": f"Weak region {region.region}",
                 "setting": " · ".join(
-                    filter(None, [region.true_class, region.setting and wording.condition_name(about)])
+                    filter(None, [region.true_class, region.setting and wording.condition_name(known[key])])
                 ),
                 "region": region,
                 "other": metric.text(region.other),
@@ -80,10 +84,8 @@ def weak_regions(report: Report, view: View) -> Iterator[Panel]:
 
 
 def saliency(report: Report, view: View) -> Iterator[Panel]:
-    maps, caption = (
-        [],
-        "Input gradients, averaged over a sample of each group. Bright pixels move the result most.",
-    )
+    maps = []
+    caption = "Input gradients, averaged over a sample of each group. Bright pixels move the result most."
     for row in part(report, "saliency", **view.where).to_dict("records"):
         known = [name for name in ("eyes", "face") if np.isfinite(row[name])]
         if row["key"] and ((source := picture(report, view, "saliency", row["key"])) or known):

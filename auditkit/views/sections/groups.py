@@ -1,19 +1,19 @@
-"""Clean and perturbed results by dataset, group, person and threshold."""
+"""Clean and perturbed results by dataset, group and person."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
-from auditkit.views import wording
+from auditkit.views import palette, wording
 from auditkit.views.choices import TRAITS, condition_of, groupings
 from auditkit.views.figures import spread
-from auditkit.views.intervals import Line, extent, scale, steady, tone_of
+from auditkit.views.figures.threshold import trade_off
+from auditkit.views.intervals import Line, extent, scale, tone_of
 from auditkit.views.panel import Panel
-from auditkit.views.queries import Row, ask, block, positions, remembered
-from auditkit.views.selection import of_group, split
+from auditkit.views.queries import ask, block, paired_with, positions, remembered
+from auditkit.views.selection import of_group
 from auditkit.views.view import View
 
 MOST_PEOPLE = 400
@@ -24,20 +24,11 @@ SPREADS = {
     "gini": "Gini",
 }
 SPREAD_CAPTIONS = {
-    (
-        "score",
-        "miss_rate",
-    ): "Solid lines are drowsy faces and dotted ones alert. The further apart, the better.",
-    ("score", "fnmr"): "Each probe's similarity to its mate.",
-    ("nme",): "The cumulative error curve: the sooner it rises, the better.",
-    ("rank",): "The cumulative match curve: the sooner it rises, the better.",
+    "accuracy": "Solid lines are drowsy faces and dotted ones alert. The further apart, the better.",
+    "fnmr": "Each probe's similarity to its mate, or its distance. Dotted lines are listed impostor pairs.",
+    "nme": "The cumulative error curve: the sooner it rises, the better.",
+    "rank1": "The cumulative match curve: the sooner it rises, the better.",
 }
-
-
-def paired_with(rows: list[Row], gaps: list[Row], *columns: str) -> Iterator[tuple[Row, Row | None]]:
-    """Each row, and the gap that has the same `columns`."""
-    known = {tuple(gap[name] for name in columns): gap for gap in gaps}
-    return ((row, known.get(tuple(row[name] for name in columns))) for row in rows)
 
 
 def datasets(report: Report, view: View) -> Iterator[Panel]:
@@ -53,10 +44,23 @@ def datasets(report: Report, view: View) -> Iterator[Panel]:
     ]
     caption = f"On clean images. The trivial model is {report.task.trivial}."
     caption += " “Worse” and “better” allow for all of the audit's tests." * several
-    facts = {"parts": parts, "gap": f"Against {report.reference}" * several}
+    references = {audit["reference"] for audit in report.audits.values()}
+    against = f"Against {report.reference}" if len(references) == 1 else "Against the model's reference"
+    facts = {"parts": parts, "gap": against * several}
     yield Panel("Every metric", caption, "intervals", facts, doubt=wording.doubts(rows))
-    caption = SPREAD_CAPTIONS.get((spread.result_column(report), *spread.trade_off(report)[:1]), "")
-    yield Panel("How the samples spread", caption, figure=spread.dataset_figure(report, view), area="side")
+
+
+def spreads(report: Report, view: View) -> Iterator[Panel]:
+    """Models share a figure only if they share their limit, and each line can have a colour of its own."""
+    blocks = [each for each in report.blocks if each.kind == CLEAN]
+    parts = {"": blocks}
+    if len(report.models) > 1 and (
+        len(blocks) > len(palette.SERIES) or len({spread.limit_of(report, each) for each in blocks}) > 1
+    ):
+        parts = {f": {model}": [each for each in blocks if each.model == model] for model in report.models}
+    for whose, own in parts.items():
+        caption, figure = SPREAD_CAPTIONS[report.task.headline], spread.dataset_figure(report, own)
+        yield Panel(f"How the samples spread{whose}", caption, figure=figure, area="side")
 
 
 def _group_lines(report: Report, view: View, by: tuple[str, ...]) -> Iterator[Line]:
@@ -85,12 +89,16 @@ def _shown(report: Report, view: View) -> list[str]:
     return [view.by] if view.by else [name for name in known if name in report.attributes] or known
 
 
+def _crossed(view: View, name: str) -> tuple[str, ...]:
+    return (name, view.cross) if view.cross else (name,)
+
+
 def groups(report: Report, view: View) -> Iterator[Panel]:
     metric, about = report.definitions[view.metric], condition_of(report, view)
     found = {
         " × ".join(map(wording.spaced, by)): lines
         for name in _shown(report, view)
-        if (lines := [*_group_lines(report, view, by := (name, view.cross) if view.cross else (name,))])
+        if (lines := [*_group_lines(report, view, by := _crossed(view, name))])
     }
     everyone = ask(report, "metrics", **view.when, metric=view.metric)
     rows = [*everyone, *(line.row for lines in found.values() for line in lines)]
@@ -105,37 +113,28 @@ def groups(report: Report, view: View) -> Iterator[Panel]:
     yield Panel(title, caption, "intervals", facts, doubt=wording.doubts(rows))
 
 
-def _spread_cells(report: Report, row: Row) -> list[str]:
-    metric = report.definitions.get(row["metric"], report.definitions[report.task.headline])
-    numbers = [wording.signed(metric, row["difference"])[1:] + " pts" * metric.percent]
-    numbers += [f"{row[name]:.2f}" if np.isfinite(row[name]) else "–" for name in list(SPREADS)[1:]]
-    return [row["worst_group"] + " (unreliable)" * (not row["reliable"]), *numbers]
+def _disparities(report: Report, view: View, by: tuple[str, ...], every: bool) -> Iterator[list[str]]:
+    """The view's metric and equalised odds or, with `every`, also the errors that a threshold trades."""
+    keys = view.when | {"metric": (view.metric, *trade_off(report))}
+    lost = {row["metric"] for row in ask(report, "metrics", *by, **keys) if wording.loses_faces(row)}
+    for row in ask(report, "disparities", *by, **keys):
+        odds = row["metric"] == "equalised_odds"
+        if every or odds or row["metric"] == view.metric:
+            metric = report.definitions[report.task.headline if odds else row["metric"]]
+            yield [
+                wording.capital(" × ".join(map(wording.spaced, by))),
+                "Equalised odds" if odds else wording.capital(metric.label),
+                row["worst_group"] + " (unreliable)" * (not row["reliable"] or row["metric"] in lost),
+                wording.signed(metric, row["difference"])[1:] + " pts" * metric.percent,
+                *(f"{row[name]:.2f}" if np.isfinite(row[name]) else "–" for name in list(SPREADS)[1:]),
+            ]
 
 
 def disparities(report: Report, view: View) -> Iterator[Panel]:
-    rows = []
-    for name in _shown(report, view):
-        for row in ask(
-            report,
-            "disparities",
-            *filter(None, (name, view.cross)),
-            **view.when,
-            metric=(view.metric, *spread.trade_off(report)),
-        ):
-            if len(_shown(report, view)) == 1 or row["metric"] in (view.metric, "equalised_odds"):
-                label = (
-                    report.definitions[row["metric"]].label
-                    if row["metric"] in report.definitions
-                    else "equalised odds"
-                )
-                rows.append(
-                    [
-                        wording.capital(wording.spaced(name)),
-                        wording.capital(label),
-                        *_spread_cells(report, row),
-                    ]
-                )
-    if rows:
+    shown = _shown(report, view)
+    if rows := [
+        row for name in shown for row in _disparities(report, view, _crossed(view, name), len(shown) == 1)
+    ]:
         caption = (
             "How far the groups lie apart. These have no interval, and small groups widen them by chance."
         )
@@ -154,18 +153,15 @@ def _people(report: Report, model: str, dataset: str) -> float:
 
 
 def people(report: Report, view: View) -> Iterator[Panel]:
-    if 1 < _people(report, **view.where) <= MOST_PEOPLE and ask(
-        report, "metrics", "subject", **view.when, metric=view.metric
+    keys = view.when | {"metric": view.metric}
+    if 1 < _people(report, **view.where) <= MOST_PEOPLE and (
+        rows := ask(report, "metrics", "subject", **keys)
     ):
-        caption = (
-            "An average can hide a driver on whom the model fails."
-            + " Click a dot to select that person." * view.live
-        )
-        yield Panel("Each person", caption, figure=spread.people_figure(report, view))
-
-
-def has_threshold(report: Report, view: View) -> bool:
-    return bool(spread.trade_off(report))
+        caption = "An average can hide a driver on whom the model fails."
+        caption += " A cross is one whose face is often not found." * any(map(wording.loses_faces, rows))
+        caption += " Click a dot to select that person." * view.live
+        doubt = wording.doubts(ask(report, "metrics", **keys))
+        yield Panel("Each person", caption, figure=spread.people_figure(report, view), doubt=doubt)
 
 
 def same_group_impostors(report: Report, view: View) -> Iterator[Panel]:
@@ -183,50 +179,7 @@ def same_group_impostors(report: Report, view: View) -> Iterator[Panel]:
             for name, rows in found.items()
         ]
         caption = "Only pairs whose two faces are of one group. Above, a pair belongs to its probe's group."
-        yield Panel("False matches within each group", caption, "intervals", {"parts": parts, "gap": ""})
-
-
-def thresholds(report: Report, view: View) -> Iterator[Panel]:
-    if not spread.error_curves(report, view):
+        doubt = wording.doubts(ask(report, "metrics", **view.when, metric="fmr"))
         yield Panel(
-            "No scores to decide again",
-            "This needs both classes, and a condition under which scores were kept.",
+            "False matches within each group", caption, "intervals", {"parts": parts, "gap": ""}, doubt=doubt
         )
-        return
-    first, second = (report.definitions[name] for name in spread.trade_off(report))
-    audited, chosen = spread.audited_threshold(report, view), spread.chosen_threshold(report, view)
-    value = audited if chosen is None else chosen
-    found = split(report, view, "metrics", **view.when, metric=(first.name, second.name), threshold=chosen)
-    whom = f", by {wording.spaced(view.by)}" * bool(view.by and not view.select)
-    if view.live:
-        facts: dict[str, Any] = {
-            "ends": spread.threshold_range(report, view),
-            "audited": audited,
-            "value": value,
-        }
-        yield Panel(body="slider", facts=facts, area="top")
-    for metric in (first, second):
-        lines = [
-            Line(name, row) for name, rows in found.items() for row in rows if row["metric"] == metric.name
-        ]
-
-        facts = {"parts": [scale("", metric, lines, steady(metric))], "gap": ""}
-        caption = (
-            "At the audited threshold."
-            if chosen is None
-            else "Exploratory: confirm this choice on other data."
-        )
-        title, doubt = (
-            f"{wording.capital(metric.label)} at {value:.3g}{whom}",
-            wording.doubts(line.row for line in lines),
-        )
-        yield Panel(title, caption, "intervals", facts, doubt=doubt, style="half")
-    caption = f"Solid lines are the {first.label}, dotted ones the {second.label}."
-    yield Panel(
-        f"Errors over the threshold{whom}",
-        caption,
-        figure=spread.threshold_figure(report, view),
-        style="half",
-    )
-    caption = "Nearer the lower left is better. A dot is a group at the one shared threshold."
-    yield Panel(f"DET curves{whom}", caption, figure=spread.det_figure(report, view), style="half")

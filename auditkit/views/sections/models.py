@@ -4,18 +4,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from auditkit.report import Report
+from auditkit.report.blocks import CLEAN
 from auditkit.views import wording
-from auditkit.views.choices import ATTACKS, CONDITIONS, condition_of, conditions, notable
+from auditkit.views.choices import ATTACKS, CONDITIONS, comparable, condition_of, conditions, notable
 from auditkit.views.figures.stress import model_curves
 from auditkit.views.intervals import Line, extent, scale
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import blend_note
-from auditkit.views.queries import ask, positions
-from auditkit.views.sections.groups import paired_with
+from auditkit.views.queries import ask, paired_with, positions
 from auditkit.views.sections.samples import gallery
-from auditkit.views.sections.stress import metric_for
+from auditkit.views.sections.stress import curve_name, metric_for
 from auditkit.views.selection import changed_rows, of_changes, split
 from auditkit.views.view import View
+
+
+def _why_not(report: Report, view: View) -> str:
+    other = conditions(report, report.models[0], view.dataset).get(view.condition)
+    if other and other["white_box"] != condition_of(report, view)["white_box"]:
+        return "Only one of the two was attacked with its gradients, so they are not ranked."
+    return "The two share no sample that gives this result."
 
 
 def model_gaps(report: Report, view: View) -> Iterator[Panel]:
@@ -31,10 +38,11 @@ def model_gaps(report: Report, view: View) -> Iterator[Panel]:
             heading = wording.capital(metric.label) + f": {group}" * ("metric" in keys)
             parts.append(scale(heading, metric, lines, extent(metric, own, baseline=False)))
     caption = "Differences are paired on the samples that both share."
-    caption = caption if parts else "The two share no sample under this condition."
+    caption = caption if parts else _why_not(report, view)
     doubt = wording.doubts(gap for rows in gaps.values() for gap in rows)
     title = f"{view.model} against {first}: {wording.condition_name(condition_of(report, view))}"
-    yield Panel(title, caption, "intervals", {"parts": parts, "gap": "Paired difference"}, doubt=doubt)
+    facts = {"parts": parts, "gap": "Paired difference"}
+    yield Panel(title, caption, "intervals" * bool(parts), facts, doubt=doubt)
 
 
 def curves(report: Report, view: View) -> Iterator[Panel]:
@@ -42,16 +50,13 @@ def curves(report: Report, view: View) -> Iterator[Panel]:
     gravest = [
         key for kind in (ATTACKS, CONDITIONS) for key in notable(report, **view.where, section=kind)[:1]
     ]
-    for key in gravest if view.when["condition"] == "clean" else [view.condition]:
+    for key in gravest if view.when["condition"] == CLEAN else [view.condition]:
         own = replace(view, condition=key)
         name = own.when["condition"]
         metric = metric_for(report, own, name)
-        if key in conditions(report, report.models[0], view.dataset) and (
-            gaps := ask(report, "model_gaps", **own.when, metric=metric)
-        ):
-            title = f"{wording.capital(wording.spaced(name))}, by model"
+        if gaps := ask(report, "model_gaps", **own.when, metric=metric):
             yield Panel(
-                title,
+                curve_name(report, view, name, "model") + ", on the selection" * bool(view.select),
                 "Bands are 95% intervals.",
                 figure=model_curves(report, own, metric),
                 doubt=wording.doubts(gaps),
@@ -59,11 +64,12 @@ def curves(report: Report, view: View) -> Iterator[Panel]:
 
 
 def changes(report: Report, view: View) -> Iterator[Panel]:
+    if not comparable(report, view):
+        return
     for change, before, now in (("broken", "right", "wrong"), ("mended", "wrong", "right")):
         chosen = positions(report, **view.where)[changed_rows(report, change, **view.when)]
         go = view.where | {"section": "samples", "select": of_changes(view, change)} if len(chosen) else {}
         caption = f"{report.models[0]} gets these {before}, and {view.model} {now}.{blend_note(report, view)}"
         facts = {"cards": gallery(report, view, chosen), "go": go}
-        yield Panel(
-            f"{wording.counted(len(chosen), 'sample')} {change}", caption, "gallery", facts, area="side"
-        )
+        title = f"{wording.counted(len(chosen), 'sample')} {change}" + " in all" * bool(view.select)
+        yield Panel(title, caption, "gallery", facts, area="side")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN
+from auditkit.report.blocks import CLEAN, NOT_ATTACKS
 from auditkit.views import wording
 from auditkit.views.choices import conditions
 from auditkit.views.panel import Panel
@@ -37,15 +37,16 @@ def record(report: Report, view: View) -> Iterator[Panel]:
             for row in conditions(report, model, dataset).values()
         }
         left += [f"{named}No corruptions were run."] * ("corruption" not in run)
-        left += [f"{named}No attacks were run."] * (run <= {CLEAN, "corruption"})
+        left += [f"{named}No attacks were run."] * (run <= {*NOT_ATTACKS})
     yield Panel("What was skipped, and why", "" if left else "Nothing.", "sentences", {"sentences": left})
     for model, audit in report.audits.items():
+        whose = f" ({model})" * (len(report.models) > 1)
         task = {"task": audit["task"]["name"]} | {
             key: value for key, value in audit["task"].items() if key != "name"
         }
         yield _facts(f"Model: {model}", {"fingerprint": audit["fingerprint"]} | task)
         yield _facts(
-            "Settings",
+            f"Settings{whose}",
             audit["settings"] | {key: audit[key] for key in ("reference", "device", "created", "versions")},
         )
         for dataset, facts in audit["datasets"].items():
@@ -59,4 +60,4 @@ def record(report: Report, view: View) -> Iterator[Panel]:
                 for kind, names in levels.items()
                 if kind != CLEAN
             }
-            yield _facts(f"Dataset: {dataset}", facts | ran)
+            yield _facts(f"Dataset: {dataset}{whose}", facts | ran)

@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN
+from auditkit.report.blocks import CLEAN, NOT_ATTACKS
 from auditkit.views import wording
 from auditkit.views.choices import condition_of, conditions
-from auditkit.views.figures.spread import RESULTS
 from auditkit.views.intervals import Line, scale, steady
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import blend_note, blurred, picture, stored
 from auditkit.views.queries import block, positions, remembered
 from auditkit.views.selection import chosen_samples, selection, split
-from auditkit.views.view import View, condition_key
+from auditkit.views.view import View
 
 FACES = 12
 
@@ -37,10 +36,17 @@ def _points(value: Any) -> list[list[float]]:
 @remembered
 def outcomes(report: Report, model: str, dataset: str, condition: str) -> np.ndarray:
     """For each sample of the report: 1 if the model errs under this condition, 0 if not, -1 if it was not scored."""
-    trials = block(report, **View(model=model, dataset=dataset, condition=condition).when).trials
-    found = np.full(len(report.samples), -1, "i1")
-    found[trials["sample"]] = 0
-    found[trials["sample"][trials["error"]]] = 1
+    when = View(model=model, dataset=dataset, condition=condition).when
+    scores, found = block(report, **when), np.full(len(report.samples), -1, "i1")
+    if scores.kind in NOT_ATTACKS:
+        found[scores.trials["sample"]] = 0
+        found[scores.trials["sample"][scores.trials["error"]]] = 1
+    else:
+        # An aimed attack spares some samples, and an impersonation succeeds without being an `error`.
+        budgets = report.breaking_budgets(**when).dropna()
+        found[positions(report, model, dataset)[budgets["row"].to_numpy(int)]] = np.isfinite(
+            budgets["budget"]
+        )
     return found
 
 
@@ -113,26 +119,19 @@ def selected_results(report: Report, view: View) -> Iterator[Panel]:
     )
 
 
-def _first_failures(report: Report, view: View, position: int) -> list[Any]:
-    failures: dict[str, Any] = {}
-    for each in report.blocks:
-        if (each.model, each.dataset) == (view.model, view.dataset) and each.kind != CLEAN:
-            key = condition_key(each.condition, each.level)
-            if each.trials["error"][each.trials["sample"] == position].any():
-                failures.setdefault(
-                    each.condition, (wording.condition_name(conditions(report, **view.where)[key]), key)
-                )
+def _first_failures(report: Report, view: View, position: int) -> list[tuple[str, str]]:
+    failures: dict[str, tuple[str, str]] = {}
+    for key, about in conditions(report, **view.where).items():
+        name = about["condition"]
+        if name not in (CLEAN, *failures) and outcomes(report, **view.where, condition=key)[position] > 0:
+            failures[name] = wording.condition_name(about), key
     return list(failures.values())
 
 
 def cell_text(value: Any) -> str:
-    return (
-        "–"
-        if pd.isna(value) or value == np.inf
-        else f"{value:.4g}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if pd.isna(value) or value == np.inf:
+        return "–"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def inspected(report: Report, view: View) -> Iterator[Panel]:
@@ -151,8 +150,11 @@ def inspected(report: Report, view: View) -> Iterator[Panel]:
         ),
         "Difference" + blended: picture(report, view, "difference", row, key),
     }
-    facts = {"Truth": answer(sample["target"]), "Prediction, clean": answer(sample.get("prediction", []))}
-    names = RESULTS | {
+    facts = {
+        "Truth": answer(sample["target"]),
+        "Prediction, clean": answer(sample.get("prediction", [])) * bool(sample["scored"]),
+    }
+    names = wording.RESULTS | {
         name: wording.capital(wording.spaced(name))
         for name in ("subject", *report.attributes, *report.traits)
     }

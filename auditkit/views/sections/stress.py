@@ -6,7 +6,7 @@ from itertools import islice
 
 from auditkit.report import Report
 from auditkit.views import wording
-from auditkit.views.choices import ATTACKS, condition_of, conditions
+from auditkit.views.choices import ATTACKS, CONDITIONS, condition_of, conditions, levels_of
 from auditkit.views.figures import stress
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import blurred, picture, stored
@@ -26,6 +26,7 @@ FAMILIES = {
     "masked": ("Attacks on part of the face", "These stand apart from the worst case."),
     "aimed": ("Aimed attacks", "Each seeks one kind of error."),
 }
+WEAK = "An attack that is indirect or has no gradients can show a weakness, but not that there is none."
 EXHIBITS = 2
 STAGED = "For privacy, this is acted out on a blend of many faces, and an attack's changes are shuffled."
 
@@ -34,6 +35,11 @@ def metric_for(report: Report, view: View, condition: str) -> str:
     """The view's metric, unless this attack's search does not yield it."""
     names = [metric.name for metric in block(report, **view.where, condition=condition).metrics()]
     return view.metric if view.metric in names else names[0]
+
+
+def curve_name(report: Report, view: View, name: str, whom: str) -> str:
+    caveat = wording.caveat([*levels_of(report, view, name).values()])
+    return f"{wording.capital(wording.spaced(name))}{caveat}, by {whom}"
 
 
 def _families(report: Report, view: View) -> Iterator[tuple[str, tuple[str, ...], str, list[Row]]]:
@@ -54,8 +60,16 @@ def attacks(report: Report, view: View) -> Iterator[Panel]:
         title, caption = FAMILIES.get(family, ("Other attacks", ""))
         title += ", on the selection" * bool(view.select)
         caption += " Bands are 95% intervals." + " A stronger attack may do more." * (family != "noise")
+        caption += f" {WEAK}" * any(
+            row["caveat"] for name in names for row in levels_of(report, view, name).values()
+        )
         figure = stress.attack_curves(report, view, names, metric)
         yield Panel(title, caption, figure=figure, doubt=wording.doubts(rows), style="half")
+
+
+def _unsure(rows: list[Row]) -> str:
+    meaning = "is unreliable" if wording.doubts(rows) else f"has {wording.THIN}"
+    return f" ? {meaning}." * (not all(row["reliable"] for row in rows))
 
 
 def attack_table(report: Report, view: View) -> Iterator[Panel]:
@@ -64,34 +78,37 @@ def attack_table(report: Report, view: View) -> Iterator[Panel]:
         levels = {row["level"]: known[condition_key(row["condition"], row["level"])] for row in rows}
         levels = dict(sorted(levels.items()))
         cells = {
-            (row["condition"], row["level"]): metric.text(row["value"]) + " ?" * (not row["reliable"])
+            (row["condition"], row["level"]): metric.text(row["value"])
+            + " ‡" * bool(known[condition_key(row["condition"], row["level"])]["caveat"])
+            + " ?" * (not row["reliable"])
             for row in rows
         }
         table = [[attack, *(cells.get((attack, level), "") for level in levels)] for attack in names]
         facts = {"columns": ["Attack", *map(wording.level_name, levels.values())], "rows": table, "words": 1}
-        caption = f"On {wording.evidence(rows[0])}." + " ? is unreliable." * (
-            not all(row["reliable"] for row in rows)
-        )
-        yield Panel(f"{wording.capital(metric.label)} at each budget", caption, "table", facts, style="half")
+        caption = f"On {wording.evidence(rows[0])}." + _unsure(rows)
+        caption += " ‡ is indirect or had no gradients." * any("‡" in cell for cell in cells.values())
+        title = f"{wording.capital(metric.label)} at each budget" + ", on the selection" * bool(view.select)
+        yield Panel(title, caption, "table", facts, style="half")
 
 
 def corruptions(report: Report, view: View) -> Iterator[Panel]:
-    metric, rows = (
-        report.definitions[view.metric],
-        list(stress.condition_rows(report, view, "degradation").values()),
-    )
+    metric = report.definitions[view.metric]
+    rows = list(stress.condition_rows(report, view, "metrics").values())
     if not rows:
         yield Panel("No results", "None of these samples was perturbed, or they do not yield this metric.")
         return
-    caption = f"The same samples score {metric.text(rows[0]['clean'])} when clean"
-    trivial = next(iter(stress.condition_rows(report, view, "metrics").values()))["baseline"]
-    caption += f", and the trivial model {metric.text(trivial)}." if math.isfinite(trivial) else "."
-    if not all(row["headline"] for row in conditions(report, **view.where).values()):
+    caption = ""
+    for clean in stress.clean_rows(report, view, metric=view.metric):
+        caption = f"The same samples score {metric.text(clean['value'])} when clean"
+        caption += (
+            f", and the trivial model {metric.text(clean['baseline'])}."
+            if math.isfinite(clean["baseline"])
+            else "."
+        )
+    if any(row["caveat"] for row in conditions(report, **view.where, section=CONDITIONS).values()):
         caption += " † hides the evidence that the task needs, and is left out of the findings."
-    caption += (
-        " ? has too little evidence." * any(map(wording.is_thin, rows))
-        + " Click a cell to look closer." * view.live
-    )
+    caption += _unsure(rows) + " Where faces are lost, a cell is grey." * any(map(wording.loses_faces, rows))
+    caption += " Click a cell to look closer." * view.live
     title = f"{wording.capital(metric.label)} under each condition" + ", on the selection" * bool(view.select)
     yield Panel(
         title,
@@ -110,7 +127,7 @@ def by_group(report: Report, view: View) -> Iterator[Panel]:
         caption = "Lines that part are a gap that stress widens."
         figure = stress.group_curves(report, view, metric)
         yield Panel(
-            f"{wording.capital(wording.spaced(name))}, by {whom}",
+            curve_name(report, view, name, whom),
             caption,
             figure=figure,
             doubt=wording.doubts(rows),

@@ -9,12 +9,12 @@ from auditkit.report import Finding, Report
 from auditkit.report.blocks import CLEAN
 from auditkit.views import wording
 from auditkit.views.choices import ATTACKS, CONDITIONS, conditions, gravest_datasets, groupings
-from auditkit.views.intervals import Line, extent, marks, scale
+from auditkit.views.intervals import Line, extent, marks, scale, weakness
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import picture
 from auditkit.views.queries import Row, ask, remembered
-from auditkit.views.selection import of_group, regions
-from auditkit.views.view import CHOICES, View, condition_key
+from auditkit.views.selection import of_group, of_region
+from auditkit.views.view import CHOICES, UNPERTURBED, View, condition_key
 
 TONES = {PASS: "good", FAIL: "bad"}
 FIRST_FINDINGS = 6
@@ -38,12 +38,11 @@ def evidence(report: Report, keys: dict[str, Any], kind: str = "") -> dict[str, 
         go["section"] = CONDITIONS if dict(known)[go["condition"]]["kind"] == "corruption" else ATTACKS
     if go["by"] and "group" in keys:
         go["select"] = of_group({go["by"]: keys["group"]})
-    for index, region in enumerate(regions(report)):
-        if all(
-            keys.get(key) == getattr(region, key)
-            for key in ("model", "dataset", "condition", "level", "region")
-        ):
-            go |= {"section": "faces", "select": f"region:{index}", "metric": "", "overlay": "loss"}
+    if go["by"] == "weak_region":  # each model numbers its own, on clean images
+        clean = keys | {"condition": CLEAN, "level": 0, "region": keys.get("group")}
+        go["select"] = of_region(report, clean) or go["select"]
+    if region := of_region(report, keys):
+        go |= {"section": "faces", "select": region, "metric": "", "overlay": "loss"}
     if kind == "leakage":
         go["select"] = of_group({"leaked": True})
     return go | {"section": HOMES.get(kind, go["section"])}
@@ -74,6 +73,15 @@ def verdict(report: Report, view: View) -> Iterator[Panel]:
     )
 
 
+def _beside(report: Report, keys: dict[str, Any]) -> str:
+    """A lax threshold turns nobody away, so that rate alone would flatter it."""
+    if keys["metric"] != "fnmr" or keys["condition"] != CLEAN:
+        return ""
+    metric = report.definitions["fmr"]
+    rows = ask(report, "metrics", **keys | {"metric": metric.name})
+    return "".join(f"at a {metric.label} of {metric.text(row['value'])}{wording.flag([row])}" for row in rows)
+
+
 def _tile(report: Report, keys: dict[str, Any], label: str, note: str) -> Iterator[dict[str, Any]]:
     metric = report.definitions[keys["metric"]]
     chosen = {key: keys[key] for key in ("model", "dataset", "condition", "level", "metric") if key in keys}
@@ -81,9 +89,8 @@ def _tile(report: Report, keys: dict[str, Any], label: str, note: str) -> Iterat
         line = Line(
             f"{keys['model']}: " * (len(report.models) > 1) + label, row, go=evidence(report, keys), note=note
         )
-        yield marks(metric, line, (0, 1) if metric.percent else extent(metric, [row])) | {
-            "metric": metric.label
-        }
+        ends = (0, 1) if metric.percent else extent(metric, [row])
+        yield marks(metric, line, ends) | {"metric": metric.label, "beside": _beside(report, chosen)}
 
 
 def headlines(report: Report, view: View) -> Iterator[Panel]:
@@ -98,7 +105,6 @@ def headlines(report: Report, view: View) -> Iterator[Panel]:
             about = conditions(report, keys["model"], keys["dataset"])[
                 condition_key(keys["condition"], keys["level"])
             ]
-
             tiles += _tile(report, keys, wording.condition_name(about), f"on {keys['dataset']}")
     yield Panel(body="tiles", facts={"tiles": tiles}, area="top", style="bare")
 
@@ -138,9 +144,7 @@ def _entry(report: Report, view: View, finding: Finding) -> dict[str, Any]:
     go, face = evidence(report, finding.keys, finding.kind), ""
     if go["section"] == "faces":
         own = replace(view, model=go["model"], dataset=go["dataset"])
-        face = picture(
-            report, own, "region", str(finding.keys["region"]), go["condition"] or condition_key(CLEAN, 0)
-        )
+        face = picture(report, own, "region", str(finding.keys["region"]), go["condition"] or UNPERTURBED)
     tone = {"critical": "bad", "warning": "doubt"}.get(finding.severity, "")
     return {
         "tone": tone,
@@ -170,13 +174,12 @@ def _weakest(report: Report, model: str, dataset: str) -> Iterator[Line]:
         if f.kind == "group gap" and (f.keys["model"], f.keys["dataset"]) == (model, dataset)
     ]
     yield from (Line("Everyone", row) for row in ask(report, "metrics", **keys))
-    sign = 1 if report.definitions[report.task.headline].higher_is_better else -1
+    metric = report.definitions[report.task.headline]
     known = groupings(report, model, dataset)
     for by in ([name for name in known if name in report.attributes] or known)[:MOST_ATTRIBUTES]:
         found = {gap["group"]: gap for gap in gaps[::-1] if gap["by"] == by}
-        for row in sorted(
-            ask(report, "metrics", by, **keys), key=lambda row: (row[by] not in found, sign * row["value"])
-        )[:1]:
+        rows = ask(report, "metrics", by, **keys)
+        for row in sorted(rows, key=lambda row: (row[by] in found, weakness(metric, row)), reverse=True)[:1]:
             gap = found.get(row[by])
             note = f"gap in {report.definitions[gap['metric']].label}" if gap else ""
             go = evidence(report, gap or keys | {"by": by, "group": row[by]})
@@ -201,7 +204,7 @@ def weakest_groups(report: Report, view: View) -> Iterator[Panel]:
         scale(heading, metric, lines, extent(metric, rows, baseline=False))
         for heading, lines in found.items()
     ]
-    caption = f"The {metric.label} of each attribute's weakest group; {wording.direction(metric)}. "
+    caption = f"The {metric.label} of each attribute's weakest group; {wording.direction(metric)}."
     yield Panel(
         "For whom", caption, "intervals", {"parts": parts, "gap": ""}, doubt=wording.doubts(rows), area="side"
     )
