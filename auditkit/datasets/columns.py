@@ -35,7 +35,7 @@ def roles(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
     role = {name: table.column(column) for name, column in chosen.items()}
     others: dict[str, list[Any]] = {
         "image": [name for name, cell in table.cells.iloc[0].items() if _names_file(cell)],
-        "target": [name for name in table.columns if _holds_classes(table, name)],
+        "target": class_columns(table),
     }
     for name, usual in _ROLES.items():
         found = [*filter(None, map(table.find, usual)), *others.get(name, [])]
@@ -45,6 +45,12 @@ def roles(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
         if free:
             role.setdefault(name, free[0])
     return role
+
+
+def class_columns(table: Table) -> list[str]:
+    """The columns that could stand in for a label column, with the best first."""
+    found = [name for name in table.columns if _holds_classes(table, name)]
+    return sorted(found, key=lambda name: name != "drowsy")
 
 
 def read_targets(table: Table, column: str, classes: Mapping[Any, Any] | None) -> np.ndarray:

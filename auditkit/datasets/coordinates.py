@@ -7,7 +7,7 @@ import numpy as np
 
 from auditkit.datasets.dataset import BOX
 from auditkit.datasets.points import SCHEMES, Points, PointScheme, point_scheme
-from auditkit.datasets.tables import Table
+from auditkit.datasets.tables import Table, header_key
 from auditkit.errors import InputError
 
 _AXIS = re.compile(r"(?P<name>.+?)(?:[_.]|(?<=\d))(?P<axis>[xy])|(?P<first>[xy])(?:[_.]|(?=\d))(?P<last>.+)")
@@ -59,17 +59,12 @@ def read_points(
     table: Table, columns: Columns, points: Points | None
 ) -> tuple[np.ndarray, PointScheme | None]:
     """N×K×2 coordinates, NaN where unlabelled, and their scheme if it is known."""
-    scheme: PointScheme | None
-    if points is not None and set(point_scheme(points).names) <= set(columns):
-        scheme = point_scheme(points)
-        columns = {name: columns[name] for name in scheme.names}
-    elif points is not None or _numbered(columns):
-        scheme = scheme_for(len(columns), points, table.name)
-    elif sorted(columns) == sorted(_CELEBA):
-        scheme, columns = SCHEMES["celeba5"], {name: columns[name] for name in _CELEBA}
-    else:
-        known = (scheme for scheme in SCHEMES.values() if set(scheme.names) == set(columns))
-        return read_points(table, columns, next(known, list(columns)))
+    if points is None and not _numbered(columns):
+        known = (name for name, scheme in SCHEMES.items() if set(scheme.names) == set(columns))
+        points = "celeba5" if sorted(columns) == sorted(_CELEBA) else next(known, list(columns))
+    if points is not None:
+        columns = _by_name(columns, point_scheme(points), table.name)
+    scheme = scheme_for(len(columns), points, table.name)
     flat = [column for pair in columns.values() for column in pair]
     coords = table.numbers(flat).reshape(len(table), -1, 2)
     for place, column in enumerate(flat):
@@ -89,6 +84,23 @@ def scheme_for(count: int, points: Points | None, name: object) -> PointScheme |
     if len(scheme) != count:
         raise InputError(f"{name} has {count} points, but {scheme.name} has {len(scheme)}; change points=.")
     return scheme
+
+
+def _by_name(columns: Columns, scheme: PointScheme, table: str) -> Columns:
+    """The scheme's columns in its order. If some are not there by name, all are left in the table's order."""
+    celeba = scheme == SCHEMES["celeba5"] and set(_CELEBA) <= set(columns)
+    spellings = {header_key(name): name for name in columns}
+    wanted = _CELEBA if celeba else scheme.names
+    found = [name if name in columns else spellings.get(header_key(name), "") for name in wanted]
+    if all(found):
+        return {name: columns[name] for name in found}
+    misplaced = any(name not in ("", column) for name, column in zip(found, columns, strict=False))
+    if misplaced and len(found) == len(columns) and not _numbered(columns):
+        raise InputError(
+            f"{table} has no columns for {wanted[found.index('')]!r}, and its other points are not in "
+            f"the order of {scheme.name}; give the columns the names of the points."
+        )
+    return columns
 
 
 def _numbered(columns: Columns) -> bool:

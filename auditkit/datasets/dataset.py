@@ -53,6 +53,7 @@ class Dataset:
         self.clips: np.ndarray | None = clips
         self.pairs = pairs
         self.notes = tuple(notes)
+        self._check_ids()
         self._check()
 
     def __len__(self) -> int:
@@ -78,6 +79,8 @@ class Dataset:
             raise unknown("dataset field", name, fields)
         changed = copy.copy(self)
         vars(changed).update(changes)
+        if "ids" in changes:
+            changed._check_ids()
         changed._check()
         return changed
 
@@ -171,14 +174,20 @@ class Dataset:
         paths = [path for path in self.paths if path is not None]
         if len(paths) < len(self):
             return self._rows
-        root = os.path.join(os.path.commonpath({os.path.dirname(path) for path in paths}), "")
+        # What the first and the last in order share, all share.
+        root = os.path.join(os.path.commonpath([os.path.dirname(end(paths)) for end in (min, max)]), "")
         return numbered([path[len(root) :].replace(os.sep, "/") for path in paths])
 
-    def _check(self) -> None:
-        """Bring every field to its documented type, or say why it cannot be."""
+    def _check_ids(self) -> None:
         self.ids = self._names(self.ids, "ids")
-        if (repeated := pd.Index(self.ids).duplicated()).any():
-            raise InputError(f"Found the id {str(self.ids[repeated][0])!r} twice; give each image its own.")
+        # Only ids that share a hash are compared, which spares a second copy of them all.
+        hashes = pd.Index(np.fromiter(map(hash, self.ids), np.int64))
+        alike = pd.Index(self.ids[hashes.duplicated(keep=False)])
+        if len(repeated := alike[alike.duplicated()]):
+            raise InputError(f"Found the id {str(repeated[0])!r} twice; give each image its own.")
+
+    def _check(self) -> None:
+        """Bring every other field to its documented type, or say why it cannot be."""
         if isinstance(self.subjects, str) and self.subjects == "distinct":
             self.subjects = self.ids
         self.subjects = None if self.subjects is None else self._names(self.subjects, "subjects")
@@ -200,11 +209,12 @@ class Dataset:
         return values
 
     def _names(self, values: Any, name: str) -> np.ndarray:
-        if np.ndim(values) != 1:
+        names = np.asarray(values)
+        if names.ndim != 1:
             other = ', or "distinct"' if name == "subjects" else ""
             raise InputError(f"Found {name}={values!r:.40}; give a list with one for each image{other}.")
-        _refuse_missing(np.asarray(self._one_each(values, name), dtype=object), name)
-        return np.asarray(values).astype(str)
+        _refuse_missing(self._one_each(values, name), name)
+        return names.astype(str, copy=not isinstance(values, list))
 
 
 def numbered(names: Sequence[str] | np.ndarray) -> np.ndarray:
@@ -240,8 +250,12 @@ def _source(images: Any) -> Images:
     return Images(items)
 
 
-def _refuse_missing(values: np.ndarray, name: str) -> None:
-    if (missing := np.flatnonzero(np.where(pd.isna(values), "", values) == "")).size:
+def _refuse_missing(values: Any, name: str) -> None:
+    if not (isinstance(values, np.ndarray) and values.dtype.kind == "U"):
+        # As objects, since NumPy would turn a NaN among strings into the word nan.
+        values = np.asarray(values, dtype=object)
+        values = np.where(pd.isna(values), "", values)
+    if (missing := np.flatnonzero(values == "")).size:
         raise InputError(
             f"{missing.size} of the {name} are missing, first in row {missing[0]}; fill or drop them."
         )
@@ -253,7 +267,7 @@ def _targets(given: Any, points: PointScheme | None) -> np.ndarray:
     except ValueError as error:
         raise InputError("Found targets of different sizes; put NaN in place of missing points.") from error
     if targets.ndim == 1:
-        _refuse_missing(targets.astype(object), "targets")
+        _refuse_missing(given if isinstance(given, list | tuple) else targets, "targets")
         return np.array(targets.tolist())
     if points is not None and targets.shape[1:] not in ((len(points), 2), (2 * len(points),)):
         raise InputError(f"Found targets of shape {targets.shape}; {points.name} needs N×{len(points)}×2.")
@@ -281,4 +295,8 @@ def _meets(column: pd.Series, wanted: Any) -> np.ndarray:
         # A misspelt value would otherwise drop its group without a word.
         if isinstance(value, str) and value not in present:
             raise unknown(str(column.name), value, present)
+    if all(
+        isinstance(value, str) for value in present
+    ):  # Subjects are text, though their table held numbers.
+        values += [str(value) for value in values if isinstance(value, int | np.integer)]
     return (column.isin(values) | (column.isna() & (None in values))).to_numpy(bool)

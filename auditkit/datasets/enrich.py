@@ -1,13 +1,12 @@
 """Targets, subjects and attributes from elsewhere: a pattern in the file names, or a second table."""
 
-import os
 import re
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from auditkit.datasets.classes import read_class
+from auditkit.datasets.classes import class_key, read_class
 from auditkit.datasets.columns import attributes_of, read_targets, roles
 from auditkit.datasets.coordinates import read_box
 from auditkit.datasets.dataset import Dataset
@@ -15,8 +14,6 @@ from auditkit.datasets.keys import ABSENT, AMBIGUOUS, match_keys
 from auditkit.datasets.request import Request
 from auditkit.datasets.tables import Table, read_table
 from auditkit.errors import InputError
-
-TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
 def pattern_fields(pattern: str | None) -> list[str]:
@@ -37,10 +34,9 @@ def patterned(dataset: Dataset, pattern: str, request: Request) -> Dataset:
     return _merge(dataset, table, inverse, role, [], request)
 
 
-def joined(dataset: Dataset, source: TableLike, request: Request) -> Dataset:
+def joined(dataset: Dataset, table: Table, request: Request) -> Dataset:
     """Add the columns of a table with one row for each file, id or subject."""
-    table = read_table(source)
-    role = roles(table, {key: name for key, name in request.columns.items() if table.find(name)})
+    role = roles(table, request.columns_in(table))
     if "image" in role:
         by, keys = "image", np.array(request.relative_paths(dataset))
     elif "subject" in role and dataset.subjects is not None and "id" not in role:
@@ -75,11 +71,18 @@ def joined(dataset: Dataset, source: TableLike, request: Request) -> Dataset:
 
 def _relabels(dataset: Dataset, table: Table, column: str | None, request: Request) -> bool:
     """Whether a joined table's labels are the targets. If not, they become an attribute."""
-    if column is None or dataset.targets is None or "target" in request.columns:
+    if column is None or dataset.targets is None:
         return True
+    if "target" in request.columns:
+        return "target" in request.columns_in(table)
+    if dataset.targets.ndim != 1:
+        return False
+    names, first = np.unique(dataset.targets), table.cells[column].iloc[0]
+    keys = set(map(class_key, request.classes or {}))
+    if keys and keys.isdisjoint(map(class_key, names)):
+        return not keys.isdisjoint(map(class_key, table.cells[column].unique()))
     # Folders named for drivers or sessions are no rival to a column of drowsy and alert.
-    unlabelled = dataset.targets.ndim == 1 and None in map(read_class, np.unique(dataset.targets))
-    return unlabelled and read_class(table.cells[column].iloc[0]) is not None
+    return None in map(read_class, names) and read_class(first) is not None
 
 
 def _merge(

@@ -1,10 +1,10 @@
 """Folders whose names are classes or people."""
 
 from collections.abc import Callable, Mapping
-from itertools import compress, takewhile
+from itertools import compress, takewhile, zip_longest
 from typing import Any
 
-from auditkit.datasets.classes import class_key, meaning
+from auditkit.datasets.classes import class_key, meaning, read_class
 from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.enrich import pattern_fields
 from auditkit.datasets.request import VIDEO_SUFFIXES, Request, left_out
@@ -14,32 +14,37 @@ from auditkit.errors import InputError
 _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
 
 
-def read_folders(request: Request) -> Dataset:
+def read_folders(request: Request, *, people: bool = False) -> Dataset:
     """Images, labelled by their folders if they have any."""
     videos = left_out(request.files(*VIDEO_SUFFIXES), 'videos among images; format="video" reads them')
-    return _labelled(request, request.images, videos)
+    return _labelled(request, request.images, videos, people)
 
 
 def has_clips(request: Request) -> bool:
     return len(request.files(*VIDEO_SUFFIXES)) >= max(1, len(request.images))
 
 
-def read_clips(request: Request) -> Dataset:
+def read_clips(request: Request, *, people: bool = False) -> Dataset:
     notes = left_out(request.images, "images among videos")
-    clips = _labelled(request, request.files(*VIDEO_SUFFIXES), notes)
+    clips = _labelled(request, request.files(*VIDEO_SUFFIXES), notes, people)
     # A lone clip is taken to show one person; of several, we cannot tell who appears twice.
     return frames(clips.replace(subjects="distinct") if len(clips) == 1 else clips, request.rate)
 
 
 def read_identities(request: Request) -> Dataset:
-    people = read_clips(request) if has_clips(request) else read_folders(request)
+    people = (read_clips if has_clips(request) else read_folders)(request, people=True)
     if people.targets is None:
         raise InputError(f"Found no folders of people in {request.path}; expected one for each person.")
     return people.replace(subjects=people.targets)
 
 
-def has_drowsy_folders(request: Request) -> bool:
-    return any(meaning(name) is not None for parts in _levels(request.images).values() for name in parts)
+def has_class_folders(request: Request) -> bool:
+    """Whether some folder is named for drowsy or alert, or `classes` says so of most."""
+    names = {name for parts in _levels(request.images).values() for name in parts}
+    classes = request.classes or {}
+    keys = set(map(class_key, classes)) if set(map(read_class, classes.values())) == {0, 1} else set()
+    mapped = sum(class_key(name) in keys for name in names)
+    return 2 * mapped > len(names) or any(meaning(name) is not None for name in names)
 
 
 def folder_classes(files: list[str], classes: Mapping[Any, Any] | None) -> list[str | None]:
@@ -47,22 +52,40 @@ def folder_classes(files: list[str], classes: Mapping[Any, Any] | None) -> list[
     levels = _levels(files)
     keys = {class_key(name): target for name, target in (classes or {}).items()}
     sense: Callable[[str], Any] = (lambda name: keys.get(class_key(name))) if keys else meaning
-    depths = range(max(map(len, levels.values()), default=0))
-    names = [{parts[depth] for parts in levels.values() if depth < len(parts)} for depth in depths]
-    shares = [sum(sense(name) is not None for name in level) / len(level) for level in names]
+    names = _by_depth(levels)
+    shares = [_share(level, sense) for level in names]
     if not any(shares) and len(set(levels.values()) - {()}) < 2:
         return [None] * len(files)
-    depth, *rivals = [depth for depth in depths if shares[depth] == max(shares)]
+    depth, *rivals = [depth for depth, share in enumerate(shares) if share == max(shares)]
     for folder, parts in levels.items():
         if len({sense(parts[level]) for level in (depth, *rivals) if level < len(parts)} - {None}) > 1:
             raise InputError(f"The folders {folder} name both classes; say which level counts with classes=.")
-    chosen = {folder: parts[depth] if depth < len(parts) else None for folder, parts in levels.items()}
+    # A folder that ends above that level may still bear one of its names, as open/ does beside extra/open/.
+    known = set(keys) or {class_key(name) for name in names[depth] if sense(name) is not None}
+    chosen = {
+        folder: parts[depth]
+        if depth < len(parts)
+        else next((p for p in parts if class_key(p) in known), None)
+        for folder, parts in levels.items()
+    }
     return [chosen[_folder(name)] for name in files]
 
 
-def _labelled(request: Request, files: list[str], notes: list[str]) -> Dataset:
-    targets = None
-    found = [] if "target" in pattern_fields(request.pattern) else folder_classes(files, request.classes)
+def _folder_people(files: list[str]) -> list[str | None]:
+    """Each file's person: its folder on the top level that is not named for drowsy and alert."""
+    levels = _levels(files)
+    depths = [depth for depth, level in enumerate(_by_depth(levels)) if _share(level, meaning) < 0.5]
+    if not depths or len(set(levels.values()) - {()}) < 2:
+        return [None] * len(files)
+    chosen = {folder: next(iter(parts[depths[0] :]), None) for folder, parts in levels.items()}
+    return [chosen[_folder(name)] for name in files]
+
+
+def _labelled(request: Request, files: list[str], notes: list[str], people: bool) -> Dataset:
+    targets, found = None, []
+    if "target" not in pattern_fields(request.pattern):
+        by_person = people and not request.classes
+        found = _folder_people(files) if by_person else folder_classes(files, request.classes)
     if any(found):
         notes += left_out([name for name, target in zip(files, found, strict=True) if not target], "no class")
         files, targets = list(compress(files, found)), list(filter(None, found))
@@ -76,6 +99,14 @@ def _labelled(request: Request, files: list[str], notes: list[str]) -> Dataset:
 
 def _folder(name: str) -> str:
     return name.rpartition("/")[0]
+
+
+def _by_depth(levels: dict[str, tuple[str, ...]]) -> list[set[str]]:
+    return [set(level) - {""} for level in zip_longest(*levels.values(), fillvalue="")]
+
+
+def _share(names: set[str], sense: Callable[[str], Any]) -> float:
+    return sum(sense(name) is not None for name in names) / len(names)
 
 
 def _levels(files: list[str]) -> dict[str, tuple[str, ...]]:

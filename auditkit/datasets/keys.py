@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from auditkit.datasets.request import Request
+from auditkit.datasets.sheets import TEXT
 from auditkit.datasets.tables import Table, fold
 
 ABSENT, AMBIGUOUS = -1, -2
@@ -54,7 +56,7 @@ def _tails(key: str) -> list[str]:
 
 def locate(table: Table, column: str, request: Request) -> list[str]:
     """The files that a column names, as paths from the root where they lie under it."""
-    names, inverse = np.unique(table.text(column), return_inverse=True)
+    inverse, names = pd.factorize(table.filled(column).astype(TEXT))
     root = os.path.join(request.root, "")
 
     @functools.cache
@@ -71,16 +73,17 @@ def locate(table: Table, column: str, request: Request) -> list[str]:
         folder = as_on_disk(folder)
         return os.path.join(folder, listing(folder).get(fold(name), name))
 
-    paths = [os.path.normpath(os.path.join(root, name.replace("\\", "/"))) for name in names.tolist()]
-    places = np.zeros(len(paths), int)
-    for row in np.flatnonzero([not os.path.isfile(path) for path in paths]):
-        paths[row] = as_on_disk(paths[row])
-        places[row] = 0 if os.path.isfile(paths[row]) else ABSENT
+    def file(name: str) -> str:
+        path = os.path.normpath(os.path.join(root, name.replace("\\", "/")))
+        found = os.path.isfile(path) or os.path.isfile(path := as_on_disk(path))
+        return path.removeprefix(root).replace(os.sep, "/") if found else ""
+
+    files = list(map(file, names.tolist()))
+    places = np.where(list(map(bool, files)), 0, ABSENT)
     # Search further only if the whole table starts elsewhere, or a namesake could stand in for a lost file.
-    if (places == ABSENT).all():
+    if not any(files):
         places = match_keys(names.tolist(), request.tree)
-        paths = [request.tree[place] if place >= 0 else "" for place in places]
+        files = [request.tree[place] if place >= 0 else "" for place in places]
     table.refuse(places[inverse] == ABSENT, column, f"there is no such file in {request.root}.")
     table.refuse(places[inverse] == AMBIGUOUS, column, "several files have that name, so add its folder.")
-    files = [path.removeprefix(root).replace(os.sep, "/") for path in paths]
-    return [files[row] for row in inverse.tolist()]
+    return np.array(files, object)[inverse].tolist()

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from auditkit.datasets.classes import meaning, read_class
-from auditkit.datasets.columns import attributes_of, read_targets, roles
+from auditkit.datasets.columns import attributes_of, class_columns, read_targets, roles
 from auditkit.datasets.coordinates import point_columns, read_box, read_points
 from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.folders import folder_classes
@@ -53,7 +53,7 @@ def read_labels(request: Request) -> Dataset:
 
 def from_table(table: Table, request: Request, images: Images | None = None) -> Dataset:
     """The dataset that a table describes; with `images`, the table need not name them."""
-    role = roles(table, request.columns)
+    role = _roles(table, request)
     source: Images | list[str] = images if images is not None else _images(table, role.get("image"), request)
     videos = isinstance(source, list) and source[0].lower().endswith(VIDEO_SUFFIXES)
     timing: list[str] = [name for name in ("frame", "start", "end") if videos and name in table.columns]
@@ -68,6 +68,7 @@ def from_table(table: Table, request: Request, images: Images | None = None) -> 
         used = [c for c in used if c != role.get("target")] + [c for pair in pairs.values() for c in pair]
     elif "target" in role:
         targets = read_targets(table, role["target"], request.classes)
+        known["notes"] = [] if "target" in request.columns else _rival_labels(table, role["target"])
     else:
         targets = known["subjects"] if role.get("subject") == "identity" else _by_folder(source, request)
     known["attributes"] = attributes_of(table, used).assign(**box)
@@ -77,10 +78,11 @@ def from_table(table: Table, request: Request, images: Images | None = None) -> 
     if isinstance(source, Images):
         return Dataset(source, targets, **known)
     # Several faces may share an image, but a face that is listed twice would count twice.
-    faces = pd.DataFrame({"": source, **box}).join(table.cells[timing].reset_index(drop=True))
-    if np.ndim(targets) == 3:
-        faces = faces.join(pd.DataFrame(np.reshape(targets, (len(table), -1))))
-    table.refuse(faces.duplicated(), role["image"], "an earlier row names it too, so delete one of them.")
+    if len(set(source)) < len(source):
+        faces = pd.DataFrame({"": source, **box}).join(table.cells[timing].reset_index(drop=True))
+        if np.ndim(targets) == 3:
+            faces = faces.join(pd.DataFrame(np.reshape(targets, (len(table), -1))))
+        table.refuse(faces.duplicated(), role["image"], "an earlier row names it too, so delete one of them.")
     mixed = [name.lower().endswith(VIDEO_SUFFIXES) != videos for name in source]
     table.refuse(np.array(mixed), role["image"], "list images and videos in separate tables.")
     dataset = request.dataset(source, targets, **known)
@@ -95,6 +97,19 @@ def is_muct(request: Request) -> bool:
 def read_muct(request: Request) -> Dataset:
     faces = read_labels(request)
     return faces.replace(attributes=faces.attributes.replace({"sex": {"f": "female", "m": "male"}}))
+
+
+def _roles(table: Table, request: Request) -> dict[str, str]:
+    return roles(table, request.columns_in(table) | request.unjoined)
+
+
+def _rival_labels(table: Table, column: str) -> list[str]:
+    """A note, if the targets were guessed from among several columns."""
+    first, *rivals = class_columns(table) or [""]
+    note = (
+        f"The labels come from the column {column}, and not from {', '.join(rivals)}; choose with columns=."
+    )
+    return [note] if column == first and rivals else []
 
 
 def _check_against_folders(table: Path, files: list[str], targets: np.ndarray) -> None:
@@ -112,7 +127,7 @@ def _check_against_folders(table: Path, files: list[str], targets: np.ndarray) -
 def _holds_targets(request: Request, name: str) -> bool:
     try:
         table = read_table(request.path / name)
-        role = roles(table, request.columns)
+        role = _roles(table, request)
         return "image" in role and bool({"target", "subject"} & set(role) or point_columns(table.columns))
     except InputError:
         # A table that cannot be read is passed over only if something else describes the files.
@@ -135,8 +150,7 @@ def _images(table: Table, column: str | None, request: Request) -> Images | list
             f"Found no column of images among {table.columns[:8]} in {table.name}; call it image, "
             'or name it with columns={"image": ...}.'
         )
-    cells = table.cells[column]
-    table.refuse(cells.isna(), column, "fill it in or delete the row.")
+    cells = table.filled(column)
     if isinstance(cells.iloc[0], dict | bytes):
         return Images([cell["bytes"] if isinstance(cell, dict) else cell for cell in cells])
     if re.match(r"(\d+ +){15}", str(cells.iloc[0])):

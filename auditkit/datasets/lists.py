@@ -9,11 +9,11 @@ import pandas as pd
 from auditkit.datasets.coordinates import scheme_for
 from auditkit.datasets.dataset import BOX, Dataset
 from auditkit.datasets.enrich import joined
-from auditkit.datasets.keys import locate, match_keys
+from auditkit.datasets.keys import ABSENT, locate, match_keys
 from auditkit.datasets.published import lfw_gender
 from auditkit.datasets.request import Request, left_out
 from auditkit.datasets.sheets import TEXT, line_error, word_rows
-from auditkit.datasets.tables import Table
+from auditkit.datasets.tables import Table, read_table
 from auditkit.errors import InputError
 
 
@@ -24,7 +24,12 @@ def has_pts(request: Request) -> bool:
 def read_pts(request: Request) -> Dataset:
     """Images, each with a .pts file of the same name, as in 300-W."""
     labels = request.files(".pts")
-    found = match_keys(*([os.path.splitext(name)[0] for name in names] for names in (request.images, labels)))
+    stems, offered = ([os.path.splitext(name)[0] for name in names] for names in (request.images, labels))
+    found = match_keys(stems, offered)
+    # Where a file fits several images, as a.pts does a.jpg and drawn/a.jpg, only its exact name counts.
+    for row in np.flatnonzero((found >= 0) & pd.Index(found).duplicated(keep=False)):
+        if stems[row] != offered[found[row]]:
+            found[row] = ABSENT
     files = [name for name, place in zip(request.images, found, strict=True) if place >= 0]
     others = [name for name, place in zip(request.images, found, strict=True) if place < 0]
     used = [request.root / labels[place] for place in found[found >= 0]]
@@ -87,7 +92,7 @@ def read_point_lists(request: Request) -> Dataset:
         attributes=attributes,
     )
     if (request.root / "gender.csv").is_file():
-        return joined(faces, request.root / "gender.csv", request)
+        return joined(faces, read_table(request.root / "gender.csv"), request)
     return faces.replace(attributes=attributes.assign(**lfw_gender(people, request.root)))
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,14 @@ import pandas as pd
 from auditkit.datasets import drivers, folders, foreign, labels, lists
 from auditkit.datasets.classes import class_key, drowsy_targets, meaning, read_class
 from auditkit.datasets.dataset import Dataset
-from auditkit.datasets.enrich import TableLike, joined, patterned
+from auditkit.datasets.enrich import joined, patterned
 from auditkit.datasets.points import Points
-from auditkit.datasets.published import LAYOUTS
+from auditkit.datasets.published import LAYOUTS, Fields
 from auditkit.datasets.request import Request
 from auditkit.datasets.tables import read_table
 from auditkit.errors import InputError, unknown
+
+TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
 class Reader(NamedTuple):
@@ -28,7 +30,7 @@ class Reader(NamedTuple):
 def _by_name(name: str) -> Reader:
     def claims(request: Request) -> bool:
         # Where someone has sorted the files into classes, the folders outrank the names.
-        return LAYOUTS[name].claims(request) and (name == "cew" or not folders.has_drowsy_folders(request))
+        return LAYOUTS[name].claims(request) and (name == "cew" or not folders.has_class_folders(request))
 
     return Reader(claims, LAYOUTS[name].read)
 
@@ -84,18 +86,22 @@ def load_dataset(
     if classes is not None and not (isinstance(classes, Mapping) and classes):
         raise InputError(f"Found classes={classes!r}; give a mapping such as {{'closed': 1, 'open': 0}}.")
     place = _existing(path) if isinstance(path, str | os.PathLike) else Path()
-    request = Request(place, classes, columns or {}, points, pattern, rate, drowsy_from)
+    joins = list(map(read_table, join if isinstance(join, list | tuple) else [] if join is None else [join]))
+    request = Request(place, classes, columns or {}, points, pattern, rate, drowsy_from, joins)
     dataset = _read(path, format, request)
-    if dataset.subjects is None and pattern is None:
-        dataset = _known_names(dataset, request)
+    named = _known_names(dataset, request)
+    if named and dataset.subjects is None and pattern is None:
+        dataset = _described(dataset, named)
     if pattern is not None:
         dataset = patterned(dataset, pattern, request)
-    for table in join if isinstance(join, list | tuple) else [] if join is None else [join]:
+    for table in joins:
         dataset = joined(dataset, table, request)
-    if subjects is not None:
-        # Frames of one clip are never different people.
-        by_clip = isinstance(subjects, str) and subjects == "distinct" and dataset.clips is not None
-        dataset = dataset.replace(subjects=dataset.clips if by_clip else subjects)
+    if named and classes is None:
+        _refuse_opposed(dataset.targets, named["target"], request)
+    if isinstance(subjects, str) and subjects == "distinct":
+        dataset = _distinct(dataset)
+    elif subjects is not None:
+        dataset = dataset.replace(subjects=subjects)
     return _as_classes(dataset) if classes is None else _mapped(dataset, classes)
 
 
@@ -114,7 +120,10 @@ def _read(source: Any, format: str | None, request: Request) -> Dataset:
     if isinstance(source, str | os.PathLike):
         if format is not None and format not in READERS:
             raise unknown("format", format, READERS)
-        return READERS[format or _detect(request)].read(request)
+        format = format or _detect(request)
+        if format not in ("table", "muct"):
+            _refuse_unused_columns(request)
+        return READERS[format].read(request)
     if isinstance(source, Dataset):
         return source
     if isinstance(source, pd.DataFrame):
@@ -126,28 +135,59 @@ def _read(source: Any, format: str | None, request: Request) -> Dataset:
     return (foreign.from_hugging_face if hasattr(source, "features") else foreign.from_torch)(source, request)
 
 
-def _known_names(dataset: Dataset, request: Request) -> Dataset:
-    """CEW's and MRL's files name their subjects, however they have been sorted or listed since."""
-    paths = request.relative_paths(dataset)
-    for name in ("cew", "mrl"):
-        if fields := LAYOUTS[name].describe(paths, request):
-            target, subject = fields.pop("target"), fields.pop("subject")
-            more = {key: values for key, values in fields.items() if key not in dataset.attributes}
-            targets = target if dataset.targets is None else dataset.targets
-            if request.classes is None and np.ndim(targets) == 1 and _opposed(targets, target):
-                raise InputError(
-                    f"The labels in {request.path} are the opposite of what the file names say; "
-                    "1 means drowsy here, so give classes={0: 1, 1: 0} if yours means open."
-                )
-            attributes = dataset.attributes.assign(**more)
-            return dataset.replace(targets=targets, subjects=subject, attributes=attributes)
-    return dataset
+def _refuse_unused_columns(request: Request) -> None:
+    """A misspelt column would otherwise leave the folders' labels in force, or the subjects unknown."""
+    for name in request.unjoined.values():
+        if request.joins:
+            raise unknown(
+                "joined column", name, [column for table in request.joins for column in table.columns]
+            )
+        raise InputError(
+            f"Found no table with images and the column {name!r} in {request.path}; "
+            "check the name, give the table's own path, or leave out columns=."
+        )
 
 
-def _opposed(labels: np.ndarray, names: pd.Series) -> bool:
+def _known_names(dataset: Dataset, request: Request) -> Fields | None:
+    """CEW's and MRL's files name their subjects and states, however they have been sorted or listed since."""
+    first = request.relative_paths(dataset.select(slice(1)))
+    for layout in (LAYOUTS["cew"], LAYOUTS["mrl"]):
+        if any(layout.match(first)):
+            return layout.describe(request.relative_paths(dataset), request)
+    return None
+
+
+def _described(dataset: Dataset, named: Fields) -> Dataset:
+    more = {
+        key: values for key, values in named.items() if key not in ("target", "subject", *dataset.attributes)
+    }
+    targets = named["target"] if dataset.targets is None else dataset.targets
+    return dataset.replace(
+        targets=targets, subjects=named["subject"], attributes=dataset.attributes.assign(**more)
+    )
+
+
+def _distinct(dataset: Dataset) -> Dataset:
+    # Frames of one clip are never different people.
+    units = dataset.ids if dataset.clips is None else dataset.clips
+    notes = list(dataset.notes)
+    if dataset.subjects is not None and (people := len(set(dataset.subjects))) < len(set(units)):
+        notes.append(
+            f'The data names only {people} people, so subjects="distinct" may make intervals too narrow.'
+        )
+    return dataset.replace(subjects=units, notes=notes)
+
+
+def _refuse_opposed(labels: Any, names: pd.Series, request: Request) -> None:
+    if np.ndim(labels) != 1:
+        return
     readings = pd.DataFrame({"label": labels, "name": names}).value_counts()
     opposed = [set(map(read_class, pair)) == {0, 1} for pair in readings.index]
-    return readings[opposed].sum() > len(labels) / 2
+    if readings[opposed].sum() > len(labels) / 2:
+        raise InputError(
+            f"The labels in {request.path} are the opposite of what the file names say; "
+            "1 means drowsy here, so give classes={0: 1, 1: 0} if yours means open."
+        )
 
 
 def _as_classes(dataset: Dataset) -> Dataset:
@@ -157,7 +197,7 @@ def _as_classes(dataset: Dataset) -> Dataset:
         return dataset
     if dataset.subjects is not None and np.array_equal(targets, dataset.subjects):
         return dataset
-    names = np.unique(targets).tolist()
+    names = set(targets.tolist())
     if set(map(meaning, names)) != {None} or None not in map(read_class, names):
         return dataset.replace(targets=drowsy_targets(targets))
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", name) for name in names):

@@ -29,10 +29,10 @@ class Layout:
     def claims(self, request: Request) -> bool:
         # A large folder need not be searched whole for each layout that it is not.
         sample = request.images[:: 1 + len(request.images) // 200]
-        return sum(map(bool, self._match(sample))) > 0.75 * len(sample)
+        return sum(map(bool, self.match(sample))) > 0.75 * len(sample)
 
     def read(self, request: Request) -> Dataset:
-        found = self._match(request.images)
+        found = self.match(request.images)
         files = list(compress(request.images, found))
         others = [name for name, match in zip(request.images, found, strict=True) if not match]
         fields = self.describe(files, request) or {}
@@ -42,12 +42,12 @@ class Layout:
 
     def describe(self, files: list[str], request: Request) -> Fields | None:
         """The fields of these files, if all of them are named in this way."""
-        found = list(filter(None, self._match(files))) if all(self._match(files[:1])) else []
+        found = list(filter(None, self.match(files)))
         if not found or len(found) < len(files):
             return None
         return self.fields(pd.DataFrame([match.groupdict() for match in found]).assign(file=files), request)
 
-    def _match(self, files: list[str]) -> list[re.Match[str] | None]:
+    def match(self, files: list[str]) -> list[re.Match[str] | None]:
         return list(map(re.compile(rf"(?:.*/)?(?:{self.pattern})\.\w+").fullmatch, files))
 
 

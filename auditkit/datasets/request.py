@@ -10,6 +10,7 @@ from typing import Any
 from auditkit.datasets.dataset import Dataset, numbered
 from auditkit.datasets.images import IMAGE_SUFFIXES, Images
 from auditkit.datasets.points import Points
+from auditkit.datasets.tables import Table
 from auditkit.errors import InputError
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg")
@@ -28,6 +29,15 @@ class Request:
     pattern: str | None = None
     rate: float | None = None
     drowsy_from: int = 7
+    joins: Sequence[Table] = ()
+
+    @property
+    def unjoined(self) -> dict[str, str]:
+        """The part of `columns` that no joined table has, which the dataset's own table must then have."""
+        return {key: name for key, name in self.columns.items() if not any(t.find(name) for t in self.joins)}
+
+    def columns_in(self, table: Table) -> dict[str, str]:
+        return {key: name for key, name in self.columns.items() if table.find(name)}
 
     @cached_property
     def root(self) -> Path:
@@ -58,7 +68,7 @@ class Request:
         root = os.path.join(self.root, "")
         paths = [name if os.path.isabs(name) else root + name for name in map(str, files)]
         if known.get("ids") is None:
-            known["ids"] = numbered(files)
+            known["ids"] = files if len(set(files)) == len(files) else numbered(files)
         return Dataset(Images(paths), targets, **known)
 
     def relative_paths(self, dataset: Dataset) -> list[str]:

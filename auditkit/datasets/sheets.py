@@ -161,6 +161,7 @@ def _under_header(path: Path, rows: Iterator[Row], ragged: bool) -> pd.DataFrame
         chunks.append(pa.array(flat, pa.large_string()))
         check_limits(path, rows=len(lines), columns=named)
     every = pa.concat_arrays(chunks) if chunks else pa.array([], pa.large_string())
+    chunks.clear()  # The columns are a third copy of the text.
     columns = [every.take(np.arange(place, len(every), named)) for place in range(named)]
     table = pa.table(columns, names=list(map(str, range(named)))).to_pandas(types_mapper=lambda _: TEXT)
     return table.set_axis(header[:named], axis=1).set_axis(lines)

@@ -36,9 +36,8 @@ class Table:
 
     def find(self, *names: str) -> str | None:
         """The first of these names that is a column, whatever its case and spacing."""
-        columns = {column.replace("_", ""): column for column in self.columns}
-        keys = (header(name).replace("_", "") for name in names)
-        return next((columns[key] for key in keys if key in columns), None)
+        columns = {header_key(column): column for column in self.columns}
+        return next((columns[key] for key in map(header_key, names) if key in columns), None)
 
     def column(self, name: str) -> str:
         """As `find`, for a column that must be there."""
@@ -58,10 +57,14 @@ class Table:
             more = f" ({rows.size} rows are like this)" if rows.size > 1 else ""
             raise self.error(rows[0], f"{column} {found}{more}; {problem}")
 
-    def text(self, column: str) -> np.ndarray:
-        """A column that may have no gaps, as str."""
+    def filled(self, column: str) -> pd.Series:
+        """The cells of a column that may have no gaps."""
         self.refuse(self.cells[column].isna(), column, "fill it in or delete the row.")
-        return self.cells[column].astype(TEXT).to_numpy(str)
+        return self.cells[column]
+
+    def text(self, column: str) -> np.ndarray:
+        """As `filled`, as str."""
+        return self.filled(column).astype(TEXT).to_numpy(str)
 
     def numbers(self, columns: Sequence[str]) -> np.ndarray:
         """N×len(columns) floats, NaN where empty. Decimal commas are read; ambiguous numbers are refused."""
@@ -84,14 +87,15 @@ class Table:
         if are_numbers(distinct) and not distinct.str.fullmatch(r"(0\d+|\d{16,})").any():
             numbers = pd.Series(self.numbers([column])[:, 0])
             return numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers
-        return _one_spelling(cells)
+        return cells.astype(object).map(_spellings(cells))
 
     def names(self, column: str) -> np.ndarray:
         """As `text`, where spellings that differ only in letter case are one name."""
-        cells = pd.Series(self.text(column), dtype=TEXT)
+        cells = self.filled(column).astype(TEXT)
         rounded = cells.str.fullmatch(r"\d([.,]\d+)?E\+[1-9]\d").to_numpy(bool)
         self.refuse(rounded, column, "a spreadsheet has rounded this id, so format the column as text.")
-        return _one_spelling(cells).to_numpy(str)
+        places, words = pd.factorize(cells)
+        return np.array(list(map(_spellings(cells).get, words.tolist())))[places]
 
 
 def read_table(source: str | os.PathLike[str] | pd.DataFrame) -> Table:
@@ -110,7 +114,7 @@ def read_table(source: str | os.PathLike[str] | pd.DataFrame) -> Table:
         cells = (cells.reset_index(named) if named else cells).set_axis(range(1, len(cells) + 1))
     columns: dict[str, pd.Series] = {}
     for place, (title, column) in enumerate(cells.items(), 1):
-        key = header(title)
+        key = _header(title)
         key = key if key and not re.fullmatch(r"unnamed:_\d+", key) else f"unnamed_{place}"
         if key in columns:
             raise InputError(f"{name} has two columns called {key!r}; rename or delete one.")
@@ -121,7 +125,12 @@ def read_table(source: str | os.PathLike[str] | pd.DataFrame) -> Table:
     return table
 
 
-def header(title: object) -> str:
+def header_key(title: object) -> str:
+    """What two headers share if they differ only in case and spacing."""
+    return _header(title).replace("_", "")
+
+
+def _header(title: object) -> str:
     return re.sub(r"[\s-]+", "_", fold(str(title).strip(_BLANKS)))
 
 
@@ -145,7 +154,7 @@ def _has_text(column: pd.Series) -> bool:
     return column.dtype.kind in "OU" and any(isinstance(cell, str) for cell in column)
 
 
-def _one_spelling(cells: pd.Series) -> pd.Series:
+def _spellings(cells: pd.Series) -> dict[str, str]:
+    """Each word's commonest spelling."""
     commonest: dict[str, str] = {}
-    spellings = {word: commonest.setdefault(fold(word), word) for word in cells.value_counts().index}
-    return cells.astype(object).map(spellings)
+    return {word: commonest.setdefault(fold(word), word) for word in cells.value_counts().index.tolist()}

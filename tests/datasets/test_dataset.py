@@ -38,6 +38,11 @@ def test_filter_takes_values_lists_functions_and_a_least_count(faces):
     assert set(faces.filter(min_images=3).subjects) == {"a", "b"}
 
 
+def test_a_filter_finds_numbered_subjects_by_number():
+    people = Dataset(IMAGES[:3], subjects=[7, 12, "guest"])
+    assert people.filter(subject=[7, "guest"]).subjects.tolist() == ["7", "guest"]
+
+
 def test_a_misspelt_filter_names_the_nearest_right_word(faces):
     with pytest.raises(InputError, match="did you mean 'glasses'"):
         faces.filter(glases="yes")
@@ -58,6 +63,11 @@ def test_a_split_needs_subjects():
     with pytest.raises(InputError, match="needs subjects"):
         Dataset(IMAGES).split(0.25)
     assert len(Dataset(IMAGES, subjects="distinct").split(0.25)[1]) == 3
+
+
+def test_replaced_ids_must_differ_too(faces):
+    with pytest.raises(InputError, match="twice"):
+        faces.replace(ids=["a"] * 12)
 
 
 def test_pairs_follow_their_rows_through_a_selection():
@@ -90,6 +100,8 @@ def test_ids_default_to_relative_paths(tree):
         ({"images": ["absent.png"]}, "no image at"),
         ({"targets": [0, 1]}, "2 targets for 12 images"),
         ({"targets": [np.nan] + [0] * 11}, "targets are missing"),
+        ({"targets": ["ann"] * 11 + [np.nan]}, "targets are missing, first in row 11"),
+        ({"subjects": np.array(["a"] * 11 + [""])}, "first in row 11"),
         ({"subjects": ["a"] * 11 + [None]}, "first in row 11"),
         ({"subjects": pd.array(["a"] * 11 + [None], "string")}, "first in row 11"),
         ({"targets": [[1, 2], [1]] * 6}, "different sizes"),

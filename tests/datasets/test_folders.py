@@ -124,3 +124,66 @@ def test_mistakes_in_the_call_are_named(tree):
     ]:
         with pytest.raises(InputError, match=message):
             load_dataset(path, **options)
+
+
+def test_class_folders_need_not_all_lie_at_one_depth(tree):
+    expected = {
+        "train/open/a.png": 0,
+        "train/closed/a.png": 1,
+        "extra/open/a.png": 0,
+        "extra/closed/a.png": 1,
+    }
+    root = tree(*expected, "normal/a.png")
+    for classes in (None, {"open": 0, "closed": 1}):
+        dataset = load_dataset(root, classes=classes)
+        assert labels(dataset) == expected
+        assert dataset.notes == ("1 file was left out (no class), such as normal/a.png.",)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["ann/normal/a.png", "ann/glasses/a.png", "bo/normal/a.png"],
+        ["ann/closed/a.png", "ann/open/a.png", "bo/open/a.png"],
+        ["closed/ann/a.png", "open/ann/a.png", "open/bo/a.png"],
+    ],
+)
+def test_a_folder_named_for_a_state_is_never_a_person(tree, files):
+    assert sorted(load_dataset(tree(*files), format="identities").subjects) == ["ann", "ann", "bo"]
+
+
+def test_class_folders_with_numbered_files_are_not_lfws_people(tree):
+    root = tree("Yawn/Yawn_0001.jpg", "Talk/Talk_0001.jpg", "Neutral/Neutral_0001.jpg")
+    dataset = load_dataset(root, classes={"yawn": 1, "neutral": 0})
+    assert (dataset.targets.tolist(), dataset.subjects) == ([0, 1], None)
+
+
+def test_joined_labels_may_have_names_that_only_classes_explains(tree):
+    table = pd.DataFrame({"file": ["a.png", "b.png"], "label": ["yawn", "neutral"]})
+    dataset = load_dataset(tree("ann/a.png", "bo/b.png"), join=table, classes={"yawn": 1, "neutral": 0})
+    assert dataset.targets.tolist() == [1, 0]
+
+
+def test_a_named_column_is_taken_from_the_table_that_has_it(tree):
+    root = tree("a.png", "b.png", **{"labels.csv": "image,zustand\na.png,closed\nb.png,open\n"})
+    other = pd.DataFrame({"file": ["a.png", "b.png"], "label": [0, 0], "Arzt": [1, 1], "Fahrer": ["x", "y"]})
+    own = load_dataset(root, join=other, columns={"target": "Zustand"})
+    assert (own.targets.tolist(), own.attributes["label"].tolist()) == ([1, 0], [0, 0])
+    joined = load_dataset(root, join=other, columns={"target": "Arzt", "subject": "Fahrer"})
+    assert (joined.targets.tolist(), joined.subjects.tolist()) == ([1, 1], ["x", "y"])
+
+
+def test_a_named_column_that_no_table_has_is_refused(tree):
+    root = tree("open/a.png", "closed/b.png")
+    table = pd.DataFrame({"file": ["a.png", "b.png"], "doctor": [1, 1]})
+    with pytest.raises(InputError, match="did you mean 'doctor'"):
+        load_dataset(root, join=table, columns={"target": "docter"})
+    table.to_csv(root / "study.csv")
+    with pytest.raises(InputError, match="docter"):
+        load_dataset(root, columns={"target": "docter"})
+
+
+def test_calling_known_people_distinct_is_noted(tree):
+    root = tree("ann/a.png", "ann/b.png", "bo/a.png")
+    assert "only 2 people" in load_dataset(root, format="identities", subjects="distinct").notes[0]
+    assert not load_dataset(root, subjects="distinct").notes

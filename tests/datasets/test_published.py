@@ -61,9 +61,10 @@ def test_mrl_codes_become_words_wherever_the_files_lie(tree, folder, target):
     assert dataset.attributes.iloc[0].tolist() == ["female", "no", "high", "good", "Aptina"]
 
 
-def test_a_table_in_mrls_own_coding_is_not_read_upside_down(tree):
+@pytest.mark.parametrize("column", ["subject", "remark"])
+def test_a_table_in_mrls_own_coding_is_not_read_upside_down(tree, column):
     name = "s0002_00001_1_0_0_2_1_03.png"
-    root = tree(name, **{"labels.csv": f"image,label\n{name},0\n"})
+    root = tree(name, **{"labels.csv": f"image,label,{column}\n{name},0,s0002\n"})
     with pytest.raises(InputError, match="opposite"):
         load_dataset(root)
     assert load_dataset(root, classes={0: 1, 1: 0}).targets.tolist() == [1]
@@ -112,3 +113,10 @@ def test_a_pair_list_gives_its_images_pairs_and_folds(tree):
         load_dataset(tree(**{"pairs.txt": text.replace("1\t12", "1\t13")}) / "pairs.txt")
     with pytest.raises(InputError, match="promises 6 pairs, but 4 follow"):
         load_dataset(tree(**{"pairs.txt": "3" + text[1:]}) / "pairs.txt")
+
+
+def test_a_pts_file_serves_only_the_image_of_its_own_name(tree):
+    text = "n_points: 1\n{\n5 6\n}\n"
+    faces = load_dataset(tree("a.jpg", "drawn/a.jpg", "1.jpg", "01.jpg", **{"a.pts": text, "1.pts": text}))
+    assert faces.ids.tolist() == ["1.jpg", "a.jpg"]
+    assert faces.notes[0].startswith("2 files were left out")

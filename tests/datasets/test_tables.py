@@ -278,3 +278,31 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(tree, kind, edits):
         assert edits
     else:
         assert all(image is not None for image in dataset.read())
+
+
+def test_of_several_columns_of_classes_drowsy_is_the_target_and_the_choice_is_noted(load):
+    dataset = load("image,eyes_closed,drowsy\nimg/a.png,1,0\nimg/b.png,0,1\n")
+    assert dataset.targets.tolist() == [0, 1]
+    assert "drowsy, and not from eyes_closed" in dataset.notes[0]
+    assert not load("image,eyes_closed,label\nimg/a.png,1,0\n").notes
+
+
+@pytest.mark.parametrize(
+    ("points", "header"),
+    [
+        ("celeba5", ["lefteye", "righteye", "nose", "leftmouth", "rightmouth"]),
+        ("celeba5", ["RightEyeCenter", "LeftEyeCenter", "NoseTip", "MouthRightCorner", "MouthLeftCorner"]),
+        (["Eye A", "Eye B", "Nose", "Lip A", "Lip B"],) * 2,
+    ],
+)
+def test_named_points_go_by_their_names_when_a_scheme_is_given(load, points, header):
+    table = pd.DataFrame([FACE.ravel()], columns=[f"{name}_{axis}" for name in header for axis in "xy"])
+    faces = load(table.sort_index(axis=1).assign(file="img/a.png").to_csv(index=False), points=points)
+    assert faces.targets.tolist() == [FACE.tolist()]
+
+
+def test_a_point_is_never_taken_by_its_place_against_its_name(load):
+    text = "image,nose_x,nose_y,chn_x,chn_y\nimg/a.png,5,6,7,8\n"
+    assert load(text, points=["nose", "chin"]).targets.tolist() == [[[5, 6], [7, 8]]]
+    with pytest.raises(InputError, match=r"no columns for 'chin'"):
+        load(text, points=["chin", "nose"])
