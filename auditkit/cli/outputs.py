@@ -14,9 +14,7 @@ if TYPE_CHECKING:
     from auditkit.checks import Gate
     from auditkit.report import Report
 
-TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
 MODELS = (".onnx", ".pt", ".pt2", ".pth", ".keras", ".h5", ".tflite", ".safetensors")
-READ = (*TABLES, *MODELS, ".pts", ".toml", ".py")
 
 
 @dataclass(frozen=True)
@@ -34,14 +32,16 @@ class Outputs:
     def check(self, inputs: Iterable[Path | None], *, gated: bool) -> None:
         """`gated` says whether there will be verdicts to write."""
         from auditkit.datasets.request import MEDIA_SUFFIXES
+        from auditkit.datasets.sheets import TABLE_SUFFIXES
 
         if not gated and (kinds := [kind for kind in ("junit", "json", "markdown") if kind in self.paths]):
             raise InputError(
                 f"The {kinds[0]} output holds the verdicts of checks, and there are none; add [checks]."
             )
+        # Readers and factories open files that no argument names, so these are known by their endings.
+        read = (*MEDIA_SUFFIXES, *TABLE_SUFFIXES, *MODELS, ".pts", ".toml", ".py")
         for kind, path in self.paths.items():
-            # Readers and factories open files that no argument names, so these are known by their endings.
-            if path.suffix.lower() in (*MEDIA_SUFFIXES, *READ, *[".audit"] * (kind != "report")):
+            if path.suffix.lower() in (read if kind == "report" else (*read, ".audit")):
                 raise InputError(f"{path} is named like an input; give the {kind} output another ending.")
         check_outputs(self.paths.values(), inputs)
 

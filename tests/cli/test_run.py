@@ -88,6 +88,7 @@ def test_a_split_keeps_people_apart_and_a_filter_narrows(edit, auditkit):
         ("html = false", 'html = "day"', "is a folder"),
         ("html = false", 'html = "audit.toml/page.html"', "Cannot write"),
         ("html = false", 'report = "day/labels.csv"', "named like an input"),
+        ("html = false", 'report = "labels.xlsm"', "named like an input"),
         ("html = false", 'report = "a.html"', "Two outputs"),
         ("html = false", 'junit = "a.xml"', "add [checks]"),
     ],

@@ -11,11 +11,11 @@ import numpy as np
 import auditkit_models
 from auditkit.auditor import Auditor
 from auditkit.auditor.progress import progress_bars
-from auditkit.cli.outputs import TABLES
 from auditkit.cli.starter import choices, survey
 from auditkit.cli.starter.entries import CONFIRM, Entry, from_file, section
 from auditkit.cli.starter.trials import SIDES, Bench, Trial
 from auditkit.datasets import Dataset, detect_format
+from auditkit.datasets.sheets import TABLE_SUFFIXES
 from auditkit.errors import InputError, unknown
 from auditkit.models import Predictions, load_model
 from auditkit.report.groups import comparable_attributes
@@ -38,11 +38,8 @@ def draft(
     if task is not None and task not in TASKS:
         raise unknown("task", task, TASKS)
     source, loaded = _source(model, config)
-    mapping, names, stored = (
-        survey.named_classes(classes),
-        survey.dataset_names(paths),
-        isinstance(loaded, Predictions),
-    )
+    mapping, names = survey.named_classes(classes), survey.dataset_names(paths)
+    stored = isinstance(loaded, Predictions)
     datasets = {name: survey.opened(path, mapping) for name, path in zip(names, paths, strict=True)}
     first = datasets[names[0]]
     if isinstance(loaded, Auditor):
@@ -99,7 +96,7 @@ def _source(model: str, config: Path) -> tuple[Entry, Any]:
     if model in auditkit_models.names() or path.suffix == ".safetensors":
         name = from_file(config, path) if path.suffix == ".safetensors" else model
         return Entry({"bundled": name}), auditkit_models.auditor(model)
-    if path.suffix.lower() in TABLES:
+    if path.suffix.lower() in TABLE_SUFFIXES:
         return Entry({"predictions": from_file(config, path)}), Predictions(path)
     if ":" in path.name and not path.exists():
         module, _, function = model.rpartition(":")
