@@ -56,11 +56,12 @@ class Record:
         self._keep(worse, rows, answer.damage, answer.outputs, answer.points)
 
     def _keep(self, worse: Tensor, rows: Tensor, damage: Tensor, outputs: Tensor, points: Tensor) -> None:
-        level, found = worse.nonzero(as_tuple=True)
-        self.damage[level, rows[found]] = damage[found]
-        self.outputs[level, rows[found]] = outputs[found]
-        if (shown := rows[found] < EXAMPLES).any():
-            self.images[level[shown], rows[found[shown]]] = (points[found[shown]] * 255).round().byte()
+        """Written without a look at `worse`, for which the host would have to wait on a GPU."""
+        for kept, new in ((self.damage, damage), (self.outputs, outputs)):
+            kept[:, rows] = torch.where(worse.view(*worse.shape, *[1] * (new.ndim - 1)), new, kept[:, rows])
+        present, place = (torch.arange(len(self.pixels), device=rows.device)[:, None] == rows).max(dim=1)
+        shown = (worse[:, place] & present)[..., None, None, None]
+        self.images = torch.where(shown, (points[place] * 255).round().byte(), self.images)
 
     def merge(self, other: "Record") -> None:
         """Take whatever another attack of the same norm did better, within each of these budgets."""

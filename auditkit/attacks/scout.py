@@ -20,7 +20,7 @@ def bracket(block: Victim, record: Record, norm: str | None) -> None:
     slope = block.slope.float()
     guess = -record.clean[block.rows] / dot(slope, block.ball(norm, 1).steepest(slope))
     level = torch.searchsorted(record.radii, guess.nan_to_num()).clamp(record.first, len(record.levels) - 1)
-    while (going := level < record.survived(block.rows)).any():
+    while len(going := (level < record.survived(block.rows)).nonzero()[:, 0]):
         block, level = block[going], level[going]
         record.note(block.rows, level, block.leap(norm, record.radii[level]))
         level = level + 1

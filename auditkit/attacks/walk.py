@@ -54,8 +54,9 @@ def follow(walk: Walk, victim: Victim, record: Record, level: Tensor, stop: bool
     for step in range(walk.steps):
         answer = victim.ask(walk.point, gradient=walk.uses_gradient)
         record.note(victim.rows, level, answer)
-        if stop and (done := (answer.damage > 0) | walk.cleared(step, victim, answer)).any():
-            if not len(left := (~done).nonzero()[:, 0]):
+        done = (answer.damage > 0) | walk.cleared(step, victim, answer) if stop else None
+        if done is not None and len(left := (~done).nonzero()[:, 0]) < len(victim):
+            if not len(left):
                 return walk.point[left]
             walk, victim, level, answer = walk[left], victim[left], level[left], answer[left]
         walk = walk.advance(step, answer.loss, answer.gradient)

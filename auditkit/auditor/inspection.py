@@ -96,7 +96,7 @@ def inspect(ledger: Ledger, pipeline: Pipeline, study: Study, leaked: np.ndarray
         )
         ledger.note(text, "skipped", "note", name)
     for sentence in dataset.notes:
-        anonymous = "the reader left out some files; the report file says which."
+        anonymous = "the reader has a note on files or labels that names some; the report file holds it."
         ledger.note(f"the reader notes: {sentence}", "reader", "note", name, anonymous=anonymous)
     for sentence in study.judge.facts.get("notes", []):
         ledger.note(sentence, "unscored", "warning", name)

@@ -13,6 +13,7 @@ from auditkit.auditor.collecting import Surveyed
 from auditkit.auditor.encoding import PIXELS, Encoder
 from auditkit.auditor.geometry import eyes_of
 from auditkit.auditor.ledger import Ledger
+from auditkit.auditor.reading import shelved_features
 from auditkit.auditor.regions import (
     CLASS_NAMES,
     CLEAN_ALPHA,
@@ -109,7 +110,7 @@ class Mapper:
             found, features = self.encoder(study.dataset.select(rows))
             return rows[found], features
         rows = np.setdiff1d(rows, _uncropped(study)) if cropped else rows
-        return rows, similarity.pixel_features(study.faces.view(rows))
+        return rows, shelved_features(study.faces.view(rows))
 
     def _note_limits(self, study: Study, rows: np.ndarray, survey: Survey) -> None:
         if (people := len(np.unique(survey.people[rows]))) < similarity.FEWEST_PEOPLE:

@@ -5,12 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
-from PIL import Image
+import torch
+from torch.nn import functional
 
 from auditkit.auditor.shelf import Shelf
 from auditkit.datasets import Dataset
-from auditkit.datasets.images import as_picture
-from auditkit.similarity import FACE
+from auditkit.models.crops import alike
+from auditkit.similarity import FACE, pixel_features
 
 CHUNK_PIXELS = 16_000_000
 T = TypeVar("T")
@@ -34,11 +35,21 @@ def ahead(load: Callable[[np.ndarray], T], parts: Sequence[np.ndarray]) -> Itera
 def small_faces(images: Sequence[np.ndarray | None]) -> np.ndarray:
     """Images as N×FACE×FACE×3; black where one is missing."""
     faces = np.zeros((len(images), FACE, FACE, 3), np.uint8)
-    for face, image in zip(faces, images, strict=True):
-        if image is not None:
-            picture = as_picture(image)
-            face[:] = np.atleast_3d(np.asarray(picture.resize((FACE, FACE), Image.Resampling.BILINEAR)))
+    readable = np.flatnonzero([image is not None for image in images])
+    for positions, batch in alike([image for image in images if image is not None]):
+        pixels = torch.from_numpy(batch).permute(0, 3, 1, 2)
+        small = functional.interpolate(pixels, FACE, mode="bilinear", antialias=True)
+        faces[readable[positions]] = small.permute(0, 2, 3, 1).numpy()
     return faces
+
+
+def shelved_features(faces: Any) -> Any:
+    """`similarity.pixel_features` of many faces, on a `Shelf`."""
+    first = pixel_features(faces[:1])
+    features = Shelf(len(faces), first.shape[1:], first.dtype)
+    for rows in chunks(np.arange(len(faces)), 1):
+        features[rows] = pixel_features(faces[rows])
+    return features
 
 
 def faces_of(dataset: Dataset) -> Any:

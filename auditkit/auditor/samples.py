@@ -19,7 +19,7 @@ def sample_columns(study: Study) -> dict[str, Any]:
     dataset, scores, count = study.dataset, study.scores.columns, len(study.dataset)
     columns: dict[str, Any] = {"row": np.arange(count), "id": dataset.ids}
     columns["subject"] = pd.array([None] * count if dataset.subjects is None else dataset.subjects, "string")
-    columns |= study.judge.describe(study.clean.predictions) | {"scored": study.judge.scored}
+    columns |= study.judge.describe(study.clean.predictions, study.scores) | {"scored": study.judge.scored}
     for name in ("error", "no_face"):
         columns[name] = np.bincount(scores["row"], scores[name], count) > 0
     for name in filter(scores.__contains__, RESULTS):

@@ -5,6 +5,7 @@ Rows count from the start of the shard.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -101,7 +102,7 @@ def attacked(
     """An entry for each attack and level, with results by trial. `judged` are these rows in the judge's dataset."""
     places = np.searchsorted(judged, trial_rows(judge, judged))
 
-    def curves(inputs: Inputs, advance: Advance) -> list[Curve]:
+    def curves(inputs: Inputs, weight: float) -> list[Curve]:
         rows = inputs.rows
         given = (
             attacks,
@@ -112,9 +113,8 @@ def attacked(
         )
         eyes = eyes_of(data)
         eyes = in_input(None if eyes is None else eyes[rows], inputs.frame)
-        return pipeline.fitting(
-            inputs.pixels, lambda batch: run_attacks(*given, batch_size=batch, eyes=eyes, advance=advance)
-        )
+        run = partial(run_attacks, *given, eyes=eyes, advance=lambda share: advance(share * weight))
+        return pipeline.fitting(inputs.pixels, lambda batch: run(batch_size=batch))
 
     reads = ahead(data.read, chunks(np.arange(len(data)), pixels, most=256))
     parts = by_shape([part for rows, images in reads for part in pipeline.inputs(data, rows, images)])
@@ -122,9 +122,13 @@ def attacked(
     for part in parts:
         trials = np.flatnonzero(np.isin(places, part.rows))
         inputs = part[np.searchsorted(part.rows, places[trials])]
-        for curve in curves(inputs, lambda share, count=len(trials): advance(share * count / len(places))):  # type: ignore[misc]
-            about = {"kind": curve.kind, "norm": curve.norm or "", "event": curve.event or ""}
-            about |= {"white_box": curve.white_box}  # type: ignore[dict-item]
+        for curve in curves(inputs, len(trials) / len(places)):
+            about = {
+                "kind": curve.kind,
+                "norm": curve.norm or "",
+                "event": curve.event or "",
+                "white_box": curve.white_box,
+            }
             for level, outputs, broken in zip(curve.levels, curve.outputs, curve.broken, strict=True):
                 shown = [(int(inputs.rows[at]), image) for at, image in curve.examples.get(level, {}).items()]
                 first = {"condition": curve.name, "level": level, "about": about, "examples": shown}
@@ -136,7 +140,7 @@ def attacked(
                 entry["doubts"] += filter(None, [curve.reason])
     # The self-checks compare samples within a batch, and where few images share a shape they could never fail.
     if len(parts) > 1 and max(len(part.rows) for part in parts) < 2 * FEW:
-        for curve in curves(trimmed(parts, 4 * FEW), lambda share: None):
+        for curve in curves(trimmed(parts, 4 * FEW), 0):
             for level in curve.levels:
                 entries[curve.name, level]["doubts"] += filter(None, [curve.reason])
     return list(entries.values())

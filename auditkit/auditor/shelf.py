@@ -10,15 +10,16 @@ import numpy as np
 
 
 class Shelf:
-    """Reads and writes like a uint8 array along its first axis. A row that was never written is zero.
+    """Reads and writes like an array along its first axis. A row that was never written is zero.
 
     A memory map would count against the process's memory, and would crash it on a full disk.
     """
 
-    def __init__(self, count: int, shape: tuple[int, ...]) -> None:
+    def __init__(self, count: int, shape: tuple[int, ...], dtype: Any = np.uint8) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the shelf)
         weakref.finalize(self, self._file.close)
-        self._owner, self._rows, self._shape, self._bytes = None, np.arange(count), shape, int(np.prod(shape))
+        self._owner, self._rows, self._shape, self._dtype = None, np.arange(count), shape, np.dtype(dtype)
+        self._bytes = int(np.prod(shape)) * self._dtype.itemsize
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -35,17 +36,17 @@ class Shelf:
 
     def __getitem__(self, rows: Any) -> np.ndarray:
         places = np.atleast_1d(self._rows[rows])
-        values = np.zeros((len(places), *self._shape), np.uint8)
+        values = np.zeros((len(places), *self._shape), self._dtype)
         for run in self._runs(places):
             self._file.seek(int(places[run.start]) * self._bytes)
-            self._file.readinto(values[run].data)
+            self._file.readinto(values[run].view(np.uint8).data)
         return values if np.ndim(self._rows[rows]) else values[0]
 
     def __setitem__(self, rows: np.ndarray, values: np.ndarray) -> None:
         places = self._rows[rows]
         for run in self._runs(places):
             self._file.seek(int(places[run.start]) * self._bytes)
-            self._file.write(np.ascontiguousarray(values[run]).data)
+            self._file.write(np.ascontiguousarray(values[run], self._dtype).view(np.uint8).data)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)

@@ -14,6 +14,7 @@ from auditkit.corruptions.batch import Batch, to_images
 from auditkit.datasets.images import as_picture
 
 _DIRT_GRID = 64
+_TILE = 128
 _WIDEST_DIRECT = 5  # a blur that reaches more pixels is quicker through Fourier transforms
 
 
@@ -100,10 +101,25 @@ def _smear(batch: Batch, path: Tensor, reach: float) -> np.ndarray:
         return to_images(
             F.conv2d(planes[None], kernels, groups=len(planes)).view(count, channels, height, width)
         )
-    rows, columns = (
-        4 * fft.next_fast_len(-(-(length + 2 * margin) // 4), real=True) for length in batch.size
+    return to_images(_through_spectra(batch.floats(), kernel))
+
+
+def _through_spectra(pixels: Tensor, kernel: Tensor) -> Tensor:
+    """The convolution, in overlapping tiles: those that fit the cache transform three times as fast as a frame."""
+    rim, size = kernel.shape[-1] - 1, pixels.shape[2:]
+    counts = [-(-length // max(_TILE, 3 * rim)) for length in size]
+    tile = [
+        4 * fft.next_fast_len(math.ceil((n / count + rim) / 4), True)
+        for n, count in zip(size, counts, strict=True)
+    ]
+    (down, across), (height, width) = (side - rim for side in tile), size
+    padding = (
+        rim // 2,
+        counts[1] * across - width + rim // 2,
+        rim // 2,
+        counts[0] * down - height + rim // 2,
     )
-    padding = (margin, columns - width - margin, margin, rows - height - margin)
-    spectrum = torch.fft.rfft2(F.pad(batch.floats(), padding, mode="replicate"))
-    blurred = torch.fft.irfft2(spectrum.mul_(torch.fft.rfft2(kernel, (rows, columns))), (rows, columns))
-    return to_images(blurred[..., 2 * margin :, 2 * margin :][..., :height, :width])
+    tiles = F.pad(pixels, padding, mode="replicate").unfold(2, tile[0], down).unfold(3, tile[1], across)
+    spectra = torch.fft.rfft2(tiles).mul_(torch.fft.rfft2(kernel, tile)[:, None, None])
+    blurred = torch.fft.irfft2(spectra, tile)[..., rim:, rim:]
+    return blurred.transpose(3, 4).flatten(4).flatten(2, 3)[..., :height, :width]

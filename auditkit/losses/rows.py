@@ -18,6 +18,8 @@ class Rows:
         return replace(self, **{name: change(part) for name, part in parts.items() if name not in skip})
 
     def __getitem__(self, rows: torch.Tensor | slice) -> Self:
+        if isinstance(rows, torch.Tensor) and rows.dtype == torch.bool:
+            rows = rows.nonzero()[:, 0]  # once, as a GPU stops for each use of a mask
         return self._mapped(lambda part: part[rows], self.shared)
 
     def to(self, device: torch.device | str) -> Self:

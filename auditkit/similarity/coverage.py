@@ -5,7 +5,7 @@ import pandas as pd
 
 from auditkit.similarity.faces import in_chunks, some_rows
 from auditkit.similarity.features import reduced
-from auditkit.similarity.ridge import HeldOutRidge
+from auditkit.similarity.ridge import Folded, HeldOutRidge
 
 _LANDMARKS = 1500
 
@@ -27,7 +27,7 @@ def training_density(
     folds = np.concatenate([random.permutation(people.max() + 1)[people], random.permutation(trained)]) % 5
     both = np.concatenate(reduced([features, train_features], 128, seed))
     is_training = np.arange(len(both)) >= count
-    ridge = HeldOutRidge(both, np.arange(len(both)), np.zeros(len(both)), folds)
+    ridge = HeldOutRidge(Folded(both, np.zeros(len(both)), folds), np.arange(len(both)))
     scores = ridge.scores(is_training - is_training.mean())
     # Places along the score run from 0 to 2, as each set weighs 1. A window is wider where people are few.
     order, places = np.argsort(scores), np.empty(len(both))

@@ -27,7 +27,7 @@ def reduced(matrices: list[np.ndarray], count: int, seed: int = 0) -> list[np.nd
     The components are not whitened, so that a ridge penalty and a distance both favour the strong ones.
     """
     widths = {matrix.shape[1:] for matrix in matrices}
-    if len(widths) != 1 or matrices[0].ndim != 2:
+    if len(widths) != 1 or len(matrices[0].shape) != 2:
         raise InputError(
             f"Found features of shape {' and '.join(str(matrix.shape) for matrix in matrices)}, expected "
             "one row of the same length for every image; flatten or pool the encoder's output."
@@ -38,8 +38,9 @@ def reduced(matrices: list[np.ndarray], count: int, seed: int = 0) -> list[np.nd
     sample -= mean
     axes = principal_axes(sample, min(count, sample.shape[1]), seed)
     parts = [in_chunks(lambda rows: (_finite(rows) - mean) @ axes, matrix) for matrix in matrices]
-    variance = sum(float(np.square(part).sum()) for part in parts) / max(sum(map(len, parts)), 1)
-    return [part / (variance**0.5 or 1) for part in parts]
+    total = sum(np.einsum("nd,nd->n", part, part).sum(dtype=float) for part in parts)
+    spread = float(total / max(sum(map(len, parts)), 1)) ** 0.5 or 1
+    return [np.divide(part, spread, out=part) for part in parts]
 
 
 def detail(luma: np.ndarray) -> np.ndarray:

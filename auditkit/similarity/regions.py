@@ -13,7 +13,7 @@ from auditkit.errors import InputError
 from auditkit.similarity.evidence import centred, weigh
 from auditkit.similarity.features import reduced
 from auditkit.similarity.plane import principal_axes
-from auditkit.similarity.ridge import HeldOutRidge
+from auditkit.similarity.ridge import Folded, HeldOutRidge
 
 FEWEST_PEOPLE = 10
 """With fewer people than this, no search is made."""
@@ -66,11 +66,10 @@ class RegionSearch:
         scopes = [np.arange(count)]
         if 1 < len(kinds) <= _MOST_CLASSES:
             scopes += [np.flatnonzero(self._classes == kind) for kind in kinds]
-        self._ridges = [
-            HeldOutRidge(self._features, rows, self._classes, self._folds[self._people])
-            for rows in scopes
-            if len(np.unique(self._people[rows])) >= FEWEST_PEOPLE
-        ]
+        self._ridges = []
+        if scopes := [rows for rows in scopes if len(np.unique(self._people[rows])) >= FEWEST_PEOPLE]:
+            folded = Folded(self._features, self._classes, self._folds[self._people])
+            self._ridges = [HeldOutRidge(folded, rows) for rows in scopes]
 
     def find(self, errors: np.ndarray, alpha: float = 0.05) -> list[Region]:
         """The confirmed regions, worst first. They share no sample.
@@ -116,7 +115,8 @@ class RegionSearch:
         if not directions and self._ridges:
             directions = [self._trial(self._ridges[0], *self._start(errors)[1:]).scores]
         known = np.array(directions).reshape(len(directions), len(self._features)).T
-        rest = (self._features - known @ np.linalg.lstsq(known, self._features)[0]).astype(np.float32)
+        rest = known.astype(np.float32) @ (-np.linalg.pinv(known).astype(np.float32) @ self._features)
+        rest += self._features
         return np.hstack([known, rest @ principal_axes(rest, 2, self._seed, passes=3)])[:, :2]
 
     def _start(self, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

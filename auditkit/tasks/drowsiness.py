@@ -234,6 +234,6 @@ class DrowsinessJudge:
         error = no_face | ((margin >= 0) != (target == 1))
         return Scores(dict(row=rows, error=error, no_face=no_face, target=target, score=score, margin=margin))
 
-    def describe(self, predictions: np.ndarray) -> dict[str, Any]:
+    def describe(self, predictions: np.ndarray, scores: Scores) -> dict[str, Any]:
         margin = predictions[:, 1]
         return {"target": self.targets, "prediction": np.where(np.isnan(margin), np.nan, margin >= 0)}

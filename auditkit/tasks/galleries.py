@@ -32,10 +32,15 @@ def gallery_rows(dataset: Dataset, usable: np.ndarray, seed: int) -> np.ndarray:
     return chosen
 
 
+def _comparable(vectors: np.ndarray, distance: str) -> np.ndarray:
+    vectors = vectors.astype(float)
+    return vectors / np.sqrt(_squares(vectors)).clip(1e-150)[:, None] if distance == "cosine" else vectors
+
+
 def _from_products(products: np.ndarray, first: np.ndarray, second: np.ndarray, distance: str) -> np.ndarray:
-    """Scores from dot products and squared lengths, rounded so that equal embeddings tie exactly."""
+    """Scores from `_comparable` vectors' dot products and squared lengths, rounded so that equals tie exactly."""
     if distance == "cosine":
-        return (products / np.sqrt(first * second).clip(1e-300)).astype("f4")
+        return products.astype("f4")
     squared = first + second - 2 * products
     return -np.sqrt(np.where(squared < 1e-12 * first, 0, squared)).astype("f4")
 
@@ -86,17 +91,17 @@ class GalleryJudge:
 
     def _blocks(self, rows: np.ndarray, probes: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """Probe-by-identity scores, a few probes at a time, with a mask of the impostors."""
-        gallery, starts = self.gallery.astype(float), self.starts
-        step = max(BLOCK // len(gallery), 1)
+        gallery, starts = _comparable(self.gallery, self.distance), self.starts
+        step, squares = max(BLOCK // len(gallery), 1), _squares(gallery)
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
-            vectors = probes[part].astype(float)
-            scores = _from_products(
-                vectors @ gallery.T, _squares(vectors)[:, None], _squares(gallery), self.distance
-            )
+            vectors = _comparable(probes[part], self.distance)
+            scores = _from_products(vectors @ gallery.T, _squares(vectors)[:, None], squares, self.distance)
             if len(starts) < len(gallery):
                 scores = np.fmax.reduceat(scores, starts, axis=1)
-            yield part, scores, ~np.isnan(scores) & (np.arange(len(starts)) != self.mates[rows[part], None])
+            impostor, mates = ~np.isnan(scores), self.mates[rows[part]]
+            impostor[mates >= 0, mates[mates >= 0]] = False
+            yield part, scores, impostor
 
     def impostor_scores(self, predictions: np.ndarray) -> Iterator[np.ndarray]:
         rows = np.flatnonzero(self.scored)
@@ -130,12 +135,14 @@ class GalleryJudge:
         columns = _joined(results) | {"enrolled": self.mates[rows] >= 0}
         return Scores(_decided(self, rows, predictions, columns, len(self.starts)), _joined(pairs))
 
-    def describe(self, predictions: np.ndarray) -> dict[str, Any]:
+    def describe(self, predictions: np.ndarray, scores: Scores) -> dict[str, Any]:
         best = np.full(len(predictions), None, object)
-        rows = np.flatnonzero(self.scored & has_face(predictions))
+        first = scores.columns["row"][scores.columns["rank"] == 1]
+        best[first] = self.targets[first]
+        rows = np.setdiff1d(np.flatnonzero(self.scored & has_face(predictions)), first)
         names = self.targets[self.enrolled[self.starts]]
-        for part, scores, _ in self._blocks(rows, predictions[rows]):
-            best[rows[part]] = names[np.nan_to_num(scores, nan=-np.inf).argmax(axis=1)]
+        for part, found, _ in self._blocks(rows, predictions[rows]):
+            best[rows[part]] = names[np.fmax(found, -np.inf).argmax(axis=1)]
         return {"target": self.targets, "prediction": best, "role": np.where(self.scored, "probe", "gallery")}
 
 
@@ -170,8 +177,7 @@ class PairJudge:
         probes = (
             predictions if len(predictions) == len(listed) else predictions[np.searchsorted(rows, second)]
         )
-        probes = probes.astype(float)
-        others = self.gallery[first].astype(float)
+        probes, others = (_comparable(each, self.distance) for each in (probes, self.gallery[first]))
         scores = _from_products(
             (probes * others).sum(axis=1), _squares(probes), _squares(others), self.distance
         )
@@ -186,7 +192,7 @@ class PairJudge:
         pairs = {"trial": trial, "other": first[trial], "score": scores[trial], "accepted": accepted[trial]}
         return Scores(_decided(self, second, probes, columns, 0), pairs | {"weight": np.ones(len(trial))})
 
-    def describe(self, predictions: np.ndarray) -> dict[str, Any]:
+    def describe(self, predictions: np.ndarray, scores: Scores) -> dict[str, Any]:
         return {"target": self.targets, "role": np.where(self.scored, "probe", "gallery")}
 
 
@@ -233,7 +239,7 @@ class IdentityJudge:
         columns["gallery"] = np.full(len(rows), len(self.identities))
         return Scores(columns | {"enrolled": np.ones(len(rows), bool)})
 
-    def describe(self, predictions: np.ndarray) -> dict[str, Any]:
+    def describe(self, predictions: np.ndarray, scores: Scores) -> dict[str, Any]:
         best = self.identities.astype(object)[predictions.argmax(axis=1)]
         best[~has_face(predictions)] = None
         return {"target": self.identities[self.mates], "prediction": best}

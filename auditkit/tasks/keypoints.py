@@ -285,7 +285,7 @@ class KeypointsJudge:
         squared = _known_mean((offsets / self.sizes[rows, None]) ** 2, (1, 2))
         return {"nme": nme, "squared_error": squared, "closeness": (1 - nme / self.task.failure).clip(0)}
 
-    def describe(self, predictions: np.ndarray) -> dict[str, Any]:
+    def describe(self, predictions: np.ndarray, scores: Scores) -> dict[str, Any]:
         """The scored points, flat, as fractions of the source image."""
         both = {"target": self.targets, "prediction": self.task.scheme.take(predictions, self.names)}
         sizes = np.where(self.sizes > 0, self.sizes, np.nan)[:, None]

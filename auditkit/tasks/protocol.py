@@ -60,8 +60,8 @@ class Judge(Protocol):
     def score(self, rows: np.ndarray, predictions: np.ndarray, most_pairs: int) -> Scores:
         """Judge the predictions for these rows, keeping about `most_pairs` comparisons at most."""
 
-    def describe(self, predictions: np.ndarray) -> dict[str, Any]:
-        """Columns for `Report.samples`, such as the target, from all the clean predictions."""
+    def describe(self, predictions: np.ndarray, scores: Scores) -> dict[str, Any]:
+        """Columns for `Report.samples`, such as the target, from all the clean predictions and scores."""
 
 
 class Task(Protocol):

@@ -148,13 +148,11 @@ class Recognition:
             }
         judges = {name: self._judge(name, each, seed) for name, each in clean.items()}
         first, predictions = judges[reference], clean[reference].predictions
-        if self.threshold is None:
-            most = int(self.fmr * _impostor_count(first))
-            threshold = self._threshold(first.impostor_scores(predictions), most)
-        else:
-            threshold = self.sign * self.threshold
-        counts = [((s >= np.float64(threshold)).sum(), len(s)) for s in first.impostor_scores(predictions)]
-        accepted, pairs = np.sum(counts, axis=0)
+        most = 0 if self.threshold is not None else int(self.fmr * _impostor_count(first))
+        floor = np.inf if self.threshold is None else self.sign * self.threshold
+        highest, above, pairs = _highest(first.impostor_scores(predictions), most + 1, floor)
+        threshold = self._threshold(highest, pairs) if self.threshold is None else floor
+        accepted = above if self.threshold is not None else (highest >= np.float64(threshold)).sum()
         facts = {"threshold": self.sign * threshold}
         return {
             name: replace(
@@ -163,16 +161,10 @@ class Recognition:
             for name, judge in judges.items()
         }
 
-    def _threshold(self, impostors: Iterable[np.ndarray], most: int) -> float:
-        """A threshold that no more than `fmr` of the impostors reach, holding only the `most` + 1 highest."""
-        highest, pairs = np.empty(0, "f4"), 0
-        for scores in impostors:
-            pairs += len(scores)
-            highest = np.concatenate([highest, scores])
-            if len(highest) > most + 1:
-                highest = np.partition(highest, -most - 1)[-most - 1 :]
+    def _threshold(self, highest: np.ndarray, pairs: int) -> float:
+        """A threshold that no more than `fmr` of the impostor pairs reach, from their highest scores."""
         self._check_support(pairs)
-        refused = np.sort(highest)[-int(self.fmr * pairs) - 1]
+        refused = highest[-int(self.fmr * pairs) - 1]
         above = highest[highest > refused]
         # Halfway to the next score, so that rounding in the model cannot move a pair across.
         return (float(refused) + float(above.min())) / 2 if len(above) else float(refused) + 1e-6
@@ -244,6 +236,19 @@ class Recognition:
             f"the threshold lets in {fmr.value:.0%} of impostors and turns away {fnmr.value:.0%} of mates. "
             f"Is {self.threshold:g} the {meaning} of a match?"
         ]
+
+
+def _highest(blocks: Iterable[np.ndarray], count: int, floor: float) -> tuple[np.ndarray, int, int]:
+    """The `count` highest scores, how many of all reach `floor`, and how many there are, in one pass."""
+    kept, least, above, total = [np.empty(0, "f4")], -np.inf, 0, 0
+    for scores in blocks:
+        total += len(scores)
+        above += int(np.count_nonzero(scores >= np.float64(floor))) if np.isfinite(floor) else 0
+        kept.append(scores[scores > least])
+        if sum(map(len, kept)) > 2 * count:
+            kept = [np.partition(np.concatenate(kept), -count)[-count:].copy()]
+            least = kept[0][0]
+    return np.sort(np.concatenate(kept))[-count:], above, total
 
 
 def _impostor_count(judge: GalleryJudge | PairJudge) -> int:
