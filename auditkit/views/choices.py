@@ -57,7 +57,7 @@ def condition_of(report: Report, view: View) -> Row:
 
 @remembered
 def notable(report: Report, model: str, dataset: str, section: str = "") -> list[str]:
-    """The conditions that findings name, gravest first; failing those, the last that hides no evidence."""
+    """The conditions that findings name, gravest first; failing those, the one with most errors."""
     known = conditions(report, model, dataset, section)
     ranked = sorted(report.findings, key=lambda finding: finding.kind not in ("corruption", "attack"))
     named = (
@@ -67,7 +67,14 @@ def notable(report: Report, model: str, dataset: str, section: str = "") -> list
         and {"condition", "level"} <= keys.keys()
     )
     found = [key for key in dict.fromkeys(named) if key in known and known[key]["kind"] != CLEAN]
-    return found or sorted(known, key=lambda key: known[key]["headline"])[-1:]
+    if found:
+        return sorted(found, key=lambda key: known[key]["kind"] == "noise")
+    errors = {
+        condition_key(each.condition, each.level): each.trials["error"].mean()
+        for each in report.blocks
+        if (each.model, each.dataset) == (model, dataset)
+    }
+    return sorted(known, key=lambda key: (known[key]["headline"], errors[key]))[-1:]
 
 
 @remembered

@@ -1,5 +1,7 @@
 """A report without names or paths, from which a page can be made without further care."""
 
+from typing import Any
+
 import pandas as pd
 
 from auditkit.checks.gate import shows_names
@@ -24,7 +26,7 @@ def anonymised(report: Report) -> Report:
     if "pool" in tables:
         tables["pool"] = tables["pool"].assign(id="Pool image " + (tables["pool"]["row"] + 1).astype(str))
     # An attribute that holds names is known by them, so it could no longer be told once they are replaced.
-    audits = {
+    audits: dict[str, dict[str, Any]] = {
         model: audit
         | {
             "task": dict(audit["task"]),

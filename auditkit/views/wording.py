@@ -47,7 +47,8 @@ def signed(metric: Metric, difference: float) -> str:
     """A difference: of rates, in points."""
     if not np.isfinite(difference):
         return "unbounded"
-    return (f"{100 * difference:+.1f}" if metric.percent else f"{difference:+.3f}").replace("-", "−")
+    digits = 4 if abs(difference) < 0.01 else 3
+    return (f"{100 * difference:+.1f}" if metric.percent else f"{difference:+.{digits}f}").replace("-", "−")
 
 
 def change(metric: Metric, row: Row) -> tuple[str, str]:

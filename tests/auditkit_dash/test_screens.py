@@ -1,5 +1,6 @@
 import json
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,7 @@ from auditkit_dash.screen import located, offered, screen
 from auditkit_dash.table import sample_table
 from tests.views import audits
 
+STORED = Path(__file__).parents[1] / "report/stored"
 REPORTS = {
     "lost faces": audits.night_blind,
     "an aimed attack": partial(audits.aimed, "drowsiness", "miss"),
@@ -19,7 +21,7 @@ REPORTS = {
     "stored predictions": audits.stored_predictions,
     "five samples": audits.five_samples,
     "unlike runs": lambda: ak.compare(audits.stored_predictions(), audits.five_samples()),
-}
+} | {path.name: partial(ak.load_report, path) for path in sorted(STORED.glob("*.audit"))}
 
 
 @pytest.mark.parametrize("name", REPORTS)

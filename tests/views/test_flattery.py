@@ -117,6 +117,25 @@ def test_a_condition_that_hides_the_eyes_is_not_the_default_and_says_so_when_cho
         assert panel(report, section, "hides the evidence", condition="sunglasses@5.0")
 
 
+def test_without_a_finding_the_most_harmful_condition_opens():
+    report = night_blind()
+    darkness_first = renewed(report, conditions=report.conditions.iloc[[0, -1, 1, 2, 3]])
+    assert viewed(darkness_first, "conditions").condition == "darkness@1.0"
+
+
+def test_one_groups_trivial_model_is_not_drawn_for_all():
+    report = audit("drowsiness")
+    mostly_drowsy = (report.samples["target"] == 1) | (report.samples["row"] % 5 == 0)
+    report = renewed(report, samples=report.samples.assign(glasses=mostly_drowsy))
+    assert not panel(report, "attacks", "by glasses", by="glasses").figure["layout"]["shapes"]
+    assert panel(report, "attacks", "every pixel").figure["layout"]["shapes"]
+
+
+def test_no_cell_of_a_failing_keypoint_model_has_the_palest_colour():
+    heat = panel(night_blind(), "faces", "Similar faces").figure["data"][0]
+    assert heat["zmin"] < ak.Keypoints().failure < np.min(heat["z"])
+
+
 def test_samples_that_an_aimed_attack_spares_do_not_count_as_survivors():
     report, condition = aimed("drowsiness", "miss"), condition_key("aimed", 8 / 255)
     assert (outcomes(report, "linear", "road", condition)[report.samples["target"] == 0] == -1).all()

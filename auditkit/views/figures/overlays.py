@@ -113,7 +113,8 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
     elif metric.higher_is_better:
         ends = min(solid.min(), 1 - least), 1
     else:
-        best = 0 if metric.percent else solid.min()
+        # The best cell of a poor model must not get the colour of no harm.
+        best = 0 if metric.percent else min(solid.min(), getattr(report.tasks[view.model], "failure", 0) / 2)
         ends = best, max(np.quantile(solid, 0.98), best + least)
     colours = (palette.HARM if plain else palette.DIVERGING)[:: -1 if metric.higher_is_better else 1]
 

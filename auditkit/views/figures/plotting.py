@@ -163,5 +163,6 @@ def rule(name: str, value: float, across: str = "y") -> dict[str, Any]:
 
 
 def baseline_rule(rows: Sequence[Row]) -> list[dict[str, Any]]:
+    """None where the groups differ in it, as one group's would be taken for everyone's."""
     known = [row["baseline"] for row in rows if np.isfinite(row["baseline"])]
-    return [rule("trivial model", known[0])] if known else []
+    return [rule("trivial model", known[0])] if known and np.allclose(known, known[0], rtol=0.02) else []

@@ -158,7 +158,9 @@ def people(report: Report, view: View) -> Iterator[Panel]:
         rows := ask(report, "metrics", "subject", **keys)
     ):
         caption = "An average can hide a driver on whom the model fails."
-        caption += " A cross is one whose face is often not found." * any(map(wording.loses_faces, rows))
+        caption += " A cross is one whose face is often not found; at the top, never." * any(
+            map(wording.loses_faces, rows)
+        )
         caption += " Click a dot to select that person." * view.live
         doubt = wording.doubts(ask(report, "metrics", **keys))
         yield Panel("Each person", caption, figure=spread.people_figure(report, view), doubt=doubt)

@@ -6,7 +6,7 @@ from typing import Any
 
 from auditkit.checks import FAIL, PASS, kept_gate
 from auditkit.report import Finding, Report
-from auditkit.report.blocks import CLEAN
+from auditkit.report.blocks import CLEAN, KEYS
 from auditkit.views import wording
 from auditkit.views.choices import ATTACKS, CONDITIONS, conditions, gravest_datasets, groupings
 from auditkit.views.intervals import Line, extent, marks, scale, weakness
@@ -84,7 +84,7 @@ def _beside(report: Report, keys: dict[str, Any]) -> str:
 
 def _tile(report: Report, keys: dict[str, Any], label: str, note: str) -> Iterator[dict[str, Any]]:
     metric = report.definitions[keys["metric"]]
-    chosen = {key: keys[key] for key in ("model", "dataset", "condition", "level", "metric") if key in keys}
+    chosen = {key: value for key, value in keys.items() if key in (*KEYS, "metric")}
     for row in ask(report, "metrics", **chosen):
         line = Line(
             f"{keys['model']}: " * (len(report.models) > 1) + label, row, go=evidence(report, keys), note=note

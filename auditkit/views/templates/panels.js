@@ -12,6 +12,8 @@ function draw(plot) {
   const grid = figure.layout.meta?.cells;
   // A finger on the grid must still scroll the page.
   if (matchMedia("(pointer: coarse)").matches) figure.layout.dragmode = false;
+  // On a phone the tools would cover the legend.
+  if (grid && plot.clientWidth < 520) figure.layout.margin.t += 20;
   const tools = [...(figure.layout.dragmode === "zoom" ? [] : ["lasso2d"]), "zoom2d", "pan2d", "resetScale2d"];
   const config = { displayModeBar: !!grid, modeBarButtons: [tools], displaylogo: false, showTips: false };
   Object.assign(figure.layout, { width: plot.clientWidth, height: plot.clientHeight });
