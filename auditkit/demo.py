@@ -19,7 +19,7 @@ _MEAN, _STD = 0.5, 0.25
 _EPOCHS, _BATCH = 10, 32
 
 
-def run_demo(progress: bool = True, seed: int = 0) -> Report:
+def run_demo(progress: bool | None = True, seed: int = 0) -> Report:
     """Audit the network on new people like those it was trained on, and on a broad population."""
     with progress_bars(progress) as track:
         advance, drawn = track("Drawing synthetic faces", len(_SETS)), []

@@ -9,7 +9,8 @@ import pandas as pd
 
 from auditkit import similarity
 from auditkit.auditor.encoding import Encoder
-from auditkit.auditor.reading import faces_of
+from auditkit.auditor.reading import small_faces
+from auditkit.auditor.shelf import Shelf
 from auditkit.datasets import Dataset
 from auditkit.errors import InputError
 from auditkit.report import Report
@@ -39,7 +40,7 @@ class Surveyed:
 class Pool:
     ids: np.ndarray
     rows: np.ndarray  # of the images that can be read and have a face
-    features: np.ndarray
+    features: Shelf
     hashes: np.ndarray
 
 
@@ -50,8 +51,9 @@ def read_pool(encoder: Encoder, pool: Dataset | None) -> Pool | None:
         raise InputError(
             f"Found a pool of type {type(pool).__name__}; give a Dataset, as from load_dataset(path)."
         )
-    rows, features = encoder(pool)
-    return Pool(pool.ids, rows, features, similarity.fingerprints(faces_of(pool))[rows])
+    hashes: list[np.ndarray] = []
+    rows, features = encoder(pool, lambda images: hashes.append(similarity.fingerprints(small_faces(images))))
+    return Pool(pool.ids, rows, features, np.concatenate(hashes)[rows])
 
 
 def ranked_pool(
@@ -61,7 +63,7 @@ def ranked_pool(
     targets, members, weights = _targets(surveyed, _weak_datasets(report))
     new = np.flatnonzero(~similarity.matches(pool.hashes, seen))
     features = np.concatenate([each.features for each in surveyed])
-    scores = similarity.resemblance(features, members, pool.features[new], seed)
+    scores = similarity.resemblance(features, members, pool.features.view(new), seed)
     ranking = similarity.rank_pool(scores, weights, similarity.duplicate_groups(pool.hashes[new]))
     rows = pool.rows[new[ranking["row"]]]
     table = targets.iloc[ranking["region"]].assign(

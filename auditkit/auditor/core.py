@@ -131,11 +131,10 @@ class Auditor:
         if stored := isinstance(self.model, Predictions):
             self.model.check(list(named))
         crew = None if executor is None or stored else Crew.of(executor, pipeline)
-        prints = {name: dataset.fingerprint() for name, dataset in named.items()}
         with pipeline.running(max(map(len, named.values()))), progress_bars(progress) as track:
             rehearsals = {name: rehearse(pipeline, name, dataset) for name, dataset in named.items()}
             doubts = try_out(ledger, pipeline, named, rehearsals, chosen[1])
-            store = None
+            prints, store = {name: dataset.fingerprint() for name, dataset in named.items()}, None
             if resume is not None and not stored:
                 # What the model just gave catches changes that its weights and its files do not show.
                 given = [each.outputs for each in rehearsals.values()]
@@ -159,19 +158,17 @@ class Auditor:
                 ledger.add("samples", study.name, sample_columns(study) | {"leaked": leaked} | mapped)
                 add_pictures(ledger, stress, faces)
         settings = {"max_perturbed": max_perturbed, "faces": faces, "seed": seed, "features": encoder.name}
-        report = self._report(ledger, studies, prints, reference, settings | {"version": version})
-        report.audits[self.name]["attack_steps"] = {
-            each.name: plain(getattr(each, "steps", None)) for each in chosen[0]
-        }
+        steps = {attack.name: plain(getattr(attack, "steps", None)) for attack in chosen[0]}
+        facts = {"reference": reference, "attack_steps": steps} | ({"pool": len(pool)} if pool else {})
+        report = self._report(ledger, studies, prints, facts, settings | {"version": version})
         if candidates is not None:
-            seen = [
-                *(study.hashes for study in studies),
-                *([] if training.hashes is None else [training.hashes]),
-            ]
+            # The ranking asks the finished report which datasets are weak.
+            seen = [study.hashes for study in studies] + (
+                [] if training.hashes is None else [training.hashes]
+            )
             report.tables["pool"] = ranked_pool(
                 report, candidates, mapper.surveyed, np.concatenate(seen), seed
             )
-            report.audits[self.name]["pool"] = len(candidates.ids)
         return report
 
     def _report(
@@ -179,7 +176,7 @@ class Auditor:
         ledger: Ledger,
         studies: list[Study],
         prints: Mapping[str, str],
-        reference: str,
+        facts: dict[str, Any],
         settings: dict[str, Any],
     ) -> Report:
         attributes = attribute_table(ledger, studies)
@@ -195,7 +192,7 @@ class Auditor:
         audit = {
             "task": task_record(self.task),
             "fingerprint": self.model.fingerprint,
-            "reference": reference,
+            **facts,
             "datasets": {study.name: _dataset_record(study, prints[study.name]) for study in studies},
             "attributes": list(attributes),
             "traits": traits,

@@ -1,6 +1,6 @@
 """`features=`: the numbers by which an audit judges that two faces are alike."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +11,7 @@ import torch
 from auditkit import similarity
 from auditkit.auditor.pipeline import Inputs, Pipeline
 from auditkit.auditor.reading import ahead, chunks, small_faces
+from auditkit.auditor.shelf import Shelf
 from auditkit.datasets import Dataset
 from auditkit.errors import InputError, unknown
 from auditkit.models import Predictions, adapt
@@ -28,23 +29,27 @@ class Encoder:
     own: bool = False  # whether the features are the audited model's
     layer: torch.nn.Module | None = None
 
-    def __call__(self, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
-        """The rows whose image can be read and has a face, and a row of features for each."""
-        model, rows, blocks = self.pipeline.model, [], []
+    def __call__(self, dataset: Dataset, also: Callable[[Any], object] = len) -> tuple[np.ndarray, Any]:
+        """The rows whose image can be read and has a face, and a `Shelf` with a row of features for each.
+
+        `also` is given each run of images, in order, so that it need not decode them again.
+        """
+        model, shelf, known = self.pipeline.model, None, np.zeros(len(dataset), bool)
         with nullcontext() if self.name == PIXELS or isinstance(model, Predictions) else model.evaluating():
             for chunk, images in ahead(dataset.read, chunks(np.arange(len(dataset)), 1, most=64)):
+                also(images)
                 for found, block in self._encoded(dataset, chunk, images):
-                    rows.append(found)
-                    blocks.append(block)
-        if not rows:
+                    shelf = shelf or Shelf(len(dataset), block.shape[1:], block.dtype)
+                    if block.shape[1:] != shelf.shape[1:]:
+                        raise InputError(
+                            "The features change in length with the size of the image; give size=."
+                        )
+                    shelf[found], known[found] = block, np.isfinite(block).all(axis=1)
+        if shelf is None:
             raise InputError(
                 f"None of {len(dataset):,} images could be read and gave a face; check them and crop=."
             )
-        if len({block.shape[1] for block in blocks}) > 1:
-            raise InputError("The features change in length with the size of the image; give size=.")
-        features = np.concatenate(blocks)
-        known = np.isfinite(features).all(axis=1)
-        return np.concatenate(rows)[known], features[known]
+        return np.flatnonzero(known), shelf.view(known)
 
     def _encoded(
         self, dataset: Dataset, rows: np.ndarray, images: list[np.ndarray | None] | Any

@@ -9,7 +9,7 @@ from auditkit import similarity
 from auditkit.auditor.clean import Study
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.pipeline import Pipeline
-from auditkit.auditor.reading import faces_of
+from auditkit.auditor.reading import fingerprints_of
 from auditkit.datasets import Dataset
 from auditkit.tasks import Task
 
@@ -31,7 +31,7 @@ def training_data(
     ledger: Ledger, task: Task, datasets: Sequence[Dataset], hashes: np.ndarray | None
 ) -> Training:
     known = [
-        *(similarity.fingerprints(faces_of(each)) for each in datasets),
+        *map(fingerprints_of, datasets),
         *([] if hashes is None else [hashes]),
     ]
     people = [task.people(dataset) for dataset in datasets]

@@ -11,7 +11,7 @@ from torch.nn import functional
 from auditkit.auditor.shelf import Shelf
 from auditkit.datasets import Dataset
 from auditkit.models.crops import alike
-from auditkit.similarity import FACE, pixel_features
+from auditkit.similarity import FACE, fingerprints, pixel_features
 
 CHUNK_PIXELS = 16_000_000
 T = TypeVar("T")
@@ -52,8 +52,14 @@ def shelved_features(faces: Any) -> Any:
     return features
 
 
+def fingerprints_of(dataset: Dataset) -> np.ndarray:
+    """What `similarity.matches` and `duplicate_groups` take, for every image."""
+    reads = ahead(dataset.read, chunks(np.arange(len(dataset)), 1, most=32))
+    return np.concatenate([fingerprints(small_faces(images)) for _, images in reads])
+
+
 def faces_of(dataset: Dataset) -> Any:
-    """Every image as a small face, on a `Shelf`: what `similarity.fingerprints` takes."""
+    """Every image as a small face, on a `Shelf`."""
     faces = Shelf(len(dataset), (FACE, FACE, 3))
     for rows, images in ahead(dataset.read, chunks(np.arange(len(dataset)), 1, most=32)):
         faces[rows] = small_faces(images)

@@ -22,9 +22,10 @@ def sample_columns(study: Study) -> dict[str, Any]:
     columns |= study.judge.describe(study.clean.predictions, study.scores) | {"scored": study.judge.scored}
     for name in ("error", "no_face"):
         columns[name] = np.bincount(scores["row"], scores[name], count) > 0
+    single = np.bincount(scores["row"])[scores["row"]] == 1  # a probe in several pairs has no one score
     for name in filter(scores.__contains__, RESULTS):
         columns[name] = np.full(count, np.nan)
-        columns[name][scores["row"]] = scores[name]
+        columns[name][scores["row"][single]] = scores[name][single]
     width, height = study.clean.sizes.T
     return columns | {"damaged": ~study.clean.readable, "width": width, "height": height, "unit": study.units}
 

@@ -64,11 +64,13 @@ def corrupted(
     eyes, boxes = eyes_of(data), face_boxes(pipeline, data, images)
     located = eyes is not None or boxes is not None
     eyes = complete_eyes(images, eyes, boxes)
-    scene = {"boxes": boxes, "follow": follows_points(pipeline, data), "device": pipeline.device}
+    follow, device = follows_points(pipeline, data), pipeline.device
     conditions = [(corruption, level) for corruption in corruptions for level in corruption.levels]
     entries = []
     for corruption, level in conditions:
-        changed, moved = corruption.apply(images, level, keys, eyes, **scene)
+        changed, moved = corruption.apply(
+            images, level, keys, eyes, boxes=boxes, follow=follow, device=device
+        )
         parts = pipeline.inputs(data, rows, changed, moved, still=corruption.slips)
         hidden = corruption.hides(level, located) & pipeline.task.needs
         shown = [

@@ -18,12 +18,12 @@ def demo(
     progress: Progress = None,
 ) -> None:
     """Train a small network on synthetic faces, and audit it."""
-    from auditkit.cli.summary import finish, show_report, shows_progress
+    from auditkit.cli.summary import finish, show_report
     from auditkit.demo import run_demo
 
     outputs = Outputs(out / "demo.audit", out / "demo.html")
     outputs.check([], gated=False)
-    report = run_demo(progress=shows_progress(progress))
+    report = run_demo(progress=progress)
     outputs.write(report, None)
     show_report(report)
     finish(report, None, outputs)

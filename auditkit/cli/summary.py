@@ -30,10 +30,6 @@ def console() -> Console:
     return _Console(markup=False, highlight=False, emoji=False, width=min(Console().width, 120))
 
 
-def shows_progress(asked: bool | None) -> bool:
-    return Console(stderr=True).is_terminal if asked is None else asked
-
-
 def may_name(report: Report) -> bool:
     """Output that is not a terminal is a log, which is shared like any other file of a CI run."""
     return console().is_terminal or shows_names(report)

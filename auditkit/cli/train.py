@@ -132,7 +132,9 @@ def haq(
     hold_out: Annotated[
         str | None, Option(metavar="ATTRIBUTE=VALUE", help="Test on these images, not on a fifth of all.")
     ] = None,
-    align: Annotated[str, Option(help="The keypoint model that aligns the faces.")] = "landmarks5-cnn",
+    align: Annotated[
+        str, Option(help="The keypoint model that aligns the faces, or none.")
+    ] = "landmarks5-cnn",
     centre: Annotated[
         float,
         Option(min=0.1, max=1, help="Without face boxes, the share of the image that plain CapsNet sees."),

@@ -14,7 +14,7 @@ from auditkit.corruptions.batch import Batch, to_images
 from auditkit.datasets.images import as_picture
 
 _DIRT_GRID = 64
-_TILE = 128
+_TILE = 192
 _WIDEST_DIRECT = 5  # a blur that reaches more pixels is quicker through Fourier transforms
 
 
@@ -105,7 +105,7 @@ def _smear(batch: Batch, path: Tensor, reach: float) -> np.ndarray:
 
 
 def _through_spectra(pixels: Tensor, kernel: Tensor) -> Tensor:
-    """The convolution, in overlapping tiles: those that fit the cache transform three times as fast as a frame."""
+    """The convolution, in overlapping tiles: those that fit the cache transform twice as fast as a frame."""
     rim, size = kernel.shape[-1] - 1, pixels.shape[2:]
     counts = [-(-length // max(_TILE, 3 * rim)) for length in size]
     tile = [

@@ -46,6 +46,11 @@ class Block:
     def keys(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in KEYS}
 
+    @property
+    def failure(self) -> str:
+        """The column of the trials that says where the model failed."""
+        return "impersonated" if self.event == "impersonation" else "error"
+
     def metrics(self, names: Sequence[str] | None = None) -> list[Metric]:
         known = [*self.task.metrics, *([] if self.kind in NOT_ATTACKS else [SUCCESS])]
         # The worst case turns mates away. That also keeps impostors out, which is no sign of safety.

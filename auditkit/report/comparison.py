@@ -116,7 +116,7 @@ def model_gaps(
 def changed_samples(report: "Report", blocks: list[Block]) -> pd.DataFrame:
     parts = []
     for block, base, ids, _ in _matched(blocks, report):
-        wrong_now, wrong_before = (ids[b.trials["sample"][b.trials["error"]]] for b in (block, base))
+        wrong_now, wrong_before = (ids[b.trials["sample"][b.trials[b.failure]]] for b in (block, base))
         samples = np.unique(block.trials["sample"])
         now, before = np.isin(ids[samples], wrong_now), np.isin(ids[samples], wrong_before)
         rows = report.samples.iloc[samples[now != before]][["row", "id"]]

@@ -80,7 +80,7 @@ def breaking_budgets(blocks: list[Block]) -> pd.DataFrame:
     for block in blocks:
         if block.kind in NOT_ATTACKS:
             continue
-        event = "impersonated" if block.event == "impersonation" else "error"
+        event = block.failure
         budget = np.where(block.clean[event], 0, np.where(block.trials[event], block.level, np.inf))
         if block.event in AIMED_AT:
             budget[block.trials["target"] != AIMED_AT[block.event]] = np.nan
