@@ -5,12 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
-from torch.nn import functional
+from PIL import Image
 
 from auditkit.auditor.shelf import Shelf
 from auditkit.datasets import Dataset
-from auditkit.models.crops import alike
+from auditkit.datasets.images import as_picture
 from auditkit.similarity import FACE, fingerprints, pixel_features
 
 CHUNK_PIXELS = 16_000_000
@@ -35,11 +34,11 @@ def ahead(load: Callable[[np.ndarray], T], parts: Sequence[np.ndarray]) -> Itera
 def small_faces(images: Sequence[np.ndarray | None]) -> np.ndarray:
     """Images as N×FACE×FACE×3; black where one is missing."""
     faces = np.zeros((len(images), FACE, FACE, 3), np.uint8)
-    readable = np.flatnonzero([image is not None for image in images])
-    for positions, batch in alike([image for image in images if image is not None]):
-        pixels = torch.from_numpy(batch).permute(0, 3, 1, 2)
-        small = functional.interpolate(pixels, FACE, mode="bilinear", antialias=True)
-        faces[readable[positions]] = small.permute(0, 2, 3, 1).numpy()
+    for face, image in zip(faces, images, strict=True):
+        if image is not None:
+            # torch is three times as fast, but rounds by processor, and training's splits follow the fingerprints.
+            picture = as_picture(image).resize((FACE, FACE), Image.Resampling.BILINEAR)
+            face[:] = np.atleast_3d(np.asarray(picture))
     return faces
 
 

@@ -22,7 +22,8 @@ def test_a_run_killed_at_ten_random_moments_loses_no_shard_and_ends_in_the_same_
         process.join()
         return process.exitcode
 
-    assert run(log := project / "unbroken") == 0
+    log = project / "unbroken"
+    assert run(log) == 0
     unbroken, shards = ak.load_report(saved), log.read_text().split()
     calls, kept = int(log.with_suffix(".calls").read_text()), set()
     # One moment in each tenth of the run, so that they reach from its start to the writing of its report.
