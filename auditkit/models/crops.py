@@ -49,7 +49,8 @@ def detected(
                 f"The function in crop= failed ({first_line(error)}); it must take a batch of uint8 N×H×W×3 "
                 f"images and give {'×'.join(map(str, shape))} numbers for each, or NaN for no face."
             ) from error
-        if values.size != found[positions].size:
+        last = shape[-1], found[0].size  # the size alone would let N×2×K pass for N×K×2
+        if values.size != found[positions].size or values.squeeze().shape[-1] not in last:
             raise InputError(
                 f"The function in crop= gave shape {values.shape} for {len(batch)} images, where "
                 f"{(len(batch), *shape)} was expected; a detector gives left, top, right and bottom, landmarks "

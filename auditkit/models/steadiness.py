@@ -37,9 +37,12 @@ def preflight(model: Model, pixels: Tensor) -> list[str]:
     except InputError:
         raise
     except Exception as error:
+        given = "it is given a uint8 NumPy array, N×H×W×C, so " * (
+            model.network.raw and module is None and model.network.layout == "nhwc"
+        )
         raise InputError(
             f"The model failed on images of {'×'.join(map(str, pixels.shape[2:]))} pixels with {pixels.shape[1]} "
-            f"channels ({first_line(error)}); check size= and color=."
+            f"channels ({first_line(error)}); {given}check size= and color=."
         ) from error
     if odd := [row.shape for row in forwards if row.shape[1:] != together.shape[1:]]:
         raise InputError(

@@ -248,3 +248,14 @@ def test_an_exported_program_runs_on_bytes_and_below_its_least_batch(pixels, kin
     )
     model, _ = tried(program, pixels)
     torch.testing.assert_close(model(pixels[:1] / 255), pixels[:1, :2, 0, 0] / 255)
+
+
+def test_landmarks_with_all_x_before_all_y_are_refused():
+    crop = ak.Aligner(lambda x: np.tile([[5, 15, 10, 6, 14], [6, 6, 10, 15, 15]], (len(x), 1, 1)), "celeba5")
+    with pytest.raises(ak.InputError, match=r"\(2, 5, 2\) was expected"):
+        Preparation((8, 8), crop=crop)([np.zeros((20, 20, 3), np.uint8)] * 2, NONE)
+
+
+def test_a_function_that_expects_a_tensor_is_told_what_it_gets(pixels):
+    with pytest.raises(ak.InputError, match="uint8 NumPy array"):
+        tried(nn.Conv2d(3, 2, 12).forward, pixels)
