@@ -8,7 +8,7 @@ import pandas as pd
 from auditkit.checks.limits import Check
 from auditkit.checks.places import Place
 from auditkit.report import Report
-from auditkit.report.blocks import NOT_ATTACKS
+from auditkit.report.blocks import NOT_ATTACKS, Block
 from auditkit.tasks import Metric, Trials
 
 
@@ -23,6 +23,12 @@ def weak_attack(place: Place, ran: pd.DataFrame) -> Iterator[str]:
         indirect = place.kind == "worst" and (alike["kind"] == "indirect").any()
         weak = "that does not aim at errors" if indirect else "without the model's gradients"
         yield f"an attack {weak} can show a weakness, but not that there is none"
+
+
+def set_up(clean: Block) -> Iterator[str]:
+    """A model that is read in the wrong way may still meet a limit, as by calling every face drowsy."""
+    if clean.task.doubts(clean.trials):
+        yield "a finding doubts that the model's outputs are read rightly on this dataset"
 
 
 def one_class(metric: Metric, place: Place, trials: Trials) -> Iterator[str]:

@@ -110,9 +110,10 @@ class _Judge:
         found = list(places.places_of(self.check, dataset, ran, samples, self.grouping, own))
         present = [place for place in found if not place.absent]
         figures = self._figures(present) if present else {}
+        misread = list(doubts.set_up(self.blocks[self.model, dataset, CLEAN, 0])) if present else []
         for place in found:
             figure = figures.get((place.condition, place.level, place.code))
-            figure, verdict, reason = self._judged(place, figure, ran)
+            figure, verdict, reason = self._judged(place, figure, ran, misread)
             row = described(self.report, self.check, self.measure, self.grouping, place, figure, reason)
             yield row | {"verdict": verdict}
 
@@ -137,14 +138,20 @@ class _Judge:
             return replace(self.measure, name="value", at_least=np.nan, at_most=np.nan)
         return self.measure
 
-    def _judged(self, place: Place, figure: Row | None, ran: pd.DataFrame) -> tuple[Row | None, str, str]:
+    def _judged(
+        self, place: Place, figure: Row | None, ran: pd.DataFrame, misread: list[str]
+    ) -> tuple[Row | None, str, str]:
         if place.absent:
             return None, UNPROVEN, place.absent
         block = self.blocks[self.model, place.dataset, place.condition, place.level]
-        if figure is None:
+        if figure is None or np.isnan(figure["value"]):
             return None, UNPROVEN, self._why_no_figure(block)
         measure = self._measure(place)
-        reasons = [figure["reason"].replace(f"{UNPROVEN}: ", "only "), *self._doubts(place, block, ran)]
+        reasons = [
+            figure["reason"].replace(f"{UNPROVEN}: ", "only "),
+            *misread,
+            *self._doubts(place, block, ran),
+        ]
         # A gap that comes from the mix of classes, or is hidden by it, is no evidence either way.
         even = figure["within_class" if measure.name == "gap" else "value"]
         failed = measure.beyond(figure["low"], figure["high"])

@@ -133,13 +133,13 @@ class Drowsiness:
         if not len(values):
             return
         found = f"Found outputs from {values.min():.3g} to {values.max():.3g}"
-        within = values.min() >= -1e-6 and values.max() <= 1 + 1e-6
+        within = _in_unit_range(values)
         single = values.shape[1] == 1
         sums_to_one = np.allclose(values.sum(axis=1), 1, atol=0.02)
         varies = np.ptp(values, axis=0).max() > 0
-        # A single logit may happen to be small, but then it does not also straddle one half.
-        sigmoid = np.ptp(values) > 0.2 or values.min() < 0.5 < values.max()
-        if self.output == "logits" and within and varies and (sigmoid if single else sums_to_one):
+        if self.output == "logits" and (
+            _like_a_sigmoid(values) if single else within and varies and sums_to_one
+        ):
             raise InputError(
                 f'{found}, which look like probabilities, not logits; set output="probabilities".'
             )
@@ -159,15 +159,20 @@ class Drowsiness:
         drowsy = self.drowsy_classes(values.shape[1])
         if values.shape[1] == 1:
             if self.output == "scores":
-                return np.column_stack([values, self._margin(values[:, 0], self.threshold)])
+                measure = np.where(self._ties(values[:, 0], self.threshold), self.threshold, values[:, 0])
+                return np.column_stack([measure, self._margin(measure, self.threshold)])
             values = np.hstack([np.zeros_like(values) if self.output == "logits" else 1 - values, values])
         # Log odds keep apart what a probability would round to 0 or 1.
         logs = values.clip(-1e300, 1e300) if self.output == "logits" else np.log(values.clip(1e-300, 1e300))
         with np.errstate(invalid="ignore"):
-            odds = np.logaddexp.reduce(logs[:, drowsy], axis=1) - np.logaddexp.reduce(
-                logs[:, ~drowsy], axis=1
-            )
-        return np.column_stack([special.expit(odds), odds - special.logit(self.threshold)])
+            sides = [np.logaddexp.reduce(logs[:, classes], axis=1) for classes in (drowsy, ~drowsy)]
+            odds = sides[0] - sides[1]
+        score, margin = special.expit(odds), odds - special.logit(self.threshold)
+        return np.column_stack([score, np.where(self._ties(score, self.threshold), 0, margin)])
+
+    def _ties(self, score: np.ndarray, threshold: float) -> np.ndarray:
+        """Outputs pass through float32, in which seven votes of ten fall just short of 0.7."""
+        return np.isclose(score, threshold, rtol=2e-7, atol=0) & (self.output != "logits")
 
     def _margin(self, measure: np.ndarray, threshold: float) -> np.ndarray:
         if self.drowsy_classes(1)[1]:
@@ -190,7 +195,8 @@ class Drowsiness:
         return np.array_equal(trials["margin"], self._margin(trials["score"], self.threshold), equal_nan=True)
 
     def at_threshold(self, trials: Trials, threshold: float) -> Trials:
-        called = (trials["score"] >= threshold) != self._falls(trials)
+        reached = (trials["score"] >= threshold) | self._ties(trials["score"], threshold)
+        called = reached != self._falls(trials)
         return trials.assign(error=trials["no_face"] | (called != (trials["target"] == 1)))
 
     def trade_off(self, trials: Trials) -> dict[str, np.ndarray]:
@@ -203,6 +209,14 @@ class Drowsiness:
 
     def doubts(self, trials: Trials) -> list[str]:
         found = trials.where(~trials["no_face"])
+        if self.output == "logits" and len(found):
+            # `check` sees few images, which may all be of a class that scores near 0 or near 1.
+            odds = found["margin"] + special.logit(self.threshold)
+            if _like_a_sigmoid(odds if np.max(self.drowsy) else -odds):
+                return [
+                    "every logit lies between 0 and 1. Is the model's output a probability? "
+                    'If so, the figures are wrong; set output="probabilities".'
+                ]
         balanced = _balanced_accuracy(found) or found.rate(~found["error"])
         if balanced is None or balanced.value > 0.35 or (balanced.high >= 0.5 and balanced.value > 0.2):
             return []
@@ -210,6 +224,15 @@ class Drowsiness:
             f"only {balanced.value:.0%} of the decisions are right, far under chance. Are the classes swapped? "
             f"The audit took output class {self.drowsy} as drowsy; change drowsy= if that is wrong."
         ]
+
+
+def _in_unit_range(values: np.ndarray) -> bool:
+    return bool(values.min() >= -1e-6 and values.max() <= 1 + 1e-6)
+
+
+def _like_a_sigmoid(values: np.ndarray) -> bool:
+    """Logits may happen to lie from 0 to 1, but then they hardly spread, or straddle one half."""
+    return _in_unit_range(values) and bool(np.ptp(values) > 0.2 or values.min() < 0.5 < values.max())
 
 
 def _columns(outputs: np.ndarray) -> np.ndarray:

@@ -43,6 +43,19 @@ def false_non_match_rate(trials: Trials) -> stats.Estimate | None:
     return trials.rate(trials["error"], trials["enrolled"])
 
 
+def _impersonation_rate(trials: Trials) -> stats.Estimate | None:
+    gallery, enrolled = trials["gallery"], trials["enrolled"]
+    if "drawn" not in trials.columns or not trials.pairs or (trials["drawn"] == gallery).all():
+        return trials.rate(trials["impersonated"], (gallery > 0) | ~enrolled)
+    from scipy.stats import hypergeom  # slow to import, and seldom needed
+
+    # The chance that some identity that accepts the probe is drawn into a smaller gallery; a listed pair has one.
+    pairs = trials.pairs
+    accepting = np.bincount(pairs["trial"], pairs["weight"] * pairs["accepted"], len(trials)).round()
+    drawn = np.maximum(trials["drawn"] - enrolled, 1)
+    return trials.rate(1 - hypergeom.pmf(0, gallery - enrolled, accepting, drawn))
+
+
 def mate_scores(trials: Trials) -> np.ndarray:
     """The scores of genuine comparisons; without a face, one fails at any threshold."""
     return np.nan_to_num(trials["score"][trials["enrolled"]], nan=-np.inf)
@@ -73,11 +86,12 @@ def _pair_accuracy(trials: Trials) -> stats.Estimate | None:
     return trials.rate(right)
 
 
+FMR = Metric("fmr", "false match rate", false_match_rate, skips_no_face=True, counts_impostors=True)
 RANK5 = Metric("rank5", "rank-5 rate", _rank_rate(5), higher_is_better=True, baseline=_chance(5))
 EMBEDDING_METRICS = (
     Metric("rank1", "rank-1 rate", _rank_rate(1), higher_is_better=True, baseline=_chance(1)),
     RANK5,
-    Metric("fmr", "false match rate", false_match_rate, skips_no_face=True, counts_impostors=True),
+    FMR,
     Metric(
         "fnmr",
         "false non-match rate",
@@ -89,7 +103,7 @@ EMBEDDING_METRICS = (
     Metric(
         "impersonation_rate",
         "share of probes accepted as someone else",
-        lambda trials: trials.rate(trials["impersonated"], (trials["gallery"] > 0) | ~trials["enrolled"]),
+        _impersonation_rate,
         events=("impersonation",),
         counts_impostors=True,
     ),

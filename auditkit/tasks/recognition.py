@@ -174,7 +174,14 @@ class Recognition:
         if data.pairs is not None:
             pairs = data.pairs[readable[data.pairs["first"]] & readable[data.pairs["second"]]]
             pairs = pairs.sort_values("second", kind="stable", ignore_index=True)
-            return PairJudge(self.distance, data.targets, pairs, clean.predictions)
+            lost = int((~has_face(clean.predictions))[pairs["first"]].sum())
+            note = (
+                f"{lost:,} pairs count as non-matches, as no face was found in their first image; the no-face "
+                "rate is that of the second images alone."
+            )
+            return PairJudge(
+                self.distance, data.targets, pairs, clean.predictions, facts={"notes": [note] if lost else []}
+            )
         in_gallery = gallery_rows(data, readable, seed)
         enrolled = np.flatnonzero(in_gallery)
         enrolled = enrolled[np.argsort(data.targets[enrolled], kind="stable")]
@@ -199,13 +206,12 @@ class Recognition:
         return trials["enrolled"].astype(int)
 
     def comparable(self, first: Trials, second: Trials) -> tuple[Trials, Trials]:
-        """Ranks as they would be in the smaller of the two galleries."""
+        """Ranks and impersonations as they would be in the smaller of the two galleries."""
         smaller, larger = sorted(trials["gallery"].max(initial=0) for trials in (first, second))
-        if smaller in (0, larger):
+        if smaller == larger:
             return first, second
-        return first.assign(drawn=np.full(len(first), smaller)), second.assign(
-            drawn=np.full(len(second), smaller)
-        )
+        first, second = (trials.assign(drawn=np.full(len(trials), smaller)) for trials in (first, second))
+        return first, second
 
     def at_threshold(self, trials: Trials, threshold: float) -> Trials:
         if self.output == "scores":

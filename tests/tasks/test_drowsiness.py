@@ -4,7 +4,7 @@ from scipy.special import expit, logit
 from sklearn import metrics
 
 import auditkit as ak
-from tests.planted import audit, crowd, drivers, drowsy_probability, one, said, spelled
+from tests.planted import audit, crowd, drivers, drowsy_probability, one, read, said, spelled
 
 
 @pytest.fixture(scope="module")
@@ -97,3 +97,25 @@ def test_another_threshold_gives_what_an_audit_at_that_threshold_gives(dataset, 
     moved = audit(dataset, model, ak.Drowsiness(**settings)).metrics(threshold=threshold)
     direct = audit(dataset, model, ak.Drowsiness(**settings | {"threshold": threshold})).metrics()
     np.testing.assert_allclose(moved["value"], direct["value"])
+
+
+@pytest.mark.parametrize("threshold", [0.1, 0.3, 0.7, 0.9])
+@pytest.mark.parametrize("output", ["probabilities", "scores"])
+def test_a_score_on_the_threshold_reaches_it(output, threshold):
+    def votes(images):  # of a forest of ten trees
+        return read(images)[:, 0] / 10
+
+    tenths = np.arange(44) % 11
+    data = ak.Dataset(spelled(tenths), (tenths / 10 >= threshold).astype(int), subjects="distinct")
+    direct = audit(data, votes, ak.Drowsiness(output, threshold=threshold)).metrics()
+    moved = audit(data, votes, ak.Drowsiness(output)).metrics(threshold=threshold)
+    assert [one(table, metric="accuracy")["value"] for table in (direct, moved)] == [1, 1]
+
+
+def test_probabilities_that_slip_through_as_logits_are_doubted_and_cannot_pass():
+    # Read as logits, every face is drowsy and none is missed. The few images that are tried first all score low.
+    first, drowsy = 1 + np.arange(600) % 20, np.arange(600) < 100
+    first[:2] = 250
+    report = audit(ak.Dataset(spelled(first), drowsy.astype(int), subjects="distinct"), task=ak.Drowsiness())
+    assert ak.check(report, ak.Check("miss_rate", at_most=0.1)).verdict == "too little evidence"
+    assert 'output="probabilities"' in said(report, "setup")[0]

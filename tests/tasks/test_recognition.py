@@ -155,3 +155,26 @@ def test_class_scores_follow_the_order_of_identities():
     )
     with pytest.raises(ak.InputError, match="not in identities"):
         audit(people(13), embed, task)
+
+
+def test_impersonation_is_compared_at_equal_gallery_sizes():
+    large = people(200, 3, seed=1)
+    report = audit({"small": people(20, 20), "large": large}, embed, ak.Recognition(threshold=0.7))
+    scores, same, _, _ = independent(report, large, name="large")
+    accepted = (scores[~same] >= 0.7).reshape(400, 199)
+    rng = np.random.default_rng(0)
+    drawn = np.mean([accepted[:, rng.permutation(199)[:19]].any(axis=1).mean() for _ in range(1000)])
+    gap = one(report.gaps(), metric="impersonation_rate")
+    assert gap["value"] == pytest.approx(drawn, abs=0.003)
+    assert not gap["significant"]
+
+
+def test_pairs_whose_first_image_shows_no_face_are_counted():
+    def even_only(images):
+        return np.where(read(images) % 2, np.nan, embed(images))
+
+    data, first = people(20), np.arange(0, 120, 2)
+    pairs = pd.DataFrame({"first": first, "second": first + 1, "same": True, "fold": 0})
+    report = audit(data.replace(pairs=pairs), even_only, ak.Recognition(threshold=0.5))
+    lost = int((read(np.stack(data.read()))[first] % 2).sum())
+    assert any(f"{lost} pairs" in finding for finding in report.findings)
