@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from auditkit.errors import unknown
+from auditkit.report.schema import KEYS as KEYS
 from auditkit.stats import MIN_PEOPLE, Estimate
 from auditkit.tasks import Metric, Task, Trials
 
-KEYS = ["model", "dataset", "condition", "level"]
 CLEAN = "clean"
 NOT_ATTACKS = (CLEAN, "corruption", "noise")
 MOST_LOST = 0.05

@@ -107,7 +107,8 @@ class Report:
     ) -> pd.DataFrame:
         """Each metric with its 95% interval over people, and the `baseline` of a trivial model.
 
-        With `threshold`, decisions are taken again at that one, wherever scores were kept.
+        A metric that leaves out lost faces is NaN for a group in which none was found. With `threshold`,
+        decisions are taken again at that one, wherever scores were kept.
         """
         blocks, names = choose_blocks(self.blocks, keys)
         if threshold is not None:

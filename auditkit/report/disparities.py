@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from auditkit.report.blocks import KEYS, Block, trust
-from auditkit.report.figures import TRUST, table
+from auditkit.report.blocks import KEYS, Block
+from auditkit.report.figures import TRUST, figure, table
 from auditkit.report.groups import Grouping
 from auditkit.tasks import Metric
-from auditkit.tasks.matching import false_match_rate
+from auditkit.tasks.matching import FMR
 
 SPREAD = ["worst_group", "worst", "low", "high", "best", "difference", "ratio", "max_over_geomean", "gini"]
 
@@ -36,7 +36,10 @@ def _ratio(values: np.ndarray) -> float:
 
 
 def _spread(groups: pd.DataFrame, columns: list[str], metric: Metric) -> dict[str, Any]:
-    ranked = groups.sort_values("value", ascending=metric.higher_is_better, kind="stable")
+    # A group without any face has no value. It counts as the worst, and leaves the spread unknown.
+    ranked = groups.sort_values(
+        "value", ascending=metric.higher_is_better, kind="stable", na_position="first"
+    )
     values, worst, count = ranked["value"].to_numpy(), ranked.iloc[0], len(ranked)
     pairwise = 2 * np.sort(values) @ (2 * np.arange(count) - count + 1)  # the sum of all absolute differences
     return {
@@ -80,9 +83,8 @@ def within_group_fmr(blocks: list[Block], grouping: Grouping) -> pd.DataFrame:
         first_sample = trials["sample"][0] - trials["row"][0]
         alike = grouping.codes[first_sample + trials.pairs["other"]] == code
         pairs = {name: values[alike] for name, values in trials.pairs.items()}
-        if estimate := false_match_rate(replace(trials, pairs=pairs)):
-            figure = {"metric": "fmr", "value": estimate.value, "low": estimate.low, "high": estimate.high}
-            rows.append(keys | figure | trust(estimate, part.reason))
+        if found := figure(replace(part, trials=replace(trials, pairs=pairs)), FMR):
+            rows.append(keys | {"metric": FMR.name} | found)
     return table(rows, grouping, ["value", "low", "high", *TRUST])
 
 

@@ -1,18 +1,21 @@
 """Each metric for each block and group, alone and against the same samples when clean."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from auditkit import stats
-from auditkit.report.blocks import CLEAN, KEYS, NOT_ATTACKS, SUCCESS, Block, omission, trust
+from auditkit.report.blocks import CLEAN, KEYS, LOST_FACES, NOT_ATTACKS, SUCCESS, Block, omission, trust
 from auditkit.report.groups import Grouping
 from auditkit.tasks import Metric
 
 TRUST = ["n", "subjects", "reliable", "reason"]
 ALPHA = 0.05
+UNKNOWN = dict.fromkeys(["value", "low", "high"], np.nan) | dict(
+    zip(TRUST, [0, 0, False, LOST_FACES], strict=True)
+)
 AIMED_AT = {"miss": 1, "false_alarm": 0}  # the one class that each attacks
 
 
@@ -25,22 +28,28 @@ def table(rows: list[dict[str, Any]], grouping: Grouping, columns: Sequence[str]
 
 def _cells(
     blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
-) -> Iterator[tuple[dict[str, Any], Block, Metric, stats.Estimate]]:
+) -> Iterator[tuple[dict[str, Any], Block, Metric]]:
     for block in blocks:
         for code, members in block.groups(grouping.codes):
             part = block.where(members)
             for metric in block.metrics(names):
-                if estimate := metric.estimate(part.trials):
-                    yield block.keys | grouping.labels[code] | {"metric": metric.name}, part, metric, estimate
+                yield block.keys | grouping.labels[code] | {"metric": metric.name}, part, metric
+
+
+def figure(block: Block, metric: Metric) -> dict[str, Any] | None:
+    """A metric's value, interval and evidence; None if the block has nothing to measure it on."""
+    if estimate := metric.estimate(block.trials):
+        evidence = trust(estimate, block.doubt(metric), omission(metric, block.trials))
+        return {"value": estimate.value, "low": estimate.low, "high": estimate.high} | evidence
+    # A group in which no face was found keeps its row, or the worst group would vanish.
+    return UNKNOWN if metric.skips_no_face and block.trials["no_face"].all() else None
 
 
 def metrics(blocks: list[Block], grouping: Grouping, names: Sequence[str] | None) -> pd.DataFrame:
     rows = [
-        keys
-        | {"value": estimate.value, "low": estimate.low, "high": estimate.high}
-        | trust(estimate, part.doubt(metric), omission(metric, part.trials))
-        | {"baseline": float(metric.baseline(part.trials)) if metric.baseline else np.nan}
-        for keys, part, metric, estimate in _cells(blocks, grouping, names)
+        keys | found | {"baseline": float(metric.baseline(part.trials)) if metric.baseline else np.nan}
+        for keys, part, metric in _cells(blocks, grouping, names)
+        if (found := figure(part, metric))
     ]
     return table(rows, grouping, ["value", "low", "high", *TRUST, "baseline"])
 
@@ -62,12 +71,15 @@ def with_significance(frame: pd.DataFrame) -> pd.DataFrame:
 
 def degradation(blocks: list[Block], grouping: Grouping, names: Sequence[str] | None) -> pd.DataFrame:
     rows = []
-    for keys, part, metric, estimate in _cells([b for b in blocks if b.kind != CLEAN], grouping, names):
-        reason, now = omission(metric, part.trials), cast(stats.Estimate | None, estimate)
-        if metric.skips_no_face and (part.trials["no_face"] != part.clean["no_face"]).any():
+    for keys, part, metric in _cells([b for b in blocks if b.kind != CLEAN], grouping, names):
+        reason = omission(metric, part.trials)
+        if metric.skips_no_face:
             part = part.where(~part.trials["no_face"] & ~part.clean["no_face"])
-            now = metric.estimate(part.trials)
-        if metric is not SUCCESS and now and (clean := metric.estimate(part.clean)):
+        if (
+            metric is not SUCCESS
+            and (now := metric.estimate(part.trials))
+            and (clean := metric.estimate(part.clean))
+        ):
             row = keys | paired(now, clean, part.doubt(metric), reason)
             relative = row["difference"] / clean.value if clean.value else np.nan
             rows.append(row | {"clean": clean.value, "absolute": row["difference"], "relative": relative})

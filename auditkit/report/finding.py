@@ -9,6 +9,8 @@ from auditkit.report.schema import plain
 from auditkit.tasks import Metric
 
 SEVERITIES = ("critical", "warning", "note")
+GRAVE = 0.1  # the harm from which a finding is critical
+HIDES = 2.5  # how many times greater than the headline's a harm must be for the headline to hide it
 
 
 class Finding(str):
@@ -62,13 +64,12 @@ def harm(metric: Metric, difference: float, other: float) -> float:
     worse = -difference if metric.higher_is_better else difference
     if metric.skips_no_face:  # a mean error, or a rate far under one, which counts by its relative change
         return worse / 4 / (other + abs(difference) or 1)
-    return (
-        worse if metric.percent else worse / 4
-    )  # an area, which is harder to act on than the rates beside it
+    # An area is harder to act on than the rates beside it.
+    return worse if metric.percent else worse / 4
 
 
 def gravity(weight: float) -> str:
-    return "critical" if weight >= 0.1 else "warning"
+    return "critical" if weight >= GRAVE else "warning"
 
 
 def level_text(level: float, kind: str, norm: str) -> str:

@@ -3,11 +3,18 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
 from auditkit.report import findings_gaps, findings_regions, findings_stress
 from auditkit.report.blocks import CLEAN
-from auditkit.report.finding import SEVERITIES, Finding, gap_text, gravity, harm, provisional, with_interval
+from auditkit.report.finding import (
+    GRAVE,
+    HIDES,
+    SEVERITIES,
+    Finding,
+    gap_text,
+    gravity,
+    provisional,
+    with_interval,
+)
 
 if TYPE_CHECKING:
     from auditkit.report.core import Report
@@ -30,9 +37,8 @@ def doubts(report: "Report", model: str) -> Iterator[Finding]:
 
 def headlines(report: "Report", model: str) -> Iterator[Finding]:
     task = report.tasks[model]
-    for row in report.metrics(model=model, condition=CLEAN, metric=[task.headline, "no_face_rate"]).to_dict(
-        "records"
-    ):
+    rows = report.metrics(model=model, condition=CLEAN, metric=[task.headline, "no_face_rate"])
+    for row in rows.dropna(subset="value").to_dict("records"):
         metric, keys = report.definitions[row["metric"]], {"dataset": row["dataset"], "metric": row["metric"]}
         if metric.name != task.headline:
             if row["value"]:
@@ -45,21 +51,56 @@ def headlines(report: "Report", model: str) -> Iterator[Finding]:
         text = f"On {row['dataset']}, the {metric.label} is {with_interval(metric, row)}"
         trivial = f"{metric.text(row['baseline'])} for {task.trivial}"
         if row["low"] > row["baseline"] if metric.higher_is_better else row["high"] < row["baseline"]:
-            poor = (
-                metric.percent and (row["value"] < 0.5) == metric.higher_is_better
-            )  # wrong more often than not
+            mostly_wrong = metric.percent and (row["value"] < 0.5) == metric.higher_is_better
             text += f", against {trivial}.{provisional(row)}"
-            yield Finding(text, "headline", "critical" if poor else "note", keys, weight=1)
+            yield Finding(text, "headline", "critical" if mostly_wrong else "note", keys, weight=1)
         else:
             text += f", which is not shown to be better than the {trivial}.{provisional(row)}"
             yield Finding(text, "baseline", "critical", keys, weight=0.9)
 
 
+def _other_rates(report: "Report") -> list[str]:
+    """The rates of errors that the headline figure may hide."""
+    return [
+        metric.name
+        for metric in report.task.metrics
+        if metric.events and not metric.higher_is_better and metric.name != report.task.headline
+    ]
+
+
+def rare_classes(report: "Report", model: str) -> Iterator[Finding]:
+    """Where few faces are drowsy, a model can miss most of them and still be accurate."""
+    headline = report.definitions[report.task.headline]
+    if not headline.mixes_classes:
+        return
+    overall = report.metrics(model=model, condition=CLEAN, metric=headline.name).set_index("dataset")["value"]
+    for row in report.metrics(model=model, condition=CLEAN, metric=_other_rates(report)).to_dict("records"):
+        metric, right = report.definitions[row["metric"]], overall[row["dataset"]]
+        if row["value"] >= GRAVE and row["value"] > HIDES * (1 - right):
+            text = (
+                f"On {row['dataset']}, the {headline.label} of {headline.text(right)} hides a {metric.label} of "
+                f"{with_interval(metric, row)}, as that class is rare.{provisional(row)}"
+            )
+            keys = {"dataset": row["dataset"], "metric": metric.name}
+            yield Finding(text, "rare class", gravity(row["low"]), keys, weight=row["value"])
+
+
+def _model_gaps(report: "Report", model: str, names: list[str]) -> list[findings_gaps.Row]:
+    gaps = report.model_gaps(model=model, condition=CLEAN, metric=names)
+    return findings_gaps.harms(report, gaps.assign(class_mix=False))
+
+
 def against_first_model(report: "Report", model: str) -> Iterator[Finding]:
-    gaps: pd.DataFrame = report.model_gaps(model=model, condition=CLEAN, metric=report.task.headline)
-    for row in gaps[gaps["significant"]].to_dict("records"):
-        metric = report.definitions[row["metric"]]
-        weight = harm(metric, row["difference"], row["other"])
+    """The headline figure and, where that is no worse, the rate that worsens most."""
+    leads = _model_gaps(report, model, [report.task.headline])
+    worse = {row["dataset"] for row in leads if row["harm"] > 0}
+    hidden = [
+        row
+        for row in _model_gaps(report, model, _other_rates(report))
+        if row["harm"] > 0 and row["dataset"] not in worse
+    ]
+    for row in leads + findings_gaps.first_of_each(hidden, "dataset"):
+        metric, weight = report.definitions[row["metric"]], row["harm"]
         text = (
             f"On {row['dataset']}, the {metric.label} is {'worse' if weight > 0 else 'better'} than that of "
             f"{report.models[0]} by {gap_text(metric, row['difference'], row['low'], row['high'])}.{provisional(row)}"
@@ -72,6 +113,7 @@ RULES = (
     notes,
     doubts,
     headlines,
+    rare_classes,
     findings_gaps.between_datasets,
     findings_gaps.between_groups,
     findings_gaps.thin_groups,

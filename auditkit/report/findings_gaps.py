@@ -8,7 +8,7 @@ import pandas as pd
 from auditkit import stats
 from auditkit.report.blocks import CLEAN, LOST_FACES
 from auditkit.report.finding import Finding, among, gap_text, gravity, harm, provisional
-from auditkit.report.groups import describes
+from auditkit.report.groups import MOST_VALUES, describes
 
 if TYPE_CHECKING:
     from auditkit.report.core import Report
@@ -99,12 +99,30 @@ def between_groups(report: "Report", model: str) -> Iterator[Finding]:
 
 def not_compared(report: "Report", model: str) -> Iterator[Finding]:
     names = report.audits[model]["attributes"]
-    if left := [name for name in names if name not in report.attributes and describes(report.samples[name])]:
-        text = (
-            f"No gaps were looked for by {', '.join(left)}, as the values are many, or look like names or paths. "
-            "gaps(by=...) compares any attribute."
-        )
-        yield Finding(text, "skipped", "note")
+    left = [name for name in names if name not in report.attributes and describes(report.samples[name])]
+    few = [name for name in left if report.samples[name].nunique() <= MOST_VALUES]
+    for own, text in (
+        (
+            [name for name in left if name not in few],
+            "No gaps were looked for by {}, as the values are many.",
+        ),
+        (few, "The groups by {} are not shown, as the values look like names or paths."),
+    ):
+        if own:
+            yield Finding(
+                f"{text.format(', '.join(own))} gaps(by=...) compares any attribute.", "skipped", "note"
+            )
+    # Values that only look like names must not take a real gap with them.
+    for by in few:
+        worse = [
+            row for row in harms(report, report.gaps(by, model=model, condition=CLEAN)) if row["harm"] > 0
+        ]
+        for row in first_of_each(worse, "dataset"):
+            text = f"On {row['dataset']}, for one value of {by}, {compared(report, row, 'for the rest')}."
+            keys = {"dataset": row["dataset"], "metric": row["metric"]}
+            yield Finding(
+                text + provisional(row), "group gap", gravity(row["harm"]), keys, weight=row["harm"]
+            )
 
 
 def thin_groups(report: "Report", model: str) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from auditkit.report.blocks import CLEAN, DODGES, KEYS, LOST_FACES, NOT_ATTACKS
-from auditkit.report.finding import Finding, among, gravity, harm, level_text, provisional
+from auditkit.report.finding import GRAVE, HIDES, Finding, among, gravity, harm, level_text, provisional
 from auditkit.report.findings_gaps import LISTED, Row, compared, first_of_each, harms
 from auditkit.report.gaps import widening
 from auditkit.report.groups import group
@@ -42,7 +42,7 @@ def _telling(rows: list[Row]) -> Row:
     """Of one block's changes, the first, unless it hides a far greater one, as accuracy does for a rare class."""
     first = rows[0]
     greatest = max((row for row in rows if _harmful(row)), key=lambda row: row["harm"], default=first)
-    hidden = greatest["harm"] >= 0.1 and (not _harmful(first) or greatest["harm"] > 2.5 * first["harm"])
+    hidden = greatest["harm"] >= GRAVE and (not _harmful(first) or greatest["harm"] > HIDES * first["harm"])
     return greatest if hidden else first
 
 
@@ -86,7 +86,7 @@ def attacks(report: "Report", model: str) -> Iterator[Finding]:
         harmed.sort(key=lambda row: row["level"])
         if not harmed and not last["reliable"]:
             continue
-        first = next((row for row in harmed if row["harm"] >= 0.1), last)
+        first = next((row for row in harmed if row["harm"] >= GRAVE), last)
         text = (
             f"On {last['dataset']}, {_at(first)} takes the {metric.label} from {metric.text(first['clean'])} "
             f"to {metric.text(first['value'])}"
@@ -105,7 +105,7 @@ def corruptions(report: "Report", model: str) -> Iterator[Finding]:
     harmful = [row for row in rows if _harmful(row) and row["headline"]]
     # Grave harm at a mild severity comes first: the harshest levels break any model.
     harmful.sort(
-        key=lambda row: (row["harm"] < 0.1, _severity(row) if row["harm"] >= 0.1 else 0, -row["harm"])
+        key=lambda row: (row["harm"] < GRAVE, _severity(row) if row["harm"] >= GRAVE else 0, -row["harm"])
     )
     for dataset in report.datasets:
         own = [row for row in harmful if row["dataset"] == dataset]

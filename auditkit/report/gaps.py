@@ -81,10 +81,13 @@ def dataset_gaps(blocks: list[Block], reference: str) -> Iterator[Row]:
         if other is None or other is block:
             continue
         sides = block.task.comparable(block.trials, other.trials)
+        # A search keeps no pairs, from which its result in a smaller gallery could be worked out.
+        unequal = "the galleries differ in size" * (
+            block.event == "impersonation" and "drawn" in sides[0].columns
+        )
         for metric in block.metrics():
-            if row := _gap(
-                metric, block.task, *sides, [block.doubt(metric), other.doubt(metric)], fair=False
-            ):
+            reasons = [block.doubt(metric), other.doubt(metric), unequal]
+            if row := _gap(metric, block.task, *sides, reasons, fair=False):
                 yield block.keys | row | {"test": (*block.keys.values(), metric.name)}
 
 

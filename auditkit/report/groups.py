@@ -10,14 +10,10 @@ import numpy as np
 import pandas as pd
 
 from auditkit.errors import InputError, unknown
+from auditkit.report.names import is_personal
 
 MISSING = "(missing)"
 MOST_VALUES = 20  # a number with more is binned, and other attributes with more are not compared unasked
-PERSONAL = re.compile(
-    r"(?i)(driver|person|subject|participant|volunteer|identity|user|file|folder|clip|video|image|first|last|full)?"
-    r"[_ ]?(name|id|path)?"
-)
-PATH = re.compile(r"(?i)^([/~]|[a-z]:[\\/])|\.(jpe?g|png|pgm|bmp|tiff?|webp|mp4|avi|mkv|mov)$")
 GEOMETRY = re.compile("^box_|_[xy]$")
 
 By: TypeAlias = "str | pd.Series | Sequence[str | pd.Series] | None"
@@ -91,13 +87,26 @@ def _labelled(values: pd.Series, edges: Sequence[float] | None) -> tuple[np.ndar
         raise InputError(f"{values.name!r} is not a number, so it cannot be cut into bins.")
     else:
         numbers = values.to_numpy(float, na_value=np.nan)
-        if edges is None:
-            edges = [float(f"{edge:.4g}") for edge in np.nanquantile(numbers, [0.25, 0.5, 0.75])]
-        cuts = np.unique(edges)
+        cuts = np.unique(_quartiles(numbers[np.isfinite(numbers)]) if edges is None else edges)
         codes = np.where(np.isnan(numbers), -1, np.searchsorted(cuts, numbers, "right"))
-        inner = [f"{low:g} to under {high:g}" for low, high in pairwise(cuts)]
-        labels = [f"under {cuts[0]:g}", *inner, f"{cuts[-1]:g} or more"]
+        spellings = ([f"{cut:.{digits}g}" for cut in cuts] for digits in range(6, 18))
+        ends = next(texts for texts in spellings if len({*texts}) == len(cuts))
+        inner = [f"{low} to under {high}" for low, high in pairwise(ends)]
+        labels = [f"under {ends[0]}", *inner, f"{ends[-1]} or more"]
     return np.where(codes < 0, len(labels), codes), [*labels, MISSING]
+
+
+def _quartiles(numbers: np.ndarray) -> list[float]:
+    """As round as they can be without merging groups. Where most numbers are the least, the next one up."""
+    distinct, exact = np.unique(numbers), np.quantile(numbers, [0.25, 0.5, 0.75])
+    if exact[-1] == distinct[0]:
+        exact = distinct[1:2]
+
+    def parts(edges: Any) -> int:
+        return len({0, *np.searchsorted(distinct, edges), len(distinct)})
+
+    rounded = ([float(f"{edge:.{digits}g}") for edge in exact] for digits in range(4, 18))
+    return next(edges for edges in rounded if parts(edges) >= parts(exact))
 
 
 def comparable_attributes(samples: pd.DataFrame, names: Sequence[str]) -> list[str]:
@@ -108,7 +117,7 @@ def comparable_attributes(samples: pd.DataFrame, names: Sequence[str]) -> list[s
         if describes(values := samples[name])
         and (
             is_measure(values)
-            or (values.nunique() <= MOST_VALUES and not _personal(values, samples["subject"]))
+            or (values.nunique() <= MOST_VALUES and not is_personal(values, samples["subject"]))
         )
     ]
 
@@ -123,23 +132,3 @@ def describes(values: pd.Series) -> bool:
         values.name == "role" and values.astype(str).str.strip().str.lower().isin(["gallery", "probe"]).any()
     )
     return not roles and values.nunique(dropna=False) > 1
-
-
-def _personal(values: pd.Series, subjects: pd.Series) -> bool:
-    """Whether an attribute holds names or paths, which must stay out of findings and pages."""
-    if pd.api.types.is_numeric_dtype(values):
-        return False
-    found = [str(value) for value in values.dropna().unique()]
-    if PERSONAL.fullmatch(str(values.name)) or any(map(PATH.search, found)):
-        return True
-    people, text = subjects.groupby(values).nunique(), "\n".join(found).lower()
-    if len(people) > 2 and (people == 1).all():
-        return True
-    names = (str(name).lower() for name in subjects.dropna().unique().tolist())
-    return any(
-        name in text
-        and len(name) > 2
-        and not name.isdigit()
-        and re.search(f"(?<![a-z]){re.escape(name)}(?![a-z])", text)
-        for name in names
-    )

@@ -8,7 +8,7 @@ import numpy as np
 from auditkit.tasks import TASKS, Task
 
 WHERE = ["model", "dataset"]
-WHEN = [*WHERE, "condition", "level"]
+KEYS = [*WHERE, "condition", "level"]
 
 TABLES = {
     # Every sample in its dataset's order, then its clean result, attributes and traits. `unit` is the
@@ -16,21 +16,21 @@ TABLES = {
     "samples": [*WHERE, "row", "id", "subject", "unit", "scored", "damaged", "target", "error", "no_face"],
     # `reason` says why a block is unreliable. `headline` is false where the condition hides the evidence.
     # `white_box` is true for an attack that had the model's own gradients.
-    "conditions": [*WHEN, "kind", "norm", "event", "reason", "headline", "white_box"],
-    "scores": [*WHEN, "row", "error", "no_face"],
-    "pairs": [*WHEN, "trial", "other", "score", "accepted", "weight"],
+    "conditions": [*KEYS, "kind", "norm", "event", "reason", "headline", "white_box"],
+    "scores": [*KEYS, "row", "error", "no_face"],
+    "pairs": [*KEYS, "trial", "other", "score", "accepted", "weight"],
     # What the run itself noticed. `anonymous` is the text without names or paths.
     "notes": [*WHERE, "condition", "kind", "severity", "text", "anonymous"],
     # `cell_x` and `cell_y` count from the bottom left, and are -1 for a sample that the layout leaves out.
     "layouts": [*WHERE, "layout", "row", "x", "y", "cell_x", "cell_y"],
     # `regions` also has the fields of `Region`.
-    "regions": [*WHEN, "region"],
-    "region_traits": [*WHEN, "region", "trait", "value", "inside", "outside", "effect"],
+    "regions": [*KEYS, "region"],
+    "region_traits": [*KEYS, "region", "trait", "value", "inside", "outside", "effect"],
     # An unlabelled image, and the region of a dataset that it resembles; region 0 is the dataset as a whole.
     "pool": ["model", "rank", "row", "id", "dataset", "region", "resemblance", "confirmed"],
-    "region_rows": [*WHEN, "region", "row"],
+    "region_rows": [*KEYS, "region", "row"],
     # `image` holds a PNG or JPEG file's bytes. `row` is -1 for a picture of several samples, named by `key`.
-    "pictures": [*WHEN, "kind", "key", "row", "image"],
+    "pictures": [*KEYS, "kind", "key", "row", "image"],
     # The share of the input gradient on the face and the eyes, beside the share of the image that they cover.
     "saliency": [*WHERE, "key", "row", "n", "subjects", "face", "eyes", "face_area", "eyes_area"],
 }
@@ -38,7 +38,7 @@ TABLES = {
 # An attribute with one of these names would be mistaken for a result.
 RESERVED = {
     *TABLES["samples"],
-    *WHEN,
+    *KEYS,
     *("metric", "value", "low", "high", "n", "subjects", "reliable", "reason", "baseline", "other", "test"),
     *("difference", "p", "adjusted_p", "significant", "ratio", "absolute", "relative", "clean", "idle"),
     *("within_class", "class_mix", "raw_p", "harm", "threshold"),

@@ -107,3 +107,89 @@ def test_reports_whose_attributes_differ_in_type_can_be_compared_and_saved(tmp_p
     ]
     ak.compare(*reports).save(tmp_path / "both.audit")
     assert set(ak.load_report(tmp_path / "both.audit").metrics("cap")["cap"]) == {"0", "1", "no", "yes"}
+
+
+def test_a_group_without_any_face_keeps_its_row_and_is_the_worst():
+    first = np.arange(10, 190)
+    data = ak.Dataset(
+        spelled(np.where(first % 3 == 2, 255, first + 10 * (first % 3))),
+        np.tile(TRUTH, (len(first), 1, 1)),
+        subjects="distinct",
+        attributes={"cap": first % 3},
+    )
+    report = audit(data, off_by_first_pixel, ak.Keypoints(EYES))
+    row = one(report.metrics("cap"), cap=2, metric="nme")
+    assert (np.isnan(row["value"]), row["n"], row["reliable"]) == (True, 0, False)
+    spread = one(report.disparities("cap"), metric="nme")
+    assert (spread["worst_group"], spread["groups"], spread["reliable"]) == ("2", 3, False)
+    assert spread[["worst", "difference", "ratio", "gini"]].isna().all()
+
+
+def test_a_model_that_loses_the_hard_faces_is_not_called_the_better_one():
+    def picky(images):
+        return np.where(read(images)[:, :, None] > 60, np.nan, off_by_first_pixel(images))
+
+    data = ak.Dataset(spelled(np.arange(10, 190)), np.tile(TRUTH, (180, 1, 1)), subjects="distinct")
+    both = ak.compare(*(audit(data, model, ak.Keypoints(EYES)) for model in (off_by_first_pixel, picky)))
+    [finding] = said(both, "model gap")
+    assert "failure rate is worse" in finding
+
+
+def test_a_model_that_trades_false_alarms_for_misses_is_called_worse():
+    who, target = np.arange(400) // 10, np.arange(400) % 2
+    reports = [audit(drivers((target == failed) & (who < 20), target, who)) for failed in (0, 1)]
+    [finding] = said(ak.compare(*reports), "model gap")
+    assert "miss rate is worse" in finding
+
+
+def test_accuracy_does_not_hide_that_most_of_a_rare_class_is_missed():
+    who, frame = np.divmod(np.arange(3000), 50)
+    report = audit(drivers(frame < 3, (frame < 5).astype(int), who))
+    [finding] = said(report, "rare class")
+    assert "accuracy of 94.0% hides a miss rate of 60.0%" in finding
+    assert finding.severity == "critical"
+
+
+@pytest.mark.parametrize(("usual", "step"), [(0, 0.01), (1.7e9, 1), (0.99996, -0.001)])
+def test_a_number_that_is_mostly_one_value_is_still_cut_into_groups(usual, step):
+    who = np.arange(400) // 10
+    odd = who < 8
+    data = drivers(odd, np.arange(400) % 2, who, glare=usual + odd * step * (1 + np.arange(400)))
+    report = audit(data)
+    assert sorted(report.metrics("glare", metric="accuracy")["value"]) == [0, 1]
+    assert ak.check(report, ak.Check("accuracy", by="glare", at_least=0.5)).verdict == "fail"
+
+
+def test_close_bins_have_labels_of_their_own():
+    data = drivers(np.arange(400) < 9, np.arange(400) % 2, np.arange(400) // 10, time=1.7e9 + np.arange(400))
+    groups = audit(data).metrics("time", metric="accuracy")
+    assert (groups["time"].nunique(), groups["n"].tolist()) == (4, [100] * 4)
+
+
+def test_false_matches_within_a_group_are_unreliable_where_faces_are_lost():
+    def picky(images):
+        return np.where(read(images) % 3 == 0, np.nan, embed(images))
+
+    report = audit(people(40, cap=np.arange(240) // 120), picky, ak.Recognition(threshold=0.6))
+    assert report.within_group_fmr("cap")["reliable"].tolist() == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "hidden"),
+    [
+        ("take", ["Ann", "Bob"], True),
+        ("take", ["Walter_White", "Zoë Müller", "LiWei"], True),
+        ("camera_operator", ["ann", "bob"], True),
+        ("subject", ["ann", "bob"], True),
+        ("take", ["Male", "Female"], False),
+        ("take", ["East Asian", "White", "Black"], False),
+        ("take", ["A", "B"], False),
+        ("recording_site", ["Berlin", "Paris"], False),
+    ],
+)
+def test_without_subject_ids_names_stay_out_of_findings_and_their_gap_does_not(name, values, hidden):
+    which = np.arange(240) // 2 % len(values)
+    report = audit(drivers(which == 0, np.arange(240) % 2, None, **{name: np.array(values)[which]}))
+    assert any(values[0] in finding.keys.values() for finding in report.findings) != hidden
+    assert not (hidden and any(f" {values[0]}" in finding for finding in report.findings))
+    assert any(name in finding for finding in said(report, "group gap"))
