@@ -19,6 +19,11 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     return InputError(f"Unknown {kind} {name!r}; {advice}")
 
 
+def first_line(error: Exception) -> str:
+    """Another library's error, short enough to quote in ours."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:240]}"
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

@@ -10,9 +10,8 @@ from torch import Tensor
 from auditkit.attacks.base import Attack, Budgets
 from auditkit.attacks.curves import Record
 from auditkit.attacks.victim import Victim
-from auditkit.errors import InputError, require, unknown
+from auditkit.errors import InputError, first_line, require, unknown
 from auditkit.losses import objective_type
-from auditkit.models.files import first_line
 from auditkit.tasks import Task
 
 EUCLIDEAN = ("CW", "DeepFool", "PGDL2", "PGDRSL2")  # they have no `norm` argument to say so

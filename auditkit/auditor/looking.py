@@ -16,7 +16,7 @@ from auditkit.auditor.pipeline import Pipeline, box_source, by_shape
 from auditkit.auditor.reading import chunks
 from auditkit.losses import objective
 from auditkit.models import Predictions
-from auditkit.report.groups import comparable_attributes, group
+from auditkit.report.groups import group
 from auditkit.report.schema import RESERVED
 
 FEWEST_DRAWN, MOST_DRAWN, MOST_GRADIENTS = 24, 150, 200
@@ -114,7 +114,7 @@ def _measured(
 def _groups(album: Album, scored: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     attributes = album.study.dataset.attributes.rename(columns=str)
     attributes = attributes.rename(columns={name: f"{name}_attribute" for name in RESERVED})
-    for name in comparable_attributes(attributes.assign(subject=album.study.units), list(attributes)):
+    for name in album.study.comparable(attributes):
         grouping = group(attributes, name)
         for code, label in enumerate(grouping.labels):
             if len(rows := scored[grouping.codes[scored] == code]) >= FEWEST_IN_GROUP:

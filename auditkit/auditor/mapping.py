@@ -27,7 +27,6 @@ from auditkit.auditor.stress import Stress
 from auditkit.datasets import Dataset
 from auditkit.errors import unknown
 from auditkit.report.blocks import CLEAN
-from auditkit.report.groups import comparable_attributes
 from auditkit.similarity.faces import some_rows
 
 LAYOUTS = ("pca", "weak", "greedy", "assigned", "umap")
@@ -69,7 +68,7 @@ class Mapper:
         study, count = stress.study, len(stress.study.dataset)
         traits = _traits(study)
         attributes = study.dataset.attributes
-        compared = comparable_attributes(attributes.assign(subject=study.units), attributes.columns.tolist())
+        compared = study.comparable(attributes)
         # Grey images are mostly infrared or eye patches, in which lightness says little about skin.
         telling = traits if traits["color_cast"].abs().max() > 0.1 else traits.drop(columns="skin_lightness")
         survey = Survey(

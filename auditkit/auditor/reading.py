@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 from PIL import Image
 
 from auditkit.auditor.shelf import Shelf
@@ -13,6 +14,7 @@ from auditkit.datasets.images import as_picture
 from auditkit.similarity import FACE, fingerprints, pixel_features
 
 CHUNK_PIXELS = 16_000_000
+DECODERS = int(np.clip(torch.get_num_threads() // 2, 1, 8))
 T = TypeVar("T")
 
 
@@ -29,6 +31,18 @@ def ahead(load: Callable[[np.ndarray], T], parts: Sequence[np.ndarray]) -> Itera
         for position, part in enumerate(parts, 1):
             waiting += [pool.submit(load, following) for following in parts[position : position + 1]]
             yield part, waiting.pop(0).result()
+
+
+def with_small_faces(dataset: Dataset, rows: np.ndarray) -> tuple[list[np.ndarray | None], np.ndarray]:
+    """Some images and their `small_faces`. One thread cannot decode as fast as a GPU computes, so several do."""
+
+    def both(some: np.ndarray) -> tuple[list[np.ndarray | None], np.ndarray]:
+        images = dataset.read(some)
+        return images, small_faces(images)
+
+    with ThreadPoolExecutor(DECODERS) as pool:
+        images, faces = zip(*pool.map(both, np.array_split(rows, min(DECODERS, len(rows)))), strict=True)
+    return [image for some in images for image in some], np.concatenate(faces)
 
 
 def small_faces(images: Sequence[np.ndarray | None]) -> np.ndarray:

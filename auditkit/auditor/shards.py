@@ -16,7 +16,7 @@ from auditkit.attacks.victim import FEW
 from auditkit.auditor.geometry import eyes_of, face_boxes, follows_points, in_input
 from auditkit.auditor.pipeline import Inputs, Pipeline, by_shape, trimmed
 from auditkit.auditor.progress import Advance
-from auditkit.auditor.reading import ahead, chunks, small_faces
+from auditkit.auditor.reading import ahead, chunks, small_faces, with_small_faces
 from auditkit.corruptions import Corruption, complete_eyes
 from auditkit.datasets import Dataset
 from auditkit.losses import objective
@@ -35,9 +35,9 @@ def clean(
     predictions: list[tuple[np.ndarray, np.ndarray]] = []
 
     def load(rows: np.ndarray) -> Sequence[np.ndarray | None]:
-        images = data.read(rows)
+        images, small = with_small_faces(data, rows)
         sizes[rows] = [(0, 0) if image is None else image.shape[1::-1] for image in images]
-        faces[rows] = small = small_faces(images)
+        faces[rows] = small
         hashes.append(similarity.fingerprints(small))
         return images
 

@@ -18,7 +18,7 @@ from auditkit.auditor.progress import Track
 from auditkit.datasets import Dataset
 from auditkit.errors import InputError, require
 from auditkit.models import Model
-from auditkit.report.file import replacing
+from auditkit.writing import replacing
 
 IN_FLIGHT = 32
 

@@ -63,7 +63,7 @@ class Outputs:
 
 
 def write_text(path: Path, text: str) -> None:
-    from auditkit.report.file import replacing
+    from auditkit.writing import replacing
 
     with replacing(path) as draft:
         draft.write_text(text, "utf-8")

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditkit.errors import InputError, require
+from auditkit.errors import InputError, first_line, require
 from auditkit.models.network import Network, described, from_keras, from_program
 
 ONNX_TYPES = {"tensor(float)": "f4", "tensor(float16)": "f2", "tensor(double)": "f8", "tensor(uint8)": "u1"}
@@ -104,7 +104,3 @@ def from_file(path: Path, expected: str | None = None) -> Network:
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def first_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:240]}"

@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from auditkit.errors import InputError
-from auditkit.models.files import first_line, from_file
+from auditkit.errors import InputError, first_line
+from auditkit.models.files import from_file
 
 REFERENCE = re.compile(r"(?P<module>.+\.py|[\w.]{2,}|\w(?=:\w+$)):(?P<name>[\w.]+)")
 

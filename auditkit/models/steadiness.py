@@ -5,8 +5,7 @@ from contextlib import suppress
 import torch
 from torch import Tensor, nn
 
-from auditkit.errors import InputError
-from auditkit.models.files import first_line
+from auditkit.errors import InputError, first_line
 from auditkit.models.model import Model
 from auditkit.models.network import first_tensor
 

@@ -9,9 +9,9 @@ import pandas as pd
 
 from auditkit.errors import InputError, unknown
 from auditkit.report.blocks import CLEAN, KEYS
-from auditkit.report.file import csv_text, replacing
 from auditkit.report.finding import gap_text, harm, level_text
 from auditkit.tasks import Metric
+from auditkit.writing import csv_text, replacing
 
 if TYPE_CHECKING:
     from auditkit.report.core import Report

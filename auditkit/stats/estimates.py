@@ -45,13 +45,14 @@ def jackknife(
     totals = weights * values
     weight = weights.sum()
     value = totals.sum() / weight
-    if partners is not None:
-        people = np.concatenate([people, partners])
-        weights, totals = np.tile(weights, 2), np.tile(totals, 2)
-    held = np.bincount(people, weights)
+    sides = [people] if partners is None else [people, partners]
+    size = max(side.max() for side in sides) + 1
+    held, sums = (
+        np.sum([np.bincount(side, each, size) for side in sides], axis=0) for each in (weights, totals)
+    )
     present = np.flatnonzero(held)
     held = held[present]
-    excess = np.bincount(people, totals)[present] - value * held
+    excess = sums[present] - value * held
     others = weight - held
     pulls = np.divide(excess, others, out=np.zeros(len(present)), where=others > 1e-9 * weight)
     return float(value), present, pulls * np.sqrt(1 - 1 / len(present)), held / held.sum()

@@ -1,7 +1,8 @@
 """Scored samples as plain columns, and the metrics that read them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -34,14 +35,14 @@ class Trials:
         chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
         if len(chosen) == len(self):
             return self
-        pairs = {}
-        if self.pairs:
-            moved = np.full(len(self), -1, np.int32)
-            moved[chosen] = np.arange(len(chosen))
-            kept = np.flatnonzero((moved >= 0)[self.pairs["trial"]])
-            pairs = {name: values[kept] for name, values in self.pairs.items()}
-            pairs["trial"] = moved[pairs["trial"]]
+        pairs = _PairsOf(self, chosen) if self.pairs else {}
         return type(self)({name: values[chosen] for name, values in self.columns.items()}, pairs)
+
+    @cached_property
+    def _by_trial(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs' positions in the order of their trials, and where each trial's begin among those."""
+        counts = np.bincount(self.pairs["trial"], minlength=len(self))
+        return np.argsort(self.pairs["trial"], kind="stable").astype(np.int32), np.append(0, counts.cumsum())
 
     def assign(self, **columns: np.ndarray) -> Self:
         return replace(self, columns={**self.columns, **columns})
@@ -51,6 +52,33 @@ class Trials:
         if among is None:
             return rate(hits, self["person"])
         return rate(hits[among], self["person"][among])
+
+
+class _PairsOf(Mapping[str, np.ndarray]):
+    """The pairs of some trials. They come by the million and few metrics read them, so each column is cut on use."""
+
+    def __init__(self, whole: Trials, chosen: np.ndarray) -> None:
+        self._whole, self._chosen, self._columns = whole, chosen, dict[str, np.ndarray]()
+
+    def __len__(self) -> int:
+        return len(self._whole.pairs)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._whole.pairs)
+
+    @cached_property
+    def _found(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair's position in the whole, and its trial's among the chosen."""
+        order, starts = self._whole._by_trial
+        first, counts = starts[self._chosen], starts[self._chosen + 1] - starts[self._chosen]
+        trials = np.arange(len(counts)).repeat(counts)
+        return order[np.arange(len(trials)) + (first + counts - counts.cumsum())[trials]], trials
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._columns:
+            positions, trials = self._found
+            self._columns[name] = trials if name == "trial" else self._whole.pairs[name][positions]
+        return self._columns[name]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from plotly.offline import get_plotlyjs
 
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
-from auditkit.report.file import replacing
 from auditkit.report.findings_gaps import first_of_each
 from auditkit.views import choices, wording
 from auditkit.views.figures.stress import condition_rows
@@ -21,6 +20,7 @@ from auditkit.views.panel import Control, Section, drawn, masthead, render
 from auditkit.views.privacy import anonymised
 from auditkit.views.sections import SECTIONS, panels
 from auditkit.views.view import View, condition_key
+from auditkit.writing import replacing
 
 NOTABLE = 4  # conditions that can be switched to; the figures show them all
 PICTURE = re.compile(r"data:image/\w+;base64,[\w+/=]+")

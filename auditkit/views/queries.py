@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from auditkit.report import Report
-from auditkit.report.blocks import KEYS, LOST_FACES, Block, choose_blocks
+from auditkit.report.blocks import KEYS, Block, choose_blocks
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -62,25 +62,19 @@ def _loses_faces(report: Report) -> bool:
 
 
 def _with_lost_faces(report: Report, rows: list[Row], by: tuple[str | Derived, ...], keys: Row) -> list[Row]:
-    """Give a figure that leaves out lost faces their share, as `no_face`.
-
-    A group without any face has no such figure. It gets a row of NaN, or the worst group would vanish.
-    """
+    """Give a figure that leaves out lost faces their share, as `no_face`."""
     asked = np.atleast_1d(keys.get("metric", list(report.definitions))).tolist()
     names = [name for name in asked if report.definitions[name].skips_no_face]
     if not names or not _loses_faces(report):
         return rows
     columns = [*KEYS, *(part.name if isinstance(part, Derived) else part for part in by), "metric"]
     known = {tuple(row[column] for column in columns): row for row in rows}
-    unknown = dict.fromkeys(("value", "low", "high", "baseline"), np.nan)
     for lost in ask(report, "metrics", *by, **keys | {"metric": "no_face_rate"}):
         for name in names:
             key = (*(lost[column] for column in columns[:-1]), name)
-            if key not in known and lost["value"] == 1:
-                known[key] = lost | unknown | {"metric": name, "reliable": False, "reason": LOST_FACES}
             if key in known:
                 known[key]["no_face"] = lost["value"]
-    return list(known.values())
+    return rows
 
 
 def paired_with(rows: list[Row], gaps: list[Row], *columns: str) -> Iterator[tuple[Row, Row | None]]:

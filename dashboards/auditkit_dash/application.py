@@ -9,9 +9,9 @@ from dash import Dash, Input, Output, State, dcc, html, no_update
 from plotly.offline import get_plotlyjs
 
 from auditkit.report import Report
-from auditkit.report.file import csv_text
 from auditkit.views.panel import Section, masthead
 from auditkit.views.view import View
+from auditkit.writing import csv_text
 from auditkit_dash import table
 from auditkit_dash.originals import Images, Originals
 from auditkit_dash.screen import OWN_TEMPLATES, located, offered, screen

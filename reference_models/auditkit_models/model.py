@@ -14,14 +14,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from auditkit.auditor import Auditor, faces_of
+from auditkit.auditor import Auditor, fingerprints_of
 from auditkit.datasets import Dataset
 from auditkit.errors import InputError, unknown
 from auditkit.models import Aligner, Preparation
-from auditkit.report.file import replacing
 from auditkit.report.schema import task_of
-from auditkit.similarity import fingerprints, matches
+from auditkit.similarity import matches
 from auditkit.tasks import Task
+from auditkit.writing import replacing
 
 from .networks import ARCHITECTURES, Transfer
 
@@ -73,7 +73,7 @@ class TrainedModel:
             known = task.get("identities")
             keep = np.isin(np.asarray(names, str), known) if known else ~np.isin(digests(names), self.people)
         if keep.any() and self.trained_on is not None:
-            keep[keep] = ~matches(fingerprints(faces_of(dataset.select(keep))), self.trained_on)
+            keep[keep] = ~matches(fingerprints_of(dataset.select(keep)), self.trained_on)
         if not keep.any():
             raise InputError(
                 f"None of these {len(dataset)} images is a fair test of {self.name}; give others."

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import auditkit as ak
-from auditkit.auditor import clean, shards, stress, workshop
+from auditkit.auditor import clean, reading, shards, stress, workshop
 from auditkit.auditor.shelf import Shelf
 from auditkit.synthetic import draw_faces
 from tests.planted import one
@@ -119,6 +119,13 @@ def test_a_function_needs_a_version_to_resume(faces, tmp_path, done):
     for version, count in (("1", 5), ("1", 5), ("2", 10)):
         run(embed, faces, resume=tmp_path, attacks=[], version=version)
         assert len(done) == count
+
+
+def test_any_number_of_decoding_threads_gives_the_same_report(net, faces, monkeypatch):
+    monkeypatch.setattr(reading, "DECODERS", 1)
+    alone = run(net, faces)
+    monkeypatch.setattr(reading, "DECODERS", 7)
+    assert_same(run(net, faces), alone)
 
 
 def test_any_executor_gives_the_same_report(net, faces):

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
+from auditkit.report.disparities import disparities as over_groups
 from auditkit.views import palette, wording
 from auditkit.views.choices import TRAITS, condition_of, groupings
 from auditkit.views.figures import spread
@@ -116,16 +118,19 @@ def groups(report: Report, view: View) -> Iterator[Panel]:
 def _disparities(report: Report, view: View, by: tuple[str, ...], every: bool) -> Iterator[list[str]]:
     """The view's metric and equalised odds or, with `every`, also the errors that a threshold trades."""
     keys = view.when | {"metric": (view.metric, *trade_off(report))}
-    lost = {row["metric"] for row in ask(report, "metrics", *by, **keys) if wording.loses_faces(row)}
-    for row in ask(report, "disparities", *by, **keys):
+    if not (figures := ask(report, "metrics", *by, **keys)):
+        return
+    lost = {row["metric"] for row in figures if wording.loses_faces(row)}
+    for row in over_groups(pd.DataFrame(figures), list(by), report.definitions).to_dict("records"):
         odds = row["metric"] == "equalised_odds"
         if every or odds or row["metric"] == view.metric:
             metric = report.definitions[report.task.headline if odds else row["metric"]]
+            spread = wording.signed(metric, row["difference"])[1:]
             yield [
                 wording.capital(" × ".join(map(wording.spaced, by))),
                 "Equalised odds" if odds else wording.capital(metric.label),
                 row["worst_group"] + " (unreliable)" * (not row["reliable"] or row["metric"] in lost),
-                wording.signed(metric, row["difference"])[1:] + " pts" * metric.percent,
+                spread + " pts" * metric.percent if np.isfinite(row["difference"]) else "–",
                 *(f"{row[name]:.2f}" if np.isfinite(row[name]) else "–" for name in list(SPREADS)[1:]),
             ]
 

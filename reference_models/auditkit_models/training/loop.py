@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from auditkit import attacks
 from auditkit.errors import InputError, unknown
 from auditkit.losses import kl_divergence
-from auditkit.report.file import replacing
+from auditkit.writing import replacing
 
 from .examples import Examples
 from .losses import Loss

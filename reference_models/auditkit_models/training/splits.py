@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from auditkit.auditor import faces_of
+from auditkit.auditor import fingerprints_of
 from auditkit.datasets import Dataset
 from auditkit.errors import InputError
-from auditkit.similarity import duplicate_groups, fingerprints
+from auditkit.similarity import duplicate_groups
 
 from .recipes import Recipe
 
@@ -71,5 +71,5 @@ def _units(recipe: Recipe, name: str, data: Dataset) -> np.ndarray:
         )
     if recipe.goal != "identities" and (people := people_of(recipe, data)) is not None:
         return people
-    groups = duplicate_groups(fingerprints(faces_of(data))) if data.clips is None else data.clips
+    groups = duplicate_groups(fingerprints_of(data)) if data.clips is None else data.clips
     return np.array([f"{name}\0{group}" for group in groups])

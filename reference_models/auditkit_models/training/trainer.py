@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from auditkit.auditor import faces_of
+from auditkit.auditor import fingerprints_of
 from auditkit.errors import InputError
 from auditkit.models import adapt
-from auditkit.similarity import fingerprints
 
 from ..model import TrainedModel, build_network, digests, learnt_parameters, load, stored_weights
 from ..networks import Transfer
@@ -80,7 +79,7 @@ def train(
 
 def with_training_data(model: TrainedModel, recipe: Recipe, datasets: Datasets) -> TrainedModel:
     """The model with the fingerprints, people and counts of the data that it learnt from."""
-    hashes = np.concatenate([fingerprints(faces_of(data)) for data in datasets.values()])
+    hashes = np.concatenate([fingerprints_of(data) for data in datasets.values()])
     people = {name: people_of(recipe, data) for name, data in datasets.items()}
     counts = {
         name: {"images": len(data), "people": None if (own := people[name]) is None else len(set(own))}
