@@ -141,7 +141,8 @@ class Case:
 
     @property
     def batch_size(self) -> int:
-        return 128 if self.device == "cpu" else 1024
+        """Large images go faster in small batches on a CPU, for every library."""
+        return 1024 if self.device != "cpu" else 128 if len(self.data.read([0])[0]) < 64 else 32
 
     def auditor(self) -> ak.Auditor:
         color = "gray" if self.data.read([0])[0].shape[2] == 1 else "rgb"
@@ -192,9 +193,27 @@ def sweep(
 
 
 def named(task: str, network: str, settings: argparse.Namespace) -> Case:
-    """One of the architectures; "robust", the CNN trained under attack; or "flat", the CNN with flat outputs."""
+    """An architecture; "robust", the CNN trained under attack; "flat", the CNN with flat outputs; or a bundled name."""
+    if network.startswith("drowsiness-"):
+        return bundled(network, settings)
     case = trained(task, network if network in ARCHITECTURES else "cnn", settings, network == "robust")
     return case.flattened() if network == "flat" else case
+
+
+def bundled(name: str, settings: argparse.Namespace) -> Case:
+    """A reference model on faces that it never learnt from, with two logits, as the other libraries need."""
+    import auditkit_models
+
+    model = auditkit_models.load(name)
+    if settings.synthetic:
+        data = draw_faces(60).dataset("drowsiness")
+    else:
+        data = model.held_out(ak.load_dataset(Path(os.environ["AUDITKIT_DATA"]) / "cew_faces"))
+    data = data.select(np.random.default_rng(0).permutation(len(data))[: settings.samples])
+    [seen] = model.preparation()(data.read(), data.attributes)
+    data = ak.Dataset(seen.pixels.permute(0, 2, 3, 1).numpy(), data.targets, subjects=data.subjects)
+    net = Mapped(model.network, lambda net, pixels: functional.pad(net(pixels), (1, 0)))
+    return Case(net.to(settings.device).eval().requires_grad_(False), ak.Drowsiness(), data, settings.device)
 
 
 def trained(task: str, architecture: str, settings: argparse.Namespace, robust: bool = False) -> Case:

@@ -35,10 +35,14 @@ from benchmarks.attack_networks import (
 STEPS = {"FFGSM": 1.25, "PGD": 0.25, "PGDL2": 0.2, "BIM": 0.25, "TPGD": 0.25}  # as shares of the budget
 
 
-def perturb(case: Case, name: str, budget: float, pixels: Tensor, labels: Tensor) -> Tensor:
+def perturb(
+    case: Case, name: str, budget: float, pixels: Tensor, labels: Tensor, **options: object
+) -> Tensor:
     net = Mapped(case.net, lambda net, pixels: net(pixels).flatten(1)).eval()
     step = {"alpha": STEPS[name] * budget} if name in STEPS else {}
-    return getattr(torchattacks, name)(net, budget, **step)(pixels, labels)
+    return getattr(torchattacks, name)(net, **{"std" if name == "GN" else "eps": budget}, **step, **options)(
+        pixels, labels
+    )
 
 
 def theirs(case: Case) -> dict[str, tuple[np.ndarray, float, float]]:
@@ -58,7 +62,7 @@ def with_same_draws(case: Case, attack: attacks.Attack) -> float:
     keys = torch.arange(len(pixels), device=pixels.device)
     found = attacks.run_attacks([attack], case.net, (pixels * 255).round().byte(), truth, keys.cpu())[0]
     noise = cycle(draws.normal(keys, pixels.shape[1:], attack.name).split(case.batch_size))
-    with mock.patch("torch.randn_like", lambda like: next(noise)):
+    with mock.patch("torch.randn_like", side_effect=noise):
         swept = sweep(case, partial(perturb, case, attack.name), attack.levels)
     return max(100 - 100 * found.broken.mean(axis=1) - swept)
 
