@@ -21,7 +21,7 @@ import pandas as pd
 
 import auditkit as ak
 from auditkit import similarity
-from auditkit.auditor.reading import faces_of
+from auditkit.auditor.reading import small_faces
 from auditkit.auditor.regions import CLEAN_ALPHA, PERTURBED_ALPHA
 
 FIRST_SEED = 2000  # The method was developed on lower seeds.
@@ -33,7 +33,7 @@ class Trial:
 
     def __init__(self, name: str, audit: bool = False, half: bool = False) -> None:
         dataset = ak.load_dataset(Path(os.environ["AUDITKIT_DATA"]) / name)
-        faces = np.array(faces_of(dataset))
+        faces = small_faces(dataset.read())
         copies = similarity.duplicate_groups(similarity.fingerprints(faces))
         rows = ~developed_on(dataset, faces) if half else np.ones(len(dataset), bool)
         self.dataset, self.faces, self.audit = dataset.select(rows), faces[rows], audit

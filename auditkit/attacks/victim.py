@@ -70,7 +70,9 @@ class Victim(Rows):
 
     def few(self, among: Tensor) -> Self:
         """A handful of the samples in a mask, the same in any order."""
-        return self[among.nonzero()[:, 0][self.keys[among].argsort()[:FEW]]]
+        keys, order = self.keys[among].sort(stable=True)
+        distinct = keys.diff(prepend=keys[:1] - 1) != 0  # a probe comes once for each of its listed pairs
+        return self[among.nonzero()[:, 0][order[distinct][:FEW]]]
 
     def renumbered(self) -> Self:
         """These samples as a run of their own."""

@@ -9,6 +9,7 @@ from auditkit.datasets import Dataset
 from auditkit.tasks import Frame
 
 EYES = ("left_eye_center", "right_eye_center")
+_CORNERS = np.array([[0, 0, 1], [1, 0, 1], [0, 1, 1], [1, 1, 1]])
 
 
 def eyes_of(dataset: Dataset) -> np.ndarray | None:
@@ -29,15 +30,15 @@ def face_boxes(pipeline: Pipeline, dataset: Dataset, images: Sequence[np.ndarray
     """N×4 left, top, right and bottom: the dataset's own boxes, or else those around what `crop` cuts out."""
     if source := box_source(pipeline.preparation.crop, dataset.attributes):
         return source.boxes(dataset.attributes)
-    if pipeline.preparation.crop is None or pipeline.preparation.views > 1:
+    if pipeline.preparation.crop is None:
         return None
     boxes = np.full((len(dataset), 4), np.nan)
-    for part in pipeline.inputs(dataset, np.arange(len(dataset)), images):
-        height, width = part.frame.size
-        corners = part.frame.to_source @ np.array(
-            [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
-        )
-        boxes[part.rows] = np.hstack([corners.min(axis=2), corners.max(axis=2)])
+    for box, patches in zip(boxes, pipeline.preparation.crop.cut(images, dataset.attributes), strict=True):
+        if patches:
+            corners = np.hstack(
+                [to_source @ (_CORNERS * [*patch.shape[1::-1], 1]).T for patch, to_source in patches]
+            )
+            box[:] = *corners.min(axis=1), *corners.max(axis=1)
     return boxes
 
 

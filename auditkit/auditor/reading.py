@@ -69,11 +69,3 @@ def fingerprints_of(dataset: Dataset) -> np.ndarray:
     """What `similarity.matches` and `duplicate_groups` take, for every image."""
     reads = ahead(dataset.read, chunks(np.arange(len(dataset)), 1, most=32))
     return np.concatenate([fingerprints(small_faces(images)) for _, images in reads])
-
-
-def faces_of(dataset: Dataset) -> Any:
-    """Every image as a small face, on a `Shelf`."""
-    faces = Shelf(len(dataset), (FACE, FACE, 3))
-    for rows, images in ahead(dataset.read, chunks(np.arange(len(dataset)), 1, most=32)):
-        faces[rows] = small_faces(images)
-    return faces

@@ -14,7 +14,7 @@ from auditkit import similarity
 from auditkit.attacks import Attack, Curve, run_attacks
 from auditkit.attacks.victim import FEW
 from auditkit.auditor.geometry import eyes_of, face_boxes, follows_points, in_input
-from auditkit.auditor.pipeline import Inputs, Pipeline, by_shape, trimmed
+from auditkit.auditor.pipeline import Inputs, Pipeline, box_source, by_shape, trimmed
 from auditkit.auditor.progress import Advance
 from auditkit.auditor.reading import ahead, chunks, small_faces, with_small_faces
 from auditkit.corruptions import Corruption, complete_eyes
@@ -63,7 +63,10 @@ def corrupted(
     images: list[Any] = data.read(rows)
     eyes, boxes = eyes_of(data), face_boxes(pipeline, data, images)
     located = eyes is not None or boxes is not None
-    eyes = complete_eyes(images, eyes, boxes)
+    strips = (
+        pipeline.preparation.views > 1 and box_source(None, data.attributes) is None
+    )  # of two eyes, not a face
+    eyes = complete_eyes(images, eyes, None if strips else boxes)
     follow, device = follows_points(pipeline, data), pipeline.device
     conditions = [(corruption, level) for corruption in corruptions for level in corruption.levels]
     entries = []

@@ -85,7 +85,13 @@ class Stress:
             jobs = [Job(shards.corrupted, part, (keys[part], self.corruptions)) for part in parts]
             self._gather(workshop, "corruptions", jobs, len(rows))
         if self.attacks:
-            parts = chunks(rows, int(np.prod(self.pipeline.preparation.size or source)), budget=SHARD_PIXELS)
+            # A probe is attacked once for each of its listed pairs, and goes with the first of them.
+            trials, seen = (
+                trial_rows(study.judge, rows),
+                int(np.prod(self.pipeline.preparation.size or source)),
+            )
+            lasts = [some[-1] for some in chunks(trials, seen, budget=SHARD_PIXELS)]
+            parts = np.split(rows, np.unique(np.searchsorted(rows, lasts, "right"))[:-1])
             jobs = [
                 Job(shards.attacked, part, (keys[part], self.attacks, source, study.judge, part))
                 for part in parts

@@ -21,7 +21,7 @@ _WIDEST_DIRECT = 5  # a blur that reaches more pixels is quicker through Fourier
 def low_resolution(batch: Batch, limits: tuple[int, float]) -> np.ndarray:
     """Fewer pixels, scaled back up. The share limits small images, which would otherwise pass untouched."""
     pixels, share = limits
-    return to_images(_through(batch.bytes(), min(pixels / batch.side, share)))
+    return to_images(_through(batch.images, min(pixels / batch.side, share)))
 
 
 def defocus(batch: Batch, radius: float) -> np.ndarray:
@@ -54,7 +54,7 @@ def dirty_lens(batch: Batch, amount: float) -> np.ndarray:
     mud = _blobs(splashes, grid, 0.025, 0.075) * (_blobs(grains, grid, 0.01, 0.035) + 0.25)
     dirt = mud.add_(1e-3).mul_(0.8 + 1.6 * amount).square_().tanh_() * (0.3 + 0.5 * amount)
     grease, dirt = (F.interpolate(layer, batch.size, mode="bilinear") for layer in (grease, dirt))
-    scattered = _through(batch.bytes(), min(14 / batch.side, 0.4)).contiguous().float()
+    scattered = batch.tensor(_through(batch.images, min(14 / batch.side, 0.4))).contiguous()
     pixels = batch.floats().lerp_(scattered.lerp_(batch.colour((214, 206, 190)), 0.36), 0.9 * grease)
     return to_images(pixels.lerp_(batch.colour((72, 62, 46)), dirt))
 
@@ -68,9 +68,9 @@ def jpeg(batch: Batch, quality: int) -> np.ndarray:
     return compressed
 
 
-def _through(pixels: Tensor, scale: float) -> Tensor:
-    """Shrink by `scale` and enlarge again."""
-    size, pixels = pixels.shape[2:], pixels if pixels.is_cpu else pixels.float()  # only a CPU resizes bytes
+def _through(images: np.ndarray, scale: float) -> Tensor:
+    """Shrink by `scale` and enlarge again, on the CPU: a GPU resizes no bytes, and shrinks only so far."""
+    pixels, size = torch.from_numpy(images).permute(0, 3, 1, 2), images.shape[1:3]
     small = F.interpolate(pixels, [max(1, round(n * scale)) for n in size], mode="bilinear", antialias=True)
     return F.interpolate(small, size, mode="bilinear")
 

@@ -1,6 +1,7 @@
 """torch and Hugging Face datasets, known by their shape so that neither library is imported."""
 
 import os
+import threading
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,10 @@ from auditkit.datasets.request import Request
 from auditkit.datasets.tables import read_table
 from auditkit.errors import InputError, unknown
 
+_FETCHING = (
+    threading.RLock()
+)  # such a dataset may read through one open file, and audits read on several threads
+
 
 @dataclass(frozen=True)
 class _Field:
@@ -26,7 +31,8 @@ class _Field:
         return len(self.items)
 
     def __getitem__(self, row: int) -> Any:
-        image = self.items[row][self.key]
+        with _FETCHING:
+            image = self.items[row][self.key]
         if isinstance(image, dict):
             return image["bytes"] or image["path"]
         return _from_tensor(image) if hasattr(image, "detach") else image

@@ -64,7 +64,8 @@ class Block:
     def doubt(self, metric: Metric) -> str:
         """Why this metric cannot be relied on here, or an empty string."""
         dodges = metric.counts_impostors and self.kind not in NOT_ATTACKS and self.event != "impersonation"
-        return "; ".join(filter(None, [self.reason, DODGES * dodges]))
+        listed = "fold" in self.trials.columns  # a listed pair of impostors is attacked as one
+        return "; ".join(filter(None, [self.reason, DODGES * (dodges and not listed)]))
 
     def where(self, chosen: np.ndarray) -> Self:
         trials = self.trials.where(chosen)

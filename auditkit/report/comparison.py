@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from auditkit.datasets import BOX
 from auditkit.errors import InputError
 from auditkit.report.blocks import KEYS, Block, omission
 from auditkit.report.figures import TRUST, paired, table, with_significance
@@ -13,6 +14,8 @@ from auditkit.report.groups import Grouping, one_type
 
 if TYPE_CHECKING:
     from auditkit.report.core import Report
+
+PLACED = ("shift", "occlusion", "sunglasses", "mask")
 
 
 def compare(*reports: "Report") -> "Report":
@@ -74,6 +77,10 @@ def _unlike(report: "Report", *blocks: Block) -> Iterator[str]:
         yield "the attack took different numbers of steps in the two runs"
     if blocks[0].kind == "worst" and _members(report, blocks[0]) != _members(report, blocks[1]):
         yield "the worst case is taken over different attacks in the two runs"
+    knows_faces = any(audit["settings"].get("crop") or {*BOX} <= {*audit["attributes"]} for audit in audits)
+    early = {audit["versions"]["auditkit"].startswith("0.1.") for audit in audits}
+    if len(early) > 1 and blocks[0].condition in PLACED and knows_faces:
+        yield "auditkit 0.1 placed this corruption without regard to the face; audit that model again"
     if "gallery" in first and audits[0]["settings"]["seed"] != audits[1]["settings"]["seed"]:
         yield "the two runs drew their galleries with different seeds"
 

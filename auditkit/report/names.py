@@ -16,6 +16,7 @@ DESCRIPTIVE = re.compile(
     r"(?i)age|gender|sex|race|ethnicity|nationality|skin|tone|hair|beard|(sun|eye)?glasses|eyewear|hat|cap|mask"
     r"|makeup|occlusion|pose|gaze|expression|emotion|eyes?|state|light(ing)?|illumination|weather|time|season"
     r"|cam(era)?|sensor|device|view|quality|site|location|city|country|region|vehicle|car|seat|scene|scenario"
+    r"|route|road"
     r"|session|split|yes|no|true|false|none|other|unknown|with(out)?|(fe)?male|(wo)?m[ae]n|white|black|asian"
     r"|indian|african|caucasian|hispanic|latino|child|young|adult|middle|old|day|night|dusk|(in|out)door|dark"
     r"|bright|dim|low|medium|high|good|bad|normal|left|right|front(al)?|profile|up|down|open|closed|alert|drowsy"
@@ -27,7 +28,8 @@ def is_personal(values: pd.Series, subjects: pd.Series) -> bool:
     if pd.api.types.is_numeric_dtype(values):
         return False
     found = [str(value) for value in values.dropna().unique()]
-    if PERSONAL.fullmatch(str(values.name)) or any(map(PATH.search, found)):
+    described = all(map(DESCRIPTIVE.fullmatch, found))
+    if (PERSONAL.fullmatch(str(values.name)) and not described) or any(map(PATH.search, found)):
         return True
     people = subjects.groupby(values).nunique()
     return (

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import auditkit as ak
 from auditkit import similarity
-from auditkit.auditor import faces_of
+from auditkit.auditor.reading import chunks, small_faces
 from benchmarks.breadth import audits
 from benchmarks.breadth.case import Case, at_most, peer
 from benchmarks.files import GROUPS, Files
@@ -30,9 +29,9 @@ TABLES: dict[str, Callable[[ak.Report], object]] = {
 CHECKS = {"drowsiness": "accuracy = { at_least = 0.5 }", "keypoints": "nme = { at_most = 1 }"}
 
 
-def _faces(files: Files) -> tuple[ak.Dataset, Any]:
+def _faces(files: Files) -> tuple[ak.Dataset, np.ndarray]:
     data = ak.load_dataset(files.table("drowsiness"))
-    return data, faces_of(data)
+    return data, np.concatenate([small_faces(data.read(rows)) for rows in chunks(np.arange(len(data)), 1)])
 
 
 def layout(files: Files, name: str) -> Callable[[], object]:
@@ -52,7 +51,7 @@ def layout(files: Files, name: str) -> Callable[[], object]:
 def with_sklearn(files: Files) -> Callable[[], object]:
     from sklearn.decomposition import PCA
 
-    rows = np.asarray(_faces(files)[1]).reshape(files.count, -1)
+    rows = _faces(files)[1].reshape(files.count, -1)
     return lambda: PCA(2, svd_solver="randomized").fit_transform(rows.astype(np.float32))
 
 

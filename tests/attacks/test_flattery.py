@@ -8,6 +8,7 @@ from torch import nn
 
 import auditkit as ak
 from auditkit.attacks import FGSM, PGD, TPGD, Square, TorchAttack
+from auditkit.auditor import shards, stress
 from auditkit.checks import Check, check
 from auditkit.datasets import BOX
 from auditkit.models import Box, Eyes
@@ -198,3 +199,40 @@ def test_heat_maps_are_unreliable_only_if_their_gradients_are(detached):
         return torch.tensor(bumps).float() + seen(pixels - 0.5) / 2 + (rest.detach() if detached else rest)
 
     assert (located(maps, POINTS).metrics(condition="PGD", metric="nme")["reliable"] != detached).all()
+
+
+@pytest.mark.parametrize(
+    ("crop", "resize"),
+    [
+        (lambda images: np.tile([40, 45, 120, 75], (len(images), 1)), "letterbox"),
+        (Eyes(lambda images: np.tile(4 * POINTS, (len(images), 1, 1)), points="celeba5"), "stretch"),
+    ],
+)
+def test_an_occlusion_falls_on_what_the_crop_cuts_out(crop, resize):
+    images = np.random.default_rng(0).integers(0, 255, (40, 120, 160), np.uint8)
+    data = ak.Dataset(images, np.arange(40) % 2, subjects="distinct")
+    report = run(
+        data, (), ["occlusion"], lambda x: 10 * brightness(x**2), size=(30, 30), crop=crop, resize=resize
+    )
+    assert all((each.trials["margin"] != each.clean["margin"]).mean() > 0.7 for each in report.blocks[1:])
+
+
+def test_a_baseline_whose_corruptions_missed_the_face_cannot_pass_a_regression_check():
+    data = halves(attributes=pd.DataFrame([[2, 2, 10, 10]] * 200, columns=BOX))
+    report, baseline = (run(data, (), ["shift", "glare"]) for _ in range(2))
+    baseline.audits[baseline.models[0]]["versions"]["auditkit"] = "0.1.0"
+    checks = [Check("accuracy", max_regression=0.2, condition=name) for name in ("shift", "glare")]
+    assert [check(report, each, baseline=baseline).verdict for each in checks] == [
+        "too little evidence",
+        "pass",
+    ]
+
+
+def test_listed_pairs_give_the_same_figures_in_shards_of_any_size(monkeypatch):
+    rows = [(4 * ((n + step) % 60), 4 * n + 2, not step) for n in range(60) for step in range(n % 7 + 1)]
+    pairs, sizes, attacked = pd.DataFrame(rows, columns=["first", "second", "same"]), [], shards.run_attacks
+    whole = recognised([FGSM(16 / 255)], pairs).metrics()
+    monkeypatch.setattr(stress, "SHARD_PIXELS", 20 * 8**2)
+    monkeypatch.setattr(shards, "run_attacks", lambda *a, **k: sizes.append(len(a[2])) or attacked(*a, **k))
+    pd.testing.assert_frame_equal(recognised([FGSM(16 / 255)], pairs).metrics(), whole)
+    assert (sum(sizes), max(sizes) < 20 + 7) == (len(pairs), True)

@@ -7,7 +7,7 @@ import torch
 from auditkit.corruptions import NAMES, Builtin, batch
 from auditkit.synthetic import draw_faces
 
-ON_THE_HOST = ("jpeg", "occlusion", "sunglasses", "mask", "shift")
+ON_THE_HOST = ("low_resolution", "jpeg", "occlusion", "sunglasses", "mask", "shift")
 
 
 @pytest.mark.parametrize("side", [24, 160])  # small blurs and large ones take different ways
@@ -25,7 +25,7 @@ def test_an_effect_keeps_to_its_device_and_fetches_only_its_result(name, side, m
     images = list(np.zeros((3, side, side, 3), np.uint8))
     changed, _ = Builtin(name).apply(images, 5, np.arange(3), device="meta")
     assert [(image.shape, image.dtype) for image in changed] == [(images[0].shape, np.uint8)] * 3
-    assert fetched == ([] if name in ON_THE_HOST else ["meta"])
+    assert fetched.count("meta") == (name not in ON_THE_HOST)
 
 
 @pytest.mark.cuda

@@ -1,3 +1,6 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -48,3 +51,16 @@ def test_a_hugging_face_dataset_keeps_its_class_names_and_columns(tree):
     assert dataset.attributes.to_dict("list") == {"age": [60, 30]}
     with pytest.raises(InputError, match="one of them"):
         load_dataset(hub.DatasetDict(train=source))
+
+
+def test_a_torch_dataset_that_reads_through_one_handle_can_be_read_from_several_threads():
+    class Seeking(TensorDataset):
+        def __getitem__(self, row):
+            self.place = row
+            time.sleep(0.001)  # lets another thread in
+            return super().__getitem__(self.place)
+
+    dataset = load_dataset(Seeking(PIXELS, torch.zeros(3)))
+    with ThreadPoolExecutor(3) as pool:
+        images = list(pool.map(lambda row: dataset.read([row])[0], range(3)))
+    assert np.array_equal(images, PIXELS.permute(0, 2, 3, 1))

@@ -1,13 +1,12 @@
-import numpy as np
 import pytest
 
-from auditkit.auditor.reading import faces_of
+from auditkit.auditor.reading import small_faces
 from auditkit.datasets import load_dataset
 
 
 def _loaded(path, step=1):
     dataset = load_dataset(path).select(slice(None, None, step))
-    return dataset, np.array(faces_of(dataset))
+    return dataset, small_faces(dataset.read())
 
 
 @pytest.fixture(scope="session")
