@@ -26,7 +26,7 @@ def test_ten_models_fit_in_25_megabytes():
         ("drowsiness-resnet", "cew_faces", "accuracy", 0.97, 1),
         *((name, "muct15", "nme", 0, 0.03) for name in KEYPOINTS),
         ("landmarks5-cnn", "lfw_points5", "nme", 0, 0.08),
-        ("recognition-capsnet", "lfw", "rank1", 0.937, 1),
+        ("recognition-capsnet", "lfw", "rank1", 0.973, 1),
         ("recognition-cnn", "lfw", "eer", 0, 0.25),
     ],
 )

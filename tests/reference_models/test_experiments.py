@@ -115,6 +115,14 @@ def test_haq_turns_faces_after_aligning_them(faces, tmp_path):
         "CNN embedding",
         "Eigenfaces",
     ]
+    unaligned = experiments.haq("synthetic", data, align="none").trials
+    assert np.array_equal(
+        *(
+            each[0].tests["synthetic"].read()
+            for each in (unaligned, experiments.haq("synthetic", data).trials[4:])
+        )
+    )
+    assert "plain CapsNet" not in [trial.name for trial in unaligned]
     with pytest.raises(InputError, match="each person"):
         experiments.haq("synthetic", data, hold_out="glasses=maybe")
 

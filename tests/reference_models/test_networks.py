@@ -5,6 +5,7 @@ from safetensors.torch import save_file
 from auditkit.errors import InputError
 from auditkit_models import RECIPES
 from auditkit_models.networks import ARCHITECTURES, CapsNet, SimpleCNN, Transfer, wide_resnet
+from auditkit_models.networks.layers import LocalContrast, Standardise
 
 
 def parameters(network):
@@ -63,3 +64,27 @@ def test_vgg_face_weights_load_in_layer_order_whatever_their_names(tmp_path):
     save_file({"fc6.weight": torch.zeros(2, 2)}, tmp_path / "other.safetensors")
     with pytest.raises(InputError, match="13 convolutions"):
         network.load_vgg_face(tmp_path / "other.safetensors")
+
+
+def test_a_mirroring_capsnet_scores_a_face_and_its_mirror_image_alike():
+    pixels = torch.rand(2, 3, 16, 16, generator=torch.Generator().manual_seed(0))
+    options = {"head": "lengths", "widths": [8], "maps": 1, "side": 8}
+    plain, mirroring = (CapsNet((3, 16, 16), 4, mirror=on, **options).eval() for on in (False, True))
+    mirroring.load_state_dict(plain.state_dict())
+    assert not torch.allclose(plain(pixels), plain(pixels.flip(3)))
+    torch.testing.assert_close(mirroring(pixels), (plain(pixels) + plain(pixels.flip(3))) / 2)
+
+
+def test_local_contrast_keeps_a_faint_edge_beside_a_reflection():
+    faint = torch.full((1, 1, 32, 32), 0.2)
+    faint[..., 20, 4:28] = 0.17
+    dazzled = faint.clone()
+    dazzled[..., 3:7, 3:7] = 1
+
+    def kept(layer):
+        with_it, without = (
+            layer(image)[0, 0, 19, 24] - layer(image)[0, 0, 20, 24] for image in (dazzled, faint)
+        )
+        return with_it / without
+
+    assert kept(Standardise()) < 0.35 < 0.5 < kept(LocalContrast())

@@ -49,15 +49,18 @@ def haq(
     """Eight closed-set recognisers, tested on a fifth of each person's images or on `hold_out`, as "series=2".
 
     Faces are aligned first and corrupted afterwards, or alignment would undo the rotations. Plain CapsNet sees
-    the dataset's face boxes or, without them, the central share `centre` of each image.
+    the dataset's face boxes or, without them, the central share `centre` of each image. With `align="none"`, for
+    faces that come aligned, all see that.
     """
     if by is not None and by not in dataset.attributes:
         raise unknown("attribute", by, dataset.attributes)
     capsnet = RECIPES["recognition-capsnet" + "-paper" * paper]
     held = _held_out(capsnet, dataset, hold_out, seed)
     boxed = _with_square_boxes(dataset, centre)
-    landmarks = load(align).auditor(device=device, crop=Box(margin=0.25))
-    plain, aligned = _cut(boxed, Box()), _cut(boxed, Aligner(landmarks, margin=capsnet.margin))
+    plain = aligned = _cut(boxed, Box())
+    if align != "none":
+        landmarks = load(align).auditor(device=device, crop=Box(margin=0.25))
+        aligned = _cut(boxed, Aligner(landmarks, margin=capsnet.margin))
 
     def at(size: int, recipe: Recipe = capsnet) -> Recipe:
         # The slim stems halve even a small input.
@@ -77,7 +80,7 @@ def haq(
     trials = [
         *(trial(f"CapsNet-FR {size}", at(size)) for size in SIZES),
         trial("CapsNet-FR 40, trained on turns", replace(capsnet, augmentation=turning)),
-        trial("plain CapsNet", capsnet, plain),
+        *[trial("plain CapsNet", capsnet, plain)] * (aligned is not plain),
         trial("CNN embedding", embedding, auditor=_nearest_mean),
         trial("Eigenfaces", replace(capsnet, color="gray"), auditor=partial(_classical, eigenfaces)),
         trial("boosted LDA", replace(capsnet, color="gray"), auditor=partial(_classical, boosted_lda)),

@@ -32,9 +32,13 @@ def wide_resnet(
     blocks: int = 2,
     side: int = 48,
     dropout: float = 0.0,
+    local: bool = False,
 ) -> nn.Module:
-    """Wide-ResNet, 16-4 by default. `head` is "classes", "embedding", "coordinates" or "heatmaps"."""
-    trunk = residual_trunk(shape, widths, blocks, side)
+    """Wide-ResNet, 16-4 by default. `head` is "classes", "embedding", "coordinates" or "heatmaps".
+
+    With `local`, it sees each pixel against its surroundings, and not against the whole image.
+    """
+    trunk = residual_trunk(shape, widths, blocks, side, local)
     width, features = widths[-1], output_shape(trunk, shape).numel()
     heads = {
         "classes": lambda: [Pool(), nn.Dropout(dropout), nn.Linear(2 * width, outputs)],

@@ -16,6 +16,18 @@ class Standardise(nn.Module):
         return (pixels - mean) * torch.rsqrt(variance + 0.03**2)
 
 
+class LocalContrast(nn.Module):
+    """Each pixel's logarithm less that of its surroundings, bounded, so that a reflection drowns no faint edge."""
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        with torch.autocast(pixels.device.type, enabled=False):
+            logs = (pixels + 0.05).log()
+            places = (torch.linspace(0, 1, side, device=pixels.device) for side in pixels.shape[2:])
+            rows, columns = ((-0.5 * ((axis - axis[:, None]) / 0.12) ** 2).softmax(-1) for axis in places)
+            detail = logs - rows @ logs @ columns.mT
+            return (detail / (detail.abs().mean((1, 2, 3), keepdim=True) + 0.01)).asinh()
+
+
 class FullPrecision(nn.Sequential):
     """Layers that stay in float32 under mixed precision: bfloat16 cannot place a point within a pixel."""
 
@@ -79,10 +91,15 @@ def first_stride(shape: Sequence[int], side: int) -> int:
     return max(1, min(shape[1:]) // side)
 
 
-def residual_trunk(shape: Sequence[int], widths: Sequence[int], blocks: int, side: int) -> nn.Sequential:
+def residual_trunk(
+    shape: Sequence[int], widths: Sequence[int], blocks: int, side: int, local: bool = False
+) -> nn.Sequential:
     """A convolution down to `side`, then `blocks` blocks at each width; each later width halves the size."""
     stride = first_stride(shape, side)
-    layers = [Standardise(), nn.Conv2d(shape[0], 16, 2 * stride + 1, stride, stride, bias=False)]
+    layers: list[nn.Module] = [
+        LocalContrast() if local else Standardise(),
+        nn.Conv2d(shape[0], 16, 2 * stride + 1, stride, stride, bias=False),
+    ]
     channels = 16
     for stage, width in enumerate(widths):
         for block in range(blocks):

@@ -23,6 +23,7 @@ class Augmentation:
     noise: float = 0.0  # likewise
     glare: float = 0.0  # the chance of bright spots, as on glasses
     occlusion: float = 0.0  # the chance of a patch of one colour
+    spectacles: float = 0.0  # the chance of a dim, flat picture, with a rim and the reflections of lamps
 
     def move(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Warp N×C×H×W images. Also gives the N×2×3 maps from old to new places, in [-1, 1] coordinates."""
@@ -72,6 +73,8 @@ class Augmentation:
         for _ in range(2 if self.glare else 0):
             distance = ((x - spread(0.4)) ** 2 + (y - spread(0.4)) ** 2) / _uniform(pixels, 0.015, 0.08) ** 2
             pixels = pixels + _chance(pixels, self.glare / 2) * _uniform(pixels, 0.2, 1.5) * (-distance).exp()
+        if self.spectacles:
+            pixels = torch.where(_chance(pixels, self.spectacles) > 0, _behind_glass(pixels, x, y), pixels)
         if self.blur:
             sigma = _uniform(pixels, 0, self.blur) * _chance(pixels, 0.5) + 1e-4
             rows, columns = (
@@ -90,6 +93,25 @@ def move_points(places: Tensor, maps: Tensor, mirrored: Tensor) -> Tensor:
     moved = ((2 * places - 1) @ maps[..., :2].mT + maps[:, None, :, 2] + 1) / 2
     flipped = maps[:, 0, 0] * maps[:, 1, 1] < maps[:, 0, 1] * maps[:, 1, 0]
     return torch.where(flipped[:, None, None], moved[:, mirrored], moved)
+
+
+def _behind_glass(pixels: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """An eye as an infrared camera sees it through spectacles: faint, beside reflections that saturate."""
+
+    def between(low: float, high: float) -> Tensor:
+        return _uniform(pixels, low, high)
+
+    detail = pixels / pixels.mean((1, 2, 3), keepdim=True).clamp(min=0.05) - 1
+    fading = (between(0.1, 0.3) / (detail.std((1, 2, 3), keepdim=True) + 1e-6)).clamp(max=1)
+    pixels = between(0.18, 0.45) * (1 + fading * detail)
+    across, down = ((axis - between(-0.12, 0.12)) / between(0.25, 0.6) for axis in (x / 1.5, y))
+    rim = ((across**4 + down**4) ** 0.25 - 1) / between(0.04, 0.16)
+    pixels = pixels * (1 - _chance(pixels, 0.6) * between(0.3, 0.7) * (-(rim**2)).exp())
+    left, top = between(-0.4, 0.4), between(-0.3, 0.3)
+    for chance, apart in ((0.7, 0.0), (0.4, 0.2)):
+        distance = (x - left - between(-apart, apart)) ** 2 + (y - top - between(-apart, apart) / 3) ** 2
+        pixels = pixels + _chance(pixels, chance) / (0.3 + distance / between(0.015, 0.07) ** 2) ** 2
+    return pixels.clamp(0, 1)
 
 
 def _uniform(pixels: Tensor, low: float, high: float) -> Tensor:

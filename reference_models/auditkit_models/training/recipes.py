@@ -72,7 +72,7 @@ _HOLLOSI = Recipe(
 _HAQ = Recipe(
     "identities",
     "capsnet",
-    {"head": "lengths"},
+    {"head": "lengths", "standardise": True},
     "margin",
     40,
     "rgb",
@@ -85,7 +85,17 @@ _HAQ = Recipe(
 _FACES = Augmentation(
     flip=True, rotation=15, zoom=(0.85, 1.2), shear=0.08, shift=0.07, light=0.4, blur=0.015, noise=0.03
 )
-_EYES = replace(_FACES, zoom=(0.75, 1.4), shear=0.1, shift=0.1, light=0.5, blur=0.025, noise=0.02, glare=0.3)
+_EYES = replace(
+    _FACES,
+    zoom=(0.75, 1.4),
+    shear=0.1,
+    shift=0.1,
+    light=0.5,
+    blur=0.025,
+    noise=0.02,
+    glare=0.3,
+    spectacles=0.3,
+)
 _ALIGNED = replace(_FACES, rotation=7, zoom=(0.9, 1.12), shear=0.04, shift=0.05, blur=0.01, occlusion=0.3)
 _TRUNK = {"widths": [32, 48, 96], "blocks": 1, "side": 24}
 _KEYPOINTS = Recipe(
@@ -109,21 +119,22 @@ _DROWSINESS = Recipe(
 _RECOGNITION = Recipe(
     "identities",
     "capsnet",
-    {"head": "lengths", "widths": [32, 64, 128], "side": 32, "maps": 16, "dropout": 0.1},
+    {"head": "lengths", "widths": [32, 64, 128], "side": 32, "maps": 16, "dropout": 0.1, "mirror": True},
     "ranked_margin",
     64,
     "rgb",
     "landmarks5-cnn",
     margin=0.65,
-    epochs=90,
+    epochs=120,
+    learning_rate=1e-3,  # at three times this, the capsules can collapse and learn nothing
     augmentation=_ALIGNED,
 )
 
 RECIPES = {
     "eyes-cnn": replace(
-        _DROWSINESS.with_options(widths=[32, 64, 96], side=16),
+        _DROWSINESS.with_options(widths=[32, 64, 96], side=16, local=True),
         size=32,
-        epochs=18,
+        epochs=36,
         batch_size=64,
         augmentation=_EYES,
     ),
@@ -145,8 +156,8 @@ RECIPES = {
         _KEYPOINTS, architecture="wideresnet", options={"head": "heatmaps", **_TRUNK, "blocks": 2}, epochs=100
     ),
     "keypoints-simplecnn": replace(_KEYPOINTS, architecture="simplecnn", options={"width": 0.3, "side": 24}),
-    "keypoints-capsnet-paper": _HOLLOSI,
-    "keypoints-capsnet-uniform-paper": _HOLLOSI.with_options(routing="uniform"),
+    "keypoints-capsnet-paper": _HOLLOSI.with_options(standardise=True),
+    "keypoints-capsnet-uniform-paper": _HOLLOSI.with_options(standardise=True, routing="uniform"),
     "keypoints-wideresnet-paper": replace(_HOLLOSI, architecture="wideresnet"),
     "keypoints-simplecnn-paper": replace(_HOLLOSI, architecture="simplecnn", options={}),
     "landmarks5-cnn": replace(
@@ -168,6 +179,7 @@ RECIPES = {
         loss="cosface",
         epochs=20,
         batch_size=64,
+        learning_rate=3e-3,
     ),
 }
 
