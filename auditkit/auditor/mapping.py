@@ -1,6 +1,7 @@
 """A dataset's faces by similarity: their traits, weak regions, layouts and coverage, and what to collect."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -66,27 +67,30 @@ class Mapper:
     def map(self, stress: Stress, reasons: list[str]) -> dict[str, Any]:
         """Record the regions and layouts, and return the traits, `weak_region` and `coverage` of each sample."""
         study, count = stress.study, len(stress.study.dataset)
-        traits = _traits(study)
+        classes, people = (
+            true_classes(stress.pipeline.task, study.scores, count),
+            pd.factorize(study.units)[0],
+        )
+        # Beside the attacks this would stall torch's threads, but here a second core is free.
+        with ThreadPoolExecutor(1) as aside:
+            measuring = aside.submit(_traits, study)
+            placing = aside.submit(similarity.principal_plane, study.faces.view(study.mapped), study.seed)
+            rows, features = self._features(study, stress.pipeline.preparation.crop is not None)
+            search = similarity.RegionSearch(features, classes[rows], people[rows], study.seed)
+        traits, plane = measuring.result(), placing.result().points
         attributes = study.dataset.attributes
         compared = study.comparable(attributes)
         # Grey images are mostly infrared or eye patches, in which lightness says little about skin.
         telling = traits if traits["color_cast"].abs().max() > 0.1 else traits.drop(columns="skin_lightness")
-        survey = Survey(
-            study.name,
-            true_classes(stress.pipeline.task, study.scores, count),
-            CLASS_NAMES.get(stress.pipeline.task.name, {}),
-            pd.factorize(study.units)[0],
-            telling.assign(**attributes[compared]),
-        )
-        rows, features = self._features(study, stress.pipeline.preparation.crop is not None)
+        class_names = CLASS_NAMES.get(stress.pipeline.task.name, {})
+        survey = Survey(study.name, classes, class_names, people, telling.assign(**attributes[compared]))
         reason = "; ".join([*reasons, *[OWN_FEATURES] * self.encoder.own])
         clean = outcome(CLEAN, 0, [study.scores], count, reason)
-        search = similarity.RegionSearch(features, survey.classes[rows], survey.people[rows], study.seed)
         regions = search.find(clean.harm[rows], CLEAN_ALPHA / self.datasets)
         members = survey.record(self.ledger, clean, rows, regions, CLEAN_ALPHA / self.datasets / 0.05)
         self._note_limits(study, rows, survey)
         self._perturbed(stress, survey, clean, rows, features, search)
-        self._lay_out(study, rows, features, search.axes(clean.harm[rows], regions))
+        self._lay_out(study, plane, rows, features, search.axes(clean.harm[rows], regions))
         numbers = np.zeros(count, int)
         for number, each in enumerate(members, 1):
             numbers[each] = number
@@ -153,9 +157,10 @@ class Mapper:
                 found[key] = search.find(harm, alpha)
             survey.record(self.ledger, result, rows, found[key], alpha / 0.05)
 
-    def _lay_out(self, study: Study, rows: np.ndarray, features: np.ndarray, weak: np.ndarray) -> None:
+    def _lay_out(
+        self, study: Study, plane: np.ndarray, rows: np.ndarray, features: np.ndarray, weak: np.ndarray
+    ) -> None:
         scored = study.mapped
-        plane = similarity.principal_plane(study.faces.view(scored), study.seed).points
         for name in self.layouts or LAYOUTS[: 3 + (len(scored) <= MOST_ASSIGNED)]:
             shown, points = (rows, weak) if name in ("weak", "umap") else (scored, plane)
             points = similarity.umap_plane(features, study.seed) if name == "umap" else points

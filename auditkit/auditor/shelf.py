@@ -2,6 +2,7 @@
 
 import copy
 import tempfile
+import threading
 import weakref
 from itertools import pairwise
 from typing import Any
@@ -17,6 +18,7 @@ class Shelf:
 
     def __init__(self, count: int, shape: tuple[int, ...], dtype: Any = np.uint8) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the shelf)
+        self._turn = threading.Lock()
         weakref.finalize(self, self._file.close)
         self._owner, self._rows, self._shape, self._dtype = None, np.arange(count), shape, np.dtype(dtype)
         self._bytes = int(np.prod(shape)) * self._dtype.itemsize
@@ -37,16 +39,18 @@ class Shelf:
     def __getitem__(self, rows: Any) -> np.ndarray:
         places = np.atleast_1d(self._rows[rows])
         values = np.zeros((len(places), *self._shape), self._dtype)
-        for run in self._runs(places):
-            self._file.seek(int(places[run.start]) * self._bytes)
-            self._file.readinto(values[run].view(np.uint8).data)
+        with self._turn:
+            for run in self._runs(places):
+                self._file.seek(int(places[run.start]) * self._bytes)
+                self._file.readinto(values[run].view(np.uint8).data)
         return values if np.ndim(self._rows[rows]) else values[0]
 
     def __setitem__(self, rows: np.ndarray, values: np.ndarray) -> None:
         places = self._rows[rows]
-        for run in self._runs(places):
-            self._file.seek(int(places[run.start]) * self._bytes)
-            self._file.write(np.ascontiguousarray(values[run], self._dtype).view(np.uint8).data)
+        with self._turn:
+            for run in self._runs(places):
+                self._file.seek(int(places[run.start]) * self._bytes)
+                self._file.write(np.ascontiguousarray(values[run], self._dtype).view(np.uint8).data)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)

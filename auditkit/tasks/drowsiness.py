@@ -105,8 +105,9 @@ class Drowsiness:
     def drowsy_classes(self, width: int) -> np.ndarray:
         """A mask over the classes of a model with `width` outputs; one output stands for two classes."""
         count = max(width, 2)
-        mask = np.isin(np.arange(count), self.drowsy)
-        if np.max(self.drowsy) >= count or mask.all():
+        named = np.ravel(self.drowsy).tolist()
+        mask = np.array([each in named for each in range(count)])
+        if max(named) >= count or mask.all():
             raise InputError(
                 f"Found drowsy={self.drowsy} for a model with {count} classes; "
                 f"name some, but not all, of the classes 0 to {count - 1}."

@@ -62,6 +62,7 @@ def planted(
         "attributes": ["glasses"],
         "traits": [],
         "attack_steps": {},
+        "versions": {"auditkit": "0.2.0"},
         "settings": {"faces": audit.get("faces", "blur")},
     }
     return Report({name: record}, {key: pd.concat(rows, ignore_index=True) for key, rows in tables.items()})
