@@ -42,10 +42,8 @@ def face_boxes(pipeline: Pipeline, dataset: Dataset, images: Sequence[np.ndarray
     return boxes
 
 
-def in_input(points: np.ndarray | None, frame: Frame) -> np.ndarray | None:
+def in_input(points: np.ndarray, frame: Frame) -> np.ndarray:
     """N×K×2 source points in the pixels of the model's input."""
-    if points is None:
-        return None
     return (points - frame.to_source[:, None, :, 2]) @ np.linalg.inv(frame.to_source[:, :, :2]).swapaxes(1, 2)
 
 

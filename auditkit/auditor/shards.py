@@ -63,9 +63,8 @@ def corrupted(
     images: list[Any] = data.read(rows)
     eyes, boxes = eyes_of(data), face_boxes(pipeline, data, images)
     located = eyes is not None or boxes is not None
-    strips = (
-        pipeline.preparation.views > 1 and box_source(None, data.attributes) is None
-    )  # of two eyes, not a face
+    # The box around two eye crops is no face to search in.
+    strips = pipeline.preparation.views > 1 and box_source(None, data.attributes) is None
     eyes = complete_eyes(images, eyes, None if strips else boxes)
     follow, device = follows_points(pipeline, data), pipeline.device
     conditions = [(corruption, level) for corruption in corruptions for level in corruption.levels]
@@ -105,7 +104,7 @@ def attacked(
     judged: np.ndarray,
 ) -> list[dict[str, Any]]:
     """An entry for each attack and level, with results by trial. `judged` are these rows in the judge's dataset."""
-    places = np.searchsorted(judged, trial_rows(judge, judged))
+    places, labelled = np.searchsorted(judged, trial_rows(judge, judged)), eyes_of(data)
 
     def curves(inputs: Inputs, weight: float) -> list[Curve]:
         rows = inputs.rows
@@ -116,8 +115,7 @@ def attacked(
             objective(judge, judged[rows], inputs.frame),
             keys[rows],
         )
-        eyes = eyes_of(data)
-        eyes = in_input(None if eyes is None else eyes[rows], inputs.frame)
+        eyes = None if labelled is None else in_input(labelled[rows], inputs.frame)
         run = partial(run_attacks, *given, eyes=eyes, advance=lambda share: advance(share * weight))
         return pipeline.fitting(inputs.pixels, lambda batch: run(batch_size=batch))
 

@@ -16,6 +16,7 @@ from auditkit.auditor.pipeline import Pipeline
 from auditkit.auditor.reading import chunks
 from auditkit.auditor.workshop import Job, Workshop
 from auditkit.corruptions import Corruption
+from auditkit.report.blocks import failure_column
 from auditkit.tasks import Scores, trial_rows
 
 SHARD_PIXELS = 16_000_000
@@ -57,7 +58,7 @@ def _scored(study: Study, rows: np.ndarray, entry: dict[str, Any], most_pairs: i
     scores = study.judge.score(rows, predictions, most_pairs)
     if "broken" in entry:
         # The attack's own verdict stands where rounding puts a sample a hair on the safe side.
-        column = "impersonated" if event == "impersonation" else "error"
+        column = failure_column(event)
         scores.columns[column] = scores.columns[column] | np.isin(
             np.arange(count), np.concatenate(entry["broken"])
         )

@@ -60,10 +60,14 @@ class Batch:
         """A float N×C×H×W copy, from 0 to 255."""
         return self.bytes().to(torch.float32, memory_format=torch.contiguous_format)
 
+    def seen(self, rgb: Any) -> np.ndarray:
+        """One colour, or one per image, as this camera sees it: ?×C."""
+        colours = np.reshape(rgb, (-1, 3))
+        return colours if self.images.shape[3] == 3 else colours @ np.array([LUMA]).T
+
     def colour(self, rgb: Any) -> Tensor:
-        """One colour, or one per image, as this camera sees it: ?×C×1×1."""
-        colours = self.tensor(rgb).reshape(-1, 3)
-        return (colours if self.images.shape[3] == 3 else colours @ self.tensor([LUMA]).T)[..., None, None]
+        """The same, as ?×C×1×1."""
+        return self.tensor(self.seen(rgb))[..., None, None]
 
     def axes(self) -> tuple[Tensor, Tensor]:
         """Each pixel's x (W) and y (H×1) from the image's centre, in shorter sides."""

@@ -8,7 +8,6 @@ from PIL import Image, ImageDraw
 
 from auditkit.corruptions.batch import Batch
 from auditkit.datasets.images import as_picture
-from auditkit.similarity.faces import LUMA
 
 # Sunglasses and masks are drawn in eye distances, from the point between the eyes, with y downwards.
 _DETAIL = 160  # pixels per eye distance
@@ -24,8 +23,7 @@ def occlusion(batch: Batch, area: float) -> np.ndarray:
     stretch = 1.5 ** (draws[:, :1] - 0.5)
     extents = (np.sqrt(area) * room * stretch ** [1, -1]).round().clip(1).astype(int)
     corners = starts + (draws[:, 1:3] * (room - extents + 1)).astype(int)
-    colours = 170 * draws[:, 3:4] + 60 * draws[:, 4:]
-    colours = (colours if batch.images.shape[3] == 3 else colours @ np.array([LUMA]).T).astype(np.uint8)
+    colours = batch.seen(170 * draws[:, 3:4] + 60 * draws[:, 4:]).astype(np.uint8)
     covered = batch.images.copy()
     for image, (top, left), (height, width), colour in zip(covered, corners, extents, colours, strict=True):
         image[top : top + height, left : left + width] = colour

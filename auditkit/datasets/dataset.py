@@ -295,8 +295,7 @@ def _meets(column: pd.Series, wanted: Any) -> np.ndarray:
         # A misspelt value would otherwise drop its group without a word.
         if isinstance(value, str) and value not in present:
             raise unknown(str(column.name), value, present)
-    if all(
-        isinstance(value, str) for value in present
-    ):  # Subjects are text, though their table held numbers.
+    # Subjects are text, though their table held numbers.
+    if all(isinstance(value, str) for value in present):
         values += [str(value) for value in values if isinstance(value, int | np.integer)]
     return (column.isin(values) | (column.isna() & (None in values))).to_numpy(bool)

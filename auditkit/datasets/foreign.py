@@ -15,9 +15,8 @@ from auditkit.datasets.request import Request
 from auditkit.datasets.tables import read_table
 from auditkit.errors import InputError, unknown
 
-_FETCHING = (
-    threading.RLock()
-)  # such a dataset may read through one open file, and audits read on several threads
+# Such a dataset may read through one open file, and audits read on several threads.
+_FETCHING = threading.RLock()
 
 
 @dataclass(frozen=True)

@@ -48,8 +48,7 @@ class Block:
 
     @property
     def failure(self) -> str:
-        """The column of the trials that says where the model failed."""
-        return "impersonated" if self.event == "impersonation" else "error"
+        return failure_column(self.event)
 
     def metrics(self, names: Sequence[str] | None = None) -> list[Metric]:
         known = [*self.task.metrics, *([] if self.kind in NOT_ATTACKS else [SUCCESS])]
@@ -81,6 +80,11 @@ class Block:
     def at_threshold(self, threshold: float) -> Self:
         trials, clean = (self.task.at_threshold(each, threshold) for each in (self.trials, self.clean))
         return replace(self, trials=trials.assign(clean_error=clean["error"]), clean=clean)
+
+
+def failure_column(event: str | None) -> str:
+    """The column of the trials that says where the model failed, under a search for this event."""
+    return "impersonated" if event == "impersonation" else "error"
 
 
 def omission(metric: Metric, *sides: Trials) -> str:

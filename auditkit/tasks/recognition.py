@@ -148,11 +148,16 @@ class Recognition:
             }
         judges = {name: self._judge(name, each, seed) for name, each in clean.items()}
         first, predictions = judges[reference], clean[reference].predictions
-        most = 0 if self.threshold is not None else int(self.fmr * _impostor_count(first))
-        floor = np.inf if self.threshold is None else self.sign * self.threshold
-        highest, above, pairs = _highest(first.impostor_scores(predictions), most + 1, floor)
-        threshold = self._threshold(highest, pairs) if self.threshold is None else floor
-        accepted = above if self.threshold is not None else (highest >= np.float64(threshold)).sum()
+        impostors = first.impostor_scores(predictions)
+        if self.threshold is None:
+            highest, pairs = _highest(impostors, int(self.fmr * _impostor_count(first)) + 1)
+            threshold = self._threshold(highest, pairs)
+            accepted = (highest >= np.float64(threshold)).sum()
+        else:
+            threshold = self.sign * self.threshold
+            accepted, pairs = np.sum(
+                [((s >= np.float64(threshold)).sum(), len(s)) for s in impostors], axis=0
+            )
         facts = {"threshold": self.sign * threshold}
         return {
             name: replace(
@@ -244,17 +249,16 @@ class Recognition:
         ]
 
 
-def _highest(blocks: Iterable[np.ndarray], count: int, floor: float) -> tuple[np.ndarray, int, int]:
-    """The `count` highest scores, how many of all reach `floor`, and how many there are, in one pass."""
-    kept, least, above, total = [np.empty(0, "f4")], -np.inf, 0, 0
+def _highest(blocks: Iterable[np.ndarray], count: int) -> tuple[np.ndarray, int]:
+    """The `count` highest scores, rising, and how many there are in all."""
+    kept, least, total = [np.empty(0, "f4")], -np.inf, 0
     for scores in blocks:
         total += len(scores)
-        above += int(np.count_nonzero(scores >= np.float64(floor))) if np.isfinite(floor) else 0
         kept.append(scores[scores > least])
         if sum(map(len, kept)) > 2 * count:
             kept = [np.partition(np.concatenate(kept), -count)[-count:].copy()]
             least = kept[0][0]
-    return np.sort(np.concatenate(kept))[-count:], above, total
+    return np.sort(np.concatenate(kept))[-count:], total
 
 
 def _impostor_count(judge: GalleryJudge | PairJudge) -> int:
