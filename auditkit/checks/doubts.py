@@ -1,6 +1,6 @@
 """Why a figure whose interval meets its limit may still not pass."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,21 +8,49 @@ import pandas as pd
 from auditkit.checks.limits import Check
 from auditkit.checks.places import Place
 from auditkit.report import Report
-from auditkit.report.blocks import NOT_ATTACKS, Block
+from auditkit.report.blocks import CLEAN, NOT_ATTACKS, Block
 from auditkit.tasks import Metric, Trials
 
 
-def weak_attack(place: Place, ran: pd.DataFrame) -> Iterator[str]:
-    """A search that lacks the model's gradients can show a weakness, but not that there is none."""
+def weak_attack(place: Place, ran: pd.DataFrame, checked: Collection[str]) -> Iterator[str]:
+    """An attack that lacks the model's gradients or ignores the truth can show a weakness, but not its absence.
+
+    `checked` are the conditions of the same check, of which a strong attack speaks for a weak one.
+    """
     if place.kind in NOT_ATTACKS:
         return
     alike = ran[(ran["norm"] == place.norm) & np.isclose(ran["level"], place.level, atol=0)]
+    strong = alike[alike["white_box"] & ~alike["kind"].isin(["indirect", "worst"])]
     # A worst case also lists the budgets that only its weaker members tried.
-    members = alike["kind"] == "gradient" if place.kind == "worst" else alike["condition"] == place.condition
-    if not alike.loc[members, "white_box"].any():
-        indirect = place.kind == "worst" and (alike["kind"] == "indirect").any()
+    members = strong["kind"] == "gradient"
+    if place.kind != "worst":
+        members = (members & strong["condition"].isin(checked)) | (strong["condition"] == place.condition)
+    if not members.any():
+        indirect = place.kind in ("worst", "indirect") and (alike["kind"] == "indirect").any()
         weak = "that does not aim at errors" if indirect else "without the model's gradients"
         yield f"an attack {weak} can show a weakness, but not that there is none"
+
+
+def no_skill(part: Block, metric: Metric, own_value: bool) -> Iterator[str]:
+    """A model that ignores the image meets many limits: one that calls every face drowsy misses none.
+
+    An attack may leave less than chance of a good model, so there the same samples are judged when clean.
+    """
+    trials = part.trials if part.kind in NOT_ATTACKS else part.clean
+    if not part.task.shows_skill(trials):
+        yield f"the model is not shown to do better here than {part.task.trivial}"
+    elif own_value and metric.baseline and not metric.beats_baseline(trials):
+        yield f"the {metric.label} is not shown to be better here than that of {part.task.trivial}"
+
+
+def calibrated(clean: Block, part: Block, metric: Metric, reference: str) -> Iterator[str]:
+    """The threshold is chosen to meet one metric on the reference data, where any model then meets it."""
+    whole = part.kind == CLEAN and len(part.trials) == len(clean.trials)
+    if whole and part.dataset == reference and metric.name == part.task.calibrated_metric():
+        yield (
+            f"the threshold was chosen on this data to give this {metric.label}; "
+            "give threshold=, or check it on another dataset"
+        )
 
 
 def set_up(clean: Block) -> Iterator[str]:
@@ -31,11 +59,9 @@ def set_up(clean: Block) -> Iterator[str]:
         yield "a finding doubts that the model's outputs are read rightly on this dataset"
 
 
-def one_class(metric: Metric, place: Place, trials: Trials) -> Iterator[str]:
+def one_class(trials: Trials) -> Iterator[str]:
     """A model that always gives one answer looks perfect on one class."""
-    if "target" not in trials.columns or len(np.unique(trials["target"])) > 1:
-        return
-    if place.code is not None or metric.mixes_classes:
+    if "target" in trials.columns and len(np.unique(trials["target"])) == 1:
         yield "all of these samples are of one class"
 
 

@@ -111,9 +111,11 @@ class _Judge:
         present = [place for place in found if not place.absent]
         figures = self._figures(present) if present else {}
         misread = list(doubts.set_up(self.blocks[self.model, dataset, CLEAN, 0])) if present else []
+        checked = {place.condition for place in present}
         for place in found:
             figure = figures.get((place.condition, place.level, place.code))
-            figure, verdict, reason = self._judged(place, figure, ran, misread)
+            weak = [] if place.absent else list(doubts.weak_attack(place, ran, checked))
+            figure, verdict, reason = self._judged(place, figure, [*misread, *weak])
             row = described(self.report, self.check, self.measure, self.grouping, place, figure, reason)
             yield row | {"verdict": verdict}
 
@@ -139,7 +141,7 @@ class _Judge:
         return self.measure
 
     def _judged(
-        self, place: Place, figure: Row | None, ran: pd.DataFrame, misread: list[str]
+        self, place: Place, figure: Row | None, known_doubts: list[str]
     ) -> tuple[Row | None, str, str]:
         if place.absent:
             return None, UNPROVEN, place.absent
@@ -149,8 +151,8 @@ class _Judge:
         measure = self._measure(place)
         reasons = [
             figure["reason"].replace(f"{UNPROVEN}: ", "only "),
-            *misread,
-            *self._doubts(place, block, ran),
+            *known_doubts,
+            *self._doubts(place, block, figure),
         ]
         # A gap that comes from the mix of classes, or is hidden by it, is no evidence either way.
         even = figure["within_class" if measure.name == "gap" else "value"]
@@ -168,19 +170,26 @@ class _Judge:
         verdict = PASS if met and not reason else UNPROVEN
         return figure if measure is self.measure else None, verdict, reason
 
-    def _doubts(self, place: Place, block: Block, ran: pd.DataFrame) -> Iterator[str]:
-        part = (
-            block
-            if place.code is None
-            else block.where(self.grouping.codes[block.trials["sample"]] == place.code)
-        )
-        sides = [part.trials]
+    def _doubts(self, place: Place, block: Block, figure: Row) -> Iterator[str]:
+        measure, metric = self._measure(place), self.measure.metric
+        part = block if place.code is None else block.part(self.grouping, self.grouping.codes == place.code)
+        sides = [part]
         if self.measure.name == "gap":
             other = (self.model, self.audit["reference"], place.condition, place.level)
-            sides.append((block if self.check.by else self.blocks[other]).trials)
-        yield from doubts.weak_attack(place, ran)
-        yield from doubts.one_class(self.measure.metric, place, part.trials)
-        yield from doubts.faces_left_out(self.check, self.measure.metric, sides)
+            sides.append(block if self.check.by else self.blocks[other])
+        single_class = list(doubts.one_class(part.trials))
+        yield from single_class or doubts.no_skill(part, metric, own_value=measure.name == "value")
+        unchanged = measure.name == "regression" and figure["low"] == figure["high"] == 0
+        if measure.name != "gap" and not unchanged:
+            clean = self.blocks[self.model, place.dataset, CLEAN, 0]
+            yield from doubts.calibrated(clean, part, metric, self.audit["reference"])
+        yield from doubts.faces_left_out(self.check, metric, [side.trials for side in sides])
+        if metric.percent and not metric.reads_pairs and not unchanged:
+            # The samples that could not be scored may be the very ones that the model gets wrong.
+            unscored = max(side.population.unscored_share(metric) for side in sides)
+            low, high = figure["low"], figure["high"]
+            if measure.within(low, high) and not measure.within(low - unscored, high + unscored):
+                yield "the samples that could not be scored are enough to cross the limit"
         if self.check.by == REGION:
             yield from doubts.unsearched(self.report, self.model, place.dataset)
 

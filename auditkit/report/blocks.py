@@ -1,6 +1,6 @@
 """Scores cut into blocks: one model on one dataset under one condition at one level."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from auditkit.errors import unknown
+from auditkit.report.groups import Grouping
+from auditkit.report.population import Population
 from auditkit.report.schema import KEYS as KEYS
 from auditkit.stats import MIN_PEOPLE, Estimate
 from auditkit.tasks import Metric, Task, Trials
@@ -17,6 +19,9 @@ NOT_ATTACKS = (CLEAN, "corruption", "noise")
 MOST_LOST = 0.05
 LOST_FACES = f"it leaves out over {MOST_LOST:.0%} of the images, in which no face was found"
 DODGES = 'this attack does not try to get impostors in, as aim="impersonation" does'
+ACROSS = "no two people of this group were compared, so its probes are set against everyone"
+# These sort probes rather than people, and hold no gallery of their own.
+PROBE_GROUPS = {"subject", "weak_region", "cell_x"}
 
 SUCCESS = Metric(
     "success_rate",
@@ -41,6 +46,7 @@ class Block:
     task: Task
     trials: Trials
     clean: Trials  # the same trials, unperturbed
+    population: Population
 
     @property
     def keys(self) -> dict[str, Any]:
@@ -64,7 +70,12 @@ class Block:
         """Why this metric cannot be relied on here, or an empty string."""
         dodges = metric.counts_impostors and self.kind not in NOT_ATTACKS and self.event != "impersonation"
         listed = "fold" in self.trials.columns  # a listed pair of impostors is attacked as one
-        return "; ".join(filter(None, [self.reason, DODGES * (dodges and not listed)]))
+        pairs, reasons = self.trials.pairs, [self.reason]
+        if dodges and not listed:
+            reasons.append(DODGES)
+        if metric.reads_pairs and "across" in pairs and pairs["across"].any():
+            reasons.append(ACROSS)
+        return "; ".join(filter(None, [*reasons, *self.population.doubts(metric)]))
 
     def where(self, chosen: np.ndarray) -> Self:
         trials = self.trials.where(chosen)
@@ -76,6 +87,31 @@ class Block:
         order = np.argsort(own, kind="stable")
         parts = np.split(order, np.flatnonzero(np.diff(own[order])) + 1)
         return [(int(own[part[0]]), part) for part in parts if own[part[0]] >= 0]
+
+    def split(self, grouping: Grouping) -> Iterator[tuple[int, Self]]:
+        """Each group that is present, and its part of this block."""
+        within = self.paired_within(grouping)
+        for code, members in self.groups(grouping.codes):
+            own = grouping.codes[self.population.samples] == code
+            yield code, replace(within.where(members), population=self.population.where(own))
+
+    def part(self, grouping: Grouping, chosen: np.ndarray) -> Self:
+        """Some groups together, given a mask of their samples among all of the report's."""
+        part = self.paired_within(grouping).where(chosen[self.trials["sample"]])
+        return replace(part, population=self.population.where(chosen[self.population.samples]))
+
+    def paired_within(self, grouping: Grouping) -> Self:
+        """This block with only the impostor pairs whose two faces are of one group, as NIST counts them."""
+        if not grouping.columns or PROBE_GROUPS & {*grouping.columns} or not self.clean.pairs:
+            return self
+        if "across" in self.clean.pairs:
+            return self
+        codes = self.codes_by_row(grouping)
+        return replace(self, trials=self.trials.paired_within(codes), clean=self.clean.paired_within(codes))
+
+    def codes_by_row(self, grouping: Grouping) -> np.ndarray:
+        """The groups of the report's samples from this dataset's first row on."""
+        return grouping.codes[self.trials["sample"][0] - self.trials["row"][0] :]
 
     def at_threshold(self, threshold: float) -> Self:
         trials, clean = (self.task.at_threshold(each, threshold) for each in (self.trials, self.clean))
@@ -98,7 +134,7 @@ def trust(estimate: Estimate, *reasons: str) -> dict[str, Any]:
     if estimate.support < MIN_PEOPLE:
         people = "1 person" if estimate.support == 1 else f"{estimate.support} people"
         reasons = (*reasons, f"too little evidence: {people}")
-    reason = "; ".join(dict.fromkeys(filter(None, reasons)))
+    reason = "; ".join(dict.fromkeys(filter(None, "; ".join(reasons).split("; "))))
     return {"n": estimate.n, "subjects": len(estimate.people), "reliable": not reason, "reason": reason}
 
 
@@ -119,7 +155,7 @@ def cut_blocks(tables: Mapping[str, pd.DataFrame], tasks: Mapping[str, Task]) ->
     positions = samples.groupby(["model", "dataset"]).indices
     scores, impostors = _by_key(tables["scores"]), _by_key(tables["pairs"])
     blocks: list[Block] = []
-    cleans = {}
+    cleans, populations = {}, {}
     for entry in tables["conditions"].to_dict("records"):
         key = tuple(entry[name] for name in KEYS)
         own, columns, pairs = positions[key[:2]], scores[key], impostors.get(key, {})
@@ -130,6 +166,7 @@ def cut_blocks(tables: Mapping[str, pd.DataFrame], tasks: Mapping[str, Task]) ->
         trials = clean = Trials(columns, pairs)
         if entry["kind"] == CLEAN:
             cleans[key[:2]] = clean
+            populations[key[:2]] = Population.of(samples, own, tasks[entry["model"]], "target" in columns)
         else:
             if not np.array_equal(blocks[-1].clean["sample"], columns["sample"]):
                 clean = cleans[key[:2]].where(np.isin(cleans[key[:2]]["row"], columns["row"]))
@@ -137,7 +174,7 @@ def cut_blocks(tables: Mapping[str, pd.DataFrame], tasks: Mapping[str, Task]) ->
                 clean = blocks[-1].clean
             trials = trials.assign(clean_error=clean["error"])
         described = (entry[name] for name in (*KEYS, "kind", "event", "reason", "white_box"))
-        blocks.append(Block(*described, task=tasks[entry["model"]], trials=trials, clean=clean))  # type: ignore[misc]
+        blocks.append(Block(*described, tasks[entry["model"]], trials, clean, populations[key[:2]]))  # type: ignore[call-arg]
     return blocks
 
 

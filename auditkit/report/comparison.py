@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from auditkit.report.core import Report
 
 PLACED = ("shift", "occlusion", "sunglasses", "mask")
+NO_CHANGE = {"difference": 0.0, "low": 0.0, "high": 0.0, "p": 1.0}
 
 
 def compare(*reports: "Report") -> "Report":
@@ -96,13 +97,26 @@ def _members(report: "Report", worst: Block) -> set[tuple[str, int | None]]:
     return {(name, report.audits[worst.model]["attack_steps"].get(name)) for name in names}
 
 
+def _same_results(block: Block, base: Block, ids: np.ndarray) -> bool:
+    """Whether two runs gave every sample the same scores, so that they are of one model and cannot differ."""
+    if len(block.trials) != len(base.trials):
+        return False
+    for ours, theirs in ((block.trials, base.trials), (block.clean, base.clean)):
+        own, other = (np.argsort(ids[each["sample"]], kind="stable") for each in (ours, theirs))
+        for name in (ours.columns.keys() & theirs.columns.keys()) - {"row", "sample", "person"}:
+            first, second = ours[name][own].astype(float), theirs[name][other].astype(float)
+            if not np.allclose(first, second, rtol=1e-4, atol=1e-6, equal_nan=True):
+                return False
+    return True
+
+
 def model_gaps(
     report: "Report", blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
 ) -> pd.DataFrame:
     rows = []
     for block, base, ids, reasons in _matched(blocks, report):
-        for code, members in block.groups(grouping.codes):
-            part = block.where(members)
+        same, base = _same_results(block, base, ids), base.paired_within(grouping)
+        for code, part in block.split(grouping):
             twin = base.where(np.isin(ids[base.trials["sample"]], ids[part.trials["sample"]]))
             for metric in part.metrics(names):
                 if metric not in twin.metrics():
@@ -111,11 +125,12 @@ def model_gaps(
                 if value and other:
                     keys = block.keys | grouping.labels[code] | {"metric": metric.name}
                     doubts = (
-                        block.doubt(metric),
-                        base.doubt(metric),
+                        part.doubt(metric),
+                        twin.doubt(metric),
                         omission(metric, part.trials, twin.trials),
                     )
-                    rows.append(keys | paired(value, other, *doubts, *reasons) | {"other": other.value})
+                    row = keys | paired(value, other, *doubts, *reasons) | {"other": other.value}
+                    rows.append(row | NO_CHANGE if same else row)
     columns = ["difference", "low", "high", "p", "significant", "value", "other", *TRUST]
     return with_significance(table(rows, grouping, columns))
 

@@ -150,10 +150,13 @@ class Report:
         )
 
     def within_group_fmr(self, by: By, *, bins: Bins = None, **keys: Any) -> pd.DataFrame:
-        """The false match rate among pairs whose two faces are of one group; `metrics` groups by the probe."""
-        return disparities.within_group_fmr(
-            choose_blocks(self.blocks, keys)[0], group(self.samples, by, bins)
-        )
+        """The rows of `metrics` for the false match rate, among pairs whose two faces are of one group."""
+        return self.metrics(by, bins=bins, **keys | {"metric": "fmr"})
+
+    def fmr_matrix(self, by: By, *, bins: Bins = None, condition: Any = CLEAN, **keys: Any) -> pd.DataFrame:
+        """The false match rate of each group's probes against the gallery images of each `gallery_group`."""
+        blocks, _ = choose_blocks(self.blocks, keys | {"condition": condition})
+        return disparities.fmr_matrix(blocks, group(self.samples, by, bins))
 
     def det(self, by: By = None, *, bins: Bins = None, condition: Any = CLEAN, **keys: Any) -> pd.DataFrame:
         """Over thresholds, `fmr` against `fnmr`, or `false_alarm_rate` against `miss_rate`."""

@@ -70,27 +70,34 @@ def _equalised_odds(block: pd.DataFrame, spreads: Mapping[str, dict[str, Any]]) 
     }
 
 
-def _parts(blocks: list[Block], grouping: Grouping) -> Iterator[tuple[dict[str, Any], int, Block]]:
+def _parts(blocks: list[Block], grouping: Grouping) -> Iterator[tuple[dict[str, Any], Block]]:
     for block in blocks:
-        for code, members in [] if block.event else block.groups(grouping.codes):
-            yield block.keys | grouping.labels[code], code, block.where(members)
+        for code, part in [] if block.event else block.split(grouping):
+            yield block.keys | grouping.labels[code], part
 
 
-def within_group_fmr(blocks: list[Block], grouping: Grouping) -> pd.DataFrame:
+def fmr_matrix(blocks: list[Block], grouping: Grouping) -> pd.DataFrame:
+    """The false match rate of each group's probes against each group's gallery images."""
     rows = []
-    for keys, code, part in _parts([block for block in blocks if block.trials.pairs], grouping):
-        trials = part.trials
-        first_sample = trials["sample"][0] - trials["row"][0]
-        alike = grouping.codes[first_sample + trials.pairs["other"]] == code
-        pairs = {name: values[alike] for name, values in trials.pairs.items()}
-        if found := figure(replace(part, trials=replace(trials, pairs=pairs)), FMR):
-            rows.append(keys | {"metric": FMR.name} | found)
-    return table(rows, grouping, ["value", "low", "high", *TRUST])
+    for block in (block for block in blocks if block.trials.pairs):
+        codes = block.codes_by_row(grouping)
+        for code, members in block.groups(grouping.codes):
+            own = grouping.codes[block.population.samples] == code
+            part = replace(block.where(members), population=block.population.where(own))
+            galleries = codes[part.trials.pairs["other"]]
+            for other in np.unique(galleries):
+                pairs = {name: values[galleries == other] for name, values in part.trials.pairs.items()}
+                found = figure(replace(part, trials=replace(part.trials, pairs=pairs)), FMR)
+                label = [*grouping.labels[other].values()]
+                gallery = label[0] if len(label) == 1 else ", ".join(map(str, label))
+                keys = block.keys | grouping.labels[code] | {"gallery_group": gallery, "metric": FMR.name}
+                rows.append(keys | (found or {}))
+    return table(rows, grouping, ["gallery_group", "value", "low", "high", *TRUST])
 
 
 def det(blocks: list[Block], grouping: Grouping, points: int = 200) -> pd.DataFrame:
     curves = []
-    for keys, _, part in _parts(blocks, grouping):
+    for keys, part in _parts(blocks, grouping):
         if curve := part.task.trade_off(part.trials):
             count = len(curve["threshold"]) - 1  # the last threshold is infinite
             # Evenly spread, and dense at both ends, where a logarithmic axis shows the most.

@@ -30,8 +30,7 @@ def _cells(
     blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
 ) -> Iterator[tuple[dict[str, Any], Block, Metric]]:
     for block in blocks:
-        for code, members in block.groups(grouping.codes):
-            part = block.where(members)
+        for code, part in block.split(grouping):
             for metric in block.metrics(names):
                 yield block.keys | grouping.labels[code] | {"metric": metric.name}, part, metric
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from auditkit.report import findings_gaps, findings_regions, findings_stress
 from auditkit.report.blocks import CLEAN
 from auditkit.report.finding import (
@@ -10,11 +12,13 @@ from auditkit.report.finding import (
     HIDES,
     SEVERITIES,
     Finding,
+    among,
     gap_text,
     gravity,
     provisional,
     with_interval,
 )
+from auditkit.report.groups import group
 
 if TYPE_CHECKING:
     from auditkit.report.core import Report
@@ -37,6 +41,7 @@ def doubts(report: "Report", model: str) -> Iterator[Finding]:
 
 def headlines(report: "Report", model: str) -> Iterator[Finding]:
     task = report.tasks[model]
+    clean = {block.dataset: block for block in report.blocks if (block.model, block.kind) == (model, CLEAN)}
     rows = report.metrics(model=model, condition=CLEAN, metric=[task.headline, "no_face_rate"])
     for row in rows.dropna(subset="value").to_dict("records"):
         metric, keys = report.definitions[row["metric"]], {"dataset": row["dataset"], "metric": row["metric"]}
@@ -50,13 +55,36 @@ def headlines(report: "Report", model: str) -> Iterator[Finding]:
             continue
         text = f"On {row['dataset']}, the {metric.label} is {with_interval(metric, row)}"
         trivial = f"{metric.text(row['baseline'])} for {task.trivial}"
-        if row["low"] > row["baseline"] if metric.higher_is_better else row["high"] < row["baseline"]:
+        if metric.beats_baseline(clean[row["dataset"]].trials):
             mostly_wrong = metric.percent and (row["value"] < 0.5) == metric.higher_is_better
             text += f", against {trivial}.{provisional(row)}"
             yield Finding(text, "headline", "critical" if mostly_wrong else "note", keys, weight=1)
         else:
             text += f", which is not shown to be better than the {trivial}.{provisional(row)}"
             yield Finding(text, "baseline", "critical", keys, weight=0.9)
+
+
+def tainted_groups(report: "Report", model: str) -> Iterator[Finding]:
+    """Leakage or damage that is slight in a dataset, and yet takes much of one group or class."""
+    headline = report.definitions[report.task.headline]
+    for block in report.blocks:
+        if (block.model, block.kind) != (model, CLEAN) or not len(block.population.samples):
+            continue
+        keys = {"dataset": block.dataset, "metric": headline.name}
+        if reasons := block.population.doubts(headline):
+            if not block.reason:
+                text = f"On {block.dataset}, {' and '.join(reasons)}, so its figures are provisional."
+                yield Finding(text, "tainted group", "warning", keys, weight=0.5)
+            continue
+        for by in report.attributes:
+            grouping = group(report.samples, by)
+            codes = grouping.codes[block.population.samples]
+            for code in np.unique(codes):
+                if reasons := block.population.where(codes == code).doubts(headline):
+                    label = grouping.labels[code][by]
+                    text = f"On {block.dataset}, {among(by, label)}, {' and '.join(reasons)}, so its figures are provisional."
+                    yield Finding(text, "tainted group", "warning", keys | {"by": by, "group": label})
+                    break
 
 
 def _other_rates(report: "Report") -> list[str]:
@@ -114,6 +142,7 @@ RULES = (
     doubts,
     headlines,
     rare_classes,
+    tainted_groups,
     findings_gaps.between_datasets,
     findings_gaps.between_groups,
     findings_gaps.thin_groups,

@@ -93,18 +93,17 @@ def dataset_gaps(blocks: list[Block], reference: str) -> Iterator[Row]:
 
 def group_gaps(blocks: list[Block], grouping: Grouping) -> Iterator[Row]:
     for block in blocks:
-        groups = block.groups(grouping.codes)
-        for code, members in groups if len(groups) > 1 else []:
-            sides = (
-                block.trials.where(members),
-                block.trials.where(np.delete(np.arange(len(block.trials)), members)),
-            )
+        within = block.paired_within(grouping)
+        groups = list(within.split(grouping))
+        for code, part in groups if len(groups) > 1 else []:
+            rest = within.part(grouping, grouping.codes != code)
             # Two groups make one test, seen from either side.
             tested = (*grouping.columns, *(grouping.labels[code].values() if len(groups) > 2 else ()))
             for metric in block.metrics():
-                if metric is not SUCCESS and (
-                    row := _gap(metric, block.task, *sides, [block.doubt(metric)], fair=True)
-                ):
+                if metric is SUCCESS:
+                    continue
+                reasons = [part.doubt(metric), rest.doubt(metric)]
+                if row := _gap(metric, block.task, part.trials, rest.trials, reasons, fair=True):
                     test = (*block.keys.values(), metric.name, tested)
                     yield block.keys | grouping.labels[code] | row | {"test": test}
 

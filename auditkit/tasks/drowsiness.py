@@ -36,6 +36,7 @@ METRICS = (
         baseline=lambda trials: 0.5 + abs(trials["target"].mean() - 0.5),
         events=("error",),
         mixes_classes=True,
+        trivial=lambda trials: trials.rate(trials["target"] == int(trials["target"].mean() > 0.5)),
     ),
     Metric(
         "balanced_accuracy",
@@ -50,12 +51,14 @@ METRICS = (
         "miss rate",
         lambda trials: trials.rate(trials["error"], trials["target"] == 1),
         events=("error", "miss"),
+        true_class=1,
     ),
     Metric(
         "false_alarm_rate",
         "false alarm rate",
         lambda trials: trials.rate(trials["error"], trials["target"] == 0),
         events=("error", "false_alarm"),
+        true_class=0,
     ),
     Metric("auc", "AUC", _auc, higher_is_better=True, percent=False, baseline=lambda _: 0.5),
     NO_FACE,
@@ -185,6 +188,13 @@ class Drowsiness:
 
     def classes(self, trials: Trials) -> np.ndarray | None:
         return trials["target"]
+
+    def shows_skill(self, trials: Trials) -> bool:
+        balanced = _balanced_accuracy(trials)
+        return balanced is not None and balanced.low > 0.5
+
+    def calibrated_metric(self) -> str | None:
+        return None
 
     def comparable(self, first: Trials, second: Trials) -> tuple[Trials, Trials]:
         return first, second

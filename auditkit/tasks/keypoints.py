@@ -212,6 +212,12 @@ class Keypoints:
     def classes(self, trials: Trials) -> np.ndarray | None:
         return None
 
+    def shows_skill(self, trials: Trials) -> bool:
+        return METRICS[0].beats_baseline(trials)
+
+    def calibrated_metric(self) -> str | None:
+        return None
+
     def comparable(self, first: Trials, second: Trials) -> tuple[Trials, Trials]:
         return first, second
 

@@ -64,9 +64,27 @@ def mate_scores(trials: Trials) -> np.ndarray:
 def _equal_error_rate(trials: Trials) -> stats.Estimate | None:
     if not trials.pairs:
         return None
+    scores, weights, pair_people = trials.pairs["score"], trials.pairs["weight"], _pair_people(trials)
+    if len(scores) and np.isnan(trials["score"][trials["enrolled"]]).any():
+        # An attempt without a face is turned away, whether it is a mate's or an impostor's.
+        rejected = weights * (_impostor_attempts(trials) / weights.sum() - 1)
+        scores, weights = (
+            np.append(scores, np.full(len(scores), -np.inf)),
+            np.append(weights, rejected.clip(0)),
+        )
+        pair_people = np.tile(pair_people[0], 2), np.tile(pair_people[1], 2)
     people = trials["person"][trials["enrolled"]]
-    scores, weights = trials.pairs["score"], trials.pairs["weight"]
-    return stats.equal_error_rate(mate_scores(trials), people, scores, weights, _pair_people(trials))
+    return stats.equal_error_rate(mate_scores(trials), people, scores, weights, pair_people)
+
+
+def _impostor_attempts(trials: Trials) -> float:
+    """How many impostor pairs there would be if every face had been found."""
+    if "across" in trials.pairs:
+        # Only compared pairs are kept, so a group's impostors are taken to lose as many as its mates.
+        compared = np.isfinite(trials["score"][trials["enrolled"]]).mean()
+        return trials.pairs["weight"].sum() / (compared or 1)
+    listed = trials["gallery"] == 0
+    return np.where(listed, ~trials["enrolled"], trials["gallery"] - trials["enrolled"]).sum()
 
 
 def _pair_accuracy(trials: Trials) -> stats.Estimate | None:
@@ -86,7 +104,9 @@ def _pair_accuracy(trials: Trials) -> stats.Estimate | None:
     return trials.rate(right)
 
 
-FMR = Metric("fmr", "false match rate", false_match_rate, skips_no_face=True, counts_impostors=True)
+FMR = Metric(
+    "fmr", "false match rate", false_match_rate, skips_no_face=True, counts_impostors=True, reads_pairs=True
+)
 RANK5 = Metric("rank5", "rank-5 rate", _rank_rate(5), higher_is_better=True, baseline=_chance(5))
 EMBEDDING_METRICS = (
     Metric("rank1", "rank-1 rate", _rank_rate(1), higher_is_better=True, baseline=_chance(1)),
@@ -94,12 +114,19 @@ EMBEDDING_METRICS = (
     FMR,
     Metric(
         "fnmr",
-        "false non-match rate",
+        "false reject rate",
         false_non_match_rate,
         baseline=lambda trials: 1 - trials["chance"][0],
         events=("non_match",),
     ),
-    Metric("eer", "equal error rate", _equal_error_rate, baseline=lambda _: 0.5, counts_impostors=True),
+    Metric(
+        "eer",
+        "equal error rate",
+        _equal_error_rate,
+        baseline=lambda _: 0.5,
+        counts_impostors=True,
+        reads_pairs=True,
+    ),
     Metric(
         "impersonation_rate",
         "share of probes accepted as someone else",

@@ -107,6 +107,12 @@ class Task(Protocol):
     def classes(self, trials: Trials) -> np.ndarray | None:
         """The true classes within which groups are compared, if errors can depend on one."""
 
+    def shows_skill(self, trials: Trials) -> bool:
+        """Whether these trials show that the model does better than any that ignores the image."""
+
+    def calibrated_metric(self) -> str | None:
+        """The metric that the threshold is chosen to meet on the clean reference data, if there is one."""
+
     def comparable(self, first: Trials, second: Trials) -> tuple[Trials, Trials]:
         """Two datasets' trials on equal terms."""
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from auditkit.datasets import Dataset
 from auditkit.errors import InputError
-from auditkit.stats import error_curves
+from auditkit.stats import combine, error_curves
 from auditkit.tasks.galleries import GalleryJudge, IdentityJudge, PairJudge, gallery_rows, match_errors
 from auditkit.tasks.matching import (
     EMBEDDING_METRICS,
@@ -209,6 +209,16 @@ class Recognition:
 
     def classes(self, trials: Trials) -> np.ndarray | None:
         return trials["enrolled"].astype(int)
+
+    def shows_skill(self, trials: Trials) -> bool:
+        if self.output == "scores":
+            return SCORE_METRICS[0].beats_baseline(trials)
+        # Whatever ignores the faces accepts mates as often as impostors, so its two error rates sum to one.
+        fmr, fnmr = false_match_rate(trials), false_non_match_rate(trials)
+        return fmr is not None and fnmr is not None and combine([fmr, fnmr], [1, 1]).high < 1
+
+    def calibrated_metric(self) -> str | None:
+        return "fmr" if self.output == "embedding" and self.threshold is None else None
 
     def comparable(self, first: Trials, second: Trials) -> tuple[Trials, Trials]:
         """Ranks and impersonations as they would be in the smaller of the two galleries."""

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from auditkit.stats import Estimate, rate
+from auditkit.stats import Estimate, difference, rate
 
 Columns = Mapping[str, np.ndarray]
 
@@ -38,6 +38,10 @@ class Trials:
         pairs = _PairsOf(self, chosen) if self.pairs else {}
         return type(self)({name: values[chosen] for name, values in self.columns.items()}, pairs)
 
+    def paired_within(self, groups: np.ndarray) -> Self:
+        """The same trials, with only the pairs whose two faces share a code in `groups`, one for each row."""
+        return replace(self, pairs=_PairsWithin(self, groups)) if self.pairs else self
+
     @cached_property
     def _by_trial(self) -> tuple[np.ndarray, np.ndarray]:
         """The pairs' positions in the order of their trials, and where each trial's begin among those."""
@@ -66,6 +70,9 @@ class _PairsOf(Mapping[str, np.ndarray]):
     def __iter__(self) -> Iterator[str]:
         return iter(self._whole.pairs)
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._whole.pairs
+
     @cached_property
     def _found(self) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's position in the whole, and its trial's among the chosen."""
@@ -78,6 +85,37 @@ class _PairsOf(Mapping[str, np.ndarray]):
         if name not in self._columns:
             positions, trials = self._found
             self._columns[name] = trials if name == "trial" else self._whole.pairs[name][positions]
+        return self._columns[name]
+
+
+class _PairsWithin(Mapping[str, np.ndarray]):
+    """The pairs within each group, cut on use. A group without any keeps all of its own, marked `across`."""
+
+    def __init__(self, whole: Trials, groups: np.ndarray) -> None:
+        self._whole, self._groups, self._columns = whole, groups, dict[str, np.ndarray]()
+
+    def __len__(self) -> int:
+        return len(self._whole.pairs) + 1
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self._whole.pairs, "across"])
+
+    def __contains__(self, name: object) -> bool:
+        return name == "across" or name in self._whole.pairs
+
+    @cached_property
+    def _found(self) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of the pairs that are kept, and which of those cross groups."""
+        pairs = self._whole.pairs
+        probes = self._groups[self._whole["row"]][pairs["trial"]]
+        within = probes == self._groups[pairs["other"]]
+        kept = np.flatnonzero(within | ~np.isin(probes, probes[within]))
+        return kept, ~within[kept]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._columns:
+            kept, across = self._found
+            self._columns[name] = across if name == "across" else self._whole.pairs[name][kept]
         return self._columns[name]
 
 
@@ -95,6 +133,23 @@ class Metric:
     mixes_classes: bool = False  # changes with the share of each true class
     skips_no_face: bool = False
     counts_impostors: bool = False
+    reads_pairs: bool = False  # by group, it counts only the impostor pairs within the group
+    true_class: int | None = None  # the one class that it is measured on
+    trivial: Callable[[Trials], Estimate | None] | None = None  # the baseline, for a paired comparison
+
+    def beats_baseline(self, trials: Trials) -> bool:
+        """Whether these trials show, at 95%, that the model does better than the trivial one."""
+        estimate = self.estimate(trials)
+        if estimate is None or self.baseline is None:
+            return False
+        baseline = self.baseline(trials)
+        if estimate.low > baseline if self.higher_is_better else estimate.high < baseline:
+            return True
+        trivial = self.trivial(trials) if self.trivial else None
+        if trivial is None:
+            return False
+        gain = difference(estimate, trivial, paired=True)
+        return gain.low > 0 if self.higher_is_better else gain.high < 0
 
     def text(self, value: float) -> str:
         if not np.isfinite(value):

@@ -32,9 +32,14 @@ def test_a_stored_report_opens_whole(path, tmp_path):
     figures = report.metrics("glasses").set_index(["dataset", "condition", "level", "glasses", "metric"])[
         "value"
     ]
-    np.testing.assert_allclose(
-        [figures[tuple(row[:-1])] for row in then["figures"]], [row[-1] for row in then["figures"]], atol=1e-6
-    )
+    saved = {tuple(row[:-1]): row[-1] for row in then["figures"]}
+    if path.stem == "1-recognition":
+        # Format 1's releases grouped impostor pairs by the probe alone, which is a whole row of the matrix.
+        cells = report.fmr_matrix("glasses", condition=None).assign(matches=lambda rows: rows.value * rows.n)
+        rows = cells.groupby(figures.index.names)[["matches", "n"]].sum()
+        figures.update(rows["matches"] / rows["n"])
+        saved = {key: value for key, value in saved.items() if key[-1] != "eer"}
+    np.testing.assert_allclose([figures[key] for key in saved], [*saved.values()], atol=1e-6)
     assert [len(region.rows) for region in report.weak_regions(None)] == then["regions"]
     ak.write_html(report, tmp_path / "page.html")
     assert report.datasets[0] in (tmp_path / "page.html").read_text("utf-8")

@@ -61,7 +61,7 @@ def test_one_threshold_from_the_reference_serves_every_dataset_and_group():
     scores, same, probe, gallery = independent(report, other)
     tall, table = other.attributes["tall"].to_numpy(), report.metrics(by="tall", dataset="data")
     assert one(table, tall=True, metric="fmr")["value"] == pytest.approx(
-        (scores >= threshold)[~same & tall[probe, None]].mean()
+        (scores >= threshold)[~same & tall[probe, None] & tall[gallery]].mean()
     )
     assert one(table, tall=True, metric="fnmr")["value"] == pytest.approx(
         (scores < threshold)[same & tall[probe, None]].mean()
@@ -70,7 +70,7 @@ def test_one_threshold_from_the_reference_serves_every_dataset_and_group():
     assert one(report.within_group_fmr("tall", dataset="data"), tall=True)["value"] == pytest.approx(within)
     curve = report.det("tall", dataset="data").query("tall").iloc[20]
     assert curve["fmr"] == pytest.approx(
-        (scores >= curve["threshold"])[~same & tall[probe, None]].mean(), abs=1e-3
+        (scores >= curve["threshold"])[~same & tall[probe, None] & tall[gallery]].mean(), abs=1e-3
     )
 
 
