@@ -19,6 +19,7 @@ from auditkit.report.finding import (
     with_interval,
 )
 from auditkit.report.groups import group
+from auditkit.report.population import Population
 
 if TYPE_CHECKING:
     from auditkit.report.core import Report
@@ -68,23 +69,25 @@ def tainted_groups(report: "Report", model: str) -> Iterator[Finding]:
     """Leakage or damage that is slight in a dataset, and yet takes much of one group or class."""
     headline = report.definitions[report.task.headline]
     for block in report.blocks:
-        if (block.model, block.kind) != (model, CLEAN) or not len(block.population.samples):
+        population = block.population
+        if (block.model, block.kind) != (model, CLEAN) or not len(population.samples):
             continue
-        keys = {"dataset": block.dataset, "metric": headline.name}
-        if reasons := block.population.doubts(headline):
-            if not block.reason:
-                text = f"On {block.dataset}, {' and '.join(reasons)}, so its figures are provisional."
-                yield Finding(text, "tainted group", "warning", keys, weight=0.5)
-            continue
+        parts: list[tuple[dict[str, Any], Population]] = [({}, population)]
         for by in report.attributes:
             grouping = group(report.samples, by)
-            codes = grouping.codes[block.population.samples]
-            for code in np.unique(codes):
-                if reasons := block.population.where(codes == code).doubts(headline):
-                    label = grouping.labels[code][by]
-                    text = f"On {block.dataset}, {among(by, label)}, {' and '.join(reasons)}, so its figures are provisional."
-                    yield Finding(text, "tainted group", "warning", keys | {"by": by, "group": label})
-                    break
+            codes = grouping.codes[population.samples]
+            parts += [
+                ({"by": by, "group": grouping.labels[code][by]}, population.where(codes == code))
+                for code in np.unique(codes)
+            ]
+        shares = [part.leaked_share(headline) + part.unscored_share(headline) for _, part in parts]
+        # The dataset's own notes speak for a fault that is spread evenly.
+        worst = int(np.argmax(shares)) if max(shares) > 2 * shares[0] else 0
+        keys, reasons = parts[worst][0], parts[worst][1].doubts(headline)
+        if reasons and (keys or not block.reason):
+            where = f", {among(keys['by'], keys['group'])}" if keys else ""
+            text = f"On {block.dataset}{where}, {' and '.join(reasons)}, so those figures are provisional."
+            yield Finding(text, "tainted group", "warning", {"dataset": block.dataset, **keys}, weight=0.5)
 
 
 def _other_rates(report: "Report") -> list[str]:
