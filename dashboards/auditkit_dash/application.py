@@ -13,11 +13,11 @@ from auditkit.views.panel import Section, masthead
 from auditkit.views.view import View
 from auditkit.writing import csv_text
 from auditkit_dash import table
+from auditkit_dash.hosts import answer_only_to
 from auditkit_dash.originals import Images, Originals
 from auditkit_dash.screen import OWN_TEMPLATES, located, offered, screen
 
 POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'"  # the browser fetches nothing from elsewhere
-# A web page elsewhere can point a name of its own at this machine; a request under such a name is refused.
 LOCAL_NAMES = ["localhost", "127.0.0.1", "[::1]"]
 Locate = Callable[[str | None], tuple[View, Section]]
 
@@ -86,7 +86,7 @@ def _list_samples(dashboard: Dash, report: Report, locate: Locate) -> None:
 
 
 def _serve_files(server: flask.Flask, report: Report, originals: Originals, locate: Locate) -> None:
-    server.config["TRUSTED_HOSTS"] = LOCAL_NAMES
+    answer_only_to(server, LOCAL_NAMES)
 
     @server.get("/plotly.js")
     def plotly() -> flask.Response:

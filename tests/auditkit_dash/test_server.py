@@ -65,6 +65,21 @@ def test_a_request_under_another_sites_name_is_refused():
     assert server.test_client().get("/samples.csv", headers={"Host": "127.0.0.1:8050"}).status_code == 200
 
 
+def test_every_route_refuses_a_foreign_host():
+    server = app(audit("drowsiness")).server
+    client = server.test_client()
+    paths = {rule.rule for rule in server.url_map.iter_rules()} | {"/samples.csv", "/original/0"}
+    for host in ("elsewhere.example", "localhost.elsewhere.example:8050", "notlocalhost", "[::2]:8050"):
+        for method in ("GET", "POST"):
+            assert {
+                client.open(path, method=method, headers={"Host": host}).status_code for path in paths
+            } == {400}
+    for host in ("localhost", "127.0.0.1:8050", "[::1]:8050"):
+        assert client.get("/samples.csv", headers={"Host": host}).status_code == 200
+    server.config["TRUSTED_HOSTS"] = [".proxy.example"]
+    assert client.get("/samples.csv", headers={"Host": "lab.proxy.example"}).status_code == 200
+
+
 def test_a_busy_port_gets_one_sentence():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(ak.InputError, match="another port"):
         listening(audit("drowsiness"), "127.0.0.1", taken.getsockname()[1])
