@@ -4,14 +4,12 @@ import io
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from auditkit.errors import InputError
@@ -60,17 +58,11 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, pd.Dat
 def damage_named(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except (
-        zipfile.BadZipFile,
-        zlib.error,
-        pa.ArrowException,
-        OSError,
-        LookupError,
-        TypeError,
-        ValueError,
-    ) as error:
+        Exception
+    ) as error:  # a damaged header can send zipfile down any of its paths, each with its own error
         raise InputError(f"{path} is damaged, or is not an auditkit report ({error}).") from error
 
 

@@ -52,6 +52,28 @@ def test_a_damaged_report_gets_a_clear_message(report, tmp_path, harm):
         ak.load_report(path)
 
 
+def test_a_flipped_bit_gives_a_message_or_the_same_content(tmp_path):
+    scores = pd.DataFrame({"score": [0.25, 0.5]})
+    file.write(path := tmp_path / "a.audit", {"tables": ["scores"]}, {"scores": scores})
+    whole, refused = path.read_bytes(), 0
+    # Every bit of the zip's own records, at both ends, and a ninth of those of the table between them.
+    bits = [
+        bit for bit in range(8 * len(whole)) if not 8 * 160 < bit < 8 * (len(whole) - 160) or bit % 9 == 0
+    ]
+    for bit in bits:
+        damaged = bytearray(whole)
+        damaged[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(damaged)
+        try:
+            record, tables = file.read(path)
+        except ak.InputError:
+            refused += 1
+        else:
+            assert record == {"format": file.FORMAT, "tables": ["scores"]}
+            assert tables["scores"].equals(scores)
+    assert refused > len(bits) / 2
+
+
 def test_a_report_from_a_newer_version_asks_for_an_upgrade(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.audit", "w") as archive:
         archive.writestr("report.json", json.dumps({"format": file.FORMAT + 1}))
