@@ -5,7 +5,6 @@ import platform
 import sys
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,8 @@ from auditkit.auditor.progress import progress_bars
 from auditkit.auditor.rehearsal import rehearse, try_out
 from auditkit.auditor.samples import attribute_table, sample_columns
 from auditkit.auditor.stress import Stress, perturbed_rows
-from auditkit.auditor.workshop import Crew, Store, Workshop
+from auditkit.auditor.work_folder import locked_folder
+from auditkit.auditor.workshop import Crew, Store, Workshop, restarting
 from auditkit.datasets import Dataset
 from auditkit.errors import InputError
 from auditkit.models import Predictions, Preparation, adapt
@@ -86,6 +86,7 @@ class Auditor:
         seen = {"size": self.preparation.size, "color": color, "resize": resize, "crop": cropped}
         self._settings = seen | {"mean": np.asarray(mean).tolist(), "std": np.asarray(std).tolist()}
 
+    @restarting
     def run(
         self,
         datasets: Dataset | Mapping[str, Dataset],
@@ -131,15 +132,19 @@ class Auditor:
         if stored := isinstance(self.model, Predictions):
             self.model.check(list(named))
         crew = None if executor is None or stored else Crew.of(executor, pipeline)
-        with pipeline.running(max(map(len, named.values()))), progress_bars(progress) as track:
+        with (
+            locked_folder(None if stored else resume) as folder,
+            pipeline.running(max(map(len, named.values()))),
+            progress_bars(progress) as track,
+        ):
             rehearsals = {name: rehearse(pipeline, name, dataset) for name, dataset in named.items()}
             doubts = try_out(ledger, pipeline, named, rehearsals, chosen[1])
             prints, store = {name: dataset.fingerprint() for name, dataset in named.items()}, None
-            if resume is not None and not stored:
+            if folder is not None:
                 # What the model just gave catches changes that its weights and its files do not show.
                 given = [each.outputs for each in rehearsals.values()]
                 store = Store(
-                    Path(resume), run_key([pipeline, chosen, prints, reference, seed, given], version)
+                    folder.path, run_key([pipeline, chosen, prints, reference, seed, given], version)
                 )
             training = inspection.training_data(ledger, self.task, trained, self.trained_on)
             mapper = Mapper(ledger, encoder, layouts, training_features(encoder, trained, seed), len(named))

@@ -1,4 +1,4 @@
-"""One key for everything that a shard's result depends on, so that stale work is never used."""
+"""One key for all that a shard's result is known to depend on before the run starts."""
 
 import hashlib
 import inspect
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from auditkit.auditor.sources import installed_packages
 from auditkit.datasets import Dataset
 from auditkit.errors import InputError
 from auditkit.models import Model, Network
@@ -27,7 +28,7 @@ class NeedsVersion(InputError):
 def run_key(parts: Any, version: str | None) -> str:
     """A hash of nested values. Whatever cannot be hashed, such as a function, needs the user's `version`."""
     opaque: list[str] = []
-    text = repr((_described(parts, opaque), version, _own_code(), torch.__version__, np.__version__))
+    text = repr((_described(parts, opaque), version, _own_code(), installed_packages()))
     if opaque and not version:
         raise NeedsVersion(
             f"auditkit cannot tell when {opaque[0]} changes, so it could resume from stale work; "
@@ -78,7 +79,7 @@ def _code(network: Network, opaque: list[str]) -> list[Any]:
         if name not in BOOKKEEPING and not _is_library_state(layer, item)
     ]
     hooked = any(layer._forward_hooks or layer._forward_pre_hooks for layer in layers)
-    opaque += ["a hook of the model"] * hooked
+    opaque += ["a hook of the model"] if hooked else []
     return [*sources.values(), *settings, _described(list(network.module.buffers()), opaque)]
 
 

@@ -1,5 +1,6 @@
-"""Progress bars on the terminal's error stream."""
+"""Progress bars and notices, on the error stream."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,6 +10,11 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 Advance = Callable[[float], None]
 Track = Callable[[str, float], Advance]
+
+
+def announce(text: str) -> None:
+    """Shown with or without the bars."""
+    print(text, file=sys.stderr, flush=True)
 
 
 @contextmanager

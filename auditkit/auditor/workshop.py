@@ -4,44 +4,83 @@ import hashlib
 import io
 import json
 import pickle
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from auditkit.auditor import shards
 from auditkit.auditor.pipeline import Pipeline
-from auditkit.auditor.progress import Track
+from auditkit.auditor.progress import Track, announce
+from auditkit.auditor.recheck import agree, predictions_at, spot_positions
+from auditkit.auditor.sources import Sources
 from auditkit.datasets import Dataset
 from auditkit.errors import InputError, require
 from auditkit.models import Model
 from auditkit.writing import replacing
 
 IN_FLIGHT = 32
+RECHECK_EVERY = 8  # of a stage's kept shards, from the first
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """`work(pipeline, data, advance, *arguments)`, where `data` holds `rows` of a dataset."""
+    """`work(pipeline, data, advance, *arguments)`, where `data` holds `rows` of a dataset.
+
+    An argument that is an array has a value for each row.
+    """
 
     work: Callable[..., Any]
     rows: np.ndarray
     arguments: tuple[Any, ...]
 
+    def narrowed(self, positions: np.ndarray) -> "Job":
+        arguments = (each[positions] if isinstance(each, np.ndarray) else each for each in self.arguments)
+        return Job(self.work, self.rows[positions], tuple(arguments))
+
+
+class StaleWork(Exception):
+    """Kept shards differed from fresh ones, and have been removed."""
+
+
+def restarting(run: Callable[P, T]) -> Callable[P, T]:
+    """Start a run over if its kept work proves stale, since earlier stages may have used some of it."""
+
+    @wraps(run)
+    def restarted(*arguments: P.args, **options: P.kwargs) -> T:
+        try:
+            return run(*arguments, **options)
+        except StaleWork:
+            announce("The model no longer gives the results that were kept, so the run starts over.")
+        return run(*arguments, **options)
+
+    return restarted
+
 
 @dataclass(frozen=True)
 class Store:
-    """A folder of finished shards. `key` stands for everything that their results depend on."""
+    """A folder of finished shards. Each is filed under the run's `key`, and lists the modules behind it."""
 
     folder: Path
     key: str
+    sources: Sources = field(default_factory=Sources)
+
+    def __post_init__(self) -> None:
+        self.sources.loaded()  # before anyone can edit them during the run
 
     def path(self, dataset: str, job: Job) -> Path:
-        digest = hashlib.sha256(repr((self.key, dataset, job.work.__name__)).encode() + job.rows.tobytes())
-        return self.folder / f"{digest.hexdigest()[:32]}.shard"
+        digest = hashlib.sha256(repr((dataset, job.work.__name__)).encode() + job.rows.tobytes())
+        return self.folder / f"{self.key[:24]}-{digest.hexdigest()[:24]}.shard"
+
+    def discard(self) -> None:
+        for path in self.folder.glob(f"{self.key[:24]}-*.shard"):
+            path.unlink()
 
     def save(self, dataset: str, job: Job, result: Any) -> None:
         arrays: dict[str, Any] = {}
@@ -51,18 +90,23 @@ class Store:
             return {"array": name}
 
         outline = np.frombuffer(json.dumps(result, default=set_aside).encode(), np.uint8)
-        with replacing(self.path(dataset, job)) as draft, draft.open("wb") as file:
-            np.savez(file, outline=outline, **arrays)
+        sources = np.frombuffer(json.dumps(self.sources.loaded()).encode(), np.uint8)
+        with replacing(self.path(dataset, job)) as draft:
+            draft.touch(0o600)
+            with draft.open("wb") as file:
+                np.savez(file, outline=outline, sources=sources, **arrays)
 
     def load(self, dataset: str, job: Job) -> Any:
-        """The result, or None if it is not there, or is damaged and has to be worked out again."""
+        """The result, or None if it is not there, is damaged, or came from code that has changed since."""
         try:
             with np.load(io.BytesIO(self.path(dataset, job).read_bytes())) as arrays:
+                if not self.sources.unchanged(json.loads(arrays["sources"].tobytes())):
+                    return None
                 outline = arrays["outline"].tobytes()
                 return json.loads(
                     outline, object_hook=lambda item: arrays[item["array"]] if "array" in item else item
                 )
-        except (FileNotFoundError, zipfile.BadZipFile, EOFError, KeyError, ValueError):
+        except Exception:  # damage takes many forms, and the shard can always be worked out again
             return None
 
 
@@ -110,17 +154,65 @@ class Workshop:
     def run(self, name: str, stage: str, dataset: Dataset, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         """Each job's number and result, as it finishes."""
         advance = self.track(f"{name}: {stage}", sum(len(job.rows) for job in jobs))
+        rechecked = self._recheck(name, stage, dataset, jobs, advance)
         waiting = {}
         for number, job in enumerate(jobs):
-            if self.store and (result := self.store.load(name, job)) is not None:
-                advance(len(job.rows))
-                yield number, result
-            else:
+            result = self.store.load(name, job) if self.store else None
+            if result is None:
                 waiting[number] = job
-        for number, result in (self._sent if self.crew else self._here)(dataset, waiting, advance):
+                continue
+            if number not in rechecked:
+                advance(len(job.rows))
+            yield number, result
+        for number, result in self._computed(dataset, waiting, advance):
             if self.store:
                 self.store.save(name, jobs[number], result)
             yield number, result
+
+    def _recheck(
+        self, name: str, stage: str, dataset: Dataset, jobs: Sequence[Job], advance: Any
+    ) -> set[int]:
+        """Work out some of the kept shards again, and return their numbers if all of them agree.
+
+        No hash sees everything that a model reads, such as its own files and environment variables.
+        """
+        if self.store is None:
+            return set()
+        kept = [number for number, job in enumerate(jobs) if self.store.load(name, job) is not None]
+        sample = {number: jobs[number] for number in kept[::RECHECK_EVERY]}
+        sample |= self._suspects(name, dataset, {n: jobs[n] for n in kept if n not in sample})
+        for number, fresh in self._computed(dataset, sample, advance):
+            stored = self.store.load(name, jobs[number])
+            if stored is None or not agree(stored, fresh):
+                self.store.discard()
+                raise StaleWork
+        if kept:
+            announce(
+                f"Resuming {name}, {stage}: {len(kept)} of {len(jobs)} shards were kept, "
+                f"of which {len(sample)} ran again with the same result."
+            )
+        return set(sample)
+
+    def _suspects(self, name: str, dataset: Dataset, jobs: dict[int, Job]) -> dict[int, Job]:
+        """The kept shards in which a few rows now give other predictions.
+
+        That proves nothing yet, as batches of another size round differently. An attack would magnify that.
+        """
+        assert self.store is not None
+        spots = {
+            n: spot_positions(len(job.rows)) for n, job in jobs.items() if job.work is not shards.attacked
+        }
+        narrowed = {number: jobs[number].narrowed(positions) for number, positions in spots.items()}
+        suspects = {}
+        for number, fresh in self._computed(dataset, narrowed, lambda count: None):
+            stored, positions = self.store.load(name, jobs[number]), spots[number]
+            now = predictions_at(fresh, np.arange(len(positions)))
+            if stored is None or not agree(predictions_at(stored, positions), now):
+                suspects[number] = jobs[number]
+        return suspects
+
+    def _computed(self, dataset: Dataset, jobs: dict[int, Job], advance: Any) -> Iterator[tuple[int, Any]]:
+        return (self._sent if self.crew else self._here)(dataset, jobs, advance)
 
     def _here(self, dataset: Dataset, jobs: dict[int, Job], advance: Any) -> Iterator[tuple[int, Any]]:
         for number, job in jobs.items():

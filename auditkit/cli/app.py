@@ -2,14 +2,16 @@
 
 import errno
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import auditkit
 from auditkit.cli import audits, reports, train
+from auditkit.cli.redaction import Redactor, redacting
 from auditkit.errors import InputError
 
 BAD_INPUT, CRASH, INTERRUPTED = 2, 70, 130
@@ -29,8 +31,10 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(*arguments: Any, **options: Any) -> None:
+        redactor = Redactor(_paths([*arguments, *options.values()]))
         try:
-            command(*arguments, **options)
+            with redacting(redactor):
+                command(*arguments, **options)
         except typer.Exit:
             raise
         except (InputError, typer.BadParameter) as error:
@@ -42,10 +46,17 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 typer.echo("Error: The disk is full; free some space, and give the command again.", err=True)
                 raise typer.Exit(BAD_INPUT) from None
-            typer.echo(f"{traceback.format_exc()}\nauditkit crashed, so there is no verdict.", err=True)
+            typer.echo(
+                redactor(f"{traceback.format_exc()}\nauditkit crashed, so there is no verdict."), err=True
+            )
             raise typer.Exit(CRASH) from None
 
     return run
+
+
+def _paths(values: Iterable[Any]) -> list[Path]:
+    items = (item for value in values for item in (value if isinstance(value, list) else [value]))
+    return [item for item in items if isinstance(item, Path)]
 
 
 def _show_version(asked: bool) -> None:

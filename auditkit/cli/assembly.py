@@ -123,6 +123,7 @@ def _dataset(config: Config, table: Any) -> Dataset:
         tables = given["join"] if isinstance(given["join"], list) else [given["join"]]
         given["join"] = [config.file(name) for name in tables]
     dataset = load_dataset(config.file(given.pop("path")), **given)
+    config.datasets.append(dataset)
     if conditions:
         dataset = dataset.filter(
             **arguments(conditions, dict.fromkeys(conditions, Any) | parameters(Dataset.filter))

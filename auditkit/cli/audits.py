@@ -2,13 +2,17 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, echo
 
 from auditkit.cli.options import Baseline, Json, Junit, Markdown, Page, Progress, Saved
 from auditkit.cli.outputs import Outputs, check_outputs, write_text
+from auditkit.cli.redaction import Redactor, redacting
 from auditkit.errors import InputError
+
+if TYPE_CHECKING:
+    from auditkit.cli.config import Config
 
 
 def demo(
@@ -77,15 +81,24 @@ def run(
     progress: Progress = None,
 ) -> None:
     """Run the audit that a TOML file describes, and its checks."""
-    from auditkit import checks
-    from auditkit.cli.config import CONFIRM, read_config
-    from auditkit.cli.summary import finish, show_report
+    from auditkit.cli.config import read_config
 
     plan = read_config(config, Outputs(output, html, junit, json, markdown))
     baseline = baseline or plan.baseline
     plan.outputs.check([config, baseline], gated=bool(plan.checks))
+    shows_names = plan.sections["run"].get("faces") == "original"
+    with redacting(None if shows_names else Redactor(plan.inputs, plan.datasets)):
+        _run(plan, baseline, cluster, resume, progress)
+
+
+def _run(
+    plan: "Config", baseline: Path | None, cluster: str | None, resume: bool, progress: bool | None
+) -> None:
+    from auditkit import checks
     from auditkit.cli.assembly import auditor_of, run_options
+    from auditkit.cli.config import CONFIRM
     from auditkit.cli.foresight import foresee
+    from auditkit.cli.summary import finish, show_report
     from auditkit.cli.work import audited, cluster_at, work_folder
 
     auditor = auditor_of(plan)
@@ -94,11 +107,11 @@ def run(
     before = foresee(plan, auditor, options, baseline) if plan.checks else None
     if plan.guesses:
         echo(
-            f"Note: the results rest on {plan.guesses} guessed settings, marked {CONFIRM} in {config}.",
+            f"Note: the results rest on {plan.guesses} guessed settings, marked {CONFIRM} in {plan.path}.",
             err=True,
         )
     with (
-        cluster_at(cluster, config.parent) if cluster else nullcontext() as executor,
+        cluster_at(cluster, plan.path.parent) if cluster else nullcontext() as executor,
         work_folder(plan.report) if resume else nullcontext() as folder,
     ):
         report = audited(auditor, folder, executor=executor, progress=progress, **options)

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from auditkit.checks import Check
 from auditkit.checks.limits import read_checks
 from auditkit.checks.settings import arguments, file_beside, located, read_settings
 from auditkit.cli.outputs import Outputs
+
+if TYPE_CHECKING:
+    from auditkit.datasets import Dataset
 
 CONFIRM = "CONFIRM"  # opens the comment over each of the guesses of `init`
 
@@ -23,6 +26,7 @@ class Config:
     report: Path
     outputs: Outputs
     inputs: list[Path] = field(default_factory=list)  # what `file` has given out
+    datasets: list["Dataset"] = field(default_factory=list)  # those read so far
 
     def file(self, name: str) -> Path:
         """An input that the file names."""

@@ -1,9 +1,8 @@
 """How `run` gets its work done: on a cluster if asked, and so that it can go on after being stopped."""
 
-import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from typer import echo
 
 from auditkit.auditor import Auditor
 from auditkit.auditor.identity import NeedsVersion
+from auditkit.auditor.work_folder import LOCK, LockedFolder, locked_folder
 from auditkit.errors import InputError, require
 from auditkit.report import Report
 
@@ -18,27 +18,35 @@ PATIENCE = 10  # seconds for a scheduler to answer, and then for a worker to joi
 
 
 @contextmanager
-def work_folder(report: Path) -> Iterator[Path]:
+def work_folder(report: Path) -> Iterator[LockedFolder | None]:
     """A folder for finished shards, which outlives only a run that stops before its report is saved."""
     folder = report.with_name(f".{report.name}.work")
     if folder.is_symlink() or folder.is_file():
         raise InputError(f"{folder} is in the way of this run's work; remove it, or give --no-resume.")
-    # Shards hold small faces and embeddings, so they are kept from other users and from git.
-    folder.mkdir(parents=True, exist_ok=True)
-    folder.chmod(0o700)
-    (folder / ".gitignore").write_text("*\n")
-    try:
-        yield folder
-    except BaseException:
-        if any(folder.glob("*.shard")):
-            echo(f"Finished work is kept in {folder}; the same command goes on from there.", err=True)
-        else:
-            shutil.rmtree(folder, ignore_errors=True)
-        raise
-    shutil.rmtree(folder, ignore_errors=True)
+    with locked_folder(folder) as locked:
+        # Shards hold small faces and embeddings, so they are kept from other users and from git.
+        folder.chmod(0o700)
+        (folder / ".gitignore").write_text("*\n")
+        try:
+            yield locked
+        except BaseException:
+            if any(folder.glob("*.shard")):
+                echo(f"Finished work is kept in {folder}; the same command goes on from there.", err=True)
+            else:
+                _remove(folder)
+            raise
+        _remove(folder)
 
 
-def audited(auditor: Auditor, folder: Path | None, **options: Any) -> Report:
+def _remove(folder: Path) -> None:
+    """The lock goes last, as from then on the folder may be another run's."""
+    with suppress(OSError):
+        for file in sorted(folder.iterdir(), key=lambda file: file.name == LOCK):
+            file.unlink()
+        folder.rmdir()
+
+
+def audited(auditor: Auditor, folder: LockedFolder | None, **options: Any) -> Report:
     try:
         return auditor.run(**options, resume=folder)
     except NeedsVersion:

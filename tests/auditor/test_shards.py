@@ -77,14 +77,14 @@ def test_a_full_disk_loses_no_finished_shard(net, faces, tmp_path, done, monkeyp
         full.setattr(np, "savez", failing)
         with pytest.raises(OSError, match="No space"):
             run(net, faces, resume=tmp_path)
-    assert len(list(tmp_path.iterdir())) == kept
+    assert len(list(tmp_path.glob("*.shard*"))) == kept
     assert_same(run(net, faces, resume=tmp_path), run(net, faces))
     assert done == ["clean"] * 4 + ["corrupted"] + ["attacked"] * 3
 
 
 def test_a_damaged_shard_is_worked_out_again(net, faces, tmp_path, done):
     whole = run(net, faces, resume=tmp_path)
-    shard = next(tmp_path.iterdir())
+    shard = next(tmp_path.glob("*.shard"))
     shard.write_bytes(shard.read_bytes()[:500])
     assert_same(run(net, faces, resume=tmp_path), whole)
     assert len(done) == 9
