@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,17 +11,15 @@ import pandas as pd
 
 from auditkit.datasets import match_keys, read_table
 from auditkit.errors import InputError
-
-# Columns that often travel with outputs, and must not be read as one.
-LABELS = re.compile(r"(label|target|truth|y_true|subject|person|model|split|index|unnamed.*|)")
-NUMBERED = re.compile(r"(\D*)(\d+)")
+from auditkit.models.columns import holds_lists, output_columns
 
 
 class Predictions:
     """A table, or its path, with a row for each image: `id`, `dataset` (unless there is one), and the outputs.
 
-    The outputs are every other column but labels, in order, or those of `columns`; one column may hold whole
-    lists. An empty output means that no face was found.
+    The outputs are those of `columns`, in that order; one column may hold whole lists. Without `columns`, the
+    table must have just one column of numbers, labels aside, or one family such as logit_0 and logit_1. An empty
+    output means that no face was found.
 
     >>> Predictions(pd.DataFrame({"id": ["a", "b"], "logit": [2.0, -1.0]})).outputs("night", ["b"])
     array([[-1.]])
@@ -34,22 +31,20 @@ class Predictions:
         self.name = "predictions" if isinstance(table, pd.DataFrame) else Path(table).stem
         rows = read_table(table)
         key, dataset = rows.find("id", "image", "path", "file") or rows.column("id"), rows.find("dataset")
-        others = [name for name in rows.columns if name not in (key, dataset) and not LABELS.fullmatch(name)]
-        numbered = [NUMBERED.fullmatch(name) for name in others]
-        if all(numbered) and len({match[1] for match in numbered if match}) == 1:
-            others.sort(key=lambda name: int(NUMBERED.sub(r"\2", name)))  # score_10 comes after score_2
-        self.columns = others if columns is None else [rows.column(name) for name in np.atleast_1d(columns)]
+        if columns is None:
+            self.columns = output_columns(rows, [name for name in rows.columns if name not in (key, dataset)])
+        else:
+            self.columns = [rows.column(name) for name in np.atleast_1d(columns)]
+        self._chosen = columns is not None
         if not self.columns or not len(rows.cells):
             raise InputError(
                 f"Found no outputs among the columns {list(rows.columns)}; add them, or give columns=."
             )
         cells = rows.cells[self.columns[0]]
-        if len(self.columns) == 1 and np.ndim(next(iter(cells.dropna()), 0)):
+        if len(self.columns) == 1 and holds_lists(cells):
             self._values = _stacked(cells)
         else:
             self._values = rows.numbers(self.columns)
-            if columns is None:
-                _refuse_labels(self.columns, self._values)
         self._ids = rows.text(key)
         self._datasets = None if dataset is None else rows.text(dataset)
         self._known: dict[str, pd.Series] = {}
@@ -60,7 +55,7 @@ class Predictions:
     @property
     def notes(self) -> list[str]:
         stems = set(map(_stem, self.columns))
-        if not 1 < len(stems) <= len(self.columns) <= 8:
+        if self._chosen or not 1 < len(stems) <= len(self.columns) <= 8:
             return []
         return [
             f"The columns {', '.join(self.columns)} were read as the outputs, in that order. Choose with columns=."
@@ -103,18 +98,6 @@ class Predictions:
 
 def _stem(column: str) -> str:
     return re.sub(r"[\W_]*\d+|_[xy]$", "", column)
-
-
-def _refuse_labels(columns: list[str], values: np.ndarray) -> None:
-    """A lone column of whole numbers among fractions is a class or an attribute, whatever it is called."""
-    whole = (np.nan_to_num(values) % 1 == 0).all(axis=0)
-    stems = Counter(map(_stem, columns))
-    odd = [name for name, flag in zip(columns, whole, strict=True) if flag and stems[_stem(name)] == 1]
-    if odd and not whole.all():
-        raise InputError(
-            f"The column {odd[0]!r} holds whole numbers, unlike the other outputs, so it may be a class or an "
-            "attribute; name the model's outputs with columns=."
-        )
 
 
 def _stacked(cells: pd.Series) -> np.ndarray:
