@@ -147,6 +147,19 @@ class Drowsiness:
             raise InputError(
                 f'{found}, which look like probabilities, not logits; set output="probabilities".'
             )
+        # Of two outputs at a threshold of one half, the larger wins however they are read.
+        even = values.shape[1] == 2 and self.threshold == 0.5
+        if (
+            self.output == "logits"
+            and not even
+            and _like_a_sigmoid(values)
+            and np.ptp(values, axis=0).max() > 0.5
+        ):
+            raise InputError(
+                f'{found}, which look like a score for each class, not logits; set output="scores".'
+            )
+        if self.output != "scores" and _like_percentages(values):
+            raise InputError(f'{found}, which sum to 100 like percentages; set output="scores".')
         if self.output == "probabilities" and not (within and (single or sums_to_one)):
             raise InputError(
                 f"{found}, which are not probabilities that sum to one; "
@@ -158,8 +171,12 @@ class Drowsiness:
                 raise InputError(f'{found}, but class scores cannot be negative; set output="logits".')
 
     def decode(self, outputs: np.ndarray, frame: Frame) -> np.ndarray:
-        """N×2: the score that `threshold` applies to, and a margin that is not negative for drowsy."""
+        """N×3: the score that `threshold` applies to, a margin that is not negative for drowsy, and the number
+        of the model's outputs."""
         values = _columns(outputs)
+        return np.column_stack([self._decided(values), np.full(len(values), values.shape[1])])
+
+    def _decided(self, values: np.ndarray) -> np.ndarray:
         drowsy = self.drowsy_classes(values.shape[1])
         if values.shape[1] == 1:
             if self.output == "scores":
@@ -220,14 +237,8 @@ class Drowsiness:
 
     def doubts(self, trials: Trials) -> list[str]:
         found = trials.where(~trials["no_face"])
-        if self.output == "logits" and len(found):
-            # `check` sees few images, which may all be of a class that scores near 0 or near 1.
-            odds = found["margin"] + special.logit(self.threshold)
-            if _like_a_sigmoid(odds if np.max(self.drowsy) else -odds):
-                return [
-                    "every logit lies between 0 and 1. Is the model's output a probability? "
-                    'If so, the figures are wrong; set output="probabilities".'
-                ]
+        if self.output == "logits" and len(found) and (doubt := self._doubt_of_logit(found)):
+            return [doubt]
         balanced = _balanced_accuracy(found) or found.rate(~found["error"])
         if balanced is None or balanced.value > 0.35 or (balanced.high >= 0.5 and balanced.value > 0.2):
             return []
@@ -235,6 +246,27 @@ class Drowsiness:
             f"only {balanced.value:.0%} of the decisions are right, far under chance. Are the classes swapped? "
             f"The audit took output class {self.drowsy} as drowsy; change drowsy= if that is wrong."
         ]
+
+    def _doubt_of_logit(self, found: Trials) -> str:
+        """A lone logit is negative for class 0, which a probability, a percentage or a label never is.
+
+        `check` sees too few images to tell.
+        """
+        if np.any(found.columns.get("output_count", 1) > 1):
+            return ""
+        drowsy = int(np.max(self.drowsy))
+        logits = (found["margin"] + special.logit(self.threshold)) * (1 if drowsy else -1)
+        if _in_unit_range(logits):
+            return (
+                "every logit lies between 0 and 1. Is the model's output a probability, or a label? "
+                'If so, the figures are wrong; set output="probabilities".'
+            )
+        if logits.min() >= -1e-6 and (found["target"] != drowsy).any():
+            return (
+                "no logit is negative, though some should be. Is the model's output a percentage, or another "
+                'measure? If so, the figures are wrong; set output="scores", with a threshold in its units.'
+            )
+        return ""
 
 
 def _in_unit_range(values: np.ndarray) -> bool:
@@ -244,6 +276,10 @@ def _in_unit_range(values: np.ndarray) -> bool:
 def _like_a_sigmoid(values: np.ndarray) -> bool:
     """Logits may happen to lie from 0 to 1, but then they hardly spread, or straddle one half."""
     return _in_unit_range(values) and bool(np.ptp(values) > 0.2 or values.min() < 0.5 < values.max())
+
+
+def _like_percentages(values: np.ndarray) -> bool:
+    return values.shape[1] > 1 and bool(values.min() >= 0) and np.allclose(values.sum(axis=1), 100, atol=1)
 
 
 def _columns(outputs: np.ndarray) -> np.ndarray:
@@ -263,10 +299,11 @@ class DrowsinessJudge:
     facts: dict[str, Any] = field(default_factory=dict)
 
     def score(self, rows: np.ndarray, predictions: np.ndarray, most_pairs: int = 0) -> Scores:
-        score, margin = predictions.T
+        score, margin, count = predictions.T
         target, no_face = self.targets[rows], np.isnan(margin)
         error = no_face | ((margin >= 0) != (target == 1))
-        return Scores(dict(row=rows, error=error, no_face=no_face, target=target, score=score, margin=margin))
+        columns = dict(row=rows, error=error, no_face=no_face, target=target, score=score, margin=margin)
+        return Scores(columns | {"output_count": count.astype(np.float32)})
 
     def describe(self, predictions: np.ndarray, scores: Scores) -> dict[str, Any]:
         margin = predictions[:, 1]

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from scipy.special import expit, logit
@@ -119,3 +121,33 @@ def test_probabilities_that_slip_through_as_logits_are_doubted_and_cannot_pass()
     report = audit(ak.Dataset(spelled(first), drowsy.astype(int), subjects="distinct"), task=ak.Drowsiness())
     assert ak.check(report, ak.Check("miss_rate", at_most=0.1)).verdict == "too little evidence"
     assert 'output="probabilities"' in said(report, "setup")[0]
+
+
+@pytest.mark.parametrize("threshold", [0.5, 0.51, 0.7])
+@pytest.mark.parametrize(
+    "written",
+    [lambda p: p / 8, lambda p: 100 * p, lambda p: p.round(), lambda p: (255 * p).round()],
+    ids=["low sigmoid", "percent", "labels", "bytes"],
+)
+def test_outputs_that_are_never_negative_do_not_pass_as_logits(dataset, written, threshold):
+    with suppress(ak.InputError):
+        report = audit(dataset, lambda x: written(drowsy_probability(x)), ak.Drowsiness(threshold=threshold))
+        assert "set output=" in said(report, "setup")[0]
+        assert ak.check(report, ak.Check("miss_rate", at_most=0.99)).verdict != "pass"
+
+
+@pytest.mark.parametrize("scale", [100, 0.9])
+def test_scores_for_each_class_are_refused_as_logits(dataset, scale):
+    with pytest.raises(ak.InputError, match='output="scores"'):
+        audit(dataset, lambda x: scale * both(x), ak.Drowsiness(threshold=0.4))
+
+
+def test_two_logits_that_differ_by_less_than_one_are_not_doubted(dataset):
+    task = ak.Drowsiness(threshold=expit(0.5))
+    report = audit(dataset, lambda x: np.column_stack([np.full(len(x), -3), drowsy_probability(x) - 3]), task)
+    assert not said(report, "setup")
+
+
+def test_positive_logits_on_drowsy_faces_alone_are_not_doubted():
+    data = ak.Dataset(spelled(np.arange(150, 250)), np.ones(100, int), subjects="distinct")
+    assert not said(audit(data, odds, ak.Drowsiness()), "setup")
