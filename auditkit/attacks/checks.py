@@ -1,7 +1,8 @@
 """Signs that an attack failed for some other reason than robustness (Athalye and others, 2018)."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import threading
+from collections.abc import Mapping
+from contextlib import ContextDecorator
 from dataclasses import replace
 
 import torch
@@ -65,14 +66,29 @@ def _dead_gradients(slope: Tensor, exposed: Tensor) -> str:
     )
 
 
-@contextmanager
-def _full_precision() -> Iterator[None]:
-    """cuDNN rounds a convolution's input to 10 bits, which would hide a small change."""
-    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.enabled = enabled
+class _FullPrecision(ContextDecorator):
+    """cuDNN rounds a convolution's input to 10 bits, which would hide a small change.
+
+    Its switch serves every thread, so the first to enter turns it off and the last to leave puts it back.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._enabled = threading.Lock(), 0, True
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                torch.backends.cudnn.enabled = self._enabled
+
+
+_full_precision = _FullPrecision()
 
 
 def _copies(few: Victim, count: int) -> tuple[Victim, Tensor]:
@@ -81,7 +97,7 @@ def _copies(few: Victim, count: int) -> tuple[Victim, Tensor]:
     return few[places % len(few)], places // len(few)
 
 
-@_full_precision()
+@_full_precision
 def _wrong_gradients(few: Victim) -> str:
     """Compare the gradient with the change that a small random step really makes."""
     # A heat map's peak jumps from cell to cell, so it is the mean that stands in for it that has to fit.

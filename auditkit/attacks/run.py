@@ -17,6 +17,7 @@ from auditkit.losses import Objective
 POOLED = ("gradient", "indirect", "gradient-free", "transfer")  # the kinds that make a worst case
 
 
+@torch.inference_mode(False)
 @torch.no_grad()
 def run_attacks(
     attacks: Sequence[Attack],

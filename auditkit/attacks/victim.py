@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from auditkit.attacks.ball import Ball, each
+from auditkit.errors import InputError, first_line
 from auditkit.losses import Objective, Rows
 
 Function = Callable[[Tensor], Tensor]
@@ -20,8 +21,8 @@ FEW = 8
 
 def differentiate(model: Function, loss: Function, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Outputs, losses and the gradient over the pixels, which is zero where it is missing or NaN."""
-    points = points.detach().requires_grad_()
-    with torch.enable_grad():
+    with torch.inference_mode(False), torch.enable_grad():
+        points = (points.clone() if points.is_inference() else points.detach()).requires_grad_()
         outputs = model(points)
         losses = loss(outputs)
         gradient = torch.zeros_like(points)
@@ -55,6 +56,7 @@ class Victim(Rows):
     mask: Tensor | None = None
     slope: Tensor | None = None  # the first gradient, which every budget shares; bfloat16, to save memory
     divergence: Divergence | None = None  # raised in place of the objective
+    had_gradient: bool = False  # in the survey, after which a failing backward pass is an error
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -90,7 +92,12 @@ class Victim(Rows):
             return differentiate(self.model, self._loss, points)[::2]
         except torch.OutOfMemoryError:
             raise
-        except RuntimeError:
+        except RuntimeError as error:
+            if self.had_gradient:
+                raise InputError(
+                    f"The model gave a gradient at first, and failed during an attack ({first_line(error)}); "
+                    "fix that, or choose attacks that need no gradients, such as Square."
+                ) from error
             # A step without a derivative, such as NumPy inside a module. The self-checks report the zeros.
             return self.model(points), torch.zeros_like(points)
 
@@ -122,4 +129,5 @@ class Victim(Rows):
             outputs.append(answer.outputs)
             slopes += [] if answer.gradient is None else [answer.gradient.bfloat16()]
         clean = self.clean if start else torch.cat(outputs)
-        return replace(self, clean=clean, slope=torch.cat(slopes) if gradient else None)
+        slope, had_gradient = torch.cat(slopes) if gradient else None, any(part.any() for part in slopes)
+        return replace(self, clean=clean, slope=slope, had_gradient=self.had_gradient or had_gradient)

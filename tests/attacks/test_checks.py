@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import numpy as np
 import pytest
 import torch
@@ -124,3 +126,32 @@ def test_an_audit_reports_dead_gradients_as_unreliable_and_says_why():
     assert not metric(report, "PGD")["reliable"].any()
     assert metric(report, "clean")["reliable"].all()
     assert any("gradient is zero" in str(finding) for finding in report.findings)
+
+
+def test_overlapping_self_checks_leave_cudnn_as_it_was():
+    first, second = ExitStack(), ExitStack()
+    first.enter_context(checks._full_precision)
+    second.enter_context(checks._full_precision)
+    first.close()
+    assert not torch.backends.cudnn.enabled
+    second.close()
+    assert torch.backends.cudnn.enabled
+
+
+@pytest.mark.parametrize("attack", [attacks.PGD(), attacks.APGD(), attacks.TPGD(), attacks.PGD(mask="eyes")])
+def test_a_backward_pass_that_fails_later_is_an_error(attack):
+    passes = []
+
+    def failing(gradient):
+        passes.append(gradient)
+        if len(passes) > 1:
+            raise RuntimeError("a kernel failed")
+
+    def model(x):
+        outputs = linear(x)
+        if outputs.requires_grad:
+            outputs.register_hook(failing)
+        return outputs
+
+    with pytest.raises(ak.InputError, match="a kernel failed"):
+        curves([attack], model, *linear_case(40))
