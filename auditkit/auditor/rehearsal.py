@@ -14,6 +14,7 @@ from auditkit.corruptions import Corruption
 from auditkit.datasets import Dataset
 from auditkit.errors import InputError
 from auditkit.models import Predictions, preflight
+from auditkit.tasks import Keypoints
 
 TRIED = 24  # images of each dataset in the preflight
 
@@ -80,6 +81,10 @@ def try_out(
         images, follow = rehearsal.images[:2], follows_points(pipeline, datasets[name])
         for corruption in corruptions:
             corruption.apply(images, corruption.levels[0], np.arange(len(images)), follow=follow)
+        if isinstance(pipeline.task, Keypoints):
+            tried = datasets[name].select(rehearsal.inputs.rows)
+            for sentence in pipeline.task.offsets(rehearsal.outputs, rehearsal.inputs.frame, tried):
+                ledger.note(sentence, "offset", "warning", name)
     for sentence in pipeline.model.notes:
         ledger.note(sentence, "model", "warning")
     if isinstance(pipeline.model, Predictions):
@@ -87,4 +92,7 @@ def try_out(
     sentences = preflight(pipeline.model, next(iter(rehearsals.values())).inputs.pixels[:8])
     for sentence in sentences:
         ledger.note(sentence, "unsteady model", "critical")
-    return ["the model's outputs are not repeatable"] if sentences else []
+    reasons = ["the model's outputs are not repeatable"] if sentences else []
+    if pipeline.model.choice.notes:
+        reasons.append("one of several outputs of the model was guessed")
+    return reasons

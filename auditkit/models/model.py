@@ -1,7 +1,8 @@
 """`Model`: any network as a function of pixels in [0, 1], which is all that an attack sees."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from torch import Tensor
 
 from auditkit.errors import InputError
 from auditkit.models.files import from_file
-from auditkit.models.network import Network, first_tensor, from_object, lent, weights_digest
+from auditkit.models.modules import first_tensor, lent, outside_inference_mode, weights_digest
+from auditkit.models.network import Network, from_object
 from auditkit.models.outputs import Choice, peaks
-from auditkit.tasks import Task
+from auditkit.tasks import Keypoints, Task
 
 
 @dataclass(eq=False)
@@ -27,7 +29,7 @@ class Model:
     std: Tensor
     device: torch.device
     choice: Choice
-    heatmaps: bool = False
+    heatmaps: str | None = None  # where a heat map's cells lie, if the task takes heat maps
     wanted: Any = None  # the device that the user asked for
     views: int = 1  # crops that lie side by side in each image, whose outputs are averaged
     smooth: bool = False  # reads a heat map as the mean position whose gradient attacks follow
@@ -39,7 +41,7 @@ class Model:
         self.takes_uint8 = self.network.raw or self.network.span is not None
         self._normalises = bool(self.mean.any() or (self.std != 1).any())
         self._precision = torch.float32
-        if self.network.module is not None and self.network.movable:
+        if self.network.forward is self.network.module:  # Keras models and programs cast their own input
             self._precision = first_tensor(self.network.module).dtype
 
     @property
@@ -82,11 +84,11 @@ class Model:
     def smoothed(self) -> "Model":
         return replace(self, smooth=True)
 
-    def evaluating(self) -> AbstractContextManager[None]:
-        module = self.network.module
-        return (
-            nullcontext() if module is None else lent(module, self.device if self.network.movable else None)
-        )
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        module, device = self.network.module, self.device if self.network.movable else None
+        with outside_inference_mode(), nullcontext() if module is None else lent(module, device):
+            yield
 
     def __call__(self, pixels: Tensor) -> Tensor:
         if self.views > 1:
@@ -101,17 +103,17 @@ class Model:
             )
             outputs = outputs[: len(given)]
         if self.heatmaps and outputs.ndim == 4:
-            outputs = self._located(outputs, pixels.shape[2:])
+            outputs = self._located(outputs, pixels.shape[2:], self.heatmaps)
         outputs = outputs.to(pixels.device)
         return outputs.unflatten(0, (self.views, -1)).mean(dim=0) if self.views > 1 else outputs
 
-    def _located(self, maps: Tensor, size: torch.Size) -> Tensor:
+    def _located(self, maps: Tensor, size: torch.Size, cells: str) -> Tensor:
         """Points from heat maps, which Keras and TFLite models give as N×h×w×K."""
         turned, fits = maps.permute(0, 3, 1, 2), self.choice.fits
         last = fits(turned.shape[1:]) and (self.network.layout == "nhwc" or not fits(maps.shape[1:]))
         if last and min(turned.shape[2:]) > 3:
             maps = turned
-        return peaks(maps, size, self.smooth) if min(maps.shape[2:]) > 3 else maps
+        return peaks(maps, size, self.smooth, cells) if min(maps.shape[2:]) > 3 else maps
 
     def _arranged(self, pixels: Tensor) -> Tensor:
         network = self.network
@@ -139,6 +141,7 @@ class Model:
         return shaped[network.layout]
 
 
+@outside_inference_mode()
 def adapt(
     model: Any,
     *,
@@ -156,6 +159,8 @@ def adapt(
     network = model if isinstance(model, Network) else from_object(model, [str(output), *choice.names])
     if output == network.method:
         choice.given = None
+    elif isinstance(output, str):
+        choice.given = network.aliases.get(output, output)
     channels = network.channels or (1 if color == "gray" else 3)
     if channels == 1 and color != "gray":
         raise InputError(f'The model takes one channel, but color is {color!r}; set color="gray".')
@@ -173,9 +178,8 @@ def adapt(
         _check_span(network.span, centre, spread)
     place = _device(network, device)
     mean, std = (torch.tensor(values, dtype=torch.float32, device=place) for values in (centre, spread))
-    return Model(
-        network, color == "bgr", mean, std, place, choice, heatmaps=bool(task and task.locates), wanted=device
-    )
+    heatmaps = task.heatmaps if isinstance(task, Keypoints) else None
+    return Model(network, color == "bgr", mean, std, place, choice, heatmaps=heatmaps, wanted=device)
 
 
 def _per_channel(name: str, values: Any, channels: int) -> np.ndarray:

@@ -1,10 +1,7 @@
 """What every kind of model is reduced to, and the kinds that are already Python objects."""
 
-import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from auditkit.errors import InputError
+from auditkit.models.modules import frozen_weights
 
 METHODS = ("predict_proba", "decision_function", "predict", "transform")
 
@@ -31,6 +29,7 @@ class Network:
     span: tuple[float, float] | None = None  # of a quantised input
     rescales: bool = False  # divides its input by about 255 itself
     method: str | None = None  # of a scikit-learn estimator, which stands for its output
+    aliases: Mapping[str, str] = field(default_factory=dict)  # other names of its outputs
     movable: bool = False  # to another device
     digest: str | None = None  # of its file
     reopen: Callable[[], "Network"] | None = None  # reads its file again
@@ -74,7 +73,8 @@ def from_object(model: Any, wanted: Sequence[str]) -> Network:
     if isinstance(model, torch.export.ExportedProgram):
         return from_program(model, "exported")
     if isinstance(model, nn.Module):
-        return Network(model, name, model, movable=True)
+        movable = next(frozen_weights(model), None) is None
+        return Network(model, getattr(model, "original_name", name), model, movable=movable)
     if callable(model):
         return Network(lambda images: model(images.numpy()), name, layout="nhwc", raw=True)
     if method := next(
@@ -121,52 +121,3 @@ def from_program(program: torch.export.ExportedProgram, name: str) -> Network:
         shape[0] = None if free else int(max(sizes.lower, min(sizes.upper, 32)))
     module, raw = program.module(), example.dtype == torch.uint8
     return Network(lambda images: module(images.to(example.dtype)), name, module, raw=raw, **described(shape))
-
-
-def weights_digest(module: nn.Module) -> str:
-    digest = hashlib.sha256(str([type(layer).__name__ for layer in module.modules()]).encode())
-    for weights in module.state_dict().values():
-        if isinstance(weights, Tensor):
-            values = weights.dequantize() if weights.is_quantized else weights
-            digest.update(np.asarray(values.detach().cpu().reshape(-1).contiguous().view(torch.uint8)).data)
-    return digest.hexdigest()
-
-
-def first_tensor(module: nn.Module) -> Tensor:
-    """A tensor with the device and the precision of the module's weights."""
-    return next(
-        (each for each in chain(module.parameters(), module.buffers()) if each.is_floating_point()),
-        torch.zeros(0),
-    )
-
-
-@contextmanager
-def lent(module: nn.Module, device: torch.device | None) -> Iterator[None]:
-    """The module in eval mode, frozen and on `device`. It is handed back as it came, whatever happens."""
-    home = first_tensor(module).device
-    modes = {layer: layer.training for layer in module.modules()}
-    stored = [(weights, weights.data) for weights in module.parameters()]
-    learnt = [weights for weights in module.parameters() if weights.requires_grad]
-    buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
-    try:
-        with suppress(NotImplementedError):  # an exported program keeps the mode that it was exported in
-            module.eval()
-        for weights in learnt:
-            weights.requires_grad_(False)
-        if device is not None:
-            module.to(device)
-        yield
-    finally:
-        if device is not None:
-            module.to(home)
-        with suppress(NotImplementedError):  # a layer may do more in `train` than set its flag
-            module.train(modes[module])
-        for weights, data in stored:
-            weights.data = data
-        for layer, training in modes.items():
-            layer.training = training
-        for weights in learnt:
-            weights.requires_grad_(True)
-        for name, saved in buffers.items():
-            if not torch.equal(module.get_buffer(name), saved):
-                module.get_buffer(name).data = saved

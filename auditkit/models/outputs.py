@@ -75,12 +75,22 @@ class Choice:
             if named := [key for key in fitting if key.lower().rpartition(".")[2] == name]:
                 fitting = named
                 break
+        # Whole numbers or words beside fractions are decisions, which were made at some other threshold.
+        fitting = [key for key in fitting if _is_float(outputs[key])] or fitting
         if len(fitting) > 1:
             self.notes.append(
-                f"The model has several outputs that would do ({', '.join(fitting)}); the first was read. "
-                "Choose with output=."
+                f"The model has several outputs that would do ({', '.join(fitting)}); the first was read, "
+                "so no figure is reliable. Choose with output=."
             )
         return fitting[0]
+
+
+def _is_float(values: Any) -> bool:
+    return (
+        values.is_floating_point()
+        if isinstance(values, Tensor)
+        else "float" in str(getattr(values, "dtype", ""))
+    )
 
 
 def filled(rows: list[Any], shape: tuple[int, ...]) -> list[Any]:
@@ -95,8 +105,15 @@ def _leaves(returned: Any, count: int, prefix: str = "") -> Iterator[tuple[str, 
     for key, value in returned.items() if isinstance(returned, Mapping) else enumerate(returned):
         if isinstance(value, tuple | Mapping) or (isinstance(value, list) and _are_batches(value, count)):
             yield from _leaves(value, count, f"{prefix}{key}.")
+        elif isinstance(value, list) and value and isinstance(value[0], Mapping) and _are_scores(value[0]):
+            # ONNX's ZipMap: a dict of each class's probability for each image, in scikit-learn's order.
+            yield f"{prefix}{key}", np.array([[row[name] for name in sorted(row)] for row in value])
         else:
             yield f"{prefix}{key}", value
+
+
+def _are_scores(row: Mapping[Any, Any]) -> bool:
+    return all(isinstance(score, float) for score in row.values())
 
 
 def _are_batches(items: list[Any], count: int) -> bool:
@@ -108,14 +125,14 @@ def _are_batches(items: list[Any], count: int) -> bool:
     return whole and (len(items) != count or len(set(shapes)) > 1)
 
 
-def peaks(maps: Tensor, size: Sequence[int], smooth: bool = False) -> Tensor:
+def peaks(maps: Tensor, size: Sequence[int], smooth: bool = False, cells: str = "corner") -> Tensor:
     """N×K×h×w heat maps as N×K×2 input pixels: each highest cell, refined by a parabola through its neighbours.
 
     A maximum has no gradient, so that of a softmax-weighted mean position stands in for it. `smooth` gives that
-    mean itself.
+    mean itself. `cells` is `Keypoints.heatmaps`.
     """
     height, width = maps.shape[2:]
-    flat, cells = maps.flatten(2), torch.arange(height * width, device=maps.device)
+    flat, indices = maps.flatten(2), torch.arange(height * width, device=maps.device)
     top, best = flat.detach().max(dim=2, keepdim=True)
     if soft := smooth or maps.requires_grad:
         span = flat.amax(dim=2, keepdim=True) - flat.amin(dim=2, keepdim=True)
@@ -124,12 +141,15 @@ def peaks(maps: Tensor, size: Sequence[int], smooth: bool = False) -> Tensor:
     for stride, length, pixels in ((1, width, size[1]), (width, height, size[0])):
         place = best // stride % length
         before, after = (
-            flat.detach().gather(2, (best + step).clamp(0, len(cells) - 1)) for step in (-stride, stride)
+            flat.detach().gather(2, (best + step).clamp(0, len(indices) - 1)) for step in (-stride, stride)
         )
         shift = (after - before) / (4 * top - 2 * before - 2 * after).clamp_min(1e-12)
         point = place + shift * ((place > 0) & (place < length - 1))
         if soft:
-            mean = (weights * (cells // stride % length)).sum(dim=2, keepdim=True)
+            mean = (weights * (indices // stride % length)).sum(dim=2, keepdim=True)
             point = mean if smooth else point + (mean - mean.detach())
-        axes.append(point * pixels / length)
+        if cells == "ends":
+            axes.append(point * (pixels - 1) / (length - 1))
+        else:
+            axes.append((point + 0.5 if cells == "center" else point) * pixels / length)
     return torch.cat(axes, dim=2)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from auditkit.errors import InputError, first_line
 from auditkit.models.model import Model
-from auditkit.models.network import first_tensor
+from auditkit.models.modules import first_tensor
 
 LEAST = 4  # images in the first batch, whose size must not be mistaken for a count of outputs
 
@@ -28,6 +28,7 @@ def preflight(model: Model, pixels: Tensor) -> list[str]:
     restrides = model.network.movable and model.device.type == "cpu"
     if restrides:
         _set_channels_last(model, False)
+    statistics = _running_means(module)
     try:
         # Each image in company, and then alone after either of its neighbours: A, B, A for every pair.
         together = model(images)
@@ -48,6 +49,11 @@ def preflight(model: Model, pixels: Tensor) -> list[str]:
             f"The model gave shape {tuple(together.shape)} for {len(images)} images and {tuple(odd[0])} for one; "
             "give a row of the same shape for each image."
         )
+    if not all(map(torch.equal, statistics, _running_means(module))):
+        return [
+            "The model updates its batch statistics as it runs, so it was exported or traced in training mode, and "
+            "its results are not those of the trained model. Call eval() on it, and export it again."
+        ]
     alone = torch.cat(forwards)
     if not _agree(alone, torch.cat(backwards[::-1]), 1e-3):
         return [
@@ -64,6 +70,12 @@ def preflight(model: Model, pixels: Tensor) -> list[str]:
     if restrides:
         _set_channels_last(model, _takes_channels_last(model, images, together))
     return []
+
+
+def _running_means(module: nn.Module | None) -> list[Tensor]:
+    """Those of its normalisation layers. With a fixed batch of one, nothing else gives training mode away."""
+    buffers = () if module is None else module.named_buffers()
+    return [buffer.nan_to_num() for name, buffer in buffers if name.endswith("running_mean")]
 
 
 def _takes_channels_last(model: Model, images: Tensor, expected: Tensor) -> bool:

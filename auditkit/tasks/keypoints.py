@@ -15,6 +15,7 @@ from auditkit.tasks.trials import NO_FACE, Metric, Trials
 
 UNITS = ("pixels", "fraction", "centered")
 ORDERS = ("xy", "yx")
+HEATMAPS = ("corner", "center", "ends")
 EYES = (("left_eye_outer_corner", "right_eye_outer_corner"), ("left_eye_center", "right_eye_center"))
 
 
@@ -66,7 +67,8 @@ class Keypoints:
     `points` is the model's scheme: "kaggle15", "celeba5", "ibug68", "wflw98" or a list of names. `units` are
     "pixels" of its input, "fraction" or "centered" ([-1, 1]), and `order` is "xy" or "yx". A face fails when
     its mean error is over `failure` times the distance between the eyes, or between the two points named by
-    `normaliser`.
+    `normaliser`. `heatmaps` says which pixel a heat map's cell stands for: its "corner", its "center", or one
+    on a scale whose "ends" are the first and the last pixel.
 
     >>> five = Keypoints(points="celeba5", units="fraction")
     """
@@ -76,6 +78,7 @@ class Keypoints:
     failure: float = 0.10
     order: str = "xy"
     normaliser: Sequence[str] | None = None
+    heatmaps: str = "corner"
 
     name: ClassVar[str] = "keypoints"
     locates: ClassVar[bool] = True
@@ -90,6 +93,7 @@ class Keypoints:
         point_scheme(self.points)
         choose("units", self.units, *UNITS)
         choose("order", self.order, *ORDERS)
+        choose("heatmaps", self.heatmaps, *HEATMAPS)
         if not 0 < self.failure < np.inf:
             raise InputError(f"Found failure={self.failure}; give a positive share of the eye distance.")
 
@@ -145,6 +149,28 @@ class Keypoints:
             raise InputError(
                 'No coordinate is over 2, so these are not pixels; set units="fraction" or "centered".'
             )
+
+    def offsets(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> list[str]:
+        """A sentence if much of the error is one shift of all points; `dataset` holds just these samples."""
+        judge = self._judge(dataset, [dataset], np.ones((len(dataset), 2)))
+        in_source = self.scheme.take(self.decode(outputs, frame), judge.names) - judge.targets
+        misses = in_source @ np.linalg.inv(frame.to_source[:, :, :2]).swapaxes(1, 2)
+        misses = misses[np.isfinite(misses).all(axis=2).any(axis=1)]
+        if len(misses) < 8:
+            return []
+        by_face = _known_mean(misses, 1)
+        shift = np.median(by_face, axis=0)
+        before, after = (
+            np.median(_known_mean(np.linalg.norm(each, axis=2), 1)) for each in (misses, misses - shift)
+        )
+        if np.linalg.norm(shift) < 0.25 or after > 0.9 * before or (by_face @ shift > 0).mean() < 0.85:
+            return []
+        return [
+            f"the points lie a constant {shift[0]:+.1f} pixels in x and {shift[1]:+.1f} in y from their labels, in "
+            f"the model's input, which makes {1 - after / before:.0%} of the error on {len(misses)} faces tried. "
+            f'If the model gives heat maps, heatmaps="{self.heatmaps}" may not be how they were drawn (HRNet\'s '
+            'need "center"); otherwise check whether the model and the labels both count pixels from 0.'
+        ]
 
     def _readings(self, outputs: np.ndarray, frame: Frame) -> Iterator[tuple[str, np.ndarray]]:
         """The ways in which these outputs might have been meant, each with the change it asks for."""

@@ -98,7 +98,9 @@ def test_tuples_dicts_and_squeezed_outputs_are_read(net, data, logits, after):
 
 
 def test_a_choice_between_outputs_is_never_silent(net, data, logits):
-    assert "output=" in said(agrees(Then(net, lambda y: (y, -y)), data, logits, **SCALED), "model")[0]
+    guessed = ak.Auditor(Then(net, lambda y: (y, -y)), ak.Drowsiness(), **SCALED).run(data, **QUICK)
+    assert "output=" in said(guessed, "model")[0]
+    assert not guessed.metrics()["reliable"].any()
     agrees(Then(net, lambda y: (-y, y)), data, logits, output=1, **SCALED)
 
 

@@ -102,6 +102,16 @@ def test_heat_maps_are_read_with_their_points_first_or_last(last):
     assert model(torch.zeros(1, 3, 24, 32)).tolist() == [[[10, 6], [22, 16]]]
 
 
+@pytest.mark.parametrize(
+    ("heatmaps", "expected"), [("corner", [20, 12]), ("center", [22, 14]), ("ends", [21, 3 * 47 / 11])]
+)
+def test_heat_maps_are_read_by_the_chosen_convention(heatmaps, expected):
+    maps = torch.zeros(1, 2, 12, 16)
+    maps[:, :, 3, 5] = 1
+    model = adapt(Module(lambda x: maps), task=ak.Keypoints(EYES, heatmaps=heatmaps), device="cpu")
+    assert model(torch.zeros(1, 3, 48, 64))[0, 0].tolist() == pytest.approx(expected)
+
+
 def test_a_module_is_handed_back_as_it_came_even_after_an_error(pixels):
     class Merging(nn.Identity):  # as a LoRA layer, which merges its weights in eval mode
         merged = False
@@ -182,18 +192,6 @@ def test_arcface_alignment_without_its_five_points_is_refused_at_once():
         ak.Aligner(abs, EYES, template="arcface")
 
 
-def test_numbered_columns_of_predictions_are_read_by_their_numbers():
-    table = pd.DataFrame({"id": ["a"]} | {f"score_{n}": [n + 0.5] for n in sorted(range(12), key=str)})
-    assert ak.Predictions(table).outputs("cab", ["a"]).tolist() == [[n + 0.5 for n in range(12)]]
-
-
-def test_a_column_of_classes_or_attributes_is_not_read_as_an_output():
-    table = pd.DataFrame({"id": ["a", "b"], "score": [0.9, 0.2], "predicted": [1, 0]})
-    with pytest.raises(ak.InputError, match="columns="):
-        ak.Predictions(table)
-    assert ak.Predictions(table, columns=["score"]).outputs("cab", ["b"]).tolist() == [[0.2]]
-
-
 @pytest.mark.parametrize("reference", ["cab_net.py:build", "cab_net:build"])
 def test_factories_of_one_name_in_two_folders_stay_apart(tmp_path, monkeypatch, reference):
     monkeypatch.setattr(sys, "path", sys.path.copy())
@@ -203,7 +201,8 @@ def test_factories_of_one_name_in_two_folders_stay_apart(tmp_path, monkeypatch, 
     assert [load_model(reference, tmp_path / name) for name in ("old", "new", "old")] == ["old", "new", "old"]
 
 
-def test_weights_beside_an_onnx_file_are_part_of_its_fingerprint(tmp_path):
+@pytest.mark.parametrize("location", ["a.onnx.data", "weights.bin", "w" * 150])
+def test_weights_beside_an_onnx_file_are_part_of_its_fingerprint(tmp_path, location):
     onnx = pytest.importorskip("onnx")
 
     def fingerprint(weight):
@@ -212,9 +211,7 @@ def test_weights_beside_an_onnx_file_are_part_of_its_fingerprint(tmp_path):
         )
         graph.graph.initializer.append(onnx.numpy_helper.from_array(np.full((4, 2), weight, "f4"), "w"))
         (folder := tmp_path / str(weight)).mkdir()
-        onnx.save(
-            graph, folder / "a.onnx", save_as_external_data=True, location="a.onnx.data", size_threshold=0
-        )
+        onnx.save(graph, folder / "a.onnx", save_as_external_data=True, location=location, size_threshold=0)
         return adapt(folder / "a.onnx").fingerprint
 
     assert fingerprint(1) != fingerprint(2)

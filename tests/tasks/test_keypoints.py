@@ -102,3 +102,18 @@ def test_faces_without_eye_labels_are_counted_not_hidden(truth):
     report = run(labels, truth, ak.Keypoints())
     assert one(report.metrics(), metric="nme")["n"] == 37
     assert "3 faces were not scored" in said(report, "unscored")[0]
+
+
+def test_a_shift_that_all_points_share_is_a_finding_and_scatter_is_not(truth):
+    points = truth + np.random.default_rng(1).normal(0, 0.1, truth.shape)
+    assert (
+        "+1.0 pixels in x and -2.0 in y"
+        in said(run(truth, (points + np.array([2, -4])) / 2, ak.Keypoints(), (32, 48)), "offset")[0]
+    )
+    scattered = truth + np.random.default_rng(1).normal(0, 2, (len(truth), 1, 2))
+    assert not said(run(truth, scattered, ak.Keypoints()), "offset")
+
+
+def test_samples_hold_points_as_fractions_of_the_image(truth):
+    samples = run(truth, truth, ak.Keypoints()).samples
+    np.testing.assert_allclose(np.stack(samples["target"]).reshape(truth.shape) * [96, 64], truth, atol=1e-3)
