@@ -17,7 +17,6 @@ from auditkit.auditor.shelf import Shelf
 from auditkit.auditor.workshop import Job, Workshop
 from auditkit.datasets import Dataset
 from auditkit.models import Predictions
-from auditkit.report.groups import comparable_attributes
 from auditkit.similarity import FACE
 from auditkit.tasks import Clean, Judge, Scores
 
@@ -53,10 +52,6 @@ class Study:
     def mapped(self) -> np.ndarray:
         """The rows that the grids, the weak regions and the pictures draw on."""
         return np.flatnonzero(self.judge.scored & self.viewed)
-
-    def comparable(self, attributes: pd.DataFrame) -> list[str]:
-        """Those of these attributes that sort the faces into groups, and name nobody."""
-        return comparable_attributes(attributes.assign(subject=self.dataset.subjects), list(attributes))
 
     @cached_property
     def units(self) -> np.ndarray:

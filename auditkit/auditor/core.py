@@ -23,7 +23,7 @@ from auditkit.auditor.pictures import add_pictures
 from auditkit.auditor.pipeline import Pipeline
 from auditkit.auditor.progress import progress_bars
 from auditkit.auditor.rehearsal import rehearse, try_out
-from auditkit.auditor.samples import attribute_table, sample_columns
+from auditkit.auditor.samples import attribute_names, attribute_table, sample_columns
 from auditkit.auditor.stress import Stress, perturbed_rows
 from auditkit.auditor.work_folder import locked_folder
 from auditkit.auditor.workshop import Crew, Store, Workshop, restarting
@@ -32,6 +32,7 @@ from auditkit.errors import InputError
 from auditkit.models import Predictions, Preparation, adapt
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
+from auditkit.report.names import public_attributes
 from auditkit.report.schema import plain, task_record
 from auditkit.similarity import TRAITS
 from auditkit.tasks import TASKS, Task
@@ -97,6 +98,7 @@ class Auditor:
         corruptions: Sequence[Any] | None = None,
         max_perturbed: int | None = 1000,
         faces: str = "blur",
+        public: Sequence[str] = (),
         seed: int = 0,
         features: Any = "pixels",
         layouts: Sequence[str] | None = None,
@@ -111,7 +113,8 @@ class Auditor:
 
         Gaps are measured from `reference`, or the first dataset. `train` is never scored; it serves the checks
         of leakage and coverage. For `attacks` and `corruptions`, None is the standard set and [] is none.
-        `faces` is "blur", "none" or "original", and governs every picture in the report.
+        `faces` is "blur", "none" or "original", and governs every picture in the report. Unless it is
+        "original", pages number the groups whose text may name a person; `public` lists attributes to show as they are.
 
         Weak regions are searched for in `features`: "pixels", the model's "outputs", the name of one of its
         layers, or an encoder. `layouts` are any of "pca", "weak", "greedy", "assigned" and "umap". A `pool` of
@@ -124,6 +127,7 @@ class Auditor:
         named = named_datasets(datasets, "datasets")
         reference = next(iter(named)) if reference is None else reference
         check_settings(named, reference, faces, seed=seed, max_perturbed=max_perturbed, batch_size=batch_size)
+        public = public_attributes(public, attribute_names(named.values()))
         trained = [] if train is None else list(named_datasets(train, "train").values())
         named = self.task.prepare(named, reference)
         pipeline, ledger = Pipeline(self.model, self.preparation, self.task, batch_size), Ledger(self.name)
@@ -161,11 +165,13 @@ class Auditor:
                     stress.record(ledger, reasons)
                 mapped = mapper.map(stress, reasons)
                 ledger.add("samples", study.name, sample_columns(study) | {"leaked": leaked} | mapped)
-                add_pictures(ledger, stress, faces)
+                add_pictures(ledger, stress, faces, public)
         settings = {"max_perturbed": max_perturbed, "faces": faces, "seed": seed, "features": encoder.name}
         steps = {attack.name: plain(getattr(attack, "steps", None)) for attack in chosen[0]}
         facts = {"reference": reference, "attack_steps": steps} | ({"pool": len(pool)} if pool else {})
-        report = self._report(ledger, studies, prints, facts, settings | {"version": version})
+        report = self._report(
+            ledger, studies, prints, facts, settings | {"public": public, "version": version}
+        )
         if candidates is not None:
             # The ranking asks the finished report which datasets are weak.
             seen = [study.hashes for study in studies] + (

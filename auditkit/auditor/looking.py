@@ -1,6 +1,6 @@
 """Saliency in an audit: a few samples' maps, and their means by group and by weak region."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,9 @@ from auditkit.auditor.pipeline import Pipeline, box_source, by_shape
 from auditkit.auditor.reading import chunks
 from auditkit.losses import objective
 from auditkit.models import Predictions
+from auditkit.report.attributes import comparable_attributes
 from auditkit.report.groups import group
+from auditkit.report.names import hidden_values
 from auditkit.report.schema import RESERVED
 
 FEWEST_DRAWN, MOST_DRAWN, MOST_GRADIENTS = 24, 150, 200
@@ -26,11 +28,15 @@ HOT_PIXELS = 20
 
 
 def add_saliency(
-    ledger: Ledger, album: Album, pipeline: Pipeline, regions: Mapping[int, np.ndarray]
+    ledger: Ledger,
+    album: Album,
+    pipeline: Pipeline,
+    regions: Mapping[int, np.ndarray],
+    public: Collection[str],
 ) -> np.ndarray:
     """Record the shares and the maps, and return the rows that have one. `regions` are the clean ones."""
     study = album.study
-    samples = _samples(album, regions)
+    samples = _samples(album, regions, public)
     rows, maps, shares = _measured(album, pipeline, np.unique(np.concatenate(list(samples.values()))))
     if not len(rows):
         text = "saliency was not measured, as the model gave no gradient on the images tried."
@@ -69,12 +75,17 @@ def _mean_shares(shares: pd.DataFrame, own: np.ndarray, people: np.ndarray) -> d
     return means
 
 
-def _samples(album: Album, regions: Mapping[int, np.ndarray]) -> dict[str, np.ndarray]:
+def _samples(
+    album: Album, regions: Mapping[int, np.ndarray], public: Collection[str]
+) -> dict[str, np.ndarray]:
     """The rows behind each mean. A rare group gets more, which stay out of other means so as not to tilt them."""
     scored = album.study.mapped
     drawn = album.spread(scored, int(np.clip(len(scored) // 10, FEWEST_DRAWN, MOST_DRAWN)))
     samples, taken = {"all": drawn}, drawn
-    groups = [*((f"region={number}", rows) for number, rows in regions.items()), *_groups(album, scored)]
+    groups = [
+        *((f"region={number}", rows) for number, rows in regions.items()),
+        *_groups(album, scored, public),
+    ]
     for key, rows in groups[:MOST_GROUPS]:
         own = np.intersect1d(drawn, rows)
         more = np.union1d(own, album.spread(rows, FEWEST_PEOPLE))
@@ -111,13 +122,17 @@ def _measured(
     )
 
 
-def _groups(album: Album, scored: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+def _groups(album: Album, scored: np.ndarray, public: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
+    """A hidden value gets no mean map: its group may be one person, whose face a gradient can trace."""
     attributes = album.study.dataset.attributes.rename(columns=str)
     attributes = attributes.rename(columns={name: f"{name}_attribute" for name in RESERVED})
-    for name in album.study.comparable(attributes):
+    subjects = pd.Series(album.study.dataset.subjects, attributes.index)
+    for name in comparable_attributes(attributes, list(attributes)):
         grouping = group(attributes, name)
+        hidden = set() if name in public else hidden_values(attributes[name], subjects)
         for code, label in enumerate(grouping.labels):
-            if len(rows := scored[grouping.codes[scored] == code]) >= FEWEST_IN_GROUP:
+            rows = scored[grouping.codes[scored] == code]
+            if label[name] not in hidden and len(rows) >= FEWEST_IN_GROUP:
                 yield f"{name}={label[name]}", rows
 
 

@@ -27,6 +27,7 @@ from auditkit.auditor.regions import (
 from auditkit.auditor.stress import Stress
 from auditkit.datasets import Dataset
 from auditkit.errors import unknown
+from auditkit.report.attributes import comparable_attributes
 from auditkit.report.blocks import CLEAN
 from auditkit.similarity.faces import some_rows
 
@@ -79,7 +80,7 @@ class Mapper:
             search = similarity.RegionSearch(features, classes[rows], people[rows], study.seed)
         traits, plane = measuring.result(), placing.result().points
         attributes = study.dataset.attributes
-        compared = study.comparable(attributes)
+        compared = comparable_attributes(attributes, list(attributes))
         # Grey images are mostly infrared or eye patches, in which lightness says little about skin.
         telling = traits if traits["color_cast"].abs().max() > 0.1 else traits.drop(columns="skin_lightness")
         class_names = CLASS_NAMES.get(stress.pipeline.task.name, {})

@@ -28,7 +28,7 @@ NO_GRADIENTS = "Saliency was not measured, as the model gives no gradients."
 Regions = dict[Any, np.ndarray]  # rows, most typical first, by (condition, level, number)
 
 
-def add_pictures(ledger: Ledger, stress: Stress, faces: str) -> None:
+def add_pictures(ledger: Ledger, stress: Stress, faces: str, public: list[str]) -> None:
     """Record one dataset's pictures and saliency. Its layouts and regions must be in the ledger."""
     album, pipeline = Album(stress.study, faces), stress.pipeline
     listed = ledger.added("region_rows", album.study.name).groupby(
@@ -38,7 +38,7 @@ def add_pictures(ledger: Ledger, stress: Stress, faces: str) -> None:
     wanted = [exhibited_rows(stress)]
     if getattr(pipeline.model, "differentiable", False):
         clean = {key[2]: rows for key, rows in regions.items() if key[0] == CLEAN}
-        wanted.append(add_saliency(ledger, album, pipeline, clean))
+        wanted.append(add_saliency(ledger, album, pipeline, clean, public))
     elif NO_GRADIENTS not in [note["text"] for note in ledger.entries.get("notes", [])]:
         ledger.note(NO_GRADIENTS, "skipped", "note")
     if faces == "none":

@@ -1,6 +1,6 @@
 """The table of samples: who and what each one is, and how the model did on it when clean."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from auditkit.auditor.clean import Study
 from auditkit.auditor.ledger import Ledger
+from auditkit.datasets import Dataset
 from auditkit.report.groups import one_type
 from auditkit.report.schema import RESERVED
 
@@ -28,6 +29,12 @@ def sample_columns(study: Study) -> dict[str, Any]:
         columns[name][scores["row"][single]] = scores[name][single]
     width, height = study.clean.sizes.T
     return columns | {"damaged": ~study.clean.readable, "width": width, "height": height, "unit": study.units}
+
+
+def attribute_names(datasets: Iterable[Dataset]) -> list[str]:
+    """As the report will call them."""
+    names = dict.fromkeys(name for dataset in datasets for name in map(str, dataset.attributes))
+    return [f"{name}_attribute" if name in RESERVED else name for name in names]
 
 
 def attribute_table(ledger: Ledger, studies: Sequence[Study]) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from auditkit.checks.pseudonyms import with_pseudonyms
 from auditkit.report import Report
 
 PASS, FAIL, UNPROVEN = "pass", "fail", "too little evidence"
@@ -99,6 +100,7 @@ def kept_gate(report: Report, *, names: bool | None = None) -> Gate | None:
     table = report.tables.get(TABLE)
     if table is None or table.empty:
         return None
+    table = with_pseudonyms(table, report.pseudonyms)
     text = "No checks were set for this model."
     blank = dict.fromkeys(COLUMNS, "") | dict.fromkeys(table.select_dtypes("number"), float("nan"))
     blank |= {"check": "no checks", "verdict": UNPROVEN, "text": text, "anonymous": text}

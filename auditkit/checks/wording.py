@@ -25,12 +25,12 @@ def described(
 ) -> dict[str, Any]:
     numbers = {key: np.nan if figure is None else float(figure[key]) for key in ("value", "low", "high")}
     by = ", ".join(listed(check.by))
-    # Only the attributes that findings may quote are known to hold no names or paths.
-    public = {*listed(check.by)} <= {*report.attributes, *report.traits, REGION}
+    public = not any(map(report.pseudonyms.of, listed(check.by)))
     group = pseudonym = ""
     if place.code is not None:
-        group = label_text([*grouping.labels[place.code].values()])
-        pseudonym = group if public else f"no. {place.code + 1}"
+        labels = grouping.labels[place.code]
+        group = label_text([*labels.values()])
+        pseudonym = label_text([report.pseudonyms.label(name, value) for name, value in labels.items()])
 
     def sentence(group: str, advice: str) -> str:
         where = [f"On {place.dataset}"]

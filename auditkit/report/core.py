@@ -10,11 +10,13 @@ import pandas as pd
 
 from auditkit.errors import unknown
 from auditkit.report import comparison, disparities, figures, file, gaps, regions
+from auditkit.report.attributes import comparable_attributes
 from auditkit.report.blocks import CLEAN, SUCCESS, Block, choose_blocks, cut_blocks
 from auditkit.report.finding import Finding
 from auditkit.report.findings import find
 from auditkit.report.gaps import Row
-from auditkit.report.groups import Bins, By, Grouping, comparable_attributes, group
+from auditkit.report.groups import Bins, By, Grouping, group
+from auditkit.report.names import Pseudonyms
 from auditkit.report.schema import TABLES, task_of
 from auditkit.tasks import Metric, Task
 
@@ -23,7 +25,7 @@ class Report:
     """The scores of an audit. It holds no model, and answers with pandas.
 
     The methods that give tables share their arguments. `by` is an attribute, a trait, "subject", a named
-    Series with a value for each row of `samples`, or a list of these for their intersections. A number with
+    Series indexed like `samples` or by id, or a list of these for their intersections. A number with
     many values is cut at its quartiles, or at `bins={"age": [30, 60]}`. `model`, `dataset`, `condition`,
     `level` and `metric` each keep one value, or a list.
 
@@ -87,6 +89,11 @@ class Report:
         return comparable_attributes(self.samples, self._listed("attributes"))
 
     @cached_property
+    def pseudonyms(self) -> Pseudonyms:
+        """What stands for text that may name a person, wherever results are shared."""
+        return Pseudonyms.of_audits(self.samples, self.audits)
+
+    @cached_property
     def definitions(self) -> dict[str, Metric]:
         """Each metric's label, direction and format, by name."""
         return {metric.name: metric for metric in (*self.task.metrics, SUCCESS)}
@@ -95,12 +102,11 @@ class Report:
     def blocks(self) -> list[Block]:
         return cut_blocks(self.tables, self.tasks)
 
-    @property
+    @cached_property
     def findings(self) -> list[Finding]:
         """What a reader must know, as plain sentences, worst first."""
-        if self._findings is None:
-            self._findings = find(self)
-        return self._findings
+        found = find(self) if self._findings is None else self._findings
+        return [self.pseudonyms.protected(finding) for finding in found]
 
     def metrics(
         self, by: By = None, *, bins: Bins = None, threshold: float | None = None, **keys: Any

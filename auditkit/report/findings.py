@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from auditkit.report import findings_gaps, findings_regions, findings_stress
+from auditkit.report import findings_gaps, findings_regions, findings_stress, findings_thin
 from auditkit.report.blocks import CLEAN
 from auditkit.report.finding import (
     GRAVE,
@@ -148,7 +148,7 @@ RULES = (
     tainted_groups,
     findings_gaps.between_datasets,
     findings_gaps.between_groups,
-    findings_gaps.thin_groups,
+    findings_thin.thin_groups,
     findings_gaps.not_compared,
     findings_regions.weak_regions,
     findings_regions.holes,

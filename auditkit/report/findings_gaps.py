@@ -6,16 +6,19 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from auditkit import stats
+from auditkit.report.attributes import Omission, omissions
 from auditkit.report.blocks import CLEAN, LOST_FACES
 from auditkit.report.finding import Finding, among, gap_text, gravity, harm, provisional
-from auditkit.report.groups import MOST_VALUES, describes
+from auditkit.report.groups import MISSING
 
 if TYPE_CHECKING:
     from auditkit.report.core import Report
 
 Row = dict[Any, Any]
 LISTED = 3  # of the groups, or conditions, that show one fault on one dataset
-SETTLED = 0.2  # the width of a rate's interval at which a group can be judged
+MOST_SCREENED = 100  # values of an attribute that has too many to compare in full
+MOST_NAMED = 8  # attributes in one note
+RARE = "(rare values)"
 
 
 def harms(report: "Report", gaps: pd.DataFrame) -> list[Row]:
@@ -80,77 +83,54 @@ def between_datasets(report: "Report", model: str) -> Iterator[Finding]:
     yield from _class_mix(report, gaps, None)
 
 
-def between_groups(report: "Report", model: str) -> Iterator[Finding]:
-    for by in report.attributes:
-        gaps = report.gaps(by, model=model, condition=CLEAN)
-        worse = first_of_each([row for row in harms(report, gaps) if row["harm"] > 0], "dataset", by)
-        for dataset in report.datasets:
-            own = [row for row in worse if row["dataset"] == dataset]
-            for row in own[:LISTED]:
-                text = f"On {dataset}, {among(by, row[by])}, {compared(report, row, 'for the rest')}."
-                if len(own) > LISTED and row is own[0]:
-                    text += f" In all, {len(own)} groups by {by} do worse than the rest."
-                keys = {"dataset": dataset, "metric": row["metric"], "by": by, "group": row[by]}
-                yield Finding(
-                    text + provisional(row), "group gap", gravity(row["harm"]), keys, weight=row["harm"]
-                )
-        yield from _class_mix(report, gaps, by)
-
-
-def not_compared(report: "Report", model: str) -> Iterator[Finding]:
-    names = report.audits[model]["attributes"]
-    left = [name for name in names if name not in report.attributes and describes(report.samples[name])]
-    few = [name for name in left if report.samples[name].nunique() <= MOST_VALUES]
-    for own, text in (
-        (
-            [name for name in left if name not in few],
-            "No gaps were looked for by {}, as the values are many.",
-        ),
-        (few, "The groups by {} are not shown, as the values look like names or paths."),
-    ):
-        if own:
-            yield Finding(
-                f"{text.format(', '.join(own))} gaps(by=...) compares any attribute.", "skipped", "note"
-            )
-    # Values that only look like names must not take a real gap with them.
-    for by in few:
-        worse = [
-            row for row in harms(report, report.gaps(by, model=model, condition=CLEAN)) if row["harm"] > 0
-        ]
-        for row in first_of_each(worse, "dataset"):
-            text = f"On {row['dataset']}, for one value of {by}, {compared(report, row, 'for the rest')}."
-            keys = {"dataset": row["dataset"], "metric": row["metric"]}
+def _worse_groups(report: "Report", gaps: pd.DataFrame, by: str) -> Iterator[Finding]:
+    worse = first_of_each([row for row in harms(report, gaps) if row["harm"] > 0], "dataset", by)
+    for dataset in report.datasets:
+        own = [row for row in worse if row["dataset"] == dataset]
+        for row in own[:LISTED]:
+            text = f"On {dataset}, {among(by, row[by])}, {compared(report, row, 'for the rest')}."
+            if len(own) > LISTED and row is own[0]:
+                text += f" In all, {len(own)} groups by {by} do worse than the rest."
+            keys = {"dataset": dataset, "metric": row["metric"], "by": by, "group": row[by]}
             yield Finding(
                 text + provisional(row), "group gap", gravity(row["harm"]), keys, weight=row["harm"]
             )
 
 
-def thin_groups(report: "Report", model: str) -> Iterator[Finding]:
-    """Groups of which the audit can say little, so that silence about them is not taken for a pass."""
-    metric = report.definitions[report.task.headline]
-    metric = metric if metric.percent else next(each for each in report.task.metrics if each.percent)
+def between_groups(report: "Report", model: str) -> Iterator[Finding]:
     for by in report.attributes:
-        rows = report.metrics(by, model=model, condition=CLEAN, metric=metric.name)
-        rows = rows[rows.groupby("dataset")[by].transform("size") > 1].assign(
-            width=rows["high"] - rows["low"]
-        )
-        thin = rows[
-            (rows["subjects"] < stats.MIN_PEOPLE) | ((rows["width"] > SETTLED) & (rows["subjects"] < 30))
-        ]
         gaps = report.gaps(by, model=model, condition=CLEAN)
-        shown = {(row["dataset"], row[by]) for row in gaps[gaps["significant"]].to_dict("records")}
-        thin = thin.loc[[key not in shown for key in zip(thin["dataset"], thin[by], strict=True)]]
-        for dataset, groups in thin.groupby("dataset", sort=False):
-            row = groups.sort_values("width").to_dict("records")[-1]
-            more = max(stats.people_needed(row["subjects"], row["width"], SETTLED), 1)
-            others = f" ({len(groups) - 1} more of its groups too)" if len(groups) > 1 else ""
+        yield from _worse_groups(report, gaps, by)
+        yield from _class_mix(report, gaps, by)
+
+
+def not_compared(report: "Report", model: str) -> Iterator[Finding]:
+    """Why each remaining attribute is not compared in full, and the gaps by those that have many values."""
+    names, samples = report.audits[model]["attributes"], report.samples
+    omitted = omissions(samples, names)
+    own = samples[samples["model"] == model]
+    for name in names:
+        if name not in omitted and own.groupby("dataset")[name].nunique(dropna=False).max() == 1:
+            omitted[name] = Omission.CONSTANT
+        elif omitted.get(name) is Omission.MANY_VALUES and (common := _common_values(own, name)):
+            del omitted[name]
+            values = samples[name].where(samples[name].isin(common), RARE).mask(samples[name].isna(), MISSING)
+            yield from _worse_groups(report, report.gaps(values, model=model, condition=CLEAN), name)
             text = (
-                f"On {dataset}, there is too little evidence {among(by, row[by])}{others}: with "
-                f"{row['subjects']} {'person' if row['subjects'] == 1 else 'people'}, the {metric.label} may be "
-                f"anywhere from {metric.text(row['low'])} to {metric.text(row['high'])}. About {more} more "
-                f"would settle it to within {50 * SETTLED:.0f} points."
+                f"{name} has {own[name].nunique():,} values, so it was compared on clean images only: each of the "
+                f"{len(common)} commonest that {stats.MIN_PEOPLE} people share, and any others as one group."
             )
-            keys = {"dataset": dataset, "metric": metric.name, "by": by, "group": row[by]}
-            yield Finding(
-                text, "thin group", "warning" if row["subjects"] < stats.MIN_PEOPLE else "note", keys
-            )
+            yield Finding(text, "skipped", "note")
+    for omission in Omission:
+        if left := [name for name in omitted if omitted[name] is omission]:
+            more = f" and {len(left) - MOST_NAMED} more" if len(left) > MOST_NAMED else ""
+            text = f"No groups were compared by {', '.join(left[:MOST_NAMED])}{more}, as {omission.value}"
+            if omission is Omission.MANY_VALUES:
+                text += f" and no {stats.MIN_PEOPLE} people share one. gaps(by=...) compares any attribute"
+            yield Finding(f"{text}.", "skipped", "note")
+
+
+def _common_values(samples: pd.DataFrame, name: str) -> list[Any]:
+    """Those that have enough people for a test."""
+    people = samples.groupby(name, observed=True)["unit"].nunique()
+    return people[people >= stats.MIN_PEOPLE].nlargest(MOST_SCREENED).index.tolist()

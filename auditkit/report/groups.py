@@ -1,6 +1,5 @@
 """From `by=` to a group for every sample."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,11 +9,9 @@ import numpy as np
 import pandas as pd
 
 from auditkit.errors import InputError, unknown
-from auditkit.report.names import is_personal
 
 MISSING = "(missing)"
-MOST_VALUES = 20  # a number with more is binned, and other attributes with more are not compared unasked
-GEOMETRY = re.compile("^box_|_[xy]$")
+MOST_VALUES = 20  # a number with more is binned, and other attributes with more are not compared in full
 
 By: TypeAlias = "str | pd.Series | Sequence[str | pd.Series] | None"
 Bins: TypeAlias = Mapping[str, Sequence[float]] | None
@@ -28,7 +25,7 @@ class Grouping:
 
 
 def group(samples: pd.DataFrame, by: By, bins: Bins = None) -> Grouping:
-    """The intersections of some columns of `samples`, or of named Series that are as long."""
+    """The intersections of some columns of `samples`, or of named Series."""
     parts = [] if by is None else [by] if isinstance(by, str | pd.Series) else list(by)
     columns = {}
     for part in parts:
@@ -42,12 +39,10 @@ def group(samples: pd.DataFrame, by: By, bins: Bins = None) -> Grouping:
             )
         if not isinstance(part, pd.Series) and part not in samples:
             raise unknown("attribute", part, samples.columns)
-        values = part if isinstance(part, pd.Series) else samples[part]
-        if len(values) != len(samples):
-            raise InputError(
-                f"Found {len(values)} values to group by; give one for each of {len(samples)} samples."
-            )
+        values = _aligned(part, samples) if isinstance(part, pd.Series) else samples[part]
         name = str(values.name or "group")
+        if name in columns and isinstance(part, pd.Series):
+            raise InputError(f"Found two things called {name!r} to group by; give each Series its own name.")
         columns[name] = _labelled(values, (bins or {}).get(name))
     for name in (bins or {}).keys() - columns.keys():
         raise unknown("attribute to bin", name, columns)
@@ -62,6 +57,27 @@ def group(samples: pd.DataFrame, by: By, bins: Bins = None) -> Grouping:
         for positions in zip(*np.unravel_index(present, shape), strict=True)
     ]
     return Grouping(list(columns), codes, labels)
+
+
+def _aligned(values: pd.Series, samples: pd.DataFrame) -> pd.Series:
+    """A Series in the order of `samples`. Its index holds their index, or their ids, in any order."""
+    if values.index.equals(samples.index):
+        return values
+    if values.index.is_unique:
+        if len(values) == len(samples) and samples.index.isin(values.index).all():
+            return values.reindex(samples.index)
+        if "id" in samples and samples["id"].isin(values.index).all():
+            if samples.groupby("id")["dataset"].nunique().max() > 1:
+                raise InputError(
+                    "Found a Series indexed by id to group by, but the datasets share ids; "
+                    "give it the index of report.samples."
+                )
+            return values.reindex(samples["id"])
+    raise InputError(
+        f"Found {len(values)} values to group by, whose index does not say which samples they belong to; give one "
+        f"for each of {len(samples)} samples, indexed like report.samples or by id. If they are in the order of "
+        "report.samples, use .reset_index(drop=True)."
+    )
 
 
 def one_type(values: pd.Series) -> pd.Series:
@@ -107,28 +123,3 @@ def _quartiles(numbers: np.ndarray) -> list[float]:
 
     rounded = ([float(f"{edge:.{digits}g}") for edge in exact] for digits in range(4, 18))
     return next(edges for edges in rounded if parts(edges) >= parts(exact))
-
-
-def comparable_attributes(samples: pd.DataFrame, names: Sequence[str]) -> list[str]:
-    """The attributes that an audit compares unasked: those that sort people into a few groups."""
-    return [
-        name
-        for name in names
-        if describes(values := samples[name])
-        and (
-            is_measure(values)
-            or (values.nunique() <= MOST_VALUES and not is_personal(values, samples["subject"]))
-        )
-    ]
-
-
-def describes(values: pd.Series) -> bool:
-    """Whether an attribute tells samples apart, rather than giving geometry or their part in the test."""
-    if GEOMETRY.search(str(values.name)) or (
-        values.dtype == object and values.map(pd.api.types.is_list_like).any()
-    ):
-        return False
-    roles = (
-        values.name == "role" and values.astype(str).str.strip().str.lower().isin(["gallery", "probe"]).any()
-    )
-    return not roles and values.nunique(dropna=False) > 1

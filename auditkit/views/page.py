@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -99,8 +99,8 @@ def _board(report: Report, view: View, section: Section, pool: dict[str, int]) -
     }
 
 
-def page(report: Report) -> str:
-    report, pool = anonymised(report), dict[str, int]()
+def page(report: Report, public: Sequence[str] = ()) -> str:
+    report, pool = anonymised(report, public), dict[str, int]()
     boards = [
         (section, own)
         for section in SECTIONS
@@ -115,11 +115,12 @@ def page(report: Report) -> str:
     return render("page.html", boards=boards, stock=stock, plotly=get_plotlyjs(), **masthead(report))
 
 
-def write_html(report: Report, path: str | os.PathLike[str]) -> None:
+def write_html(report: Report, path: str | os.PathLike[str], *, public: Sequence[str] = ()) -> None:
     """Write the report as one page, which loads nothing.
 
-    Unless the audit was run with faces="original", it holds pseudonyms in place of names and paths.
+    Unless the audit was run with faces="original", it holds pseudonyms in place of names and paths, and
+    numbers in place of groups whose text may be a name. `public` lists more attributes to show as they are.
     """
-    text = page(report)
+    text = page(report, public)
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")

@@ -1,11 +1,15 @@
 """A report without names or paths, from which a page can be made without further care."""
 
+import json
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from auditkit.checks.gate import shows_names
+from auditkit.checks.gate import TABLE, shows_names
+from auditkit.checks.pseudonyms import with_pseudonyms
 from auditkit.report import Finding, Report
+from auditkit.report.names import Pseudonyms, public_attributes
 
 
 def _samples(samples: pd.DataFrame) -> pd.DataFrame:
@@ -18,23 +22,75 @@ def _samples(samples: pd.DataFrame) -> pd.DataFrame:
     return samples.assign(**columns)
 
 
-def anonymised(report: Report) -> Report:
+def _saliency_keys(keys: pd.Series, pseudonyms: Pseudonyms) -> pd.Series:
+    """Those of groups are `attribute=value`."""
+    renamed = {
+        key: f"{name}={pseudonyms.label(name, key.removeprefix(f'{name}='))}"
+        for key in keys.dropna().unique().tolist()
+        for name in pseudonyms.private
+        if key.startswith(f"{name}=")
+    }
+    return keys.map(lambda key: renamed.get(key, key))
+
+
+def _tables(report: Report, pseudonyms: Pseudonyms) -> dict[str, pd.DataFrame]:
+    tables = dict(report.tables)
+    tables["samples"] = _samples(report.samples)
+    for name in pseudonyms.private:
+        tables["samples"][name] = pseudonyms.column(name)
+    tables["pool"] = tables["pool"].assign(id="Pool image " + (tables["pool"]["row"] + 1).astype(str))
+    for name in ("saliency", "pictures"):
+        tables[name] = tables[name].assign(key=_saliency_keys(tables[name]["key"], pseudonyms))
+    if len(regions := tables["regions"]):
+        traits = tables["region_traits"]
+        tables["regions"] = regions.assign(description=regions["description"].map(pseudonyms.in_text))
+        tables["region_traits"] = traits.assign(
+            value=[*map(pseudonyms.label, traits["trait"], traits["value"])]
+        )
+    if TABLE in tables:
+        checks = with_pseudonyms(tables[TABLE], pseudonyms)
+        tables[TABLE] = checks.assign(group=checks["pseudonym"], text=checks["anonymous"])
+    return tables
+
+
+def _finding(finding: Finding, pseudonyms: Pseudonyms) -> Finding:
+    keys = dict(finding.keys)
+    if "group" in keys:
+        keys["group"] = pseudonyms.label(keys["by"], keys["group"])
+    text = pseudonyms.protected(finding).anonymous
+    return Finding(text, finding.kind, finding.severity, keys, weight=finding.weight)
+
+
+def _audit(audit: dict[str, Any], public: list[str]) -> dict[str, Any]:
+    task, settings = dict(audit["task"]), audit["settings"]
+    if task.get("identities"):
+        task["identities"] = [f"output {number}" for number in range(len(task["identities"]))]
+    listed = list(dict.fromkeys([*settings.get("public", []), *public]))
+    return audit | {"task": task, "settings": settings | {"public": listed}}
+
+
+def anonymised(report: Report, public: Sequence[str] = ()) -> Report:
     """The report itself if every audit in it was run with faces="original"."""
+    public = public_attributes(
+        public, [name for audit in report.audits.values() for name in audit["attributes"]]
+    )
     if shows_names(report):
         return report
-    tables = report.tables | {"samples": _samples(report.samples)}
-    if "pool" in tables:
-        tables["pool"] = tables["pool"].assign(id="Pool image " + (tables["pool"]["row"] + 1).astype(str))
-    # An attribute that holds names is known by them, so it could no longer be told once they are replaced.
-    audits: dict[str, dict[str, Any]] = {
-        model: audit
-        | {
-            "task": dict(audit["task"]),
-            "attributes": [name for name in audit["attributes"] if name in report.attributes],
-        }
-        for model, audit in report.audits.items()
-    }
-    for task in (audit["task"] for audit in audits.values() if audit["task"].get("identities")):
-        task["identities"] = [f"output {number}" for number in range(len(task["identities"]))]
-    findings = [Finding(f.anonymous, f.kind, f.severity, f.keys, weight=f.weight) for f in report.findings]
-    return Report(audits, tables, findings)
+    audits = {model: _audit(audit, public) for model, audit in report.audits.items()}
+    pseudonyms = Pseudonyms.of_audits(report.samples, audits)
+    findings = [_finding(finding, pseudonyms) for finding in report.findings]
+    quoted = {*report.attributes, *(finding.keys.get("by") for finding in findings)}
+    if hidden := [name for name in pseudonyms.private if name in quoted and pseudonyms.of(name)]:
+        findings.append(Finding(how_to_show(hidden), "hidden values", "note"))
+    shareable = Report(audits, _tables(report, pseudonyms), findings)
+    # Nothing is left to hide, and a second pass would take the pseudonyms for values.
+    shareable.pseudonyms = Pseudonyms(shareable.samples[[]], [])
+    return shareable
+
+
+def how_to_show(attributes: list[str]) -> str:
+    return (
+        f"Values of {', '.join(attributes)} that may name a person are shown as numbers. If they name nobody, give "
+        f"public = {json.dumps(attributes, ensure_ascii=False)} to write_html, to Auditor.run, or under [run] in "
+        "audit.toml."
+    )

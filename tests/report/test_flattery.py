@@ -90,15 +90,6 @@ def test_a_gap_is_found_whatever_its_attribute_is_called(name):
     assert said(audit(data, corruptions=[lambda image: image]), "group gap")[0].keys["by"] == name
 
 
-def test_an_attribute_that_holds_names_is_left_out_and_said_to_be():
-    who = np.array(["Ann", "Bob"])[np.arange(40) // 20]
-    report = audit(
-        drivers(np.arange(40) < 9, np.arange(40) % 2, who, session=np.char.add(np.roll(who, 1), "_day"))
-    )
-    assert not report.attributes
-    assert any("by session" in finding for finding in said(report, "skipped"))
-
-
 def test_reports_whose_attributes_differ_in_type_can_be_compared_and_saved(tmp_path):
     wrong, who = np.arange(40) < 9, np.arange(40) // 4
     reports = [
@@ -184,12 +175,11 @@ def test_false_matches_within_a_group_are_unreliable_where_faces_are_lost():
         ("take", ["Male", "Female"], False),
         ("take", ["East Asian", "White", "Black"], False),
         ("take", ["A", "B"], False),
-        ("recording_site", ["Berlin", "Paris"], False),
+        ("recording_site", ["Berlin", "Paris"], True),
     ],
 )
 def test_without_subject_ids_names_stay_out_of_findings_and_their_gap_does_not(name, values, hidden):
     which = np.arange(240) // 2 % len(values)
     report = audit(drivers(which == 0, np.arange(240) % 2, None, **{name: np.array(values)[which]}))
-    assert any(values[0] in finding.keys.values() for finding in report.findings) != hidden
-    assert not (hidden and any(f" {values[0]}" in finding for finding in report.findings))
+    assert any(f"= {values[0]}" in finding.anonymous for finding in report.findings) != hidden
     assert any(name in finding for finding in said(report, "group gap"))

@@ -18,7 +18,7 @@ from auditkit.datasets import Dataset, detect_format
 from auditkit.datasets.sheets import TABLE_SUFFIXES
 from auditkit.errors import InputError, unknown
 from auditkit.models import Predictions, load_model
-from auditkit.report.groups import comparable_attributes
+from auditkit.report.attributes import comparable_attributes
 from auditkit.tasks import TASKS, Task
 
 Size = tuple[int, int] | None
@@ -174,8 +174,7 @@ def _further(task: Task, dataset: Dataset, config: Path, stored: bool) -> Iterat
     metric = next(each for each in task.metrics if each.name == task.headline)
     limit = {"at_least": 0.9} if metric.higher_is_better else {"at_most": 0.1}
     examples = [Entry({metric.name: limit}, "Limits that decide the exit code. Set your own.", example=True)]
-    table = dataset.attributes.assign(subject=dataset.ids if dataset.subjects is None else dataset.subjects)
-    for by in comparable_attributes(table, list(dataset.attributes.columns))[:1]:
+    for by in comparable_attributes(dataset.attributes, list(dataset.attributes.columns))[:1]:
         examples.append(Entry({"fair": {"metric": metric.name, "by": by, "max_gap": 0.05}}, example=True))
     yield "checks", examples
     yield "output", [Entry({"report": f"out/{config.stem}.audit", "html": f"out/{config.stem}.html"})]

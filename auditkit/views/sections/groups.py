@@ -110,6 +110,9 @@ def groups(report: Report, view: View) -> Iterator[Panel]:
     clean = about["kind"] == CLEAN
     caption = f"{wording.capital(wording.direction(metric))}. "
     caption += "Gaps are tested within the true class, allowing for all of the audit's tests." * clean
+    caption = " ".join(
+        [caption, *(finding for finding in report.findings if finding.kind == "hidden values")]
+    )
     title = f"{wording.capital(metric.label)} by group" + f": {wording.condition_name(about)}" * (not clean)
     facts = {"parts": parts, "gap": "Against the rest" if clean else "Against clean"}
     yield Panel(title, caption, "intervals", facts, doubt=wording.doubts(rows))

@@ -10,11 +10,13 @@ from auditkit.views.choices import conditions
 from auditkit.views.panel import Panel
 from auditkit.views.view import View
 
-OMISSIONS = ("skipped", "damaged", "unscored", "reader", "hidden evidence")
+OMISSIONS = ("skipped", "damaged", "unscored", "reader", "hidden evidence", "hidden values")
 LONGEST_LIST = 6
 
 
 def _value(value: Any) -> str:
+    if isinstance(value, list | tuple) and not value:
+        return "none"
     if isinstance(value, list | tuple):
         return ", ".join(map(_value, value)) if len(value) <= LONGEST_LIST else f"{len(value)} in all"
     if isinstance(value, Mapping):

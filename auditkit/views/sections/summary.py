@@ -177,7 +177,7 @@ def _weakest(report: Report, model: str, dataset: str) -> Iterator[Line]:
     metric = report.definitions[report.task.headline]
     known = groupings(report, model, dataset)
     for by in ([name for name in known if name in report.attributes] or known)[:MOST_ATTRIBUTES]:
-        found = {gap["group"]: gap for gap in gaps[::-1] if gap["by"] == by}
+        found = {gap["group"]: gap for gap in gaps[::-1] if gap.get("by") == by}
         rows = ask(report, "metrics", by, **keys)
         for row in sorted(rows, key=lambda row: (row[by] in found, weakness(metric, row)), reverse=True)[:1]:
             gap = found.get(row[by])
