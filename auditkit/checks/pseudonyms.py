@@ -16,6 +16,8 @@ def with_pseudonyms(table: pd.DataFrame, pseudonyms: Pseudonyms) -> pd.DataFrame
 
 
 def _reworded(row: dict[Any, Any], pseudonyms: Pseudonyms) -> dict[Any, Any]:
+    if not row["by"]:
+        return row
     columns = [row["by"]] if row["by"] in pseudonyms.samples else row["by"].split(", ")
     if not any(map(pseudonyms.of, columns)):
         return row | {"pseudonym": row["group"], "anonymous": row["text"]}

@@ -53,7 +53,8 @@ def thin_groups(report: "Report", model: str) -> Iterator[Finding]:
                 row for row in unsettled if row["metric"] in rates and _fails(row, rates[row["metric"]])
             ]
             yield from _failing(report, by, failing, rates)
-            thin = [row for row in unsettled if _is_thin(row) and row not in failing]
+            named = {row[by] for row in failing}
+            thin = [row for row in unsettled if _is_thin(row) and row[by] not in named]
             yield from _too_little_evidence(report, by, thin)
 
 

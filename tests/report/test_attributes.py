@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from planted import audit, drivers, said
 
 import auditkit as ak
+from tests.planted import audit, drivers, said
 
 WHO, DROWSY = np.arange(600) // 10, np.arange(600) % 2
 WEAK = WHO < 20

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from planted import audit, drivers, said
 
 import auditkit as ak
 from auditkit.checks import as_json, as_junit, as_markdown, kept_gate
@@ -12,6 +11,7 @@ from auditkit.report.names import hidden_values
 from auditkit.synthetic import draw_faces
 from auditkit.views.page import page
 from auditkit.views.privacy import anonymised
+from tests.planted import audit, drivers, said
 
 NAMES = ["okoro", "VANTERPOOL", "Ilse, B.", "m.ruiz@example.org"]
 CHECK = ak.Check("accuracy", by="crew", at_least=0.8)
