@@ -145,7 +145,7 @@ def widened_gaps(report: "Report", model: str) -> Iterator[Finding]:
             ):
                 continue
             mask = grouping.codes[block.trials["sample"]] == grouping.labels.index({by: row[by]})
-            added = widening(block, mask, metric)
+            added = widening(block.paired_within(grouping), mask, metric)
             if added and (added.high < 0 if metric.higher_is_better else added.low > 0):
                 widened.append(row)
         for row in first_of_each(widened, "dataset", by):

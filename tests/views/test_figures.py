@@ -2,15 +2,18 @@ import statistics
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 import pytest
 
+import auditkit as ak
 from auditkit.views import choices
 from auditkit.views.figures import grid, spread, stress
 from auditkit.views.sections import SECTIONS, panels
+from auditkit.views.sections.groups import false_matches
 from auditkit.views.sections.summary import evidence
 from auditkit.views.selection import of_group
-from auditkit.views.view import View
+from auditkit.views.view import UNPERTURBED, View
 from tests.views.audits import NAMED, TASKS, audit, comparison, renewed, viewed
 
 
@@ -164,3 +167,18 @@ def test_each_finding_leads_to_the_figures_that_it_names(task):
                 finding.keys["level"],
             )
         assert bool(view.select) == bool({"group", "region"} & finding.keys.keys())
+
+
+def test_the_heat_map_of_false_matches_has_probes_in_rows_and_the_gallery_in_columns():
+    """Everyone in the group b looks the same, and like nobody in a."""
+    subjects = np.repeat(np.arange(40), 3)
+    embeddings = np.eye(40)[np.where(subjects < 10, 0, subjects)]
+    pixels = np.random.default_rng(0).integers(0, 256, (120, 8, 8), np.uint8)
+    band = {"band": np.where(subjects < 10, "b", "a")}
+    data = ak.Dataset(pixels, subjects.astype(str), subjects=subjects, attributes=band)
+    stored = ak.Predictions(pd.DataFrame(embeddings).add_prefix("e").assign(id=data.ids))
+    report = ak.Auditor(stored, ak.Recognition(threshold=0.5)).run(data, faces="none")
+    view = View("groups", report.models[0], "data", UNPERTURBED, "fnmr")
+    [panel] = false_matches(report, view)
+    assert panel.figure["layout"]["xaxis"]["ticktext"] == ["a", "b"]
+    assert panel.figure["data"][0]["z"] == [[0, 0], [0, 1]]

@@ -39,7 +39,7 @@ SECTIONS = (
         "groups",
         "Groups",
         "Does it serve every group equally well?",
-        [groups.groups, groups.same_group_impostors, groups.people, groups.disparities, *SELECTED],
+        [groups.groups, groups.false_matches, groups.people, groups.disparities, *SELECTED],
         controls=(*WHERE, "condition", "metric", "by", "cross"),
         switches=("metric", "by"),
     ),

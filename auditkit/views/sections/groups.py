@@ -11,6 +11,7 @@ from auditkit.report.disparities import disparities as over_groups
 from auditkit.views import palette, wording
 from auditkit.views.choices import TRAITS, condition_of, groupings
 from auditkit.views.figures import spread
+from auditkit.views.figures.impostors import false_match_map
 from auditkit.views.figures.threshold import trade_off
 from auditkit.views.intervals import Line, extent, scale, tone_of
 from auditkit.views.panel import Panel
@@ -174,22 +175,17 @@ def people(report: Report, view: View) -> Iterator[Panel]:
         yield Panel("Each person", caption, figure=spread.people_figure(report, view), doubt=doubt)
 
 
-def same_group_impostors(report: Report, view: View) -> Iterator[Panel]:
-    if view.metric == "fmr" and block(report, **view.when).trials.pairs:
-        metric = report.definitions["fmr"]
-        found = {name: ask(report, "within_group_fmr", name, **view.when) for name in _shown(report, view)}
-        ends = extent(metric, [row for rows in found.values() for row in rows])
-        parts = [
-            scale(
-                wording.capital(wording.spaced(name)),
-                metric,
-                [Line(str(row[name]), row) for row in rows],
-                ends,
+def false_matches(report: Report, view: View) -> Iterator[Panel]:
+    """Shown under every metric, as the headline figure says nothing of impostors."""
+    if not block(report, **view.when).trials.pairs:
+        return
+    caption = (
+        "Each group's probes against other people's gallery images. The diagonal is the group's own false match "
+        "rate. A ? marks too little evidence, or an unreliable figure."
+    )
+    for name in _shown(report, view):
+        if rows := ask(report, "fmr_matrix", name, **view.when):
+            title = f"False matches between groups: {wording.spaced(name)}"
+            yield Panel(
+                title, caption, figure=false_match_map(report, name, rows), doubt=wording.doubts(rows)
             )
-            for name, rows in found.items()
-        ]
-        caption = "Only pairs whose two faces are of one group. Above, a pair belongs to its probe's group."
-        doubt = wording.doubts(ask(report, "metrics", **view.when, metric="fmr"))
-        yield Panel(
-            "False matches within each group", caption, "intervals", {"parts": parts, "gap": ""}, doubt=doubt
-        )
