@@ -60,7 +60,7 @@ def corrupted(
 ) -> list[dict[str, Any]]:
     """An entry for each corruption and level. The images are decoded once for all of them."""
     rows = np.arange(len(data))
-    images: list[Any] = data.read(rows)
+    images: list[Any] = data.read_again(rows)
     eyes, boxes = eyes_of(data), face_boxes(pipeline, data, images)
     located = eyes is not None or boxes is not None
     # The box around two eye crops is no face to search in.
@@ -119,7 +119,7 @@ def attacked(
         run = partial(run_attacks, *given, eyes=eyes, advance=lambda share: advance(share * weight))
         return pipeline.fitting(inputs.pixels, lambda batch: run(batch_size=batch))
 
-    reads = ahead(data.read, chunks(np.arange(len(data)), pixels, most=256))
+    reads = ahead(data.read_again, chunks(np.arange(len(data)), pixels, most=256))
     parts = by_shape([part for rows, images in reads for part in pipeline.inputs(data, rows, images)])
     entries: dict[tuple[str, float], dict[str, Any]] = {}
     for part in parts:

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from auditkit.datasets.dataset import BOX
-from auditkit.datasets.points import SCHEMES, Points, PointScheme, point_scheme
+from auditkit.datasets.points import SCHEMES, Points, PointScheme, point_scheme, without_placeholders
 from auditkit.datasets.tables import Table, header_key
 from auditkit.errors import InputError
 
@@ -27,6 +27,7 @@ def read_box(table: Table) -> tuple[list[str], dict[str, np.ndarray]]:
     for names in (*_CORNERS, *_SIZED):
         if len(columns := [column for column in map(table.find, names) if column]) == 4:
             box = table.numbers(columns)
+            box[np.isnan(without_placeholders(box.reshape(-1, 2, 2))).all(axis=(1, 2))] = np.nan
             if names in _SIZED:
                 box[:, 2:] += box[:, :2]
             for axis in (0, 1):
@@ -70,8 +71,7 @@ def read_points(
     for place, column in enumerate(flat):
         own, other = coords[:, place // 2, place % 2], coords[:, place // 2, 1 - place % 2]
         table.refuse(~np.isfinite(own) & ~np.isnan(other), column, "give both x and y, or neither.")
-    # Labelling tools mark a hidden point in these two ways.
-    coords[(coords == 0).all(axis=2) | (coords == -1).all(axis=2)] = np.nan
+    coords = without_placeholders(coords)
     _check_frame(table, coords, scheme)
     return coords, scheme
 

@@ -10,11 +10,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from auditkit.datasets import alignment
+from auditkit.datasets.filenames import from_common_folder, legible
 from auditkit.datasets.images import Images, Source, as_pixels
-from auditkit.datasets.points import Points, PointScheme, point_scheme
+from auditkit.datasets.orientation import MIRRORED, displayed_boxes, displayed_points
+from auditkit.datasets.points import Points, PointScheme, point_scheme, without_placeholders
+from auditkit.datasets.tables import written_numbers
 from auditkit.errors import InputError, unknown
 
 BOX = ("box_left", "box_top", "box_right", "box_bottom")
+_PER_IMAGE = ("targets", "subjects", "attributes", "clips")
 
 
 class Dataset:
@@ -24,6 +29,11 @@ class Dataset:
     N×K×2 keypoints in the scheme `points`. `subjects` name the person in each image; "distinct" says that no
     one appears twice. `clips` name the recording of each frame. `pairs` lists verification pairs, as the
     columns `first` and `second` (row positions), `same` and `fold`. `notes` say what a reader left out.
+    `exif` says whether keypoints and boxes are in "displayed" or "stored" pixels, where an EXIF tag turns an
+    image; stored ones are converted.
+
+    A Series or DataFrame goes by its index if that holds the ids, or if `images` is a Series with the same row
+    labels. Otherwise it goes by position, and indexes that disagree on the order are refused.
 
     >>> faces = Dataset(np.zeros((4, 24, 24), np.uint8), [0, 1, 0, 1], subjects=["a", "a", "b", "b"])
     >>> [len(part) for part in faces.split(0.5)]
@@ -42,19 +52,31 @@ class Dataset:
         clips: Any = None,
         pairs: pd.DataFrame | None = None,
         notes: Sequence[str] = (),
+        exif: str | None = None,
     ) -> None:
         self._source = images if isinstance(images, Source) else _source(images)
         self._rows = np.arange(len(self._source))
-        self.ids: np.ndarray = self._default_ids() if ids is None else ids
-        self.targets: Any = targets
-        self.subjects: np.ndarray | None = subjects
-        self.attributes: pd.DataFrame = attributes
+        given = {
+            "ids": ids,
+            "targets": targets,
+            "subjects": subjects,
+            "attributes": attributes,
+            "clips": clips,
+        }
+        if isinstance(images, pd.Series):
+            given = alignment.in_order_of(images.index, given)
+        self.ids: np.ndarray = self._default_ids() if ids is None else given["ids"]
+        self._check_ids()
+        self._index = alignment.shared_index({"images": images, **given}, self.ids)
+        self.targets: Any = given["targets"]
+        self.subjects: np.ndarray | None = given["subjects"]
+        self.attributes: pd.DataFrame = given["attributes"]
         self.points: PointScheme | None = None if points is None else point_scheme(points)
-        self.clips: np.ndarray | None = clips
+        self.clips: np.ndarray | None = given["clips"]
         self.pairs = pairs
         self.notes = tuple(notes)
-        self._check_ids()
-        self._check()
+        self.exif = exif
+        self._check(typed=pd.DataFrame())
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -70,25 +92,48 @@ class Dataset:
 
     def read(self, rows: ArrayLike | slice = slice(None)) -> list[np.ndarray | None]:
         """The images at these positions, as uint8 H×W×C, grey or RGB; None for a damaged file."""
-        return self._source.read(self._rows[self._positions(rows)])
+        rows = self._rows[self._positions(rows)]
+        if isinstance(self._source, Images) and self.exif is None and (self._has_points or self._has_boxes):
+            return self._source.read(rows, refuse_turned=True)
+        return self._source.read(rows)
+
+    def read_again(self, rows: ArrayLike | slice = slice(None)) -> list[np.ndarray]:
+        """As `read`, for images that were readable earlier in the run, and whose results already count."""
+        images = self.read(rows)
+        if lost := [image is None for image in images].count(True):
+            raise InputError(
+                f"Found that {lost} of the images could no longer be read, so the data changed during the run; "
+                "run again, and leave its files alone meanwhile."
+            )
+        return [image for image in images if image is not None]
 
     def replace(self, **changes: Any) -> "Dataset":
         """The same images with other `targets`, `subjects`, or any other keyword of `Dataset`."""
         fields = [name for name in vars(self) if not name.startswith("_")]
         for name in changes.keys() - fields:
             raise unknown("dataset field", name, fields)
+        alignment.check_order(
+            {name: changes.get(name) for name in ("ids", *_PER_IMAGE)}, self.ids, self._index
+        )
         changed = copy.copy(self)
         vars(changed).update(changes)
         if "ids" in changes:
+            changed.ids = alignment.by_position(changed.ids, self.ids, "ids")
             changed._check_ids()
-        changed._check()
+        changed._check(typed=self.attributes)
         return changed
+
+    def with_index(self, index: pd.Index) -> "Dataset":
+        """The same samples, as the rows of a DataFrame with this index, whose columns then go by position."""
+        indexed = copy.copy(self)
+        indexed._index = index
+        return indexed
 
     def select(self, rows: ArrayLike | slice) -> "Dataset":
         """The samples at these positions, or where this mask is true. They keep their ids."""
         rows = self._positions(rows)
         part = copy.copy(self)
-        for name in ("_rows", "ids", "targets", "subjects", "clips"):
+        for name in ("_rows", "_index", "ids", "targets", "subjects", "clips"):
             if (values := getattr(self, name)) is not None:
                 setattr(part, name, values[rows])
         part.attributes = self.attributes.iloc[rows].reset_index(drop=True)
@@ -106,7 +151,7 @@ class Dataset:
         if not isinstance(self._source, Images):
             return self
         part = copy.copy(self)
-        part._source = Images([self._source.items[row] for row in self._rows.tolist()])
+        part._source = self._source.subset(self._rows)
         part._rows = np.arange(len(self))
         return part
 
@@ -154,6 +199,14 @@ class Dataset:
             digest.update(content)
         return digest.hexdigest()
 
+    @property
+    def _has_points(self) -> bool:
+        return np.ndim(self.targets) == 3 and self.targets.shape[2] == 2
+
+    @property
+    def _has_boxes(self) -> bool:
+        return set(BOX) <= set(self.attributes)
+
     def _people(self, purpose: str) -> np.ndarray:
         if self.subjects is None:
             raise InputError(
@@ -165,6 +218,9 @@ class Dataset:
     def _positions(self, rows: ArrayLike | slice) -> np.ndarray:
         if isinstance(rows, slice):
             return np.arange(*rows.indices(len(self)))
+        if isinstance(rows, pd.Series) and pd.api.types.is_bool_dtype(rows):
+            alignment.check_order({"the mask": rows}, self.ids, self._index)
+            rows = alignment.by_position(rows, self.ids, "mask values").to_numpy(bool, na_value=False)
         given = np.atleast_1d(rows)
         if given.dtype == bool:
             return np.flatnonzero(self._one_each(given, "mask values"))
@@ -174,9 +230,7 @@ class Dataset:
         paths = [path for path in self.paths if path is not None]
         if len(paths) < len(self):
             return self._rows
-        # What the first and the last in order share, all share.
-        root = os.path.join(os.path.commonpath([os.path.dirname(end(paths)) for end in (min, max)]), "")
-        return numbered([path[len(root) :].replace(os.sep, "/") for path in paths])
+        return numbered(from_common_folder(paths))
 
     def _check_ids(self) -> None:
         self.ids = self._names(self.ids, "ids")
@@ -186,8 +240,10 @@ class Dataset:
         if len(repeated := alike[alike.duplicated()]):
             raise InputError(f"Found the id {str(repeated[0])!r} twice; give each image its own.")
 
-    def _check(self) -> None:
-        """Bring every other field to its documented type, or say why it cannot be."""
+    def _check(self, typed: pd.DataFrame) -> None:
+        """Bring every other field to its documented type, or say why it cannot be. `typed` columns have theirs."""
+        for name in _PER_IMAGE:
+            setattr(self, name, alignment.by_position(getattr(self, name), self.ids, name))
         if isinstance(self.subjects, str) and self.subjects == "distinct":
             self.subjects = self.ids
         self.subjects = None if self.subjects is None else self._names(self.subjects, "subjects")
@@ -197,11 +253,37 @@ class Dataset:
             raise InputError(f"Found the attributes {list(table)}; give each its own name.")
         self.attributes = self._one_each(table, "attribute rows") if table.shape[1] else _blank(len(self))
         self.points = None if self.points is None else point_scheme(self.points)
-        self.notes = tuple(self.notes)
+        new = [name for name in table if name not in typed or not table[name].equals(typed[name])]
+        numbers, notes = written_numbers(table[new])
+        for name in numbers:
+            self.attributes[name] = numbers[name]
+        self.notes = tuple(map(legible, [*self.notes, *notes]))
         if self.pairs is not None:
             self.pairs = _pairs(pd.DataFrame(self.pairs), len(self))
         if self.targets is not None:
             self.targets = self._one_each(_targets(self.targets, self.points), "targets")
+        if self.exif not in (None, "displayed", "stored"):
+            raise unknown("exif", self.exif, ("displayed", "stored"))
+        if self.exif == "stored":
+            self._turn_labels()
+
+    def _turn_labels(self) -> None:
+        """Bring keypoints and boxes from stored pixels to those of the upright images that `read` gives."""
+        if not (isinstance(self._source, Images) and (self._has_points or self._has_boxes)):
+            return
+        orientations, sizes = self._source.orientations(self._rows)
+        if self._has_points:
+            self.targets = displayed_points(self.targets, orientations, sizes - 1)
+            if (mirrored := np.isin(orientations, MIRRORED)).any():
+                if self.points is None:
+                    raise InputError(
+                        "EXIF tags mirror some images, which swaps left and right; give points=."
+                    )
+                self.targets[mirrored] = self.targets[mirrored][:, self.points.mirrored]
+        if self._has_boxes:
+            boxes = self.attributes[list(BOX)].to_numpy(float, na_value=np.nan)
+            self.attributes[list(BOX)] = displayed_boxes(boxes, orientations, sizes)
+        self.exif = "displayed"
 
     def _one_each(self, values: Any, name: str) -> Any:
         if len(values) != len(self):
@@ -214,7 +296,7 @@ class Dataset:
             other = ', or "distinct"' if name == "subjects" else ""
             raise InputError(f"Found {name}={values!r:.40}; give a list with one for each image{other}.")
         _refuse_missing(self._one_each(values, name), name)
-        return names.astype(str, copy=not isinstance(values, list))
+        return _legible(names.astype(str, copy=not isinstance(values, list)))
 
 
 def numbered(names: Sequence[str] | np.ndarray) -> np.ndarray:
@@ -222,6 +304,13 @@ def numbered(names: Sequence[str] | np.ndarray) -> np.ndarray:
     column = pd.Series(names, dtype=object)
     seen = column.groupby(column).cumcount()
     return column.where(seen == 0, column + "~" + (seen + 1).astype(str).astype(object)).to_numpy(str)
+
+
+def _legible(values: np.ndarray) -> np.ndarray:
+    """Names may come from file names, whose undecoded bytes no report can store."""
+    if values.dtype.kind != "U" or np.ascontiguousarray(values).view(np.uint32).max(initial=0) < 0xDC80:
+        return values
+    return np.array([legible(name) for name in values.tolist()])
 
 
 def _as_bytes(values: np.ndarray) -> bytes:
@@ -268,13 +357,13 @@ def _targets(given: Any, points: PointScheme | None) -> np.ndarray:
         raise InputError("Found targets of different sizes; put NaN in place of missing points.") from error
     if targets.ndim == 1:
         _refuse_missing(given if isinstance(given, list | tuple) else targets, "targets")
-        return np.array(targets.tolist())
+        return _legible(np.array(targets.tolist()))
     if points is not None and targets.shape[1:] not in ((len(points), 2), (2 * len(points),)):
         raise InputError(f"Found targets of shape {targets.shape}; {points.name} needs N×{len(points)}×2.")
     if points is not None or targets.ndim == 3:
-        return targets.astype(float).reshape(
-            len(targets), *((len(points), 2) if points else targets.shape[1:])
-        )
+        shape = (len(points), 2) if points else targets.shape[1:]
+        coords = np.where(pd.isna(targets), np.nan, targets).astype(float).reshape(len(targets), *shape)
+        return without_placeholders(coords) if shape[-1] == 2 else coords
     return targets
 
 
@@ -288,8 +377,10 @@ def _pairs(pairs: pd.DataFrame, rows: int) -> pd.DataFrame:
 
 def _meets(column: pd.Series, wanted: Any) -> np.ndarray:
     if callable(wanted):
-        return pd.Series(wanted(column)).to_numpy(bool, na_value=False)
+        return pd.Series(alignment.in_order_of(column.index, wanted(column))).to_numpy(bool, na_value=False)
     values = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+    if column.dtype.kind in "iuf":  # Its numbers may have been given as text.
+        values = [float(v) if isinstance(v, str) and v.replace(".", "", 1).isdecimal() else v for v in values]
     present = column.dropna().unique().tolist()
     for value in values:
         # A misspelt value would otherwise drop its group without a word.

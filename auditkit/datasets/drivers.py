@@ -1,5 +1,6 @@
 """The layouts of the NTHU-DDD and DROZY driver videos."""
 
+import functools
 import re
 from itertools import pairwise
 from pathlib import PurePosixPath
@@ -28,23 +29,33 @@ def is_nthu(request: Request) -> bool:
 
 
 def read_nthu(request: Request) -> Dataset:
-    """<subject>/<scenario>/<behaviour>.avi, beside a file with one digit a frame, 1 for drowsy."""
-    labels = {_plain(name): name for name in request.files("_drowsiness.txt")}
+    """Clips, each with a file of one digit a frame, 1 for drowsy.
+
+    The training set has <subject>/<scenario>/<behaviour>.avi beside its labels. The evaluation and test sets have
+    <subject>_<scenario>_mix.mp4, with the labels beside it or under test_label_txt.
+    """
+    labels = request.files("_drowsiness.txt")
     runs, others = [], []
     for video in request.files(*VIDEO_SUFFIXES):
-        subject, scenario, _ = ("", "", *(request.root / video).parts)[-3:]
         path = PurePosixPath(video)
+        if mixed := re.fullmatch(r"(\d+)_(.+)_mix(?:ing)?", path.stem, re.IGNORECASE):
+            subject, scenario, behaviour = mixed[1], mixed[2], "mix"
+            names = [f"{subject}_{scenario}_{end}_drowsiness.txt" for end in ("mixing", "mix")]
+        else:
+            subject, scenario, behaviour = *("", "", *(request.root / video).parts)[-3:-1], path.stem.lower()
+            names = [f"{subject}_{middle}{path.stem}_drowsiness.txt" for middle in ("", f"{scenario}_")]
         if _plain(scenario) not in _SCENARIOS:
             others.append(video)
             continue
-        # Whole names are compared, since sleepyCombination is the end of nonsleepyCombination.
-        names = [f"{subject}_{middle}{path.stem}_drowsiness.txt" for middle in (f"{scenario}_", "")]
-        found = [labels[key] for name in names if (key := _plain(str(path.with_name(name)))) in labels]
+        found = _label_files(path, names, labels, anywhere=mixed is not None)
         if not found:
-            raise InputError(f"Found no labels for {request.path / video}; expected {names[1]} beside it.")
+            raise InputError(f"Found no labels for {request.path / video}; expected {names[0]} beside it.")
         digits = _digits(request, found[0])
+        for copy in found[1:]:
+            if not np.array_equal(digits, _digits(request, copy)):
+                raise InputError(f"{found[0]} and {copy} label {video} differently; delete the wrong one.")
         edges = [0, *np.flatnonzero(np.diff(digits)) + 1, len(digits)]
-        about = (subject, *_SCENARIOS[_plain(scenario)], path.stem.lower())
+        about = (subject, *_SCENARIOS[_plain(scenario)], behaviour)
         runs += [(video, found[0], first, stop, digits[first], *about) for first, stop in pairwise(edges)]
     attributes = ["scenario", "glasses", "lighting", "behaviour"]
     table = pd.DataFrame(runs, columns=["video", "labels", "first", "stop", "drowsy", "subject", *attributes])
@@ -63,7 +74,7 @@ def read_nthu(request: Request) -> Dataset:
         np.where(table["drowsy"], "drowsy", "alert"),
         subjects=table["subject"],
         attributes=table[attributes],
-        notes=left_out(others, "not in a scenario's folder"),
+        notes=left_out(others, "of no known scenario"),
     )
     return frames(listing, request.rate, span)
 
@@ -78,7 +89,7 @@ def read_drozy(request: Request) -> Dataset:
         raise InputError(f"Found drowsy_from={request.drowsy_from}; give a sleepiness score from 2 to 9.")
     if not (names := request.files("kss.txt")):
         raise InputError(f"Found no KSS.txt in {request.path}; give the folder that holds it and videos_i8.")
-    path = request.path / names[0]
+    path = request.file(names[0])
     scores = word_rows(path)
     for line, words in scores:
         if not re.fullmatch(r"\d \d \d", " ".join(words)):
@@ -104,12 +115,22 @@ def read_drozy(request: Request) -> Dataset:
     return frames(listing, request.rate)
 
 
+def _label_files(video: PurePosixPath, names: list[str], labels: list[str], anywhere: bool) -> list[str]:
+    """The label files with one of these names beside the video, or failing that, if allowed, in any folder."""
+    # Whole names are compared, since sleepyCombination is the end of nonsleepyCombination.
+    wanted = set(map(_plain, names))
+    named = [label for label in labels if _plain(label.rpartition("/")[2]) in wanted]
+    beside = [label for label in named if PurePosixPath(label).parent == video.parent]
+    return beside or (named if anywhere else [])
+
+
+@functools.lru_cache(maxsize=4096)
 def _plain(name: str) -> str:
     return re.sub(r"[_\s-]", "", name.lower())
 
 
 def _digits(request: Request, name: str) -> np.ndarray:
-    rows = [(line, "".join(words)) for line, words in word_rows(request.path / name)]
+    rows = [(line, "".join(words)) for line, words in word_rows(request.file(name))]
     for line, text in rows or [(1, "nothing")]:
         if strange := text.strip("01"):
             raise line_error(request.path / name, line, f"found {strange[:10]!r}; expected 0s and 1s.")

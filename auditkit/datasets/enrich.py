@@ -11,6 +11,7 @@ from auditkit.datasets.columns import attributes_of, read_targets, roles
 from auditkit.datasets.coordinates import read_box
 from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.keys import ABSENT, AMBIGUOUS, match_keys
+from auditkit.datasets.people import merged_people
 from auditkit.datasets.request import Request
 from auditkit.datasets.tables import Table, read_table
 from auditkit.errors import InputError
@@ -31,6 +32,9 @@ def patterned(dataset: Dataset, pattern: str, request: Request) -> Dataset:
         rows.append(match.groupdict())
     table = read_table(pd.DataFrame(rows))
     role: dict[str, str] = {name: name for name in ("target", "subject", "clip") if name in table.columns}
+    if "subject" in role:
+        merged = merged_people(paths.tolist(), table.cells["subject"].tolist())
+        dataset = dataset.replace(notes=[*dataset.notes, *merged])
     return _merge(dataset, table, inverse, role, [], request)
 
 
@@ -92,8 +96,9 @@ def _merge(
     if "target" in role:
         changes.update(targets=read_targets(table, role["target"], request.classes)[rows], points=None)
     box_columns, box = read_box(table)
-    added = attributes_of(table, [*keys, *role.values(), *box_columns]).assign(**box)
-    added = added.reindex(rows).reset_index(drop=True)
+    added = attributes_of(table, [*keys, *role.values(), *box_columns])
+    changes["notes"] = [*dataset.notes, *table.stray_notes(added)]
+    added = added.assign(**box).reindex(rows).reset_index(drop=True)
     kept = dataset.attributes.drop(columns=added.columns, errors="ignore")
     return dataset.replace(attributes=kept.join(added), **changes)
 

@@ -1,5 +1,6 @@
 """Folders whose names are classes or people."""
 
+import functools
 from collections.abc import Callable, Mapping
 from itertools import compress, takewhile, zip_longest
 from typing import Any
@@ -12,6 +13,7 @@ from auditkit.datasets.video import frames
 from auditkit.errors import InputError
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
+_ALSO_NAMES = {"dev", "val"}  # People are called so too.
 
 
 def read_folders(request: Request, *, people: bool = False) -> Dataset:
@@ -82,7 +84,7 @@ def _folder_people(files: list[str]) -> list[str | None]:
 
 
 def _labelled(request: Request, files: list[str], notes: list[str], people: bool) -> Dataset:
-    targets, found = None, []
+    targets, found, marked = None, [], _marked(files)
     if "target" not in pattern_fields(request.pattern):
         by_person = people and not request.classes
         found = _folder_people(files) if by_person else folder_classes(files, request.classes)
@@ -90,8 +92,8 @@ def _labelled(request: Request, files: list[str], notes: list[str], people: bool
         notes += left_out([name for name, target in zip(files, found, strict=True) if not target], "no class")
         files, targets = list(compress(files, found)), list(filter(None, found))
     splits = {
-        folder: next((part for part in folder.lower().split("/") if part in _SPLITS), None)
-        for folder in set(map(_folder, files))
+        folder: next((name.lower() for name, is_split in parts if is_split), None)
+        for folder, parts in marked.items()
     }
     attributes = {"split": [splits[_folder(name)] for name in files]} if any(splits.values()) else None
     return request.dataset(files, targets, attributes=attributes, notes=notes)
@@ -109,11 +111,37 @@ def _share(names: set[str], sense: Callable[[str], Any]) -> float:
     return sum(sense(name) is not None for name in names) / len(names)
 
 
+def _marked(files: list[str]) -> dict[str, list[tuple[str, bool]]]:
+    """Each folder's parts, and for each whether it names a split."""
+    folders = {folder: tuple(filter(None, folder.lower().split("/"))) for folder in set(map(_folder, files))}
+    children: dict[tuple[str, ...], set[str]] = {}
+    for parts in folders.values():
+        for depth, name in enumerate(parts):
+            children.setdefault(parts[:depth], set()).add(name)
+
+    @functools.cache
+    def is_split(path: tuple[str, ...]) -> bool:
+        if path[-1] not in _ALSO_NAMES:
+            return path[-1] in _SPLITS
+        siblings = children[path[:-1]]
+        if siblings <= _ALSO_NAMES:
+            return path in children
+        among_splits = siblings & (_SPLITS - _ALSO_NAMES) and 2 * len(siblings & _SPLITS) >= len(siblings)
+        return bool(among_splits) or _share(siblings - _SPLITS, read_class) > 0.5
+
+    return {
+        folder: [
+            (name, is_split(parts[:depth])) for depth, name in enumerate(filter(None, folder.split("/")), 1)
+        ]
+        for folder, parts in folders.items()
+    }
+
+
 def _levels(files: list[str]) -> dict[str, tuple[str, ...]]:
     """Each folder's parts, without those that name a split or that wrap the whole dataset."""
     levels = {
-        folder: tuple(part for part in folder.split("/") if part and part.lower() not in _SPLITS)
-        for folder in set(map(_folder, files))
+        folder: tuple(name for name, is_split in parts if not is_split)
+        for folder, parts in _marked(files).items()
     }
     nested = {parts for parts in levels.values() if parts}
     shared = sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*nested, strict=False)))

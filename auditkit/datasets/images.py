@@ -4,12 +4,15 @@ import contextlib
 import hashlib
 import io
 import os
+import re
+import sys
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from auditkit.errors import InputError
 
@@ -25,6 +28,8 @@ IMAGE_SUFFIXES: tuple[str, ...] = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".p
 IMAGE_SUFFIXES += (".tif", ".tiff", ".gif", ".webp", ".avif", ".heic")
 # Pillow's other decoders include one that runs Ghostscript.
 _FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
+_DEPTHS = (8, 10, 12, 14, 16)  # The bits that a camera may fill in a 16-bit file.
+_MEASURING = threading.Lock()
 
 
 @runtime_checkable
@@ -43,25 +48,75 @@ class Source(Protocol):
         """The file that holds this image, if one does."""
 
 
-@dataclass(frozen=True, eq=False)
+class Decoded(NamedTuple):
+    """Upright H×W×C pixels, uint8 or uint16, and the EXIF orientation that was applied to them."""
+
+    pixels: np.ndarray
+    orientation: int = 1
+
+
+@dataclass(eq=False)
 class Images:
-    """A sequence of paths, encoded files, PIL images or uint8 arrays."""
+    """A sequence of paths, encoded files, PIL images or uint8 arrays.
+
+    `bits` is how many bits its 16-bit images use. It is measured on all of them when the first is read, so that
+    a dark frame stays dark.
+    """
 
     items: Any
+    bits: int | None = None
 
     def __len__(self) -> int:
         return len(self.items)
 
-    def read(self, rows: np.ndarray) -> list[np.ndarray | None]:
-        return [read_image(self.items[row]) for row in rows.tolist()]
+    def read(self, rows: np.ndarray, *, refuse_turned: bool = False) -> list[np.ndarray | None]:
+        return [self._read(row, refuse_turned) for row in rows.tolist()]
 
     def contents(self, rows: np.ndarray) -> Iterator[bytes]:
+        deep = False
         for row in rows.tolist():
             item = self.items[row]
+            deep = deep or _is_deep(item)
             if isinstance(item, str):
                 yield file_digest(item)
-            elif (pixels := read_image(item)) is not None:
-                yield str(pixels.shape).encode() + pixels.tobytes()
+            elif (image := decoded(item)) is not None:
+                yield str(image.pixels.shape).encode() + image.pixels.tobytes()
+        if deep:
+            yield f"{self._measured_bits()} bits".encode()
+
+    def subset(self, rows: np.ndarray) -> "Images":
+        """Only these images, which read as they do among the rest."""
+        items = [self.items[row] for row in rows.tolist()]
+        return Images(items, self._measured_bits() if any(map(_is_deep, items)) else None)
+
+    def orientations(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each image's EXIF orientation, and its displayed width and height."""
+        found = np.ones((len(rows), 3), int)
+        for place, row in enumerate(rows.tolist()):
+            if (image := decoded(self.items[row])) is not None:
+                found[place] = image.orientation, *image.pixels.shape[1::-1]
+        return found[:, 0], found[:, 1:]
+
+    def _read(self, row: int, refuse_turned: bool) -> np.ndarray | None:
+        if (image := decoded(self.items[row])) is None:
+            return None
+        if refuse_turned and image.orientation != 1:
+            raise InputError(
+                f"{self.path(row) or f'Image {row}'} is turned by an EXIF tag, and labelling tools differ on "
+                'whether keypoints and boxes turn with it; give the dataset exif="displayed" if they are in pixels '
+                'of the image as a viewer shows it, or exif="stored" if they are in pixels as the file stores them.'
+            )
+        if image.pixels.dtype == np.uint8:
+            return image.pixels
+        return _eight_bits(image.pixels, self._measured_bits())
+
+    def _measured_bits(self) -> int:
+        with _MEASURING:
+            if self.bits is None:
+                deep = filter(_is_deep, (self.items[row] for row in range(len(self))))
+                top = max((int(image.pixels.max()) for image in map(decoded, deep) if image), default=0)
+                self.bits = next(bits for bits in _DEPTHS if top < 2**bits)
+            return self.bits
 
     def path(self, row: int) -> str | None:
         item = self.items[row] if isinstance(self.items, list) else None
@@ -85,11 +140,21 @@ def check_size(width: int, height: int, name: object) -> None:
 
 
 def read_image(item: Any) -> np.ndarray | None:
-    """A path, encoded file, PIL image or array as new uint8 H×W×C pixels, upright; None if it is damaged."""
+    """A path, encoded file, PIL image or array as new uint8 H×W×C pixels, upright; None if it is damaged.
+
+    16 bits are scaled over their full range, since one image does not tell how many its camera uses.
+    """
+    if (image := decoded(item)) is None:
+        return None
+    return image.pixels if image.pixels.dtype == np.uint8 else _eight_bits(image.pixels, 16)
+
+
+def decoded(item: Any) -> Decoded | None:
     if isinstance(item, Image.Image):
-        return _pixels(ImageOps.exif_transpose(item))
+        orientation = _orientation(item)
+        return Decoded(_pixels(ImageOps.exif_transpose(item)), orientation)
     if not isinstance(item, str | os.PathLike | bytes):
-        return None if item is None else as_pixels(item).copy()
+        return None if item is None else Decoded(as_pixels(item).copy())
     if isinstance(item, bytes):
         return _decode(item, "An image")
     try:
@@ -101,24 +166,81 @@ def read_image(item: Any) -> np.ndarray | None:
         return None
 
 
-def _decode(data: bytes, name: object) -> np.ndarray | None:
+def _decode(data: bytes, name: object) -> Decoded | None:
     # The same pixels as Pillow's in half the time or less. Turned, CMYK and damaged files are left to Pillow.
     if simplejpeg and data.startswith(b"\xff\xd8") and data.find(b"Exif\0", 0, 1 << 17) < 0:
         with contextlib.suppress(ValueError, KeyError):
             height, width, space, _ = simplejpeg.decode_jpeg_header(data)
             if space in ("Gray", "YCbCr") and height * width <= MAX_PIXELS:
-                return simplejpeg.decode_jpeg(data, "GRAY" if space == "Gray" else "RGB")
+                return Decoded(simplejpeg.decode_jpeg(data, "GRAY" if space == "Gray" else "RGB"))
     try:
         with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
             check_size(*image.size, name)
-            image.load()
-            return _pixels(ImageOps.exif_transpose(image) if "exif" in image.info else image)
+            deep_color = _has_deep_color(image)
+            found = _upright(image)
+        if not deep_color:
+            return found
+        return Decoded(found.pixels.astype(np.uint16) << 8 | _low_bytes(data), found.orientation)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise InputError(f"{name} is too large; scale it to {MAX_PIXELS:,} pixels or fewer.") from error
     except (InputError, MemoryError):
         raise
     except Exception:  # Pillow's decoders raise many kinds of error on damaged files.
         return None
+
+
+def _upright(image: Any) -> Decoded:
+    # Pillow turns a TIFF image as it loads it, and then drops the tag.
+    orientation = _orientation(image) if image.format == "TIFF" else 1
+    image.load()
+    if "exif" in image.info:
+        orientation = max(orientation, _orientation(image))
+        image = ImageOps.exif_transpose(image)
+    return Decoded(_pixels(image), orientation)
+
+
+def _orientation(image: Image.Image) -> int:
+    tag = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return int(tag) if tag in range(1, 9) else 1
+
+
+def _has_deep_color(image: Any) -> bool:
+    return image.mode.startswith("RGB") and any(re.search(r"RGB\w?;16[BLN]", str(t.args)) for t in image.tile)
+
+
+def _low_bytes(data: bytes) -> np.ndarray:
+    """Pillow keeps only the high byte of 16-bit colour. Told the other byte order, it keeps the low one."""
+    other = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+
+    def swapped(args: Any) -> Any:
+        return args[:-1] + other[args[-1]] if isinstance(args, str) else (swapped(args[0]), *args[1:])
+
+    with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+        image.tile = [tile._replace(args=swapped(tile.args)) for tile in image.tile]
+        return _upright(image).pixels
+
+
+def _is_deep(item: Any) -> bool:
+    """Whether an image has 16 bits a channel, from its header."""
+    if isinstance(item, Image.Image):
+        return item.mode.startswith("I")
+    if not isinstance(item, str | os.PathLike | bytes):
+        return False
+    try:
+        with io.BytesIO(item) if isinstance(item, bytes) else open(item, "rb", buffering=0) as file:
+            head = file.read(25)
+            # The commonest formats are spared Pillow's slower look.
+            if head.startswith(b"\xff\xd8") or (head.startswith(b"\x89PNG") and head[24] < 16):
+                return False
+            image = Image.open(file, formats=_FORMATS)
+            return image.mode.startswith("I") or _has_deep_color(image)
+    except Exception:  # A damaged file, as in _decode.
+        return False
+
+
+def _eight_bits(pixels: np.ndarray, bits: int) -> np.ndarray:
+    scaled = (pixels.astype(np.int32) + 128) // 257 if bits == 16 else pixels >> (bits - 8)
+    return scaled.clip(max=255).astype(np.uint8)
 
 
 def as_pixels(array: Any) -> np.ndarray:
@@ -147,7 +269,7 @@ def _pixels(image: Image.Image) -> np.ndarray:
         raise InputError("Found an image of floats, whose range is unknown; save it with 8 or 16 bits.")
     if image.mode.startswith("I"):
         # Pillow's own conversion clips 16-bit pixels at 255.
-        return ((np.asarray(image, np.int64).clip(0, 65535) + 128) // 257).astype(np.uint8)[..., None]
+        return np.asarray(image, np.int64).clip(0, 65535).astype(np.uint16)[..., None]
     if image.mode in ("1", "LA"):
         image = image.convert("L")
     elif image.mode not in ("L", "RGB"):

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from auditkit.datasets.filenames import legible
 from auditkit.datasets.request import Request
 from auditkit.datasets.sheets import TEXT
 from auditkit.datasets.tables import Table, fold
@@ -55,14 +56,14 @@ def _tails(key: str) -> list[str]:
 
 
 def locate(table: Table, column: str, request: Request) -> list[str]:
-    """The files that a column names, as paths from the root where they lie under it."""
+    """The files that a column names, as paths from the root, unless they are given in full and lie elsewhere."""
     inverse, names = pd.factorize(table.filled(column).astype(TEXT))
     root = os.path.join(request.root, "")
 
     @functools.cache
     def listing(folder: str) -> dict[str, str]:
         try:
-            return {fold(name): name for name in os.listdir(folder)}
+            return {fold(legible(name)): name for name in os.listdir(folder)}
         except OSError:
             return {}
 
@@ -76,7 +77,11 @@ def locate(table: Table, column: str, request: Request) -> list[str]:
     def file(name: str) -> str:
         path = os.path.normpath(os.path.join(root, name.replace("\\", "/")))
         found = os.path.isfile(path) or os.path.isfile(path := as_on_disk(path))
-        return path.removeprefix(root).replace(os.sep, "/") if found else ""
+        if not found:
+            return ""
+        if not path.startswith(root) and not os.path.isabs(name.replace("\\", "/")):
+            path = os.path.relpath(path, root)
+        return legible(path.removeprefix(root).replace(os.sep, "/"))
 
     files = list(map(file, names.tolist()))
     places = np.where(list(map(bool, files)), 0, ABSENT)

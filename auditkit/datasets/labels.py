@@ -41,7 +41,7 @@ def read_labels(request: Request) -> Dataset:
     if len(names) != 1:
         found = ", ".join(names) or "no table of labels"
         raise InputError(f"Found {found} in {request.path}; give the path of the one table to read.")
-    dataset = from_table(read_table(request.path / names[0]), request)
+    dataset = from_table(read_table(request.file(names[0]) if names[0] else request.path), request)
     if request.path.is_dir() and dataset.clips is None:
         files = request.relative_paths(dataset)
         if np.ndim(dataset.targets) == 1 and request.classes is None:
@@ -71,7 +71,9 @@ def from_table(table: Table, request: Request, images: Images | None = None) -> 
         known["notes"] = [] if "target" in request.columns else _rival_labels(table, role["target"])
     else:
         targets = known["subjects"] if role.get("subject") == "identity" else _by_folder(source, request)
-    known["attributes"] = attributes_of(table, used).assign(**box)
+    attributes = attributes_of(table, used)
+    known["attributes"] = attributes.assign(**box)
+    known["notes"] = [*known.get("notes", []), *table.stray_notes(attributes)]
     if "id" in role and not videos:
         known["ids"] = table.text(role["id"])
         table.refuse(pd.Index(known["ids"]).duplicated(), role["id"], "an earlier row has the same id.")
@@ -126,7 +128,7 @@ def _check_against_folders(table: Path, files: list[str], targets: np.ndarray) -
 
 def _holds_targets(request: Request, name: str) -> bool:
     try:
-        table = read_table(request.path / name)
+        table = read_table(request.file(name))
         role = _roles(table, request)
         return "image" in role and bool({"target", "subject"} & set(role) or point_columns(table.columns))
     except InputError:

@@ -10,6 +10,7 @@ from auditkit.datasets.coordinates import scheme_for
 from auditkit.datasets.dataset import BOX, Dataset
 from auditkit.datasets.enrich import joined
 from auditkit.datasets.keys import ABSENT, locate, match_keys
+from auditkit.datasets.points import without_placeholders
 from auditkit.datasets.published import lfw_gender
 from auditkit.datasets.request import Request, left_out
 from auditkit.datasets.sheets import TEXT, line_error, word_rows
@@ -32,7 +33,7 @@ def read_pts(request: Request) -> Dataset:
             found[row] = ABSENT
     files = [name for name, place in zip(request.images, found, strict=True) if place >= 0]
     others = [name for name, place in zip(request.images, found, strict=True) if place < 0]
-    used = [request.root / labels[place] for place in found[found >= 0]]
+    used = [request.file(labels[place]) for place in found[found >= 0]]
     if not used:
         raise InputError(f"No .pts file in {request.path} has an image of its name; load their folder.")
     shapes = [_pts(path) for path in used]
@@ -60,7 +61,7 @@ def _pts(path: Path) -> np.ndarray:
     if count != len(points) or not points:
         raise InputError(f"{path} holds {len(points)} points, but its n_points is {count}; mend the file.")
     # The format counts pixels from 1, as MATLAB does.
-    return np.array(points) - 1
+    return without_placeholders(np.array(points)) - 1
 
 
 def point_lists(request: Request) -> list[str]:
@@ -69,14 +70,14 @@ def point_lists(request: Request) -> list[str]:
 
 def read_point_lists(request: Request) -> Dataset:
     """Sun, Wang and Tang's lists: a path, a box as left, right, top and bottom, then five points."""
-    names = point_lists(request) if request.path.is_dir() else [request.path.name]
+    names = point_lists(request) if request.path.is_dir() else request.files("")
     if not names:
         raise InputError(f"Found no list such as trainImageList.txt in {request.path}; check the path.")
     box = ["box_left", "box_right", "box_top", "box_bottom"]
     coordinates = [f"{axis}{number}" for number in range(1, 6) for axis in "xy"]
     files, parts = [], []
     for name in names:
-        table = _word_table(request.root / name, ["image", *box, *coordinates])
+        table = _word_table(request.file(name), ["image", *box, *coordinates])
         files += locate(table, "image", request)
         part = pd.DataFrame(table.numbers(box + coordinates), columns=box + coordinates)
         parts.append(part.assign(split=name.lower().removesuffix("imagelist.txt")))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from auditkit.datasets import drivers, folders, foreign, labels, lists
+from auditkit.datasets.alignment import in_order_of
 from auditkit.datasets.classes import class_key, drowsy_targets, meaning, read_class
 from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.enrich import joined, patterned
@@ -68,6 +69,7 @@ def load_dataset(
     points: Points | None = None,
     rate: float | None = None,
     drowsy_from: int = 7,
+    exif: str | None = None,
 ) -> Dataset:
     """Read a folder, a table, a video, a DataFrame, or a torch or Hugging Face dataset.
 
@@ -80,6 +82,7 @@ def load_dataset(
     points: the scheme of numbered keypoints.
     rate: frames to take from each second of video; by default, all.
     drowsy_from: the sleepiness score from which a DROZY driver counts as drowsy.
+    exif: whether keypoints and boxes are in "displayed" or "stored" pixels, where an EXIF tag turns an image.
     """
     if rate is not None and not 0 < rate < np.inf:
         raise InputError(f"Found rate={rate}; give the frames to take from each second, more than 0.")
@@ -89,6 +92,8 @@ def load_dataset(
     joins = list(map(read_table, join if isinstance(join, list | tuple) else [] if join is None else [join]))
     request = Request(place, classes, columns or {}, points, pattern, rate, drowsy_from, joins)
     dataset = _read(path, format, request)
+    if isinstance(path, pd.DataFrame) and len(path) == len(dataset):
+        dataset, subjects = dataset.with_index(path.index), in_order_of(path.index, subjects)
     named = _known_names(dataset, request)
     if named and dataset.subjects is None and pattern is None:
         dataset = _described(dataset, named)
@@ -102,6 +107,8 @@ def load_dataset(
         dataset = _distinct(dataset)
     elif subjects is not None:
         dataset = dataset.replace(subjects=subjects)
+    if exif is not None:
+        dataset = dataset.replace(exif=exif)
     return _as_classes(dataset) if classes is None else _mapped(dataset, classes)
 
 

@@ -15,10 +15,30 @@ _WRITTEN = {
     r"([eE][+-]?[0-9]+)?"
     for mark, groups in ((".", ","), (",", "."))
 }
+_RARE = 0.05
 
 
 def are_numbers(cells: pd.Series) -> bool:
-    return bool(_fits(_plain(cells), "|".join(_WRITTEN.values())).all())
+    return bool(_is_number(cells).all())
+
+
+def stray_words(cells: pd.Series) -> list[str]:
+    """The words, such as "unknown", in what is otherwise a column of numbers. None if it is one of categories."""
+    counts = cells.value_counts()
+    distinct = pd.Series(counts.index, dtype=TEXT)
+    numeric = _is_number(distinct)
+    words, numbers = distinct[~numeric], numeric.sum()
+    if not numbers or words.empty:
+        return []
+    share = counts[~numeric].sum() / counts.sum()
+    outnumbered = (share <= 0.5 and numbers >= len(words)) or numbers > 5 * len(words)
+    # Text with a digit, such as 3+ beside 1 and 2, is a category unless it is rare.
+    stray = share <= _RARE or (outnumbered and not words.str.contains(r"\d").any())
+    return sorted(words) if stray else []
+
+
+def _is_number(cells: pd.Series) -> np.ndarray:
+    return _fits(_plain(cells), "|".join(_WRITTEN.values()))
 
 
 def parse_numbers(

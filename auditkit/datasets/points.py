@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from auditkit.datasets.images import MAX_PIXELS
 from auditkit.errors import InputError, unknown
 
 
@@ -143,6 +144,17 @@ _NAMES = {
 SCHEMES = {name: PointScheme(name, tuple(names)) for name, names in _NAMES.items()}
 
 Points = str | Sequence[str] | PointScheme
+
+
+def without_placeholders(coords: np.ndarray) -> np.ndarray:
+    """N×K×2 coordinates, with NaN for each point that is unlabelled.
+
+    Labelling tools write one number for both x and y, which puts the point where no face is: in the image's
+    corner or outside it, as (0, 0), (-1, -1) and (9999, 9999) do.
+    """
+    x, y = coords[..., :1], coords[..., 1:]
+    placeholder = (x == y) & ((x <= 0) | (x > MAX_PIXELS**0.5))
+    return np.where(placeholder | ~np.isfinite(x) | ~np.isfinite(y), np.nan, coords)
 
 
 def point_scheme(points: Points) -> PointScheme:

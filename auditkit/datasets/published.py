@@ -99,7 +99,7 @@ def lfw_gender(people: pd.Series, root: Path) -> Fields:
 
 
 def _pointing04(name: pd.DataFrame, request: Request) -> Fields:
-    boxes = [_pointing_box((request.root / file).with_suffix(".txt")) for file in name["file"]]
+    boxes = [_pointing_box(request.file(file).with_suffix(".txt")) for file in name["file"]]
     return {
         **_person(name, request),
         "pan": name["pan"].astype(int),

@@ -1,6 +1,7 @@
 """What a reader is given: a place on disk, and the user's options."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from auditkit.datasets.dataset import Dataset, numbered
+from auditkit.datasets.filenames import from_common_folder, from_folder, legible, on_disk
 from auditkit.datasets.images import IMAGE_SUFFIXES, Images
 from auditkit.datasets.points import Points
 from auditkit.datasets.tables import Table
@@ -55,8 +57,12 @@ class Request:
 
     def files(self, *endings: str) -> list[str]:
         """The files that were asked for, which is just one if the path is a file."""
-        names = self.tree if self.path.is_dir() else [self.path.name]
+        names = self.tree if self.path.is_dir() else [legible(self.path.name)]
         return [name for name in names if name.lower().endswith(endings)]
+
+    def file(self, name: str) -> Path:
+        """Where the file with this path from the root lies."""
+        return Path(on_disk(os.path.join(self.root, name)))
 
     def dataset(self, files: Sequence[str], targets: Any = None, **known: Any) -> Dataset:
         """A dataset of files that are known to exist, given by their paths from the root."""
@@ -66,16 +72,21 @@ class Request:
                 "give an unpacked folder of them, a table that lists them, or a video."
             )
         root = os.path.join(self.root, "")
-        paths = [name if os.path.isabs(name) else root + name for name in map(str, files)]
+        names = list(map(str, files))
+        paths = [
+            os.path.normpath(os.path.join(root, name)) if _outside(name) else root + name for name in names
+        ]
+        paths = list(map(on_disk, paths))
         if known.get("ids") is None:
-            known["ids"] = files if len(set(files)) == len(files) else numbered(files)
+            ids = _portable(names)
+            known["ids"] = ids if len(set(ids)) == len(ids) else numbered(ids)
         return Dataset(Images(paths), targets, **known)
 
     def relative_paths(self, dataset: Dataset) -> list[str]:
         """Each sample's path from the root; its id if it has no file."""
         root = os.path.join(self.root, "")
         return [
-            name if path is None else path.removeprefix(root).replace(os.sep, "/")
+            name if path is None else from_folder(path, root)
             for path, name in zip(dataset.paths, dataset.ids.tolist(), strict=True)
         ]
 
@@ -84,6 +95,17 @@ def left_out(files: Sequence[str], why: str) -> list[str]:
     """The note, if one is needed, for files that a reader passes over."""
     count = "1 file was" if len(files) == 1 else f"{len(files)} files were"
     return [f"{count} left out ({why}), such as {files[0]}."] if files else []
+
+
+def _outside(name: str) -> bool:
+    return name.startswith("../") or os.path.isabs(name)
+
+
+def _portable(names: list[str]) -> list[str]:
+    """Ids that do not say where the root lies. Absolute paths start from the folder that holds them all."""
+    absolute = [name for name in names if os.path.isabs(name)]
+    short = dict(zip(absolute, from_common_folder(absolute), strict=True)) if absolute else {}
+    return [short.get(name) or (re.sub(r"^(\.\./)+", "", name) if name[0] == "." else name) for name in names]
 
 
 def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> list[str]:
@@ -95,10 +117,15 @@ def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> list[str]:
     here = os.path.realpath(folder)
     if here in above:  # A link that leads back up.
         return []
+    names = [legible(entry.name) for entry in entries]
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"{folder} holds one name in both UTF-8 and Latin-1; rename or delete one of the two."
+        )
     files = []
-    for entry in entries:
+    for name, entry in zip(names, entries, strict=True):
         if entry.is_dir():
-            files += _walk(entry.path, f"{prefix}{entry.name}/", (*above, here))
+            files += _walk(entry.path, f"{prefix}{name}/", (*above, here))
         else:
-            files.append(prefix + entry.name)
+            files.append(prefix + name)
     return files

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import io
 import itertools
 import json
 import zipfile
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from bs4 import UnicodeDammit
 
 from auditkit.errors import InputError, require
 
@@ -41,28 +43,30 @@ def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
         return _under_header(path, _excel_rows(path), ragged=True), ""
     with path.open("rb") as file:
         length = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
-    top = "".join(itertools.islice(filter(str.strip, text_lines(path)), _HEAD))
+    check_limits(path, rows=length)
+    lines, first = itertools.tee(text_lines(path))
+    top = "".join(itertools.islice(filter(str.strip, first), _HEAD))
+    del first  # It would keep every line that the other has read.
     head = "".join(top.split('"')[::2]).splitlines()
     delimiter = max(",;\t|", key=lambda mark: _regularity(head, mark))
     columns = _regularity(head, delimiter)[1] + 1
     check_limits(path, rows=length, columns=columns)
-    return _under_header(path, _csv_rows(path, delimiter), ragged=False), delimiter
+    return _under_header(path, _csv_rows(path, lines, delimiter), ragged=False), delimiter
 
 
 def text_lines(path: Path) -> Iterator[str]:
-    """The lines of a UTF-8 file, with their endings."""
-    not_text = InputError(f"{path} is not UTF-8 text; save it with that encoding (in Excel, as CSV UTF-8).")
+    """The lines of a UTF-8, UTF-16 or Windows-1252 file, with their endings."""
     try:
         check_limits(path, size=path.stat().st_size)
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            for line in file:
-                if "\0" in line:
-                    raise not_text
-                yield line
-    except UnicodeDecodeError as error:
-        raise not_text from error
+        text = UnicodeDammit(path.read_bytes() or "", user_encodings=["utf-8", "windows-1252"]).unicode_markup
     except OSError as error:
         raise InputError(f"Cannot read {path} ({error.strerror}); check the path and its rights.") from error
+    if text is None or "\0" in text:
+        raise InputError(
+            f"{path} is not text in a known encoding; save it as UTF-8 (in Excel, as CSV UTF-8)."
+        )
+    # StringIO would take four bytes for each letter.
+    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
 
 
 def word_rows(path: Path) -> list[Row]:
@@ -92,8 +96,8 @@ def _regularity(lines: list[str], mark: str) -> tuple[int, int]:
     return max(((counts.count(count), count) for count in counts if count), default=(0, 0))
 
 
-def _csv_rows(path: Path, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(text_lines(path), delimiter=delimiter, skipinitialspace=True, strict=True)
+def _csv_rows(path: Path, lines: Iterator[str], delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = 1
     try:
         for cells in reader:

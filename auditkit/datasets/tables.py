@@ -4,13 +4,13 @@ import os
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from auditkit.datasets.numerals import are_numbers, parse_numbers
+from auditkit.datasets.numerals import are_numbers, parse_numbers, stray_words
 from auditkit.datasets.sheets import TEXT, read_cells
 from auditkit.errors import InputError, unknown
 
@@ -78,16 +78,32 @@ class Table:
         return values
 
     def values(self, column: str) -> pd.Series:
-        """A column as numbers if it holds nothing else, or as words, with one spelling for each."""
+        """A column as numbers, where stray words are missing, or as words, with one spelling for each."""
         cells = self.cells[column].reset_index(drop=True)
         if cells.dtype != TEXT:
             return cells
-        distinct = cells.dropna().drop_duplicates()
+        kept = self.cells[column].mask(self.cells[column].isin(stray_words(cells)))
+        distinct = kept.dropna().drop_duplicates()
         # A leading zero or many digits mark a code, which a number would merge with others.
         if are_numbers(distinct) and not distinct.str.fullmatch(r"(0\d+|\d{16,})").any():
-            numbers = pd.Series(self.numbers([column])[:, 0])
+            numbers = pd.Series(replace(self, cells=kept.to_frame()).numbers([column])[:, 0])
             return numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers
         return cells.astype(object).map(_spellings(cells))
+
+    def stray_notes(self, values: pd.DataFrame) -> list[str]:
+        """A note for each of these columns of `values` in which words were read as missing."""
+        notes = []
+        for column in values:
+            lost = self.cells[column][
+                self.cells[column].notna().to_numpy() & values[column].isna().to_numpy()
+            ]
+            if len(lost):
+                count = "1 cell" if len(lost) == 1 else f"{len(lost)} cells"
+                notes.append(
+                    f"The attribute {column} is numeric, so {count} of text, such as {lost.iloc[0][:40]!r}, "
+                    "became missing."
+                )
+        return notes
 
     def names(self, column: str) -> np.ndarray:
         """As `text`, where spellings that differ only in letter case are one name."""
@@ -123,6 +139,18 @@ def read_table(source: str | os.PathLike[str] | pd.DataFrame) -> Table:
     if not len(table):
         raise InputError(f"{name} has no rows under its header; expected one row for each sample.")
     return table
+
+
+def written_numbers(attributes: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Those columns of text that a table would give as numbers, and the notes on their stray words."""
+    texts = {}
+    for name, column in attributes.items():
+        if not isinstance(column.dtype, pd.CategoricalDtype) and _has_text(column):
+            cells = column.astype(TEXT).str.strip(_BLANKS)
+            texts[name] = cells.mask(cells.isin([""]))
+    table = Table(pd.DataFrame(texts), "The attributes", unit="row")
+    numbers = pd.DataFrame({name: table.values(name) for name in table.columns}).select_dtypes("number")
+    return numbers, table.stray_notes(numbers)
 
 
 def header_key(title: object) -> str:

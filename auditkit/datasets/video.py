@@ -38,8 +38,7 @@ class Clip:
             with contextlib.suppress(*damage), _open(self.path) as container:
                 for number, frame in self._decode(container, int(starts[np.searchsorted(wanted, run[0])])):
                     if number in members and not frame.is_corrupt:
-                        pixels = frame.to_ndarray(format="rgb24")
-                        found[number] = np.rot90(pixels, round(frame.rotation / 90)).copy()
+                        found[number] = _displayed(frame)
                     if number >= run[-1]:
                         break
         return found
@@ -92,7 +91,10 @@ def frames(listing: Dataset, rate: float | None, span: Span | None = None) -> Da
     """Turn a dataset of clips into one of their frames, at most `rate` a second."""
     clips: list[Clip] = []
     parts, damaged, short = [], [], []
-    for path, rows in pd.DataFrame({"path": listing.paths}).groupby("path", sort=False).indices.items():
+    rows_of: dict[str | None, list[int]] = {}
+    for row, path in enumerate(listing.paths):
+        rows_of.setdefault(path, []).append(row)
+    for path, rows in rows_of.items():
         name = str(listing.ids[rows[0]])
         clip, promised = index_clip(str(path))
         if clip is None:
@@ -114,7 +116,7 @@ def frames(listing: Dataset, rate: float | None, span: Span | None = None) -> Da
         Frames(clips, table["owner"].to_numpy(), table["number"].to_numpy()),
         None if listing.targets is None else listing.targets[rows],
         subjects=None if listing.subjects is None else listing.subjects[rows],
-        attributes=listing.attributes.iloc[rows],
+        attributes=listing.attributes.iloc[rows].reset_index(drop=True),
         ids=numbered((table["clip"] + "#" + table["number"].astype(str)).tolist()),
         points=listing.points,
         clips=table["clip"],
@@ -145,6 +147,17 @@ def index_clip(path: str) -> tuple[Clip | None, float]:
     shown = np.sort(stamps)
     keyframes = np.union1d([0], np.searchsorted(shown, [stamp for stamp, key in packets if key]))
     return Clip(path, (shown - shown[0]) * tick, shown, keyframes), promised
+
+
+def _displayed(frame: Any) -> np.ndarray:
+    """A frame's RGB pixels, turned and mirrored as its display matrix says."""
+    pixels = frame.to_ndarray(format="rgb24")
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+        # The stored pixel (x, y) is shown at (a x + c y, b x + d y).
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        pixels, across, down = (pixels.swapaxes(0, 1), c, b) if abs(b) > abs(a) else (pixels, a, d)
+        pixels = pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+    return pixels.copy()
 
 
 def _whole(clip: Clip, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

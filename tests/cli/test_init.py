@@ -112,3 +112,14 @@ def test_init_reads_stored_predictions(project, auditkit):
     task = tomllib.loads(Path("audit.toml").read_text())["task"]
     assert (task["output"], task["drowsy"]) == ("probabilities", 0)
     assert quick_run(auditkit, "audit.toml").metrics(metric="accuracy")["value"].item() == 1
+
+
+def test_init_suggests_a_pattern_that_keeps_namesakes_apart(project, auditkit):
+    for row in pd.read_csv(project / "day/labels.csv").head(40).itertuples():
+        folder = Path("named", ("open", "closed")[row.label])
+        folder.mkdir(parents=True, exist_ok=True)
+        name = f"Ann_{('Lee', 'Roe')[row.Index % 2]}_{row.Index}.png"
+        (folder / name).write_bytes((project / "day" / row.image).read_bytes())
+    auditkit("init project/cabin_models.py:blind named")
+    settings = tomllib.loads(Path("audit.toml").read_text().replace("# pattern =", "pattern ="))
+    assert set(ak.load_dataset(**settings["datasets"]["named"]).subjects) == {"Ann_Lee", "Ann_Roe"}

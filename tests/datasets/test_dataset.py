@@ -131,3 +131,101 @@ def test_an_unknown_class_asks_for_a_mapping(name):
 def test_reading_data_needs_neither_torch_nor_the_extras():
     code = "import sys, auditkit.datasets; print({'torch', 'av', 'openpyxl', 'plotly'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+ROWS = pd.DataFrame({"label": [0, 1, 1], "who": ["a", "b", "c"], "light": ["dim", "day", "sun"]})
+SHUFFLED = ROWS.iloc[[2, 0, 1]]
+
+
+def test_columns_of_one_table_go_by_position_whatever_its_index():
+    data = Dataset(IMAGES[:3], SHUFFLED["label"], attributes={"light": SHUFFLED["light"], "n": [7, 8, 9]})
+    assert data.attributes.to_numpy().tolist() == [["sun", 7], ["dim", 8], ["day", 9]]
+    assert data.replace(subjects=SHUFFLED["who"]).subjects.tolist() == ["c", "a", "b"]
+    assert data.select(SHUFFLED["who"] == "a").ids.tolist() == ["1"]
+    assert data.select(data.attributes["n"] == 9).ids.tolist() == ["2"]
+
+
+def test_columns_with_unrelated_indexes_are_not_joined_on_them():
+    data = Dataset(IMAGES[:2], attributes={"a": pd.Series([1, 2], [5, 1]), "b": pd.Series([3, 4])})
+    assert data.attributes.to_dict("list") == {"a": [1, 2], "b": [3, 4]}
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"subjects": SHUFFLED["who"]},
+        {"ids": SHUFFLED["who"]},
+        {"clips": SHUFFLED["who"]},
+        {"attributes": SHUFFLED},
+        {"attributes": {"light": SHUFFLED["light"]}},
+    ],
+)
+def test_indexes_that_disagree_on_the_order_are_refused(given):
+    with pytest.raises(InputError, match="another order"):
+        Dataset(IMAGES[:3], ROWS["label"], **given)
+    with pytest.raises(InputError, match="another order"):
+        Dataset(IMAGES[:3], [0, 1, 1]).replace(**given)
+
+
+def test_a_sorted_mask_never_selects_other_rows(faces):
+    with pytest.raises(InputError, match="another order"):
+        faces.select(faces.attributes["age"].sort_values(ascending=False) > 9)
+    assert faces.filter(age=lambda age: age.sort_values(ascending=False) > 9).ids.tolist() == ["10", "11"]
+
+
+def test_values_follow_the_index_of_a_series_of_images(tree):
+    paths = pd.Series([tree("a.png", "b.png", "c.png") / f"{name}.png" for name in "abc"])
+    data = Dataset(paths, SHUFFLED["label"], subjects=SHUFFLED["who"], attributes=SHUFFLED[["light"]])
+    assert (data.subjects.tolist(), data.targets.tolist()) == (["a", "b", "c"], [0, 1, 1])
+    assert data.attributes["light"].tolist() == ["dim", "day", "sun"]
+    table = SHUFFLED.assign(image=paths.astype(str))
+    assert load_dataset(table, subjects=ROWS["who"]).subjects.tolist() == ["c", "a", "b"]
+    assert load_dataset(table).select(table["who"] == "a").ids.tolist() == ["a.png"]
+
+
+def test_values_indexed_by_id_are_looked_up():
+    by_id = SHUFFLED.set_index("who")
+    data = Dataset(IMAGES[:3], by_id["label"], ids=["a", "b", "c"])
+    assert data.targets.tolist() == [0, 1, 1]
+    assert data.replace(attributes=by_id).attributes["light"].tolist() == ["dim", "day", "sun"]
+    assert data.select(by_id["light"] == "sun").ids.tolist() == ["c"]
+    with pytest.raises(InputError, match="indexed by id"):
+        data.replace(attributes=by_id.rename(index={"a": "z"}))
+
+
+@pytest.mark.parametrize("ages", [["30", "n/a", "41.5", "60"], [30, "unknown", 41.5, 60]])
+def test_a_stray_word_among_numbers_becomes_missing_with_one_note(ages):
+    data = Dataset(IMAGES[:4], attributes={"Age": ages}).replace(subjects="distinct")
+    np.testing.assert_equal(data.attributes["Age"].to_numpy(), [30, np.nan, 41.5, 60])
+    assert ["Age is numeric" in note for note in data.notes] == [True]
+    assert data.filter(Age="30").ids.tolist() == ["0"]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [["1", "2", "3+"] * 4, ["day", "night", "0"] * 4, ["01", "02", "x"] * 4, ["1", "1", "left", "right"] * 3],
+)
+def test_categories_and_codes_stay_text(values):
+    data = Dataset(IMAGES, attributes={"kind": values})
+    assert (data.attributes["kind"].tolist(), data.notes) == (values, ())
+    assert data.select([0, 1]).replace(subjects="distinct").attributes["kind"].tolist() == values[:2]
+
+
+@pytest.mark.parametrize("mark", [0, -1, -999, 99999])
+@pytest.mark.parametrize("reader", ["array", "labels.csv", "a.pts", "testImageList.txt"])
+def test_every_reader_takes_a_placeholder_for_an_unlabelled_point(tree, reader, mark):
+    face = np.array([[30, 40], [70, 40], [mark, mark], [0, 80], [65, 65]])
+
+    def written(points, separator):
+        return separator.join(map(str, points.ravel()))
+
+    texts = {
+        "labels.csv": f"image,{written(np.arange(10), ',')}\na.png,{written(face, ',')}\n",
+        "a.pts": "n_points: 5\n" + "\n".join(written(point + (point != mark).any(), " ") for point in face),
+        "testImageList.txt": f"a.png 0 99 0 99 {written(face, ' ')}\n",
+    }
+    if reader == "array":
+        data = Dataset(IMAGES[:1], face[None])
+    else:
+        data = load_dataset(tree("a.png", **{reader: texts[reader]}))
+    np.testing.assert_equal(data.targets[0], [[30, 40], [70, 40], [np.nan, np.nan], [0, 80], [65, 65]])

@@ -1,3 +1,6 @@
+import os
+import sys
+
 import pandas as pd
 import pytest
 
@@ -187,3 +190,51 @@ def test_calling_known_people_distinct_is_noted(tree):
     root = tree("ann/a.png", "ann/b.png", "bo/a.png")
     assert "only 2 people" in load_dataset(root, format="identities", subjects="distinct").notes[0]
     assert not load_dataset(root, subjects="distinct").notes
+
+
+@pytest.mark.parametrize(
+    "layout", ["{}/a.png", "{}/day/a.png", "train/{}/a.png", "val/{}/a.png", "{}/closed/a.png"]
+)
+def test_people_may_be_called_dev_and_val(tree, layout):
+    people = ["Ann", "Dev", "Val"]
+    assert load_dataset(tree(*map(layout.format, people)), format="identities").subjects.tolist() == people
+
+
+def test_dev_and_val_are_splits_among_splits(tree):
+    dataset = load_dataset(tree("dev/ann/a.png", "train/Val/a.png", "val/bo/a.png"), format="identities")
+    assert dataset.subjects.tolist() == ["ann", "Val", "bo"]
+    assert dataset.attributes["split"].tolist() == ["dev", "train", "val"]
+
+
+@pytest.mark.parametrize(
+    ("names", "pattern"),
+    [
+        (["Ann_Lee_1.png", "Ann_Lee_2.png", "Ann_Roe_1.png"], "{subject}_*"),
+        (
+            ["1-FemaleGlasses-Normal.png", "1-FemaleNoGlasses-Yawning.png", "1-MaleGlasses-Normal.png"],
+            "{subject}-*",
+        ),
+    ],
+)
+def test_a_pattern_that_merges_people_is_noted_with_one_that_does_not(tree, names, pattern):
+    root = tree(*names)
+    (note,) = load_dataset(root, pattern=pattern).notes
+    apart = load_dataset(root, pattern=note.rpartition(" ")[2])
+    assert (pd.factorize(apart.subjects)[0].tolist(), apart.notes) == ([0, 0, 1], ())
+
+
+def test_words_that_recur_for_everyone_are_not_surnames(tree):
+    root = tree("ann_day_1.png", "ann_night_1.png", "bo_day_1.png", "bo_night_1.png")
+    assert not load_dataset(root, pattern="{subject}_*").notes
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+def test_latin_1_names_are_read_as_text(tree):
+    names = [os.fsdecode(name.encode("latin-1")) for name in ("Zoë/été.png", "Al/b.png", "où.png")]
+    root = tree(*names)
+    people = load_dataset(root, format="identities", pattern="{season}.png")
+    assert (people.ids.tolist(), people.subjects.tolist()) == (["Al/b.png", "Zoë/été.png"], ["Al", "Zoë"])
+    assert (people.attributes["season"][1], [image.max() for image in people.read()]) == ("été", [1, 0])
+    assert "où.png" in people.notes[0]
+    tree(**{"list.csv": "image,label\nZoë/été.png,open\noù.png,closed\n"})
+    assert [image.max() for image in load_dataset(root / "list.csv").read()] == [0, 2]

@@ -1,4 +1,5 @@
 import io
+import pickle
 import struct
 import zlib
 
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from auditkit.datasets import Dataset, read_image
+from auditkit.datasets import BOX, Dataset, load_dataset, read_image
 from auditkit.errors import InputError
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)
@@ -79,3 +80,64 @@ def test_an_image_past_the_limit_is_refused_from_its_header(side):
     for data in (png, jpeg):
         with pytest.raises(InputError, match="80,000,000 pixels"):
             read_image(bytes(data))
+
+
+def deep_png(pixels):
+    """A 16-bit RGB file, which Pillow cannot write."""
+    header = struct.pack(">IIBBBBB", *pixels.shape[1::-1], 16, 2, 0, 0, 0)
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels)
+    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
+    )
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM", "colour"])
+def test_a_dataset_has_one_scale_for_the_bits_that_its_camera_uses(tree, kind, bits):
+    bright = RGB if kind == "colour" else GREY
+    dark = bright // 16
+
+    def file(pixels):
+        deep = np.rint(pixels / 255 * (2**bits - 1)).astype(np.uint16)
+        return deep_png(deep) if kind == "colour" else encoded(Image.fromarray(deep[..., 0]), kind)
+
+    root = tree(**{"a.png": file(dark), "b.png": file(bright), "c.png": encoded(Image.fromarray(RGB), "PNG")})
+    assert np.array_equal(load_dataset(root).read([0])[0], dark)
+    sent = pickle.dumps(load_dataset(root).select([0]).detached())
+    assert np.array_equal(pickle.loads(sent).read()[0], dark)
+    assert all(map(np.array_equal, load_dataset(root).read([2, 1, 0]), [RGB, bright, dark]))
+
+
+def tagged(pixels, orientation, kind="PNG"):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return encoded(Image.fromarray(pixels), kind, exif=exif)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF"])
+@pytest.mark.parametrize("columns", ["nose_x,nose_y,chin_x,chin_y", "xmin,ymin,xmax,ymax"])
+def test_coordinates_on_a_turned_image_need_their_convention(tree, kind, columns):
+    table = f"image,{columns}\na.png,3,4,9,12\nb.png,3,4,9,12\n"
+    root = tree(**{"a.png": tagged(RGB, 1, kind), "b.png": tagged(RGB, 6, kind), "labels.csv": table})
+    assert load_dataset(root / "labels.csv").read([0])[0].shape == (24, 40, 3)
+    with pytest.raises(InputError, match=r"b\.png is turned by an EXIF tag"):
+        load_dataset(root / "labels.csv").read()
+    assert load_dataset(root / "labels.csv", exif="displayed").read([1])[0].shape == (40, 24, 3)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_labels_in_stored_pixels_turn_with_their_image(tree, orientation):
+    stored = np.zeros((24, 40), np.uint8)
+    stored[4, 9], stored[6, 30] = 100, 200
+    data = Dataset(
+        [tree(**{"a.png": tagged(stored, orientation)}) / "a.png"],
+        [[[9, 4], [30, 6]]],
+        points=["right_eye", "left_eye"],
+        attributes=dict(zip(BOX, [[9], [4], [31], [7]], strict=True)),
+        exif="stored",
+    ).replace(subjects="distinct")
+    image = data.read()[0][..., 0]
+    mirrored = orientation in (2, 4, 5, 7)
+    assert [image[y, x] for x, y in data.targets[0].astype(int)] == ([200, 100] if mirrored else [100, 200])
+    assert tuple(data.attributes.iloc[0]) == Image.fromarray(image).getbbox()

@@ -61,6 +61,53 @@ def test_a_table_as_people_save_it_gives_the_clean_result(load, saved):
     assert_clean(load(SAVED[saved]))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-be"])
+def test_accents_are_read_in_the_encodings_that_excel_saves(tree, encoding):
+    text = "\ufeff" if encoding == "utf-16-be" else ""
+    text += "image;label;subject;light\r\nZoë.png;open;Zoë;tôt – 5 €\r\nb.png;closed;Søren;Dämmerung\r\n"
+    dataset = load_dataset(tree("Zoë.png", "b.png", **{"labels.csv": text.encode(encoding)}))
+    assert (dataset.ids.tolist(), dataset.subjects.tolist()) == (["Zoë.png", "b.png"], ["Zoë", "Søren"])
+    assert dataset.attributes["light"].tolist() == ["tôt – 5 €", "Dämmerung"]
+    pairs = ("\ufeff" if encoding == "utf-16-be" else "") + "1\nZoë 1 2\nZoë 1 Al 1\n"
+    root = tree(
+        "Zoë/Zoë_0001.jpg", "Zoë/Zoë_0002.jpg", "Al/Al_0001.jpg", **{"pairs.txt": pairs.encode(encoding)}
+    )
+    assert load_dataset(root / "pairs.txt").subjects.tolist() == ["Al", "Zoë", "Zoë"]
+
+
+@pytest.mark.parametrize("word", ["unknown", "?", "-", "#VALUE!"])
+def test_a_stray_word_leaves_a_column_numeric(load, tree, word):
+    dataset = load(SAVED["german"].replace(";3\n", f";{word}\n"))
+    np.testing.assert_equal(dataset.attributes["lux"].to_numpy(), [1200.5, np.nan, -0.25])
+    assert dataset.notes == (
+        f"The attribute lux is numeric, so 1 cell of text, such as '{word}', became missing.",
+    )
+    joined = load(CLEAN, join=pd.DataFrame({"file": IMAGES, "age": ["31", word, "64"]}))
+    np.testing.assert_equal(joined.attributes["age"].to_numpy(), [31, np.nan, 64])
+    assert "age is numeric" in joined.notes[0]
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+def test_images_beside_the_tables_folder_have_the_same_ids_in_any_checkout(tree, absolute):
+    found = []
+    for checkout in ("here", "far/away"):
+        names = [f"{checkout}/images/{name}" for name in ("ann/1.png", "bo/1.png")]
+        root = tree(*names)
+        start = root / checkout if absolute else ".."
+        text = f"image,label\n{start}/images/ann/1.png,open\n{start}/images/bo/1.png,closed\n"
+        table = tree(**{f"{checkout}/tables/labels.csv": text}) / checkout / "tables/labels.csv"
+        found.append(load_dataset(table, pattern="{subject}/*", join=table))
+    expected = ["ann/1.png", "bo/1.png"] if absolute else ["images/ann/1.png", "images/bo/1.png"]
+    assert found[0].ids.tolist() == found[1].ids.tolist() == expected
+    assert found[0].fingerprint() == found[1].fingerprint()
+    assert [image.max() for image in found[1].read()] == [0, 1]
+
+
+def test_a_box_of_zeros_is_unlabelled(load):
+    dataset = load("image,label,x,y,w,h\nimg/a.png,0,0,0,0,0\nimg/b.png,1,0,0,3,3\n")
+    np.testing.assert_equal(dataset.attributes.to_numpy(), [[np.nan] * 4, [0, 0, 3, 3]])
+
+
 @pytest.mark.parametrize("name", ["study.xlsx", "study.parquet", "study.csv"])
 def test_a_folders_table_is_found_in_any_format(tree, name):
     root, table = tree(*IMAGES), pd.read_csv(io.StringIO(CLEAN), dtype={"subject": str})
@@ -84,8 +131,7 @@ def test_a_workbook_with_two_tables_is_not_guessed_at(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.encode("utf-16"), "not UTF-8"),
-        (CLEAN.replace("no", "nö").encode("cp1252"), "not UTF-8"),
+        (b"PK\3\4\0\0" + CLEAN.encode(), "not text"),
         (CLEAN.replace("b.png", "z.png"), r"labels\.csv, line 3: image holds 'img/z\.png'"),
         ("\n\n" + CLEAN.replace("yes,1", '"y\nes",1').replace("closed", "clsoed"), "line 6: label holds"),
         (CLEAN.replace("closed", ""), "line 3: label is empty"),

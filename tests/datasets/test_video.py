@@ -127,10 +127,47 @@ def test_without_pyav_the_message_gives_the_install_command(tree, monkeypatch):
         load_dataset(tree(**{"a.mp4": ""}))
 
 
-def test_a_phones_rotation_is_applied(film):
-    path = film("a.mp4", 2)
+@pytest.mark.parametrize(
+    ("matrix", "display"),
+    [
+        ((0, 1, -1, 0), lambda image: np.rot90(image, -1)),  # A phone held upright.
+        ((0, -1, 1, 0), np.rot90),
+        ((-1, 0, 0, -1), lambda image: np.rot90(image, 2)),
+        ((-1, 0, 0, 1), np.fliplr),
+        ((1, 0, 0, -1), np.flipud),
+        ((0, 1, 1, 0), lambda image: image.swapaxes(0, 1)),
+    ],
+)
+def test_the_display_matrix_turns_and_mirrors_frames(tmp_path, matrix, display):
+    av = pytest.importorskip("av")
+    picture = np.zeros((32, 64, 3), np.uint8)
+    picture[:16, :16] = 255
+    path = tmp_path / "a.mp4"
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("mpeg4", rate=10, width=64, height=32)
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(picture)), *stream.encode()])
     data = bytearray(path.read_bytes())
-    # The track's display matrix, set as a phone held upright sets it: turn a quarter clockwise to show.
-    struct.pack_into(">5i", data, data.index(b"tkhd") + 44, 0, 1 << 16, 0, -1 << 16, 0)
+    a, b, c, d = (entry << 16 for entry in matrix)
+    struct.pack_into(">5i", data, data.index(b"tkhd") + 44, a, b, 0, c, d)
     path.write_bytes(data)
-    assert shown([np.rot90(image) for image in load_dataset(path).read()]) == [0, 1]
+    assert np.array_equal(load_dataset(path).read()[0] > 127, display(picture) > 127)
+
+
+def test_nthus_evaluation_and_test_sets_are_read(film, tree):
+    film("Evaluation/004/004_glasses_mix.mp4", 4)
+    film("Testing/003_nightnoglasses_mix.mp4", 4)
+    copy = "Testing/test_label_txt/wh/003_nightnoglasses_mixing_drowsiness.txt"
+    texts = {
+        "Evaluation/004/004_glasses_mixing_drowsiness.txt": "0011",
+        "Evaluation/004/004_noglasses_mixing_drowsiness.txt": "1111",
+        "Testing/test_label_txt/night_noglasses/003_night_noglasses_mixing_drowsiness.txt": "1000",
+        copy: "1000\n",
+    }
+    dataset = load_dataset(tree(**texts))
+    assert (dataset.targets.tolist(), dataset.subjects[::4].tolist()) == (
+        [0, 0, 1, 1, 1, 0, 0, 0],
+        ["004", "003"],
+    )
+    assert dataset.attributes.iloc[-1].tolist() == ["night_noglasses", "no", "night", "mix"]
+    with pytest.raises(InputError, match="differently"):
+        load_dataset(tree(**{copy: "0001"}))

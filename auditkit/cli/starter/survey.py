@@ -9,6 +9,8 @@ import pandas as pd
 
 from auditkit.cli.starter.entries import Entry
 from auditkit.datasets import BOX, Dataset, drowsy_targets, load_dataset
+from auditkit.datasets.filenames import legible
+from auditkit.datasets.people import name_pattern
 from auditkit.errors import InputError
 from auditkit.stats import MIN_PEOPLE
 
@@ -79,7 +81,14 @@ def advice(dataset: Dataset) -> Iterator[Entry]:
     if dataset.subjects is None:
         why = "Without subjects, findings are provisional and no check can pass. If no one appears twice:"
         yield Entry({"subjects": "distinct"}, why, example=True)
-        yield Entry({"pattern": "{subject}_*"}, "Or, if the file names say who is who:", example=True)
+        pattern = name_pattern([legible(Path(path).name) for path in set(dataset.paths) if path])
+        why = "Or, if the file names say who is who:"
+        if pattern is None:
+            why = (
+                "Or, if the file names say who is who. This ends the name at the first underscore, which would "
+                "merge Ann_Lee_1 with Ann_Roe_1, so check that it keeps your people apart:"
+            )
+        yield Entry({"pattern": pattern or "{subject}_*"}, why, example=True)
 
 
 def has_boxes(dataset: Dataset) -> bool:
