@@ -24,15 +24,18 @@ def html(
         Path | None,
         Option("--output", "-o", metavar="FILE", help="By default, the report's name with .html."),
     ] = None,
+    public: Annotated[
+        list[str] | None, Option(metavar="ATTRIBUTE", help="Show its values as they are. May be repeated.")
+    ] = None,
 ) -> None:
     """Write one HTML page that works offline."""
     if output is None and len(reports) > 1:
         raise InputError("Found several reports; name their page with -o FILE.")
     report = _opened(reports)
-    outputs = Outputs(html=output or reports[0].with_suffix(".html"))
-    outputs.check(reports, gated=False)
-    outputs.write(report, None)
-    print(f"Wrote {outputs.html}.")
+    path = output or reports[0].with_suffix(".html")
+    Outputs(html=path).check(reports, gated=False)
+    auditkit.write_html(report, path, public=public or [])
+    print(f"Wrote {path}.")
 
 
 def serve(

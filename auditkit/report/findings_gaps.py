@@ -84,13 +84,16 @@ def between_datasets(report: "Report", model: str) -> Iterator[Finding]:
 
 
 def _worse_groups(report: "Report", gaps: pd.DataFrame, by: str) -> Iterator[Finding]:
-    worse = first_of_each([row for row in harms(report, gaps) if row["harm"] > 0], "dataset", by)
+    """Each group's gravest gap. One in false matches, by which recognisers are compared, is always named too."""
+    worse = [row for row in harms(report, gaps) if row["harm"] > 0]
     for dataset in report.datasets:
         own = [row for row in worse if row["dataset"] == dataset]
-        for row in own[:LISTED]:
+        groups = first_of_each(own, by)
+        false_matches = [row for row in own if row["metric"] == "fmr"]
+        for row in first_of_each([*groups[:LISTED], *false_matches[:LISTED]], by, "metric"):
             text = f"On {dataset}, {among(by, row[by])}, {compared(report, row, 'for the rest')}."
-            if len(own) > LISTED and row is own[0]:
-                text += f" In all, {len(own)} groups by {by} do worse than the rest."
+            if len(groups) > LISTED and row is groups[0]:
+                text += f" In all, {len(groups)} groups by {by} do worse than the rest."
             keys = {"dataset": dataset, "metric": row["metric"], "by": by, "group": row[by]}
             yield Finding(
                 text + provisional(row), "group gap", gravity(row["harm"]), keys, weight=row["harm"]

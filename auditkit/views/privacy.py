@@ -92,5 +92,5 @@ def how_to_show(attributes: list[str]) -> str:
     return (
         f"Values of {', '.join(attributes)} that may name a person are shown as numbers. If they name nobody, give "
         f"public = {json.dumps(attributes, ensure_ascii=False)} to write_html, to Auditor.run, or under [run] in "
-        "audit.toml."
+        "audit.toml; auditkit html takes --public."
     )

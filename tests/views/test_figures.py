@@ -182,3 +182,4 @@ def test_the_heat_map_of_false_matches_has_probes_in_rows_and_the_gallery_in_col
     [panel] = false_matches(report, view)
     assert panel.figure["layout"]["xaxis"]["ticktext"] == ["a", "b"]
     assert panel.figure["data"][0]["z"] == [[0, 0], [0, 1]]
+    assert any({"metric": "fmr", "group": "b"}.items() <= each.keys.items() for each in report.findings)

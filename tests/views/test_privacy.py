@@ -6,6 +6,9 @@ import pytest
 
 import auditkit as ak
 from auditkit.checks import as_json, as_junit, as_markdown, kept_gate
+from auditkit.checks.settings import arguments
+from auditkit.cli.assembly import RUN
+from auditkit.cli.reports import html as html_command
 from auditkit.datasets.drivers import _SCENARIOS
 from auditkit.report.names import hidden_values
 from auditkit.synthetic import draw_faces
@@ -104,3 +107,10 @@ def test_regions_and_saliency_are_numbered_too():
     assert shared.tables["regions"]["description"].item() == "crew = no. 1 (90% against 5%)"
     assert shared.tables["saliency"]["key"].tolist() == ["all", "crew=no. 4"]
     assert shared.findings[0] == "It stands out by crew = no. 4 (90% against 5%)."
+
+
+def test_the_command_shows_what_is_listed_as_public(tmp_path):
+    crew_audit().save(tmp_path / "a.audit")
+    html_command([tmp_path / "a.audit"], public=["crew"])
+    assert leaks((tmp_path / "a.html").read_text("utf-8")) == NAMES
+    assert arguments({"public": ["crew"]}, RUN) == {"public": ["crew"]}

@@ -12,7 +12,7 @@ from auditkit.views.queries import Row
 MOST_LABELLED = 8  # groups; beyond that a cell is too narrow for its figure
 
 
-def false_match_map(report: Report, by: str, rows: list[Row]) -> Figure:
+def false_match_map(report: Report, by: str, rows: list[Row], darkest: float) -> Figure:
     """Rows of `Report.fmr_matrix`, with probes down the side and gallery images along the top."""
     metric = report.definitions["fmr"]
     present = {row[key] for row in rows for key in (by, "gallery_group")}
@@ -37,7 +37,7 @@ def false_match_map(report: Report, by: str, rows: list[Row]) -> Figure:
         "xgap": 3,
         "ygap": 3,
         "zmin": 0,
-        "zmax": max(rate or 0 for line in rates for rate in line) or 1,
+        "zmax": darkest,
         "colorscale": plotting.colour_scale(palette.HARM),
         "colorbar": plotting.colour_bar(wording.capital(metric.label), tickformat=".3~%"),
     }

@@ -183,9 +183,13 @@ def false_matches(report: Report, view: View) -> Iterator[Panel]:
         "Each group's probes against other people's gallery images. The diagonal is the group's own false match "
         "rate. A ? marks too little evidence, or an unreliable figure."
     )
-    for name in _shown(report, view):
-        if rows := ask(report, "fmr_matrix", name, **view.when):
+    found = {name: ask(report, "fmr_matrix", name, **view.when) for name in _shown(report, view)}
+    # One scale serves all maps, on which neither an ordinary rate nor the chance of a thin cell is darkest.
+    reliable = [row["value"] for rows in found.values() for row in rows if row["reliable"]]
+    overall = [5 * row["value"] for row in ask(report, "metrics", **view.when, metric="fmr")]
+    darkest = float(np.nanmax([*reliable, *overall, 1e-4]))
+    for name, rows in found.items():
+        if rows:
             title = f"False matches between groups: {wording.spaced(name)}"
-            yield Panel(
-                title, caption, figure=false_match_map(report, name, rows), doubt=wording.doubts(rows)
-            )
+            figure = false_match_map(report, name, rows, darkest)
+            yield Panel(title, caption, figure=figure, doubt=wording.doubts(rows))
