@@ -6,19 +6,19 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from auditkit import similarity
 from auditkit.auditor import shards
+from auditkit.auditor.copies import Copies, Signatures, row_codes
 from auditkit.auditor.reading import chunks
 from auditkit.auditor.rehearsal import Rehearsal
 from auditkit.auditor.shelf import Shelf
 from auditkit.auditor.workshop import Job, Workshop
-from auditkit.datasets import Dataset
+from auditkit.datasets import Dataset, match_keys
 from auditkit.models import Predictions
 from auditkit.similarity import FACE
-from auditkit.tasks import Clean, Judge, Scores
+from auditkit.tasks import Clean, Judge, Recognition, Scores, Task
+from auditkit.tasks.protocol import named_subjects
 
 CLEAN_PAIRS = 1_000_000
 SHARD_IMAGES, SHARD_PIXELS = 2048, 64_000_000
@@ -36,6 +36,8 @@ class Study:
     faces: Shelf  # N×FACE×FACE×3, cropped as for the model; blank where not `viewed`
     viewed: np.ndarray  # a mask of the samples that are compared by their looks
     hashes: np.ndarray  # of the whole source images
+    digests: np.ndarray  # of their exact pixels
+    units: np.ndarray  # of evidence; see `Copies.units`
     keys: np.ndarray
     seed: int
 
@@ -53,20 +55,6 @@ class Study:
         """The rows that the grids, the weak regions and the pictures draw on."""
         return np.flatnonzero(self.judge.scored & self.viewed)
 
-    @cached_property
-    def units(self) -> np.ndarray:
-        """Each sample's unit of evidence: its subject, or else its clip and its near duplicates."""
-        if self.dataset.subjects is not None:
-            return self.dataset.subjects
-        count, clips = len(self.dataset), self.dataset.clips
-        alike = similarity.duplicate_groups(self.hashes)
-        if clips is not None:
-            links = sparse.coo_array(
-                (np.ones(count), (alike, count + pd.factorize(clips)[0])), (2 * count,) * 2
-            )
-            alike = csgraph.connected_components(links, directed=False)[1][alike]
-        return np.array([f"{self.name}~{group}" for group in alike.tolist()])
-
 
 def sample_keys(dataset: Dataset, seed: int) -> np.ndarray:
     """A number for each sample that seeds its random draws, whatever the order of the rows."""
@@ -76,18 +64,20 @@ def sample_keys(dataset: Dataset, seed: int) -> np.ndarray:
 
 def _pass_over(
     workshop: Workshop, name: str, dataset: Dataset, rehearsal: Rehearsal, keys: np.ndarray, hashed: bool
-) -> tuple[Clean, Shelf, np.ndarray, np.ndarray]:
+) -> tuple[Clean, Shelf, np.ndarray, Copies]:
     pipeline, count = workshop.pipeline, len(dataset)
     predictions = np.repeat(rehearsal.blank[None], count, axis=0)
     sizes, faces = np.full((count, 2), -1), Shelf(count, (FACE, FACE, 3))
     hashes = np.repeat(similarity.fingerprints(faces[:1]), count, axis=0)
+    digests, thumbnails = np.zeros(count, np.int64), Shelf(count, similarity.thumbnails(faces[:1]).shape[1:])
     stored = isinstance(pipeline.model, Predictions)
     viewed = keys <= np.sort(keys)[: MOST_VIEWED_STORED if stored else MOST_VIEWED][-1]
     read = np.arange(count)
     needs_images = hashed or dataset.subjects is None or pipeline.task.locates or pipeline.preparation.crop
-    if isinstance(pipeline.model, Predictions) and not needs_images:
-        read = np.flatnonzero(viewed)
+    if isinstance(pipeline.model, Predictions) and not (needs_images or _matches_pictures(pipeline.task)):
         predictions = pipeline.task.decode(pipeline.model.outputs(name, dataset.ids), rehearsal.inputs.frame)
+        # An exact copy has the prediction of its original.
+        read = np.flatnonzero(viewed | pd.Index(row_codes(predictions)).duplicated(keep=False))
     seen = int(np.prod(rehearsal.inputs.frame.size))
     largest = max(seen, *(image[..., 0].size for image in rehearsal.images))
     parts = chunks(read, seen, SHARD_IMAGES, SHARD_PIXELS)
@@ -97,9 +87,32 @@ def _pass_over(
         sizes[rows], hashes[rows], faces[rows[viewed[rows]]] = (
             result[key] for key in ("sizes", "hashes", "faces")
         )
+        digests[rows], thumbnails[rows] = result["digests"], result["thumbnails"]
         for found, values in result["predictions"]:
             predictions[rows[found]] = values
-    return Clean(dataset, predictions, sizes), faces, viewed, hashes
+    copies = Copies(dataset, Signatures(digests, hashes, thumbnails), sizes)
+    matching = _matches_pictures(pipeline.task)
+    originals = copies.pictures if matching else copies.repeats(predictions if stored else None)
+    return Clean(dataset, predictions, sizes, originals), faces, viewed, copies
+
+
+def _matches_pictures(task: Task) -> bool:
+    """Whether pictures are compared with each other, so that any copy would be matched with itself."""
+    return isinstance(task, Recognition) and task.output == "embedding"
+
+
+def _spelt_alike(datasets: Mapping[str, Dataset]) -> dict[str, np.ndarray | None]:
+    """Each dataset's subjects, spelt as in the first dataset that has them: its 007 is another's 7."""
+    known: dict[str, None] = {}
+    subjects = {name: dataset.subjects for name, dataset in datasets.items()}
+    for name, dataset in datasets.items():
+        if (named := named_subjects(dataset)) is not None and len(datasets) > 1:
+            own, codes = np.unique(named, return_inverse=True)
+            offered, places = list(known), match_keys(own.tolist(), known)
+            spelt = [offered[at] if at >= 0 else each for each, at in zip(own.tolist(), places, strict=True)]
+            subjects[name] = np.array(spelt)[codes]
+            known |= dict.fromkeys(spelt)
+    return subjects
 
 
 def clean_pass(
@@ -117,7 +130,11 @@ def clean_pass(
         for name, dataset in datasets.items()
     }
     judges = workshop.pipeline.task.judges({name: each[0] for name, each in passes.items()}, reference, seed)
-    return [
-        Study(name, clean, judges[name], faces, viewed, hashes, keys[name], seed)
-        for name, (clean, faces, viewed, hashes) in passes.items()
-    ]
+    subjects, studies = _spelt_alike(datasets), []
+    for name, (clean, faces, viewed, copies) in passes.items():
+        hashes, digests = copies.signatures.fingerprints, copies.signatures.digests
+        units = copies.units(name, subjects[name])
+        studies.append(
+            Study(name, clean, judges[name], faces, viewed, hashes, digests, units, keys[name], seed)
+        )
+    return studies

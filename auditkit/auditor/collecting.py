@@ -9,6 +9,7 @@ import pandas as pd
 
 from auditkit import similarity
 from auditkit.auditor.encoding import Encoder
+from auditkit.auditor.leakage import Training
 from auditkit.auditor.reading import small_faces
 from auditkit.auditor.shelf import Shelf
 from auditkit.datasets import Dataset
@@ -42,9 +43,10 @@ class Pool:
     rows: np.ndarray  # of the images that can be read and have a face
     features: Shelf
     hashes: np.ndarray
+    trained_on: np.ndarray  # a mask of those that the model has seen
 
 
-def read_pool(encoder: Encoder, pool: Dataset | None) -> Pool | None:
+def read_pool(encoder: Encoder, pool: Dataset | None, training: Training) -> Pool | None:
     if pool is None:
         return None
     if not isinstance(pool, Dataset):
@@ -52,8 +54,16 @@ def read_pool(encoder: Encoder, pool: Dataset | None) -> Pool | None:
             f"Found a pool of type {type(pool).__name__}; give a Dataset, as from load_dataset(path)."
         )
     hashes: list[np.ndarray] = []
-    rows, features = encoder(pool, lambda images: hashes.append(similarity.fingerprints(small_faces(images))))
-    return Pool(pool.ids, rows, features, np.concatenate(hashes)[rows])
+    digests: list[np.ndarray] = []
+
+    def hash_images(images: Sequence[np.ndarray | None]) -> None:
+        hashes.append(similarity.fingerprints(small_faces(images)))
+        digests.append(similarity.pixel_digests(images))
+
+    rows, features = encoder(pool, hash_images)
+    fingerprints = np.concatenate(hashes)[rows]
+    trained_on = training.seen_images(np.concatenate(digests)[rows], fingerprints)
+    return Pool(pool.ids, rows, features, fingerprints, trained_on)
 
 
 def ranked_pool(
@@ -61,7 +71,7 @@ def ranked_pool(
 ) -> pd.DataFrame:
     """The `pool` table. Copies of `seen` images are left out: training on audited ones would void the next audit."""
     targets, members, weights = _targets(surveyed, _weak_datasets(report))
-    new = np.flatnonzero(~similarity.matches(pool.hashes, seen))
+    new = np.flatnonzero(~similarity.matches(pool.hashes, seen) & ~pool.trained_on)
     features = np.concatenate([each.features for each in surveyed])
     scores = similarity.resemblance(features, members, pool.features.view(new), seed)
     ranking = similarity.rank_pool(scores, weights, similarity.duplicate_groups(pool.hashes[new]))

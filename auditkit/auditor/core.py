@@ -17,6 +17,7 @@ from auditkit.auditor.clean import Study, clean_pass
 from auditkit.auditor.collecting import ranked_pool, read_pool
 from auditkit.auditor.encoding import encoder_for
 from auditkit.auditor.identity import run_key
+from auditkit.auditor.leakage import Training, training_data
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.mapping import Mapper, chosen_layouts, training_features
 from auditkit.auditor.pictures import add_pictures
@@ -79,8 +80,8 @@ class Auditor:
             self.preparation = Preparation(adapted.size if size is None else size, color, resize, crop)
             self.model = self.preparation.wrap(adapted)
         self.name = str(name or self.model.name)
-        # Fingerprints of training images, for a model that ships them in place of its training data.
-        self.trained_on: np.ndarray | None = None
+        # Hashes of the training images and people, for a model that ships them in place of its training data.
+        self.trained_on: Training | None = None
         cropped = (
             crop if crop is None or isinstance(crop, str) else getattr(crop, "__name__", type(crop).__name__)
         )
@@ -150,11 +151,11 @@ class Auditor:
                 store = Store(
                     folder.path, run_key([pipeline, chosen, prints, reference, seed, given], version)
                 )
-            training = inspection.training_data(ledger, self.task, trained, self.trained_on)
+            training = training_data(ledger, self.task, trained, self.trained_on)
             mapper = Mapper(ledger, encoder, layouts, training_features(encoder, trained, seed), len(named))
-            candidates = read_pool(encoder, pool)
+            candidates = read_pool(encoder, pool, training)
             workshop = Workshop(pipeline, track, store, crew)
-            studies = clean_pass(workshop, named, rehearsals, reference, seed, training.hashes is not None)
+            studies = clean_pass(workshop, named, rehearsals, reference, seed, len(training.images) > 0)
             for study in studies:
                 leaked = inspection.leakage(ledger, study, training, self.task)
                 reasons = doubts + inspection.inspect(ledger, pipeline, study, leaked)
@@ -174,9 +175,7 @@ class Auditor:
         )
         if candidates is not None:
             # The ranking asks the finished report which datasets are weak.
-            seen = [study.hashes for study in studies] + (
-                [] if training.hashes is None else [training.hashes]
-            )
+            seen = [study.hashes for study in studies]
             report.tables["pool"] = ranked_pool(
                 report, candidates, mapper.surveyed, np.concatenate(seen), seed
             )

@@ -1,16 +1,11 @@
 """Faults in the data that bend an audit's figures: leakage, damage, unknown people, stretched frames."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
 
-from auditkit import similarity
 from auditkit.auditor.clean import Study
+from auditkit.auditor.leakage import Training
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.pipeline import Pipeline
-from auditkit.auditor.reading import fingerprints_of
-from auditkit.datasets import Dataset
 from auditkit.tasks import Task
 
 TOLERATED = (
@@ -19,42 +14,13 @@ TOLERATED = (
 STRETCH = 1.25
 
 
-@dataclass(frozen=True, eq=False)
-class Training:
-    """What is known of the data that a model was trained on."""
-
-    hashes: np.ndarray | None
-    subjects: set[str]
-
-
-def training_data(
-    ledger: Ledger, task: Task, datasets: Sequence[Dataset], hashes: np.ndarray | None
-) -> Training:
-    known = [
-        *map(fingerprints_of, datasets),
-        *([] if hashes is None else [hashes]),
-    ]
-    people = [task.people(dataset) for dataset in datasets]
-    subjects = {name for names in people if names is not None for name in names.tolist()}
-    if not task.shares_people and any(names is None for names in people):
-        text = "Whether the audited people are in the training data was not checked, as it does not name its subjects."
-        ledger.note(text, "skipped", "note")
-    if not datasets:
-        unchecked = "Coverage was" if known else "Leakage and coverage were"
-        ledger.note(
-            f"{unchecked} not checked, as the training data was not given (train=).", "skipped", "note"
-        )
-    return Training(np.concatenate(known) if known else None, subjects)
-
-
 def leakage(ledger: Ledger, study: Study, training: Training, task: Task) -> np.ndarray:
     """A mask of the samples that the model has seen, themselves or in the same person."""
-    dataset, readable = study.dataset, study.clean.readable
-    copies = people = np.zeros(len(dataset), bool)
-    if training.hashes is not None:
-        copies = similarity.matches(study.hashes, training.hashes) & readable
-    if not task.shares_people and task.people(dataset) is not None:
-        people = np.isin(study.units, list(training.subjects))
+    dataset, names = study.dataset, task.people(study.dataset)
+    copies, people = training.seen_images(study.digests, study.hashes), np.zeros(len(dataset), bool)
+    if not task.shares_people and names is not None:
+        # Whoever shares a picture with a training subject is that subject.
+        people = np.isin(study.units, study.units[training.seen_people(names, copies)])
     found = [f"{copies.sum():,} are near duplicates of training images"] if copies.any() else []
     if people.any():
         found.append(
@@ -71,13 +37,23 @@ def leakage(ledger: Ledger, study: Study, training: Training, task: Task) -> np.
     return copies | people
 
 
+def _note_copies(ledger: Ledger, study: Study) -> None:
+    subjects, copies = study.dataset.subjects, study.clean.duplicate
+    if copies.any():
+        text = f"{copies.sum():,} of {len(copies):,} images are copies of others, and each picture is scored once."
+        ledger.note(text, "copies", "warning" if copies.mean() > TOLERATED else "note", study.name)
+    if subjects is not None and (named := len(np.unique(subjects))) > (units := len(np.unique(study.units))):
+        text = f"the {named:,} subjects count as {units:,} people, as some of them share a picture."
+        ledger.note(text, "copies", "warning" if 1 - units / named > TOLERATED else "note", study.name)
+
+
 def inspect(ledger: Ledger, pipeline: Pipeline, study: Study, leaked: np.ndarray) -> list[str]:
     """Note what is wrong with a dataset, and return the reasons not to rely on its figures."""
     name, dataset, readable = study.name, study.dataset, study.clean.readable
-    reasons = (
-        [f"{leaked.mean():.0%} of the data overlaps the training data"] if leaked.mean() > TOLERATED else []
-    )
-    if (left_out := ((~readable).sum() + study.judge.facts.get("unlabelled", 0)) / len(dataset)) > TOLERATED:
+    counted = ~study.clean.duplicate  # Copies of sound images must not dilute either share.
+    overlap = leaked[counted].mean()
+    reasons = [f"{overlap:.0%} of the data overlaps the training data"] if overlap > TOLERATED else []
+    if (left_out := ((~readable).sum() + study.judge.facts.get("unlabelled", 0)) / counted.sum()) > TOLERATED:
         reasons.append(f"{left_out:.0%} of the data could not be scored")
     if dataset.subjects is None:
         reasons.append("no subject ids")
@@ -90,6 +66,7 @@ def inspect(ledger: Ledger, pipeline: Pipeline, study: Study, leaked: np.ndarray
         text = f"{len(damaged):,} of {len(dataset):,} images are damaged, and were left out"
         listed = ", ".join(damaged[:5]) + (", ..." if len(damaged) > 5 else "")
         ledger.note(f"{text}: {listed}.", "damaged", "warning", name, anonymous=f"{text}.")
+    _note_copies(ledger, study)
     if not study.viewed.all():
         text = (
             f"only the grids, traits and weak regions use a sample of {study.viewed.sum():,} images, not all."

@@ -11,7 +11,7 @@ from PIL import Image
 from auditkit.auditor.shelf import Shelf
 from auditkit.datasets import Dataset
 from auditkit.datasets.images import as_picture
-from auditkit.similarity import FACE, fingerprints, pixel_features
+from auditkit.similarity import FACE, fingerprints, pixel_digests, pixel_features
 
 CHUNK_PIXELS = 16_000_000
 DECODERS = int(np.clip(torch.get_num_threads() // 2, 1, 8))
@@ -65,7 +65,13 @@ def shelved_features(faces: Any) -> Any:
     return features
 
 
+def hashes_of(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Every image's `similarity.pixel_digests` and `similarity.fingerprints`."""
+    reads = ahead(dataset.read, chunks(np.arange(len(dataset)), 1, most=32))
+    parts = [(pixel_digests(images), fingerprints(small_faces(images))) for _, images in reads]
+    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+
 def fingerprints_of(dataset: Dataset) -> np.ndarray:
     """What `similarity.matches` and `duplicate_groups` take, for every image."""
-    reads = ahead(dataset.read, chunks(np.arange(len(dataset)), 1, most=32))
-    return np.concatenate([fingerprints(small_faces(images)) for _, images in reads])
+    return hashes_of(dataset)[1]

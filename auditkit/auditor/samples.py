@@ -28,6 +28,7 @@ def sample_columns(study: Study) -> dict[str, Any]:
         columns[name] = np.full(count, np.nan)
         columns[name][scores["row"][single]] = scores[name][single]
     width, height = study.clean.sizes.T
+    columns["duplicate"] = study.clean.duplicate
     return columns | {"damaged": ~study.clean.readable, "width": width, "height": height, "unit": study.units}
 
 

@@ -29,9 +29,11 @@ EXAMPLES = 2
 def clean(
     pipeline: Pipeline, data: Dataset, advance: Advance, name: str, pixels: int, viewed: np.ndarray
 ) -> dict[str, Any]:
-    """Predictions, sizes and fingerprints, and a small face for each sample that is `viewed`."""
+    """Predictions, sizes and signatures, and a small face for each sample that is `viewed`."""
     sizes, faces = np.zeros((len(data), 2), int), np.zeros((len(data), FACE, FACE, 3), np.uint8)
     hashes: list[np.ndarray] = []
+    digests: list[np.ndarray] = []
+    thumbnails: list[np.ndarray] = []
     predictions: list[tuple[np.ndarray, np.ndarray]] = []
 
     def load(rows: np.ndarray) -> Sequence[np.ndarray | None]:
@@ -39,6 +41,8 @@ def clean(
         sizes[rows] = [(0, 0) if image is None else image.shape[1::-1] for image in images]
         faces[rows] = small
         hashes.append(similarity.fingerprints(small))
+        digests.append(similarity.pixel_digests(images))
+        thumbnails.append(similarity.thumbnails(small))
         return images
 
     for rows, images in ahead(load, chunks(np.arange(len(data)), pixels, most=512)):
@@ -52,6 +56,8 @@ def clean(
         "sizes": sizes,
         "faces": faces[viewed],
         "hashes": np.concatenate(hashes),
+        "digests": np.concatenate(digests),
+        "thumbnails": np.concatenate(thumbnails),
     }
 
 

@@ -40,6 +40,11 @@ def match_keys(wanted: Iterable[str], offered: Iterable[str]) -> np.ndarray:
     return found
 
 
+def canonical_key(key: str) -> str:
+    """One spelling for the keys that `match_keys` takes for the same, where only a hash of a key is kept."""
+    return _tails(key)[0]
+
+
 def _index(entries: Iterable[tuple[str, int]]) -> dict[str, int]:
     index: dict[str, int] = {}
     for key, place in entries:

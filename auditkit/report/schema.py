@@ -41,7 +41,7 @@ RESERVED = {
     *KEYS,
     *("metric", "value", "low", "high", "n", "subjects", "reliable", "reason", "baseline", "other", "test"),
     *("difference", "p", "adjusted_p", "significant", "ratio", "absolute", "relative", "clean", "idle"),
-    *("within_class", "class_mix", "raw_p", "harm", "threshold"),
+    *("within_class", "class_mix", "raw_p", "harm", "threshold", "duplicate"),
     *("prediction", "score", "margin", "nme", "rank", "weak_region", "coverage", "leaked", "width", "height"),
 }
 

@@ -1,11 +1,14 @@
-"""Near duplicates: the same picture resized, recompressed, brightened, mirrored or turned grey.
+"""Exact copies, and near duplicates: the same picture resized, recompressed, brightened, mirrored or turned grey.
 
 A fingerprint holds an image's 120 lowest cosine frequencies, weighted so that coarse and fine ones count
 alike. It keeps their sizes, where the usual perceptual hash keeps only signs: aligned faces share too many
-signs. Bundled models ship fingerprints, so the format must not change.
+signs. It can be turned back into a small picture, so no file may keep it. Model files of format 1 did, and
+are still compared by it, so it must not change.
 """
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +18,8 @@ from auditkit.similarity.faces import FACE, grey, in_chunks, some_rows
 _ORDER = 12
 _SAME = 0.97  # The least cosine between two fingerprints of one picture.
 _SURELY_SAME = 0.994
+_THUMBNAIL = 16
+_RESAVED = 0.35  # The most that saving again changes a thumbnail's pixel, in standard deviations of them all.
 _BLOCK = 512
 _TABLES = 16
 
@@ -27,6 +32,66 @@ _MIRRORED = _ACROSS % 2 == 1  # These change sign when the image is mirrored.
 def fingerprints(faces: np.ndarray) -> np.ndarray:
     """A uint8 row of 121 bytes for each face."""
     return in_chunks(_fingerprint, faces)
+
+
+def pixel_digests(images: Iterable[np.ndarray | None]) -> np.ndarray:
+    """A one-way int64 hash of each image's shape and pixels; 0 where it is missing."""
+
+    def digest(image: np.ndarray) -> bytes:
+        hashed = hashlib.sha256(str(image.shape).encode())
+        hashed.update(np.ascontiguousarray(image).data)
+        return hashed.digest()[:8]
+
+    return np.frombuffer(b"".join(bytes(8) if image is None else digest(image) for image in images), "<i8")
+
+
+def byte_digests(values: Iterable[bytes]) -> np.ndarray:
+    """A one-way int64 hash of each value."""
+    return np.frombuffer(b"".join(hashlib.blake2b(value, digest_size=8).digest() for value in values), "<i8")
+
+
+def thumbnails(faces: np.ndarray) -> np.ndarray:
+    """Each face as uint8 16×16 grey, which tells a copy from a picture that only has a like fingerprint."""
+    shrink = np.kron(np.eye(_THUMBNAIL), np.full(FACE // _THUMBNAIL, _THUMBNAIL / FACE)).astype(np.float32)
+    return in_chunks(lambda some: np.rint(shrink @ grey(some) @ shrink.T).astype(np.uint8), faces)
+
+
+def has_detail(thumbnails: Any) -> np.ndarray:
+    """A mask of the images that are not blank."""
+    return in_chunks(lambda some: np.ptp(some, axis=(1, 2)) > 2, thumbnails)
+
+
+def resaved_from(hashes: np.ndarray, thumbnails: Any) -> np.ndarray:
+    """For each image, the position of an earlier one that is the same picture, or else its own.
+
+    This is far stricter than `duplicate_groups`: the two must agree everywhere, up to brightness and mirroring,
+    which two people in one cabin or two poses of one person do not. No image may be blank.
+    """
+    distinct, positions = _distinct(hashes)
+    vectors, sources = distinct[positions], np.arange(len(hashes))
+    best = np.full(len(hashes), _SAME, np.float32)
+    for rows, _ in _buckets(vectors, vectors):
+        ours = vectors[rows]
+        for start in range(0, len(rows), _BLOCK):
+            block, earlier = rows[start : start + _BLOCK], ours[: start + _BLOCK]
+            even, odd = (vectors[block][:, part] @ earlier[:, part].T for part in (~_MIRRORED, _MIRRORED))
+            cosines = even + np.abs(odd)  # the better of the image and its mirror image
+            cosines[:, start:] = np.tril(cosines[:, start:], -1)
+            nearest, highest = cosines.argmax(axis=1), cosines.max(axis=1)
+            closer = highest > best[block]
+            best[block[closer]], sources[block[closer]] = highest[closer], rows[nearest[closer]]
+    candidates = np.flatnonzero(sources != np.arange(len(sources)))
+    for start in range(0, len(candidates), _BLOCK):
+        block = candidates[start : start + _BLOCK]
+        others = block[_greatest_difference(thumbnails[block], thumbnails[sources[block]]) > _RESAVED]
+        sources[others] = others
+    return sources
+
+
+def _greatest_difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    first, second = (each - each.mean(axis=(1, 2), keepdims=True) for each in (first, second))
+    first, second = (each / each.std(axis=(1, 2), keepdims=True) for each in (first, second))
+    return np.minimum(*(np.abs(first - other).max(axis=(1, 2)) for other in (second, second[..., ::-1])))
 
 
 def duplicate_groups(hashes: np.ndarray) -> np.ndarray:

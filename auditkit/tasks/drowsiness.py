@@ -201,7 +201,7 @@ class Drowsiness:
         return np.nextafter(threshold, -np.inf) - measure  # at the threshold, class 1 wins
 
     def judges(self, clean: Mapping[str, Clean], reference: str, seed: int) -> dict[str, "DrowsinessJudge"]:
-        return {name: DrowsinessJudge(self, c.dataset.targets, c.readable) for name, c in clean.items()}
+        return {name: DrowsinessJudge(self, c.dataset.targets, c.usable) for name, c in clean.items()}
 
     def classes(self, trials: Trials) -> np.ndarray | None:
         return trials["target"]

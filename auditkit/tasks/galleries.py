@@ -32,6 +32,14 @@ def gallery_rows(dataset: Dataset, usable: np.ndarray, seed: int) -> np.ndarray:
     return chosen
 
 
+def distinct_pairs(pairs: pd.DataFrame, originals: np.ndarray | None) -> pd.DataFrame:
+    """The pairs with each copy's original in its place, each pair once, and none of a picture with itself."""
+    if originals is not None:
+        pairs = pairs.assign(first=originals[pairs["first"]], second=originals[pairs["second"]])
+    pairs = pairs[pairs["first"] != pairs["second"]]
+    return pairs.sort_values("fold", kind="stable").drop_duplicates(["first", "second", "same"]).sort_index()
+
+
 def _comparable(vectors: np.ndarray, distance: str) -> np.ndarray:
     vectors = vectors.astype(float)
     return vectors / np.sqrt(_squares(vectors)).clip(1e-150)[:, None] if distance == "cosine" else vectors
@@ -143,7 +151,7 @@ class GalleryJudge:
         names = self.targets[self.enrolled[self.starts]]
         for part, found, _ in self._blocks(rows, predictions[rows]):
             best[rows[part]] = names[np.fmax(found, -np.inf).argmax(axis=1)]
-        return {"target": self.targets, "prediction": best, "role": np.where(self.scored, "probe", "gallery")}
+        return {"target": self.targets, "prediction": best, "role": _roles(self.scored, self.enrolled)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +201,14 @@ class PairJudge:
         return Scores(_decided(self, second, probes, columns, 0), pairs | {"weight": np.ones(len(trial))})
 
     def describe(self, predictions: np.ndarray, scores: Scores) -> dict[str, Any]:
-        return {"target": self.targets, "role": np.where(self.scored, "probe", "gallery")}
+        return {"target": self.targets, "role": _roles(self.scored, self.pairs["first"].to_numpy())}
+
+
+def _roles(scored: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
+    """A copy or a damaged file has no role."""
+    roles = np.full(len(scored), None, object)
+    roles[enrolled], roles[scored] = "gallery", "probe"
+    return roles
 
 
 def trial_rows(judge: Judge, rows: np.ndarray) -> np.ndarray:

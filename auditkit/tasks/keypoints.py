@@ -205,9 +205,14 @@ class Keypoints:
 
     def judges(self, clean: Mapping[str, Clean], reference: str, seed: int) -> dict[str, "KeypointsJudge"]:
         datasets = [each.dataset for each in clean.values()]
-        return {name: self._judge(each.dataset, datasets, each.sizes) for name, each in clean.items()}
+        return {
+            name: self._judge(each.dataset, datasets, each.sizes, each.duplicate)
+            for name, each in clean.items()
+        }
 
-    def _judge(self, dataset: Dataset, datasets: Sequence[Dataset], sizes: np.ndarray) -> "KeypointsJudge":
+    def _judge(
+        self, dataset: Dataset, datasets: Sequence[Dataset], sizes: np.ndarray, duplicate: np.ndarray
+    ) -> "KeypointsJudge":
         own = dataset.points or self.scheme
         schemes = [data.points or self.scheme for data in datasets]
         # A scheme's point counts only where somebody labelled it.
@@ -233,7 +238,9 @@ class Keypoints:
         ends = own.take(dataset.targets, eyes)
         distance = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1)
         distance[~(distance > 0)] = np.nan
-        return KeypointsJudge(self, names, list(eyes), own.take(dataset.targets, names), distance, sizes)
+        return KeypointsJudge(
+            self, names, list(eyes), own.take(dataset.targets, names), distance, sizes, duplicate
+        )
 
     def classes(self, trials: Trials) -> np.ndarray | None:
         return None
@@ -271,6 +278,7 @@ class KeypointsJudge:
     targets: np.ndarray  # N×P×2, in source pixels
     normaliser: np.ndarray  # N, in source pixels
     sizes: np.ndarray
+    duplicate: np.ndarray
 
     @property
     def weights(self) -> np.ndarray:
@@ -283,7 +291,7 @@ class KeypointsJudge:
 
     @property
     def scored(self) -> np.ndarray:
-        return self.labelled & (self.sizes[:, 0] > 0)
+        return self.labelled & (self.sizes[:, 0] > 0) & ~self.duplicate
 
     @property
     def facts(self) -> dict[str, Any]:

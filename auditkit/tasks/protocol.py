@@ -29,10 +29,21 @@ class Clean:
     dataset: Dataset
     predictions: np.ndarray  # from `Task.decode`, NaN for no face
     sizes: np.ndarray  # N×2, each source image's width and height; 0 if it is damaged, -1 if it was not read
+    originals: np.ndarray | None = None  # N, the row that is scored in place of a copy; any other's own
 
     @property
     def readable(self) -> np.ndarray:
         return self.sizes[:, 0] != 0
+
+    @property
+    def duplicate(self) -> np.ndarray:
+        """A mask of the copies, which are not scored."""
+        rows = np.arange(len(self.sizes))
+        return rows != (rows if self.originals is None else self.originals)
+
+    @property
+    def usable(self) -> np.ndarray:
+        return self.readable & ~self.duplicate
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,17 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from auditkit.datasets import Dataset
+from auditkit.datasets import Dataset, match_keys
 from auditkit.errors import InputError
 from auditkit.stats import combine, error_curves
-from auditkit.tasks.galleries import GalleryJudge, IdentityJudge, PairJudge, gallery_rows, match_errors
+from auditkit.tasks.galleries import (
+    GalleryJudge,
+    IdentityJudge,
+    PairJudge,
+    distinct_pairs,
+    gallery_rows,
+    match_errors,
+)
 from auditkit.tasks.matching import (
     EMBEDDING_METRICS,
     SCORE_METRICS,
@@ -96,6 +103,9 @@ class Recognition:
             if np.ndim(targets) != 1 or pd.isna(targets).any():
                 raise InputError(f"Recognition needs one identity for each image as the targets of {name!r}.")
             names = targets.astype(str)
+            if self.identities is not None:
+                places = match_keys(names.tolist(), self.identities)
+                names = np.where(places >= 0, np.array(self.identities)[places.clip(0)], names)
             prepared[name] = data = data.replace(targets=names, subjects=names)
             if self.identities is not None:
                 if strangers := set(names.tolist()) - set(self.identities):
@@ -143,7 +153,7 @@ class Recognition:
         if self.identities is not None:
             names = pd.Index(self.identities)
             return {
-                name: IdentityJudge(names.to_numpy(), each.readable, names.get_indexer(each.dataset.targets))
+                name: IdentityJudge(names.to_numpy(), each.usable, names.get_indexer(each.dataset.targets))
                 for name, each in clean.items()
             }
         judges = {name: self._judge(name, each, seed) for name, each in clean.items()}
@@ -175,27 +185,33 @@ class Recognition:
         return (float(refused) + float(above.min())) / 2 if len(above) else float(refused) + 1e-6
 
     def _judge(self, name: str, clean: Clean, seed: int) -> GalleryJudge | PairJudge:
-        data, readable = clean.dataset, clean.readable
+        data, usable = clean.dataset, clean.usable
         if data.pairs is not None:
-            pairs = data.pairs[readable[data.pairs["first"]] & readable[data.pairs["second"]]]
+            readable = data.pairs[clean.readable[data.pairs["first"]] & clean.readable[data.pairs["second"]]]
+            pairs = distinct_pairs(readable, clean.originals)
             pairs = pairs.sort_values("second", kind="stable", ignore_index=True)
             lost = int((~has_face(clean.predictions))[pairs["first"]].sum())
             note = (
                 f"{lost:,} pairs count as non-matches, as no face was found in their first image; the no-face "
                 "rate is that of the second images alone."
             )
-            return PairJudge(
-                self.distance, data.targets, pairs, clean.predictions, facts={"notes": [note] if lost else []}
-            )
-        in_gallery = gallery_rows(data, readable, seed)
+            notes = [note] if lost else []
+            if repeated := len(readable) - len(pairs):
+                notes.append(
+                    f"{repeated:,} pairs were left out, as they show one picture twice or repeat a pair."
+                )
+            if pairs.empty:
+                raise InputError(f"{name!r} lists no pair of two different, readable pictures; add some.")
+            return PairJudge(self.distance, data.targets, pairs, clean.predictions, facts={"notes": notes})
+        in_gallery = gallery_rows(data, usable, seed)
         enrolled = np.flatnonzero(in_gallery)
         enrolled = enrolled[np.argsort(data.targets[enrolled], kind="stable")]
         owners, identities = pd.factorize(data.targets[enrolled])
-        mates, probes = pd.Index(identities).get_indexer(data.targets), readable & ~in_gallery
+        mates, probes = pd.Index(identities).get_indexer(data.targets), usable & ~in_gallery
         if len(identities) < 2 or not probes.any():
             raise InputError(
                 f"{name!r} gives a gallery of {len(identities)} people and {probes.sum()} probes; "
-                "recognition needs two people or more, and a second image of some of them."
+                "recognition needs two people or more, and a second image of some of them that is no copy."
             )
         gallery = clean.predictions[enrolled]
         lost = len(identities) - len(np.unique(owners[has_face(gallery)]))

@@ -1,9 +1,7 @@
 """A trained model and its file: safetensors, with one versioned JSON record in the metadata and no code."""
 
-import hashlib
 import json
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,18 +12,20 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from auditkit.auditor import Auditor, fingerprints_of
-from auditkit.datasets import Dataset
+from auditkit.auditor import Auditor
+from auditkit.auditor.leakage import Training
+from auditkit.auditor.reading import hashes_of
+from auditkit.datasets import Dataset, match_keys
 from auditkit.errors import InputError, unknown
 from auditkit.models import Aligner, Preparation
 from auditkit.report.schema import task_of
-from auditkit.similarity import matches
+from auditkit.similarity import pixel_digests
 from auditkit.tasks import Task
 from auditkit.writing import replacing
 
 from .networks import ARCHITECTURES, Transfer
 
-FORMAT = 1
+FORMAT = 2
 WEIGHTS = Path(__file__).parent / "weights"
 
 
@@ -33,15 +33,14 @@ WEIGHTS = Path(__file__).parent / "weights"
 class TrainedModel:
     """A network with all that an audit needs to run it.
 
-    `record` holds its `name`, `architecture`, `task`, `preparation` and `card`. `trained_on` holds fingerprints
-    of its training images, and `people` digests of their subjects' names.
+    `record` holds its `name`, `architecture`, `task`, `preparation` and `card`. `trained_on` knows its training
+    images and people, of which a file keeps only one-way hashes.
     """
 
     record: dict[str, Any]
     network: nn.Module = field(repr=False)
     aligner: "TrainedModel | None" = None
-    trained_on: np.ndarray | None = field(default=None, repr=False)
-    people: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
+    trained_on: Training = field(default_factory=Training, repr=False)
 
     @property
     def name(self) -> str:
@@ -58,7 +57,7 @@ class TrainedModel:
         """An auditor for this model. `changes` replace its arguments, as in `crop="box"` or `device="cpu"`."""
         arguments = {"task": self.task, "name": self.name, **self._seeing(changes.get("device"))} | changes
         auditor = Auditor(self.network, **arguments)
-        auditor.trained_on = self.trained_on
+        auditor.trained_on = self.trained_on if len(self.trained_on.images) else None
         return auditor
 
     def held_out(self, dataset: Dataset) -> Dataset:
@@ -66,14 +65,13 @@ class TrainedModel:
 
         A closed-set recogniser keeps the people whom it knows. Any other model drops its training people.
         """
-        task = self.record["task"]
-        names = dataset.targets if task["name"] == "recognition" else dataset.subjects
-        keep = np.ones(len(dataset), bool)
-        if names is not None:
-            known = task.get("identities")
-            keep = np.isin(np.asarray(names, str), known) if known else ~np.isin(digests(names), self.people)
-        if keep.any() and self.trained_on is not None:
-            keep[keep] = ~matches(fingerprints_of(dataset.select(keep)), self.trained_on)
+        names, identities = self.task.people(dataset), self.record["task"].get("identities")
+        seen = self.trained_on.seen_images(*hashes_of(dataset))
+        keep = ~seen
+        if names is not None and identities:
+            keep &= match_keys(names.tolist(), identities) >= 0
+        elif names is not None:
+            keep &= ~self.trained_on.seen_people(names, seen)
         if not keep.any():
             raise InputError(
                 f"None of these {len(dataset)} images is a fair test of {self.name}; give others."
@@ -81,10 +79,12 @@ class TrainedModel:
         return dataset.select(keep)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        tensors = self._tensors("network.") | {"people": torch.tensor(self.people)}
+        # Sorted, the hashes do not tell which images belong together.
+        hashes = {"images": self.trained_on.images, "people": self.trained_on.people}
+        tensors = self._tensors("network.") | {
+            name: torch.tensor(np.sort(each)) for name, each in hashes.items()
+        }
         record = {"format": FORMAT, **self.record}
-        if self.trained_on is not None:
-            tensors["trained_on"] = torch.tensor(self.trained_on).contiguous()
         if self.aligner:
             tensors |= self.aligner._tensors("aligner.")
             record["aligner"] = self.aligner.record | {"card": {}}
@@ -121,9 +121,8 @@ def load(model: str | os.PathLike[str]) -> TrainedModel:
             )
         aligning = record.pop("aligner", None)
         aligner = aligning and TrainedModel(aligning, _restore(aligning, tensors, "aligner."))
-        hashes = tensors["trained_on"].numpy() if "trained_on" in tensors else None
         network = _restore(record, tensors, "network.")
-        return TrainedModel(record, network, aligner, hashes, tensors["people"].numpy())
+        return TrainedModel(record, network, aligner, _training(tensors, public=str(model) in names()))
     except (SafetensorError, json.JSONDecodeError, KeyError, TypeError, RuntimeError) as error:
         raise InputError(
             f"{path} is damaged, or was not written by `auditkit train`; "
@@ -157,9 +156,13 @@ def learnt_parameters(network: nn.Module) -> int:
     return sum(weights.numel() for weights in network.parameters() if weights.requires_grad)
 
 
-def digests(subjects: Iterable[object]) -> np.ndarray:
-    hashed = (hashlib.blake2b(str(subject).encode(), digest_size=8).digest() for subject in subjects)
-    return np.frombuffer(b"".join(hashed), "<i8")
+def _training(tensors: dict[str, Tensor], public: bool) -> Training:
+    people = tensors["people"].numpy()
+    if "trained_on" in tensors:  # format 1
+        fingerprints = tensors["trained_on"].numpy()
+        return Training(pixel_digests(fingerprints), people, fingerprints)
+    images = tensors.get("images", torch.empty(0, dtype=torch.int64))
+    return Training(images.numpy(), people, public=public)
 
 
 def _restore(record: dict[str, Any], tensors: dict[str, Tensor], prefix: str) -> nn.Module:

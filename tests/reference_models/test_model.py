@@ -39,7 +39,7 @@ def test_training_images_are_reported_as_leakage_and_held_out_drops_their_people
 
 def test_foreign_damaged_newer_and_missing_files_are_named(tmp_path):
     save_file({"weight": torch.zeros(2)}, tmp_path / "foreign.safetensors")
-    save_file({}, tmp_path / "newer.safetensors", {"auditkit": json.dumps({"format": 2})})
+    save_file({}, tmp_path / "newer.safetensors", {"auditkit": json.dumps({"format": 3})})
     (tmp_path / "damaged.safetensors").write_bytes(b"no header")
     messages = {
         "foreign": "not written by",

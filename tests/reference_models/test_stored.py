@@ -19,5 +19,5 @@ def test_a_released_model_file_opens_whole_and_gives_its_outputs(name):
     pixels = PATTERN[:, : 1 if model.preparation().color == "gray" else 3]
     assert model.network(pixels).flatten()[:4].tolist() == pytest.approx(OUTPUTS[name], rel=0.01, abs=0)
     assert "synthetic, 16 images of 4 people" in models.card(model)
-    assert (len(model.trained_on), len(model.people)) == (16, 4)
+    assert (len(model.trained_on.images), len(model.trained_on.people)) == (16, 4)
     assert (model.aligner is not None) == (name == "1-recognition-capsnet")

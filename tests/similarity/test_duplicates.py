@@ -63,7 +63,7 @@ def test_copies_are_found_among_too_many_to_compare_in_pairs():
     assert len(set(groups)) == 9000
 
 
-def test_the_format_that_bundled_models_ship_is_a_weighted_cosine_transform():
+def test_the_format_that_the_first_model_files_hold_is_a_weighted_cosine_transform():
     from scipy.fft import dctn
 
     image = np.random.default_rng(0).integers(0, 256, (FACE, FACE), np.uint8)

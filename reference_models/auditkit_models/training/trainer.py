@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from auditkit.auditor import fingerprints_of
+from auditkit.auditor.leakage import Training, subject_digests
+from auditkit.auditor.reading import hashes_of
 from auditkit.errors import InputError
 from auditkit.models import adapt
 
-from ..model import TrainedModel, build_network, digests, learnt_parameters, load, stored_weights
+from ..model import TrainedModel, build_network, learnt_parameters, load, stored_weights
 from ..networks import Transfer
 from .examples import gather
 from .goals import find_goal
@@ -78,8 +79,8 @@ def train(
 
 
 def with_training_data(model: TrainedModel, recipe: Recipe, datasets: Datasets) -> TrainedModel:
-    """The model with the fingerprints, people and counts of the data that it learnt from."""
-    hashes = np.concatenate([fingerprints_of(data) for data in datasets.values()])
+    """The model with the hashes, people and counts of the data that it learnt from."""
+    digests, fingerprints = map(np.concatenate, zip(*map(hashes_of, datasets.values()), strict=True))
     people = {name: people_of(recipe, data) for name, data in datasets.items()}
     counts = {
         name: {"images": len(data), "people": None if (own := people[name]) is None else len(set(own))}
@@ -93,7 +94,7 @@ def with_training_data(model: TrainedModel, recipe: Recipe, datasets: Datasets) 
         for person in own
     }
     record = model.record | {"card": model.record["card"] | {"data": counts}}
-    return replace(model, record=record, trained_on=hashes, people=np.sort(digests(named)))
+    return replace(model, record=record, trained_on=Training(digests, subject_digests(named), fingerprints))
 
 
 def run_digest(recipe: Recipe, datasets: Datasets, seed: int) -> str:
