@@ -1,17 +1,20 @@
 """Try to name the people in a report's pictures, on the `lfw` folder of AUDITKIT_DATA.
 
-python benchmarks/privacy.py [--no-dlib]
+python benchmarks/privacy.py [--no-dlib] [--model-files]
 
 Five photos of each person are audited, and five others make the gallery. Each figure is how often a matcher's
 first choice is right, over chance; for a mean face, anyone in its cell or region is right. dlib's embedding
 needs `pip install dlib-bin face-recognition-models`, enrols two of the five photos, and takes some minutes,
-so it runs only on cropped faces, where a picture holds the most of a face.
+so it runs only on cropped faces, where a picture holds the most of a face. `--model-files` runs only the attack
+on what a model file keeps of its training images.
 """
 
 import io
 import os
 import sys
+import tempfile
 import time
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,11 +24,15 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
+from safetensors.numpy import load_file
 from scipy.spatial.distance import cdist
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import RidgeCV
 
 import auditkit as ak
+import auditkit_models as models
 from auditkit.auditor import core
+from auditkit.auditor.reading import hashes_of
 from auditkit.synthetic import draw_faces
 
 PHOTOS, ENROLLED_IN_DLIB = 5, 2
@@ -148,7 +155,8 @@ def stored(report, owners):
     return kinds
 
 
-def measure(lfw, whole):
+def photos(lfw, whole):
+    """The rows chosen for each person, and those photos halved into an audited set and a gallery."""
     rng, names = np.random.default_rng(0), np.unique(lfw.subjects)
     chosen = np.array([rng.permutation(np.flatnonzero(lfw.subjects == name))[: 2 * PHOTOS] for name in names])
     audited, gallery = (
@@ -158,6 +166,45 @@ def measure(lfw, whole):
         ]
         for rows in np.hsplit(chosen, 2)
     )
+    return chosen, audited, gallery
+
+
+def model_files(lfw):
+    """Rebuild the training faces from all that a model file keeps of them, and name their people.
+
+    The attacker knows the method, and learns the way back to pixels from the gallery. They are also told which
+    entry is which image's, which the file does not say. The control keeps fingerprints, as format 1 did.
+    """
+    chosen, learnt, gallery = photos(lfw, whole=False)
+    owners = np.repeat(np.arange(len(chosen)), PHOTOS)
+    data, known = (ak.Dataset(np.stack(each), owners % 2, subjects=owners) for each in (learnt, gallery))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.safetensors"
+        models.train(replace(models.RECIPES["eyes-cnn"], epochs=1), {"lfw": data}).save(path)
+        kept = {name: values for name, values in load_file(path).items() if not name.startswith("network.")}
+    if set(kept) != {"images", "people"}:
+        raise SystemExit(f"The file keeps {sorted(kept)}; add an attack on each.")
+    (digests, fingerprints), (known_digests, known_fingerprints) = hashes_of(data), hashes_of(known)
+    if not np.array_equal(kept["images"], np.sort(digests)):
+        raise SystemExit("The file keeps something other than pixel digests; attack that.")
+    entries = {
+        "control: fingerprints": (fingerprints, known_fingerprints),
+        "model file": [
+            np.unpackbits(each[:, None].view(np.uint8), axis=1) for each in (digests, known_digests)
+        ],
+    }
+    faces = np.array([np.ravel(scaled(photo.convert("L"), 48)) for photo in gallery], float)
+    matchers, table = Matchers(gallery, owners, whole=False), {}
+    for name, (asked, examples) in entries.items():
+        rebuilt = RidgeCV([1, 10, 100]).fit(examples.astype(float), faces).predict(asked.astype(float))
+        pictures = [Image.fromarray(face.clip(0, 255).astype(np.uint8).reshape(48, 48)) for face in rebuilt]
+        table[name] = matchers.over_chance(pictures, owners[:, None])
+    return pd.DataFrame(table).T
+
+
+def measure(lfw, whole):
+    chosen, audited, gallery = photos(lfw, whole)
+    names = np.unique(lfw.subjects)
     owners, images = np.repeat(np.arange(len(names)), PHOTOS), np.stack(audited)
     matchers, table = Matchers(gallery, owners, whole), {}
     attributes = lfw.attributes.iloc[chosen[:, :PHOTOS].ravel()].reset_index(drop=True)
@@ -220,8 +267,11 @@ def cost():
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    cost()
     lfw = ak.load_dataset(Path(os.environ["AUDITKIT_DATA"]) / "lfw")
+    print(model_files(lfw).round(1).to_string(), flush=True)
+    if "--model-files" in sys.argv:
+        raise SystemExit
+    cost()
     for whole in (False, True):
         print("\nWhole photos" if whole else "\nFaces cropped", flush=True)
         print(measure(lfw, whole).round(1).to_string(), flush=True)

@@ -124,7 +124,8 @@ class Keypoints:
                 )
             prepared[name] = data.replace(points=scheme)
         for name, data in prepared.items():
-            if not self._judge(data, list(prepared.values()), np.ones((len(data), 2))).scored.any():
+            blank = np.ones((len(data), 2))
+            if not self._judge(Clean(data, blank, blank), list(prepared.values())).scored.any():
                 raise InputError(f"No face of {name!r} has both of the points that normalise its error.")
         return prepared
 
@@ -205,14 +206,10 @@ class Keypoints:
 
     def judges(self, clean: Mapping[str, Clean], reference: str, seed: int) -> dict[str, "KeypointsJudge"]:
         datasets = [each.dataset for each in clean.values()]
-        return {
-            name: self._judge(each.dataset, datasets, each.sizes, each.duplicate)
-            for name, each in clean.items()
-        }
+        return {name: self._judge(each, datasets) for name, each in clean.items()}
 
-    def _judge(
-        self, dataset: Dataset, datasets: Sequence[Dataset], sizes: np.ndarray, duplicate: np.ndarray
-    ) -> "KeypointsJudge":
+    def _judge(self, clean: Clean, datasets: Sequence[Dataset]) -> "KeypointsJudge":
+        dataset = clean.dataset
         own = dataset.points or self.scheme
         schemes = [data.points or self.scheme for data in datasets]
         # A scheme's point counts only where somebody labelled it.
@@ -239,7 +236,7 @@ class Keypoints:
         distance = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1)
         distance[~(distance > 0)] = np.nan
         return KeypointsJudge(
-            self, names, list(eyes), own.take(dataset.targets, names), distance, sizes, duplicate
+            self, names, list(eyes), own.take(dataset.targets, names), distance, clean.sizes, clean.duplicate
         )
 
     def classes(self, trials: Trials) -> np.ndarray | None:

@@ -171,7 +171,7 @@ def test_training_images_and_people_in_the_test_data_are_leakage(net, faces):
 def test_without_subjects_copies_count_once_and_figures_are_provisional(net, faces):
     images, targets = np.stack(faces.read()[::6] * 5), np.tile(faces.targets[::6], 5)
     accuracy = one(run(net, ak.Dataset(images, targets)).metrics(), condition="clean", metric="accuracy")
-    assert (accuracy["n"], accuracy["subjects"], accuracy["reliable"]) == (100, 20, False)
+    assert (accuracy["n"], accuracy["subjects"], accuracy["reliable"]) == (20, 20, False)
 
 
 def test_a_wide_frame_stretched_to_a_square_is_noted(net):

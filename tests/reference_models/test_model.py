@@ -3,9 +3,10 @@ import json
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 import auditkit_models as models
+from auditkit import Dataset
 from auditkit.errors import InputError
 
 QUIET = {"attacks": [], "corruptions": [], "faces": "none"}
@@ -50,3 +51,32 @@ def test_foreign_damaged_newer_and_missing_files_are_named(tmp_path):
     for name, message in messages.items():
         with pytest.raises(InputError, match=message):
             models.load(tmp_path / f"{name}.safetensors")
+
+
+def test_a_file_knows_its_people_in_other_pictures_and_spellings(faces, tiny, tmp_path):
+    data, path = faces.dataset("drowsiness"), tmp_path / "eyes.safetensors"
+    person, first = np.unique(data.subjects, return_inverse=True)[1], np.arange(len(data)) % 8 < 4
+    models.train(tiny("eyes-cnn"), {"data": data.replace(subjects=person).select(first & (person < 5))}).save(
+        path
+    )
+    others = data.replace(subjects=[f"{each:03d}" for each in person]).select(~first)
+    assert models.auditor(path).run(others, **QUIET).samples["leaked"].tolist() == [True] * 20 + [False] * 40
+
+
+def test_a_bundled_models_numbered_people_are_not_the_users(faces):
+    data = faces.dataset("keypoints")
+    numbered = data.replace(subjects=np.unique(data.subjects, return_inverse=True)[1])
+    assert len(models.held_out("keypoints-simplecnn", numbered)) == len(data)
+
+
+def test_a_file_keeps_one_hash_of_an_image_and_nothing_of_its_looks(faces, tiny, tmp_path):
+    data, kept = faces.dataset("drowsiness"), []
+    changed = np.stack(data.read())
+    changed[:, 0, 0, 0] ^= 1
+    for each in (data, Dataset(changed, data.targets, subjects=data.subjects)):
+        models.train(tiny("eyes-cnn"), {"data": each}).save(tmp_path / "m.safetensors")
+        tensors = load_file(tmp_path / "m.safetensors")
+        assert {name for name in tensors if not name.startswith("network.")} == {"images", "people"}
+        kept.append(tensors["images"].numpy())
+    assert kept[0].shape == (len(data),)
+    assert not np.intersect1d(*kept).size

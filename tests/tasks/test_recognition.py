@@ -110,7 +110,7 @@ def test_roles_give_several_gallery_images_and_strangers():
 
 def test_a_pair_list_gives_ten_fold_accuracy():
     data, rng = people(100), np.random.default_rng(2)
-    first = rng.integers(0, 600, 1000)
+    first = np.column_stack([rng.permutation(600)[:500] for _ in range(2)]).ravel()
     second = np.where(
         np.arange(1000) % 2, first // 6 * 6 + (first + 1) % 6, (first + 6 * rng.integers(1, 99, 1000)) % 600
     )
