@@ -124,8 +124,7 @@ class Keypoints:
                 )
             prepared[name] = data.replace(points=scheme)
         for name, data in prepared.items():
-            blank = np.ones((len(data), 2))
-            if not self._judge(Clean(data, blank, blank), list(prepared.values())).scored.any():
+            if not self._judge(Clean.unread(data), list(prepared.values())).scored.any():
                 raise InputError(f"No face of {name!r} has both of the points that normalise its error.")
         return prepared
 
@@ -133,7 +132,7 @@ class Keypoints:
         return named_subjects(dataset)
 
     def check(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> None:
-        judge = self._judge(dataset, [dataset], np.ones((len(dataset), 2)))
+        judge = self._judge(Clean.unread(dataset), [dataset])
 
         def typical_error(predictions: np.ndarray) -> float:
             errors = judge.score(np.arange(len(dataset)), predictions).columns["nme"]
@@ -153,7 +152,7 @@ class Keypoints:
 
     def offsets(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> list[str]:
         """A sentence if much of the error is one shift of all points; `dataset` holds just these samples."""
-        judge = self._judge(dataset, [dataset], np.ones((len(dataset), 2)))
+        judge = self._judge(Clean.unread(dataset), [dataset])
         in_source = self.scheme.take(self.decode(outputs, frame), judge.names) - judge.targets
         misses = in_source @ np.linalg.inv(frame.to_source[:, :, :2]).swapaxes(1, 2)
         misses = misses[np.isfinite(misses).all(axis=2).any(axis=1)]

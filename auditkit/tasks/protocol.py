@@ -31,6 +31,11 @@ class Clean:
     sizes: np.ndarray  # N×2, each source image's width and height; 0 if it is damaged, -1 if it was not read
     originals: np.ndarray | None = None  # N, the row that is scored in place of a copy; any other's own
 
+    @classmethod
+    def unread(cls, dataset: Dataset) -> Self:
+        """As if every image were sound and had a face, to check the labels before a model runs."""
+        return cls(dataset, np.ones((len(dataset), 1)), np.ones((len(dataset), 2)))
+
     @property
     def readable(self) -> np.ndarray:
         return self.sizes[:, 0] != 0

@@ -114,8 +114,7 @@ class Recognition:
                         f"{min(strangers)!r}; add them in the model's order, or filter them out."
                     )
                 continue
-            blank = np.ones((len(data), 1))
-            judge = self._judge(name, Clean(data, blank, blank), seed=0)
+            judge = self._judge(name, Clean.unread(data), seed=0)
             if name == reference and self.threshold is None:
                 self._check_support(_impostor_count(judge))
         return prepared
