@@ -1,5 +1,6 @@
 """Train a 15-point face landmark network on some of MUCT's people, and audit it on the others.
 
+pip install ".[train]"
 AUDITKIT_DATA=path/to/data python examples/keypoints.py
 """
 

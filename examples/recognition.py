@@ -1,5 +1,6 @@
 """Train a face embedding on half of ORL's people, and audit it on the other half, whom it has never seen.
 
+pip install ".[train]"
 AUDITKIT_DATA=path/to/data python examples/recognition.py
 """
 

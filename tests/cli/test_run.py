@@ -210,6 +210,13 @@ def test_a_cluster_runs_a_model_whose_module_it_lacks(project, auditkit, monkeyp
     assert "No Dask scheduler answers" in auditkit(f"{RUN} --cluster {address}", 2)
 
 
+def test_attributes_are_made_public_by_a_list_of_their_names(edit, auditkit):
+    edit("[run]", '[run]\npublic = ["glases"]')
+    assert "did you mean 'glasses'" in auditkit(RUN, 2)
+    edit("glases", "glasses")
+    assert "85.0%" in auditkit(RUN)
+
+
 def test_held_out_is_refused_for_a_model_that_cannot_say_what_it_learnt_from(edit, auditkit):
     edit("[run]", "held_out = true\n[run]")
     assert "needs a bundled model" in auditkit(RUN, 2)
