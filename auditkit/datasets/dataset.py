@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -248,6 +248,8 @@ class Dataset:
             self.subjects = self.ids
         self.subjects = None if self.subjects is None else self._names(self.subjects, "subjects")
         self.clips = None if self.clips is None else self._names(self.clips, "clips")
+        if isinstance(self.attributes, Mapping):
+            self.attributes = {name: _legible_cells(cells) for name, cells in self.attributes.items()}
         table = pd.DataFrame(self.attributes).rename(columns=str).reset_index(drop=True)
         if table.columns.has_duplicates:
             raise InputError(f"Found the attributes {list(table)}; give each its own name.")
@@ -311,6 +313,12 @@ def _legible(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind != "U" or np.ascontiguousarray(values).view(np.uint32).max(initial=0) < 0xDC80:
         return values
     return np.array([legible(name) for name in values.tolist()])
+
+
+def _legible_cells(cells: Any) -> Any:
+    if isinstance(cells, list | tuple):
+        return [legible(cell) if isinstance(cell, str) else cell for cell in cells]
+    return _legible(cells) if isinstance(cells, np.ndarray) else cells
 
 
 def _as_bytes(values: np.ndarray) -> bytes:

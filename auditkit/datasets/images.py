@@ -73,10 +73,11 @@ class Images:
         return [self._read(row, refuse_turned) for row in rows.tolist()]
 
     def contents(self, rows: np.ndarray) -> Iterator[bytes]:
-        deep = False
+        # The scale of 16-bit images also depends on those that are left out.
+        partial, deep = len(np.unique(rows)) < len(self), False
         for row in rows.tolist():
             item = self.items[row]
-            deep = deep or _is_deep(item)
+            deep = deep or (partial and _is_deep(item))
             if isinstance(item, str):
                 yield file_digest(item)
             elif (image := decoded(item)) is not None:

@@ -106,7 +106,7 @@ def _word_table(path: Path, columns: list[str]) -> Table:
 
 
 def is_pair_list(request: Request) -> bool:
-    return request.path.is_file() and request.path.match("[Pp]airs*.txt")
+    return request.path.is_file() and Path(request.path.name.lower()).match("pairs*.txt")
 
 
 def read_pairs(request: Request) -> Dataset:

@@ -15,7 +15,8 @@ _WRITTEN = {
     r"([eE][+-]?[0-9]+)?"
     for mark, groups in ((".", ","), (",", "."))
 }
-_RARE = 0.05
+_RARE = 0.05  # A share of the cells.
+_MANY = 20  # So many different numbers are a measure, and not categories.
 
 
 def are_numbers(cells: pd.Series) -> bool:
@@ -30,11 +31,14 @@ def stray_words(cells: pd.Series) -> list[str]:
     words, numbers = distinct[~numeric], numeric.sum()
     if not numbers or words.empty:
         return []
-    share = counts[~numeric].sum() / counts.sum()
-    outnumbered = (share <= 0.5 and numbers >= len(words)) or numbers > 5 * len(words)
-    # Text with a digit, such as 3+ beside 1 and 2, is a category unless it is rare.
-    stray = share <= _RARE or (outnumbered and not words.str.contains(r"\d").any())
-    return sorted(words) if stray else []
+    strays = counts[~numeric].sum()
+    share = strays / counts.sum()
+    if share <= _RARE or numbers > max(_MANY, len(words) * 2):
+        return sorted(words)
+    # Recurring text with a digit, such as 3+ beside 1 and 2, is a category. A spreadsheet's #DIV/0! is not.
+    if strays > 1 and words.str.fullmatch(r"[^#]*\d.*").any():
+        return []
+    return sorted(words) if (share <= 0.5 and numbers >= len(words)) or numbers > 5 * len(words) else []
 
 
 def _is_number(cells: pd.Series) -> np.ndarray:

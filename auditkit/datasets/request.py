@@ -72,13 +72,14 @@ class Request:
                 "give an unpacked folder of them, a table that lists them, or a video."
             )
         root = os.path.join(self.root, "")
-        names = list(map(str, files))
-        paths = [
-            os.path.normpath(os.path.join(root, name)) if _outside(name) else root + name for name in names
-        ]
-        paths = list(map(on_disk, paths))
+        ids = list(map(str, files))
+        paths = [root + name for name in ids]
+        if outside := [row for row, name in enumerate(ids) if name.startswith("../") or os.path.isabs(name)]:
+            for row, short in zip(outside, _portable([ids[row] for row in outside]), strict=True):
+                paths[row], ids[row] = os.path.normpath(os.path.join(root, ids[row])), short
+        if not all(map(str.isascii, paths)):
+            paths = list(map(on_disk, paths))
         if known.get("ids") is None:
-            ids = _portable(names)
             known["ids"] = ids if len(set(ids)) == len(ids) else numbered(ids)
         return Dataset(Images(paths), targets, **known)
 
@@ -97,15 +98,11 @@ def left_out(files: Sequence[str], why: str) -> list[str]:
     return [f"{count} left out ({why}), such as {files[0]}."] if files else []
 
 
-def _outside(name: str) -> bool:
-    return name.startswith("../") or os.path.isabs(name)
-
-
 def _portable(names: list[str]) -> list[str]:
-    """Ids that do not say where the root lies. Absolute paths start from the folder that holds them all."""
+    """Ids for files outside the root. Absolute paths start from the folder that holds them all."""
     absolute = [name for name in names if os.path.isabs(name)]
     short = dict(zip(absolute, from_common_folder(absolute), strict=True)) if absolute else {}
-    return [short.get(name) or (re.sub(r"^(\.\./)+", "", name) if name[0] == "." else name) for name in names]
+    return [short.get(name) or re.sub(r"^(\.\./)+", "", name) for name in names]
 
 
 def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> list[str]:
@@ -117,7 +114,7 @@ def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> list[str]:
     here = os.path.realpath(folder)
     if here in above:  # A link that leads back up.
         return []
-    names = [legible(entry.name) for entry in entries]
+    names = [entry.name if entry.name.isascii() else legible(entry.name) for entry in entries]
     if len(set(names)) < len(names):
         raise InputError(
             f"{folder} holds one name in both UTF-8 and Latin-1; rename or delete one of the two."

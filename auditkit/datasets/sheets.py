@@ -58,9 +58,11 @@ def text_lines(path: Path) -> Iterator[str]:
     """The lines of a UTF-8, UTF-16 or Windows-1252 file, with their endings."""
     try:
         check_limits(path, size=path.stat().st_size)
-        text = UnicodeDammit(path.read_bytes() or "", user_encodings=["utf-8", "windows-1252"]).unicode_markup
+        data = path.read_bytes() or b"\n"  # UnicodeDammit logs a warning on no bytes at all.
     except OSError as error:
         raise InputError(f"Cannot read {path} ({error.strerror}); check the path and its rights.") from error
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    del data
     if text is None or "\0" in text:
         raise InputError(
             f"{path} is not text in a known encoding; save it as UTF-8 (in Excel, as CSV UTF-8)."

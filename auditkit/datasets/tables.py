@@ -106,7 +106,7 @@ class Table:
         return notes
 
     def names(self, column: str) -> np.ndarray:
-        """As `text`, where spellings that differ only in letter case are one name."""
+        """As `text`, where spellings that differ only in letter case or a final .0 are one name."""
         cells = self.filled(column).astype(TEXT)
         rounded = cells.str.fullmatch(r"\d([.,]\d+)?E\+[1-9]\d").to_numpy(bool)
         self.refuse(rounded, column, "a spreadsheet has rounded this id, so format the column as text.")
@@ -185,4 +185,6 @@ def _has_text(column: pd.Series) -> bool:
 def _spellings(cells: pd.Series) -> dict[str, str]:
     """Each word's commonest spelling."""
     commonest: dict[str, str] = {}
-    return {word: commonest.setdefault(fold(word), word) for word in cells.value_counts().index.tolist()}
+    words = cells.value_counts().index.tolist()
+    # pandas writes 7 as 7.0 in a column with gaps, and such files are joined to others.
+    return {word: commonest.setdefault(fold(word).removesuffix(".0"), word) for word in words}

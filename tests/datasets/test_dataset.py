@@ -211,6 +211,24 @@ def test_categories_and_codes_stay_text(values):
     assert data.select([0, 1]).replace(subjects="distinct").attributes["kind"].tolist() == values[:2]
 
 
+@pytest.mark.parametrize("word", ["90+", "unknown"])
+def test_a_measure_stays_numeric_though_one_word_is_common(word):
+    ages = [*map(str, range(20, 50)), *[word] * 40]
+    data = Dataset(np.zeros((70, 2, 2), np.uint8), attributes={"age": ages})
+    assert (data.attributes["age"].mean(), "40 cells" in data.notes[0]) == (34.5, True)
+
+
+def test_labels_taken_from_undecodable_file_names_are_text():
+    names = ["caf\udce9", "tea"]
+    data = Dataset(IMAGES[:2], names, subjects=names, attributes={"folder": names})
+    assert (
+        data.targets.tolist()
+        == data.subjects.tolist()
+        == data.attributes["folder"].tolist()
+        == ["café", "tea"]
+    )
+
+
 @pytest.mark.parametrize("mark", [0, -1, -999, 99999])
 @pytest.mark.parametrize("reader", ["array", "labels.csv", "a.pts", "testImageList.txt"])
 def test_every_reader_takes_a_placeholder_for_an_unlabelled_point(tree, reader, mark):

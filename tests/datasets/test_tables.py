@@ -75,7 +75,7 @@ def test_accents_are_read_in_the_encodings_that_excel_saves(tree, encoding):
     assert load_dataset(root / "pairs.txt").subjects.tolist() == ["Al", "Zoë", "Zoë"]
 
 
-@pytest.mark.parametrize("word", ["unknown", "?", "-", "#VALUE!"])
+@pytest.mark.parametrize("word", ["unknown", "?", "-", "#DIV/0!", "about 3"])
 def test_a_stray_word_leaves_a_column_numeric(load, tree, word):
     dataset = load(SAVED["german"].replace(";3\n", f";{word}\n"))
     np.testing.assert_equal(dataset.attributes["lux"].to_numpy(), [1200.5, np.nan, -0.25])
@@ -101,6 +101,10 @@ def test_images_beside_the_tables_folder_have_the_same_ids_in_any_checkout(tree,
     assert found[0].ids.tolist() == found[1].ids.tolist() == expected
     assert found[0].fingerprint() == found[1].fingerprint()
     assert [image.max() for image in found[1].read()] == [0, 1]
+
+
+def test_a_subject_written_with_and_without_decimals_is_one_person(load):
+    assert load(CLEAN.replace("open,7,", "open,7.0,")).subjects.tolist() == ["007", "7", "7"]
 
 
 def test_a_box_of_zeros_is_unlabelled(load):
