@@ -135,3 +135,11 @@ def test_each_attack_changes_what_a_classifier_learns(faces, tiny, attack):
 def test_a_recipe_that_does_not_fit_is_refused_in_a_sentence(faces, tiny, name, task, changes, message):
     with pytest.raises(InputError, match=message):
         train(tiny(name, **changes), {"synthetic": faces.dataset(task)})
+
+
+def test_a_person_is_on_one_side_however_each_dataset_spells_the_id(faces):
+    data = faces.dataset("drowsiness")
+    person = np.unique(data.subjects, return_inverse=True)[1]
+    both = {"a": data.replace(subjects=person), "b": data.replace(subjects=[f"{n:03d}" for n in person])}
+    held = split(RECIPES["eyes-cnn"], both)[1]
+    assert held["a"].ids.tolist() == held["b"].ids.tolist()

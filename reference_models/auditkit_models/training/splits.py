@@ -6,6 +6,7 @@ import numpy as np
 
 from auditkit.auditor import fingerprints_of
 from auditkit.datasets import Dataset
+from auditkit.datasets.keys import canonical_key
 from auditkit.errors import InputError
 from auditkit.similarity import duplicate_groups
 
@@ -32,8 +33,8 @@ def split(recipe: Recipe, datasets: Datasets, fold: int = 0, seed: int = 0) -> t
         distinct, firsts = np.unique(units, return_index=True)
         dealt = distinct[np.lexsort([random.random(len(distinct)), strata[firsts]])]
         for unit in dealt:
-            folds.setdefault(unit, len(folds) % FOLDS)
-        held = np.array([folds[unit] == fold for unit in units])
+            folds.setdefault(canonical_key(unit), len(folds) % FOLDS)
+        held = np.isin(units, [unit for unit in distinct if folds[canonical_key(unit)] == fold])
         if held.all() or not held.any():
             raise InputError(
                 f"{name!r} has {len(distinct)} people or recordings, too few to hold out a fifth; "
