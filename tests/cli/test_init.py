@@ -71,14 +71,14 @@ def test_init_finds_the_units_and_order_of_keypoints(project, auditkit):
 
 def test_init_takes_folders_of_people_for_recognition(project, auditkit):
     random = np.random.default_rng(0)
-    for person, face in enumerate(random.integers(0, 200, (15, 8, 8), np.uint8)):
+    for person, face in enumerate(random.integers(0, 160, (15, 8, 8), np.uint8)):
         Path(f"people/p{person}").mkdir(parents=True)
         for number in range(3):
-            Image.fromarray(face + random.integers(0, 9, (8, 8), np.uint8)).save(
+            Image.fromarray(face + random.integers(0, 90, (8, 8), np.uint8)).save(
                 f"people/p{person}/{number}.png"
             )
     Path("flat.py").write_text(
-        "def build():\n    return lambda images: images.reshape(len(images), -1) - 100.0"
+        "def build():\n    return lambda images: images.reshape(len(images), -1) - 125.0"
     )
     auditkit("init flat:build people")
     assert quick_run(auditkit, "audit.toml").metrics(metric="rank1")["value"].item() == 1
