@@ -155,4 +155,4 @@ class Pseudonyms:
         """The finding, with pseudonyms in its `anonymous` text."""
         quotes_groups = "by" in finding.keys or "region" in finding.keys
         anonymous = self.in_text(str(finding)) if quotes_groups else finding.anonymous
-        return Finding(**finding.record | {"anonymous": anonymous})
+        return Finding(str(finding), finding.kind, finding.severity, finding.keys, anonymous, finding.weight)
