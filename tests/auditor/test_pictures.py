@@ -124,6 +124,9 @@ def test_no_kind_of_blurred_picture_is_a_copy_of_anyone(faces, shows):
     dataset, images = static(60, frames=4)
     # One person has most of the frames, and would be the mean face if frames counted.
     dataset = dataset.select(np.r_[np.arange(240), np.zeros(300, int)])
+    frames = np.stack(dataset.read())
+    frames[240:, 0, :2, 0] = np.column_stack(np.divmod(np.arange(300), 20))  # Exact copies would count once.
+    dataset = ak.Dataset(frames, dataset.targets, subjects=dataset.subjects)
     corruptions = [Builtin("low_light", [1]), lambda image, severity: 255 - image]
     report = audit(dataset, faces, attacks=[FGSM], corruptions=corruptions, max_perturbed=8)
     closest = {}
