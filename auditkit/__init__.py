@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from auditkit.checks import Check as Check
     from auditkit.checks import assert_passes as assert_passes
     from auditkit.checks import check as check
+    from auditkit.core.errors import InputError as InputError
     from auditkit.datasets import Dataset as Dataset
     from auditkit.datasets import load_dataset as load_dataset
-    from auditkit.errors import InputError as InputError
     from auditkit.models import Aligner as Aligner
     from auditkit.models import Box as Box
     from auditkit.models import Detector as Detector
@@ -40,7 +40,7 @@ _HOMES = {
     "Detector": "models",
     "Drowsiness": "tasks",
     "Eyes": "models",
-    "InputError": "errors",
+    "InputError": "core.errors",
     "Keypoints": "tasks",
     "Predictions": "models",
     "Recognition": "tasks",

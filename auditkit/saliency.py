@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from auditkit.attacks.victim import differentiate
 from auditkit.losses import Objective
-from auditkit.tasks import Frame
+from auditkit.tasks import InputMap
 
 SIDE = 64
 SHARES = ["face", "eyes", "face_area", "eyes_area"]
@@ -41,7 +41,9 @@ def saliency_maps(
     return torch.cat(maps).cpu().numpy()
 
 
-def shares(maps: np.ndarray, frame: Frame, eyes: np.ndarray | None, boxes: np.ndarray | None) -> pd.DataFrame:
+def shares(
+    maps: np.ndarray, input_map: InputMap, eyes: np.ndarray | None, boxes: np.ndarray | None
+) -> pd.DataFrame:
     """Each map's share on the `face` and the `eyes`, beside the share of the input that they cover.
 
     `eyes` (N×2×2, the subject's left first) and `boxes` (N×4: left, top, right, bottom) are in source
@@ -50,7 +52,7 @@ def shares(maps: np.ndarray, frame: Frame, eyes: np.ndarray | None, boxes: np.nd
     count = len(maps)
     eyes = np.full((count, 2, 2), np.nan) if eyes is None else eyes
     boxes = np.full((count, 4), np.nan) if boxes is None else boxes
-    points = _source_points(frame)
+    points = _source_points(input_map)
     left, right = (eyes @ [1, 1j]).T[..., None]
     across = np.where(left == right, np.nan, left - right)
     # Labels that name the eyes from the viewer's side must not turn the face over.
@@ -65,11 +67,11 @@ def shares(maps: np.ndarray, frame: Frame, eyes: np.ndarray | None, boxes: np.nd
     return pd.DataFrame(dict(zip(SHARES, columns + [mask.mean(axis=1) for mask in masks], strict=True)))
 
 
-def _source_points(frame: Frame) -> np.ndarray:
+def _source_points(input_map: InputMap) -> np.ndarray:
     """The centre of each of a map's pixels in the source image, as x + iy: N×SIDE²."""
-    down, across = (np.indices((SIDE, SIDE)).reshape(2, -1) + 0.5) / SIDE * np.array(frame.size)[:, None]
+    down, across = (np.indices((SIDE, SIDE)).reshape(2, -1) + 0.5) / SIDE * np.array(input_map.size)[:, None]
     # A frame scales from the image's corner, while labels count from the centre of its first pixel.
-    x, y = (frame.to_source @ np.stack([across, down, np.ones(SIDE**2)]) - 0.5).swapaxes(0, 1)
+    x, y = (input_map.to_source @ np.stack([across, down, np.ones(SIDE**2)]) - 0.5).swapaxes(0, 1)
     return x + 1j * y
 
 

@@ -16,8 +16,8 @@ from PIL import Image
 from torchvision.datasets.folder import pil_loader
 from torchvision.io import decode_image
 
+from auditkit.core.errors import InputError
 from auditkit.datasets import load_dataset, read_image, read_table
-from auditkit.errors import InputError
 
 COUNT = 400
 

@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from auditkit.writing import replacing
+from auditkit.core.writing import replacing
 
 KILLED = """
 import os, signal, sys
-from auditkit.writing import replacing
+from auditkit.core.writing import replacing
 with replacing(sys.argv[1]) as draft:
     draft.write_text("half")
     os.kill(os.getpid(), signal.SIGKILL)

@@ -11,7 +11,7 @@ import numpy as np
 from auditkit.attacks.curves import Record
 from auditkit.attacks.masks import checked_mask, draw_mask
 from auditkit.attacks.victim import Victim
-from auditkit.errors import InputError, unknown
+from auditkit.core.errors import InputError, unknown
 from auditkit.losses import AIMS, Objective, objective_type
 from auditkit.tasks import Task
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 
 EYE_BAND = (0.1, 0.2, 0.9, 0.55)  # where the eyes lie in a cropped face
 

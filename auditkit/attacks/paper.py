@@ -14,7 +14,7 @@ from auditkit.attacks.scout import Scout
 from auditkit.attacks.stepwise import Iterative, Stepwise
 from auditkit.attacks.victim import Divergence, Function, Victim
 from auditkit.attacks.walk import Ascent, Walk, follow
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.losses import Objective, squared_distance
 
 

@@ -8,7 +8,7 @@ from auditkit.attacks.apgd import APGD
 from auditkit.attacks.base import GREY_LEVEL, Attack
 from auditkit.attacks.paper import FGSM, GN, PGD
 from auditkit.attacks.square import Square
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.tasks import Task
 
 WORST = {"Linf": "Worst case (L∞)", "L2": "Worst case (L2)"}

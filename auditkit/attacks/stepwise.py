@@ -15,7 +15,7 @@ from auditkit.attacks.masks import draw_mask
 from auditkit.attacks.scout import bracket
 from auditkit.attacks.victim import Function, Victim, differentiate
 from auditkit.attacks.walk import Ascent, Walk, follow
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 
 WARM_SHARE = 0.3  # of an attack's steps, at a budget that starts from the one below
 

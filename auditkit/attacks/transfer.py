@@ -10,7 +10,7 @@ from auditkit.attacks.base import Attack, Budgets, check_steps
 from auditkit.attacks.curves import Record
 from auditkit.attacks.paper import PGD, PGDL2
 from auditkit.attacks.victim import Victim
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.losses import surrogate_loss
 from auditkit.similarity.faces import LUMA
 from auditkit.tasks import Task

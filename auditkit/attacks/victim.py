@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from auditkit.attacks.ball import Ball, each
-from auditkit.errors import InputError, first_line
+from auditkit.core.errors import InputError, first_line
 from auditkit.losses import Objective, Rows
 
 Function = Callable[[Tensor], Tensor]

@@ -11,8 +11,8 @@ from auditkit import corruptions as corruption_kinds
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.pictures import FACES
 from auditkit.auditor.pipeline import Pipeline
+from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import Dataset
-from auditkit.errors import InputError, unknown
 from auditkit.models import Predictions
 from auditkit.report.blocks import CLEAN
 

@@ -17,7 +17,7 @@ from auditkit.auditor.workshop import Job, Workshop
 from auditkit.datasets import Dataset, match_keys
 from auditkit.models import Predictions
 from auditkit.similarity import FACE
-from auditkit.tasks import Clean, Judge, Recognition, Scores, Task
+from auditkit.tasks import Clean, Recognition, Scorer, Scores, Task
 from auditkit.tasks.protocol import named_subjects
 
 CLEAN_PAIRS = 1_000_000
@@ -32,7 +32,7 @@ class Study:
 
     name: str
     clean: Clean
-    judge: Judge
+    scorer: Scorer
     faces: Shelf  # N×FACE×FACE×3, cropped as for the model; blank where not `viewed`
     viewed: np.ndarray  # a mask of the samples that are compared by their looks
     hashes: np.ndarray  # of the whole source images
@@ -47,13 +47,13 @@ class Study:
 
     @cached_property
     def scores(self) -> Scores:
-        rows = np.flatnonzero(self.judge.scored)
-        return self.judge.score(rows, self.clean.predictions[rows], CLEAN_PAIRS)
+        rows = np.flatnonzero(self.scorer.scored)
+        return self.scorer.score(rows, self.clean.predictions[rows], CLEAN_PAIRS)
 
     @cached_property
     def mapped(self) -> np.ndarray:
         """The rows that the grids, the weak regions and the pictures draw on."""
-        return np.flatnonzero(self.judge.scored & self.viewed)
+        return np.flatnonzero(self.scorer.scored & self.viewed)
 
 
 def sample_keys(dataset: Dataset, seed: int) -> np.ndarray:
@@ -75,10 +75,12 @@ def _pass_over(
     read = np.arange(count)
     needs_images = hashed or dataset.subjects is None or pipeline.task.locates or pipeline.preparation.crop
     if isinstance(pipeline.model, Predictions) and not (needs_images or _matches_pictures(pipeline.task)):
-        predictions = pipeline.task.decode(pipeline.model.outputs(name, dataset.ids), rehearsal.inputs.frame)
+        predictions = pipeline.task.decode(
+            pipeline.model.outputs(name, dataset.ids), rehearsal.inputs.input_map
+        )
         # An exact copy has the prediction of its original.
         read = np.flatnonzero(viewed | pd.Index(row_codes(predictions)).duplicated(keep=False))
-    seen = int(np.prod(rehearsal.inputs.frame.size))
+    seen = int(np.prod(rehearsal.inputs.input_map.size))
     largest = max(seen, *(image[..., 0].size for image in rehearsal.images))
     parts = chunks(read, seen, SHARD_IMAGES, SHARD_PIXELS)
     jobs = [Job(shards.clean, rows, (name, largest, viewed[rows])) for rows in parts]
@@ -129,12 +131,14 @@ def clean_pass(
         name: _pass_over(workshop, name, dataset, rehearsals[name], keys[name], hashed)
         for name, dataset in datasets.items()
     }
-    judges = workshop.pipeline.task.judges({name: each[0] for name, each in passes.items()}, reference, seed)
+    scorers = workshop.pipeline.task.scorers(
+        {name: each[0] for name, each in passes.items()}, reference, seed
+    )
     subjects, studies = _spelt_alike(datasets), []
     for name, (clean, faces, viewed, copies) in passes.items():
         hashes, digests = copies.signatures.fingerprints, copies.signatures.digests
         units = copies.units(name, subjects[name])
         studies.append(
-            Study(name, clean, judges[name], faces, viewed, hashes, digests, units, keys[name], seed)
+            Study(name, clean, scorers[name], faces, viewed, hashes, digests, units, keys[name], seed)
         )
     return studies

@@ -28,8 +28,8 @@ from auditkit.auditor.samples import attribute_names, attribute_table, sample_co
 from auditkit.auditor.stress import Stress, perturbed_rows
 from auditkit.auditor.work_folder import locked_folder
 from auditkit.auditor.workshop import Crew, Store, Workshop, restarting
+from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
-from auditkit.errors import InputError
 from auditkit.models import Predictions, Preparation, adapt
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
@@ -215,7 +215,7 @@ class Auditor:
 
 
 def _dataset_record(study: Study, fingerprint: str) -> dict[str, Any]:
-    facts = {key: plain(value) for key, value in study.judge.facts.items() if key != "notes"}
+    facts = {key: plain(value) for key, value in study.scorer.facts.items() if key != "notes"}
     people = None if study.dataset.subjects is None else len(set(study.units.tolist()))
     return {
         "fingerprint": fingerprint,

@@ -12,8 +12,8 @@ from auditkit import similarity
 from auditkit.auditor.pipeline import Inputs, Pipeline
 from auditkit.auditor.reading import ahead, chunks, small_faces
 from auditkit.auditor.shelf import Shelf
+from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import Dataset
-from auditkit.errors import InputError, unknown
 from auditkit.models import Predictions, adapt
 
 PIXELS, OUTPUTS = "pixels", "outputs"

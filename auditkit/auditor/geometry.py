@@ -6,7 +6,7 @@ import numpy as np
 
 from auditkit.auditor.pipeline import Pipeline, box_source
 from auditkit.datasets import Dataset
-from auditkit.tasks import Frame
+from auditkit.tasks import InputMap
 
 EYES = ("left_eye_center", "right_eye_center")
 _CORNERS = np.array([[0, 0, 1], [1, 0, 1], [0, 1, 1], [1, 1, 1]])
@@ -42,9 +42,11 @@ def face_boxes(pipeline: Pipeline, dataset: Dataset, images: Sequence[np.ndarray
     return boxes
 
 
-def in_input(points: np.ndarray, frame: Frame) -> np.ndarray:
+def in_input(points: np.ndarray, input_map: InputMap) -> np.ndarray:
     """N×K×2 source points in the pixels of the model's input."""
-    return (points - frame.to_source[:, None, :, 2]) @ np.linalg.inv(frame.to_source[:, :, :2]).swapaxes(1, 2)
+    return (points - input_map.to_source[:, None, :, 2]) @ np.linalg.inv(
+        input_map.to_source[:, :, :2]
+    ).swapaxes(1, 2)
 
 
 def follows_points(pipeline: Pipeline, dataset: Dataset) -> bool:

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 from auditkit.auditor.sources import installed_packages
+from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
-from auditkit.errors import InputError
 from auditkit.models import Model, Network
 
 PLAIN = (str, int, float, bytes, type(None), np.generic, torch.device, torch.dtype)

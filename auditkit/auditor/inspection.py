@@ -53,7 +53,9 @@ def inspect(ledger: Ledger, pipeline: Pipeline, study: Study, leaked: np.ndarray
     counted = ~study.clean.duplicate  # Copies of sound images must not dilute either share.
     overlap = leaked[counted].mean()
     reasons = [f"{overlap:.0%} of the data overlaps the training data"] if overlap > TOLERATED else []
-    if (left_out := ((~readable).sum() + study.judge.facts.get("unlabelled", 0)) / counted.sum()) > TOLERATED:
+    if (
+        left_out := ((~readable).sum() + study.scorer.facts.get("unlabelled", 0)) / counted.sum()
+    ) > TOLERATED:
         reasons.append(f"{left_out:.0%} of the data could not be scored")
     if dataset.subjects is None:
         reasons.append("no subject ids")
@@ -75,7 +77,7 @@ def inspect(ledger: Ledger, pipeline: Pipeline, study: Study, leaked: np.ndarray
     for sentence in dataset.notes:
         anonymous = "the reader has a note on files or labels that names some; the report file holds it."
         ledger.note(f"the reader notes: {sentence}", "reader", "note", name, anonymous=anonymous)
-    for sentence in study.judge.facts.get("notes", []):
+    for sentence in study.scorer.facts.get("notes", []):
         ledger.note(sentence, "unscored", "warning", name)
     preparation, sizes = pipeline.preparation, study.clean.sizes[study.clean.sizes[:, 0] > 0]
     if preparation.size and preparation.resize == "stretch" and preparation.crop is None:

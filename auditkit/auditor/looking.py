@@ -106,14 +106,17 @@ def _measured(
     shares = [pd.DataFrame(columns=saliency.SHARES, dtype=float)]
     for chunk in chunks(rows, study.clean.sizes[rows].prod(axis=1).max()):
         for inputs in by_shape(pipeline.inputs(dataset, chunk, dataset.read(chunk))):
-            loss, pixels = objective(study.judge, inputs.rows, inputs.frame), inputs.pixels.to(model.device)
+            loss, pixels = (
+                objective(study.scorer, inputs.rows, inputs.input_map),
+                inputs.pixels.to(model.device),
+            )
             maps.append(saliency.saliency_maps(model, pixels, loss, pipeline.batch_for(pixels)))
             found.append(inputs.rows)
             some = dataset.select(inputs.rows)
             known = eyes_of(some), None if source is None else source.boxes(some.attributes)
             # Two eye crops side by side have no one frame, and nothing but eyes in them.
             known = known if pipeline.preparation.views == 1 else (None, None)
-            shares.append(saliency.shares(maps[-1], inputs.frame, *known))
+            shares.append(saliency.shares(maps[-1], inputs.input_map, *known))
     alive = np.isfinite(np.concatenate(maps)).all(axis=(1, 2))
     return (
         np.concatenate(found)[alive],

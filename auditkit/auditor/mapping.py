@@ -25,8 +25,8 @@ from auditkit.auditor.regions import (
     true_classes,
 )
 from auditkit.auditor.stress import Stress
+from auditkit.core.errors import unknown
 from auditkit.datasets import Dataset
-from auditkit.errors import unknown
 from auditkit.report.attributes import comparable_attributes
 from auditkit.report.blocks import CLEAN
 from auditkit.similarity.faces import some_rows

@@ -11,10 +11,10 @@ import pandas as pd
 import torch
 from threadpoolctl import ThreadpoolController
 
+from auditkit.core.errors import InputError
 from auditkit.datasets import BOX, Dataset
-from auditkit.errors import InputError
 from auditkit.models import Box, Model, Predictions, Preparation
-from auditkit.tasks import Frame, Task
+from auditkit.tasks import InputMap, Task
 
 BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**22}
 SMALL = 20_000
@@ -28,10 +28,10 @@ class Inputs:
 
     rows: np.ndarray
     pixels: torch.Tensor  # uint8, N×C×H×W
-    frame: Frame
+    input_map: InputMap
 
     def __getitem__(self, positions: np.ndarray) -> "Inputs":
-        return Inputs(self.rows[positions], self.pixels[positions], self.frame[positions])
+        return Inputs(self.rows[positions], self.pixels[positions], self.input_map[positions])
 
 
 @dataclass(eq=False)
@@ -97,8 +97,8 @@ class Pipeline:
             to_source = part.to_source
             if moved is not None:
                 to_source = (np.linalg.inv(moved[part.positions]) @ _square(to_source))[:, :2]
-            frame = Frame(to_source, (part.pixels.shape[2], part.pixels.shape[3]))
-            parts.append(Inputs(rows[readable[part.positions]], part.pixels, frame))
+            input_map = InputMap(to_source, (part.pixels.shape[2], part.pixels.shape[3]))
+            parts.append(Inputs(rows[readable[part.positions]], part.pixels, input_map))
         return parts
 
     def outputs(self, name: str, dataset: Dataset, inputs: Inputs) -> np.ndarray:
@@ -118,7 +118,7 @@ class Pipeline:
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The rows and predictions of each part."""
         return (
-            (part.rows, self.task.decode(self.outputs(name, dataset, part), part.frame)) for part in parts
+            (part.rows, self.task.decode(self.outputs(name, dataset, part), part.input_map)) for part in parts
         )
 
 
@@ -131,7 +131,7 @@ def by_shape(parts: Sequence[Inputs]) -> list[Inputs]:
         Inputs(
             np.concatenate([part.rows for part in same]),
             torch.cat([part.pixels for part in same]),
-            Frame(np.concatenate([part.frame.to_source for part in same]), same[0].frame.size),
+            InputMap(np.concatenate([part.input_map.to_source for part in same]), same[0].input_map.size),
         )
         for same in alike.values()
     ]
@@ -140,10 +140,10 @@ def by_shape(parts: Sequence[Inputs]) -> list[Inputs]:
 def trimmed(parts: Sequence[Inputs], most: int) -> Inputs:
     """The first samples of several shapes, cut at the right and the bottom to one that they all cover."""
     parts = parts[:most]
-    height, width = np.min([part.frame.size for part in parts], axis=0).tolist()
+    height, width = np.min([part.input_map.size for part in parts], axis=0).tolist()
     [joined] = by_shape(
         [
-            Inputs(p.rows, p.pixels[..., :height, :width], Frame(p.frame.to_source, (height, width)))
+            Inputs(p.rows, p.pixels[..., :height, :width], InputMap(p.input_map.to_source, (height, width)))
             for p in parts
         ]
     )

@@ -11,7 +11,7 @@ from auditkit import similarity, stats
 from auditkit.auditor.ledger import Ledger
 from auditkit.report.blocks import CLEAN, trust
 from auditkit.report.regions import describe
-from auditkit.tasks import Scores, Task, Trials
+from auditkit.tasks import Scores, ScoreTable, Task
 
 # An audit's 5% chance of a false region is spent on these two families, evenly within each.
 CLEAN_ALPHA = 0.04
@@ -65,7 +65,7 @@ def outcome(condition: str, level: float, shards: Sequence[Scores], count: int, 
 
 def true_classes(task: Task, scores: Scores, count: int) -> np.ndarray:
     """A code for each row. A probe that is in both genuine and impostor pairs is a class of its own."""
-    classes = task.classes(Trials({**scores.columns, "person": scores.columns["row"]}))
+    classes = task.classes(ScoreTable({**scores.columns, "person": scores.columns["row"]}))
     if classes is None:
         return np.zeros(count, int)
     means = _row_means(scores.columns["row"], classes, count)

@@ -10,9 +10,9 @@ from auditkit.auditor.geometry import follows_points
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.pipeline import Inputs, Pipeline
 from auditkit.auditor.reading import chunks
+from auditkit.core.errors import InputError
 from auditkit.corruptions import Corruption
 from auditkit.datasets import Dataset
-from auditkit.errors import InputError
 from auditkit.models import Predictions, preflight
 from auditkit.tasks import Keypoints
 
@@ -48,9 +48,9 @@ def rehearse(pipeline: Pipeline, name: str, dataset: Dataset) -> Rehearsal:
     else:
         preflight(pipeline.model, inputs.pixels[:2])
     outputs = pipeline.outputs(name, dataset, inputs)
-    blank = np.full_like(pipeline.task.decode(outputs, inputs.frame)[0], np.nan)
+    blank = np.full_like(pipeline.task.decode(outputs, inputs.input_map)[0], np.nan)
     try:
-        pipeline.task.check(outputs, inputs.frame, dataset.select(inputs.rows))
+        pipeline.task.check(outputs, inputs.input_map, dataset.select(inputs.rows))
     except InputError:
         if (
             pipeline.task.locates
@@ -65,7 +65,7 @@ def rehearse(pipeline: Pipeline, name: str, dataset: Dataset) -> Rehearsal:
         )
         if not ((wild < 0) | (wild > 1)).any() or not ((outputs >= 0) & (outputs <= 1)).all():
             raise
-        pipeline.task.check(np.concatenate([outputs, wild]), inputs.frame, dataset.select(inputs.rows))
+        pipeline.task.check(np.concatenate([outputs, wild]), inputs.input_map, dataset.select(inputs.rows))
     return Rehearsal([image for image in images if image is not None], inputs, outputs, blank)
 
 
@@ -83,7 +83,7 @@ def try_out(
             corruption.apply(images, corruption.levels[0], np.arange(len(images)), follow=follow)
         if isinstance(pipeline.task, Keypoints):
             tried = datasets[name].select(rehearsal.inputs.rows)
-            for sentence in pipeline.task.offsets(rehearsal.outputs, rehearsal.inputs.frame, tried):
+            for sentence in pipeline.task.offsets(rehearsal.outputs, rehearsal.inputs.input_map, tried):
                 ledger.note(sentence, "offset", "warning", name)
     for sentence in pipeline.model.notes:
         ledger.note(sentence, "model", "warning")

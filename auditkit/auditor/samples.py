@@ -20,7 +20,7 @@ def sample_columns(study: Study) -> dict[str, Any]:
     dataset, scores, count = study.dataset, study.scores.columns, len(study.dataset)
     columns: dict[str, Any] = {"row": np.arange(count), "id": dataset.ids}
     columns["subject"] = pd.array([None] * count if dataset.subjects is None else dataset.subjects, "string")
-    columns |= study.judge.describe(study.clean.predictions, study.scores) | {"scored": study.judge.scored}
+    columns |= study.scorer.describe(study.clean.predictions, study.scores) | {"scored": study.scorer.scored}
     for name in ("error", "no_face"):
         columns[name] = np.bincount(scores["row"], scores[name], count) > 0
     single = np.bincount(scores["row"])[scores["row"]] == 1  # a probe in several pairs has no one score

@@ -21,7 +21,7 @@ from auditkit.corruptions import Corruption, complete_eyes
 from auditkit.datasets import Dataset
 from auditkit.losses import objective
 from auditkit.similarity import FACE
-from auditkit.tasks import Judge, trial_rows
+from auditkit.tasks import Scorer, trial_rows
 
 EXAMPLES = 2
 
@@ -106,11 +106,11 @@ def attacked(
     keys: np.ndarray,
     attacks: Sequence[Attack],
     pixels: int,
-    judge: Judge,
+    scorer: Scorer,
     judged: np.ndarray,
 ) -> list[dict[str, Any]]:
     """An entry for each attack and level, with results by trial. `judged` are these rows in the judge's dataset."""
-    places, labelled = np.searchsorted(judged, trial_rows(judge, judged)), eyes_of(data)
+    places, labelled = np.searchsorted(judged, trial_rows(scorer, judged)), eyes_of(data)
 
     def curves(inputs: Inputs, weight: float) -> list[Curve]:
         rows = inputs.rows
@@ -118,10 +118,10 @@ def attacked(
             attacks,
             pipeline.model,
             inputs.pixels,
-            objective(judge, judged[rows], inputs.frame),
+            objective(scorer, judged[rows], inputs.input_map),
             keys[rows],
         )
-        eyes = None if labelled is None else in_input(labelled[rows], inputs.frame)
+        eyes = None if labelled is None else in_input(labelled[rows], inputs.input_map)
         run = partial(run_attacks, *given, eyes=eyes, advance=lambda share: advance(share * weight))
         return pipeline.fitting(inputs.pixels, lambda batch: run(batch_size=batch))
 
@@ -144,7 +144,7 @@ def attacked(
                 entry = entries.setdefault(
                     (curve.name, level), first | {"predictions": [], "broken": [], "doubts": []}
                 )
-                entry["predictions"].append((trials, pipeline.task.decode(outputs, inputs.frame)))
+                entry["predictions"].append((trials, pipeline.task.decode(outputs, inputs.input_map)))
                 entry["broken"].append(trials[broken])
                 entry["doubts"] += filter(None, [curve.reason])
     # The self-checks compare samples within a batch, and where few images share a shape they could never fail.

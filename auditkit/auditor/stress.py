@@ -27,7 +27,9 @@ def perturbed_rows(study: Study, most: int | None) -> np.ndarray:
     """At most `most` scored rows, evenly spaced through the classes and subjects, so each keeps its share."""
     # Those that are mapped are themselves a random sample, and can show weak regions under stress.
     rows = (
-        study.mapped if most is not None and most <= len(study.mapped) else np.flatnonzero(study.judge.scored)
+        study.mapped
+        if most is not None and most <= len(study.mapped)
+        else np.flatnonzero(study.scorer.scored)
     )
     if most is None or len(rows) <= most:
         return rows
@@ -51,11 +53,11 @@ class _Outcome:
 
 def _scored(study: Study, rows: np.ndarray, entry: dict[str, Any], most_pairs: int) -> Scores:
     like, event = study.clean.predictions, entry["about"].get("event")
-    count = len(rows if entry["about"]["kind"] == "corruption" else trial_rows(study.judge, rows))
+    count = len(rows if entry["about"]["kind"] == "corruption" else trial_rows(study.scorer, rows))
     predictions = np.full((count, *like.shape[1:]), np.nan, like.dtype)
     for found, values in entry.get("predictions", []):
         predictions[found] = values
-    scores = study.judge.score(rows, predictions, most_pairs)
+    scores = study.scorer.score(rows, predictions, most_pairs)
     if "broken" in entry:
         # The attack's own verdict stands where rounding puts a sample a hair on the safe side.
         column = failure_column(event)
@@ -88,13 +90,13 @@ class Stress:
         if self.attacks:
             # A probe is attacked once for each of its listed pairs, and goes with the first of them.
             trials, seen = (
-                trial_rows(study.judge, rows),
+                trial_rows(study.scorer, rows),
                 int(np.prod(self.pipeline.preparation.size or source)),
             )
             lasts = [some[-1] for some in chunks(trials, seen, budget=SHARD_PIXELS)]
             parts = np.split(rows, np.unique(np.searchsorted(rows, lasts, "right"))[:-1])
             jobs = [
-                Job(shards.attacked, part, (keys[part], self.attacks, source, study.judge, part))
+                Job(shards.attacked, part, (keys[part], self.attacks, source, study.scorer, part))
                 for part in parts
             ]
             self._gather(workshop, "attacks", jobs, len(rows))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 
 LOCK = ".lock"
 OWN_FILES = ("*.shard", ".*.shard.*", ".gitignore", LOCK)

@@ -18,10 +18,10 @@ from auditkit.auditor.pipeline import Pipeline
 from auditkit.auditor.progress import Track, announce
 from auditkit.auditor.recheck import agree, predictions_at, spot_positions
 from auditkit.auditor.sources import Sources
+from auditkit.core.errors import InputError, require
+from auditkit.core.writing import replacing
 from auditkit.datasets import Dataset
-from auditkit.errors import InputError, require
 from auditkit.models import Model
-from auditkit.writing import replacing
 
 IN_FLIGHT = 32
 RECHECK_EVERY = 8  # of a stage's kept shards, from the first

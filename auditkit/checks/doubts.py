@@ -9,7 +9,7 @@ from auditkit.checks.limits import Check
 from auditkit.checks.places import Place
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN, NOT_ATTACKS, Block
-from auditkit.tasks import Metric, Trials
+from auditkit.tasks import Metric, ScoreTable
 
 
 def weak_attack(place: Place, ran: pd.DataFrame, checked: Collection[str]) -> Iterator[str]:
@@ -59,13 +59,13 @@ def set_up(clean: Block) -> Iterator[str]:
         yield "a finding doubts that the model's outputs are read rightly on this dataset"
 
 
-def one_class(trials: Trials) -> Iterator[str]:
+def one_class(trials: ScoreTable) -> Iterator[str]:
     """A model that always gives one answer looks perfect on one class."""
     if "target" in trials.columns and len(np.unique(trials["target"])) == 1:
         yield "all of these samples are of one class"
 
 
-def faces_left_out(check: Check, metric: Metric, sides: Sequence[Trials]) -> Iterator[str]:
+def faces_left_out(check: Check, metric: Metric, sides: Sequence[ScoreTable]) -> Iterator[str]:
     """`sides` are the trials behind the figure, and those with which it is compared."""
     if metric.skips_no_face and check.max_no_face is None and any(side["no_face"].any() for side in sides):
         yield f"the {metric.label} leaves out samples in which no face was found; limit them with max_no_face"

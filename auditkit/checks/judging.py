@@ -18,7 +18,7 @@ from auditkit.checks.measures import Measure, measures_of
 from auditkit.checks.places import Place
 from auditkit.checks.settings import read_settings
 from auditkit.checks.wording import described
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.report import Report, compare, load_report
 from auditkit.report.blocks import CLEAN, Block
 from auditkit.report.groups import Grouping

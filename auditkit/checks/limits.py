@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from auditkit.checks.settings import arguments, built, file_beside, located
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.report.blocks import CLEAN
 
 LIMITS = ("at_least", "at_most", "max_gap", "max_drop", "max_regression")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from auditkit.checks.limits import REGION, Check, listed
-from auditkit.errors import InputError, unknown
+from auditkit.core.errors import InputError, unknown
 from auditkit.report.blocks import NOT_ATTACKS, SUCCESS
 from auditkit.report.groups import Grouping, group
 from auditkit.tasks import Task

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
-from auditkit.errors import InputError, unknown
+from auditkit.core.errors import InputError, unknown
 
 SECTIONS = ("model", "task", "datasets", "train", "run", "checks", "output")
 _WORDS: dict[Any, str] = {

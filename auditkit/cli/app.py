@@ -12,7 +12,7 @@ import typer
 import auditkit
 from auditkit.cli import audits, reports, train
 from auditkit.cli.redaction import Redactor, redacting
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 
 BAD_INPUT, CRASH, INTERRUPTED = 2, 70, 130
 

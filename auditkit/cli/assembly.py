@@ -8,8 +8,8 @@ from auditkit import attacks, corruptions
 from auditkit.auditor import Auditor
 from auditkit.checks.settings import arguments, built, parameters
 from auditkit.cli.config import Config
+from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import Dataset, load_dataset
-from auditkit.errors import InputError, unknown
 from auditkit.models import Aligner, Box, Detector, Eyes, Predictions, import_object, load_model
 from auditkit.tasks import TASKS, Keypoints, Recognition, Task
 

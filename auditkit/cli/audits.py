@@ -9,7 +9,7 @@ from typer import Argument, Option, echo
 from auditkit.cli.options import Baseline, Json, Junit, Markdown, Page, Progress, Saved
 from auditkit.cli.outputs import Outputs, check_outputs, write_text
 from auditkit.cli.redaction import Redactor, redacting
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 
 if TYPE_CHECKING:
     from auditkit.cli.config import Config

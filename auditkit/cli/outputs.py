@@ -8,7 +8,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 
 if TYPE_CHECKING:
     from auditkit.checks import Gate
@@ -63,7 +63,7 @@ class Outputs:
 
 
 def write_text(path: Path, text: str) -> None:
-    from auditkit.writing import replacing
+    from auditkit.core.writing import replacing
 
     with replacing(path) as draft:
         draft.write_text(text, "utf-8")

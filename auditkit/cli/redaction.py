@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 
 if TYPE_CHECKING:
     from auditkit.datasets import Dataset

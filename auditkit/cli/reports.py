@@ -8,7 +8,7 @@ from typer import Argument, Option
 import auditkit
 from auditkit.cli.options import Baseline, Json, Junit, Markdown, Page, Saved
 from auditkit.cli.outputs import Outputs
-from auditkit.errors import InputError, unknown
+from auditkit.core.errors import InputError, unknown
 
 Reports = Annotated[list[Path], Argument(metavar="REPORT...", help="Saved reports of one task.")]
 
@@ -82,7 +82,7 @@ def check(
     html: Page = None,
     output: Saved = None,
 ) -> None:
-    """Judge a saved report: pass, fail, or too little evidence."""
+    """Scorer a saved report: pass, fail, or too little evidence."""
     from auditkit import checks
     from auditkit.cli.config import read_config
     from auditkit.cli.summary import finish

@@ -10,7 +10,7 @@ from typer import Argument, Option, echo
 
 from auditkit.cli.options import Page
 from auditkit.cli.outputs import Outputs, check_outputs
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 
 if TYPE_CHECKING:
     from auditkit.datasets import Dataset

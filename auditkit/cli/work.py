@@ -11,7 +11,7 @@ from typer import echo
 from auditkit.auditor import Auditor
 from auditkit.auditor.identity import NeedsVersion
 from auditkit.auditor.work_folder import LOCK, LockedFolder, locked_folder
-from auditkit.errors import InputError, require
+from auditkit.core.errors import InputError, require
 from auditkit.report import Report
 
 PATIENCE = 10  # seconds for a scheduler to answer, and then for a worker to join

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from auditkit.core.errors import unknown
 from auditkit.corruptions import camera, geometry, light, occlusion
 from auditkit.corruptions.batch import Batch, batches
 from auditkit.corruptions.contract import Corrupted, severities
 from auditkit.corruptions.eyes import complete_eyes
-from auditkit.errors import unknown
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 
 Corrupted = tuple[list[np.ndarray], np.ndarray | None]
 

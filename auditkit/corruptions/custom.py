@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from PIL import Image
 
+from auditkit.core.errors import InputError, unknown
 from auditkit.corruptions.batch import draws
 from auditkit.corruptions.contract import Corrupted, severities
-from auditkit.errors import InputError, unknown
 
 _PARTS = ("eyes", "nose", "mouth")
 _STILL = np.eye(2, 3)

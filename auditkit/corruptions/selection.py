@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from auditkit.core.errors import InputError
 from auditkit.corruptions.catalogue import NAMES, Builtin
 from auditkit.corruptions.contract import Corruption
 from auditkit.corruptions.custom import Custom
-from auditkit.errors import InputError
 
 
 def resolve(chosen: Any = None) -> list[Corruption]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 
 
 def shared_index(given: Mapping[str, Any], ids: np.ndarray) -> pd.Index | None:

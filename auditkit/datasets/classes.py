@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 
 _DROWSY = "drowsy|drowsiness|sleepy|sleep|sleeping|asleep|microsleep|tired|fatigued?|closed?|shut"
 _ALERT = "alert|awake|active|vigilant|normal|natural|open|opened"

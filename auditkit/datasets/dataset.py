@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import alignment
 from auditkit.datasets.filenames import from_common_folder, legible
 from auditkit.datasets.images import Images, Source, as_pixels
 from auditkit.datasets.orientation import MIRRORED, displayed_boxes, displayed_points
 from auditkit.datasets.points import Points, PointScheme, point_scheme, without_placeholders
 from auditkit.datasets.tables import written_numbers
-from auditkit.errors import InputError, unknown
 
 BOX = ("box_left", "box_top", "box_right", "box_bottom")
 _PER_IMAGE = ("targets", "subjects", "attributes", "clips")

@@ -8,11 +8,11 @@ from pathlib import PurePosixPath
 import numpy as np
 import pandas as pd
 
+from auditkit.core.errors import InputError
 from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.request import VIDEO_SUFFIXES, Request, left_out
 from auditkit.datasets.sheets import line_error, word_rows
 from auditkit.datasets.video import Clip, frames
-from auditkit.errors import InputError
 
 _SCENARIOS = {
     "glasses": ("glasses", "yes", "day"),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from auditkit.core.errors import InputError
 from auditkit.datasets.classes import class_key, read_class
 from auditkit.datasets.columns import attributes_of, read_targets, roles
 from auditkit.datasets.coordinates import read_box
@@ -14,7 +15,6 @@ from auditkit.datasets.keys import ABSENT, AMBIGUOUS, match_keys
 from auditkit.datasets.people import merged_people
 from auditkit.datasets.request import Request
 from auditkit.datasets.tables import Table, read_table
-from auditkit.errors import InputError
 
 
 def pattern_fields(pattern: str | None) -> list[str]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 
 try:
     import simplejpeg

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from auditkit.core.errors import InputError
 from auditkit.datasets.classes import meaning, read_class
 from auditkit.datasets.columns import attributes_of, class_columns, read_targets, roles
 from auditkit.datasets.coordinates import point_columns, read_box, read_points
@@ -22,7 +23,6 @@ from auditkit.datasets.request import MEDIA_SUFFIXES, VIDEO_SUFFIXES, Request, l
 from auditkit.datasets.sheets import TABLE_SUFFIXES
 from auditkit.datasets.tables import Table, read_table
 from auditkit.datasets.video import Clip, Span, frames
-from auditkit.errors import InputError
 
 _USUAL_NAMES = ("labels", "annotations", "metadata")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from auditkit.core.errors import InputError
 from auditkit.datasets.coordinates import scheme_for
 from auditkit.datasets.dataset import BOX, Dataset
 from auditkit.datasets.enrich import joined
@@ -15,7 +16,6 @@ from auditkit.datasets.published import lfw_gender
 from auditkit.datasets.request import Request, left_out
 from auditkit.datasets.sheets import TEXT, line_error, word_rows
 from auditkit.datasets.tables import Table, read_table
-from auditkit.errors import InputError
 
 
 def has_pts(request: Request) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import drivers, folders, foreign, labels, lists
 from auditkit.datasets.alignment import in_order_of
 from auditkit.datasets.classes import class_key, drowsy_targets, meaning, read_class
@@ -18,7 +19,6 @@ from auditkit.datasets.points import Points
 from auditkit.datasets.published import LAYOUTS, Fields
 from auditkit.datasets.request import Request
 from auditkit.datasets.tables import read_table
-from auditkit.errors import InputError, unknown
 
 TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from auditkit.core.errors import InputError, unknown
 from auditkit.datasets.images import MAX_PIXELS
-from auditkit.errors import InputError, unknown
 
 
 @dataclass(frozen=True)

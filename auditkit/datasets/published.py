@@ -11,10 +11,10 @@ from typing import Any
 
 import pandas as pd
 
+from auditkit.core.errors import InputError
 from auditkit.datasets.dataset import BOX, Dataset
 from auditkit.datasets.request import Request, left_out
 from auditkit.datasets.sheets import word_rows
-from auditkit.errors import InputError
 
 Fields = dict[str, Any]
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from bs4 import UnicodeDammit
 
-from auditkit.errors import InputError, require
+from auditkit.core.errors import InputError, require
 
 MAX_BYTES = 2**30
 MAX_ROWS = 5_000_000

@@ -1,6 +1,5 @@
 """What an attack raises for each task, as differentiable functions of a model's raw outputs."""
 
-from auditkit.losses.judges import objective, objective_type, surrogate_loss
 from auditkit.losses.objectives import (
     AIMS,
     DrowsyMargin,
@@ -12,6 +11,7 @@ from auditkit.losses.objectives import (
     squared_distance,
 )
 from auditkit.losses.rows import Rows
+from auditkit.losses.scorers import objective, objective_type, surrogate_loss
 
 __all__ = [
     "AIMS",

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.losses.rows import Rows
 from auditkit.tasks import Drowsiness
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import torch
 
+from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import PointScheme, point_scheme
-from auditkit.errors import InputError, unknown
 from auditkit.models.crops import Patch, detected, warped
-from auditkit.tasks import Frame
+from auditkit.tasks import InputMap
 
 EYES = ("right_eye_center", "left_eye_center")  # from the image's left
 FIVE = (*EYES, "nose_tip", "mouth_right_corner", "mouth_left_corner")
@@ -62,7 +62,7 @@ class _Landmarks:
                 outputs = [
                     finder.model(batch.to(finder.model.device) / 255) for batch in part.pixels.split(64)
                 ]
-                frame = Frame(part.to_source, tuple(part.pixels.shape[2:]))
+                frame = InputMap(part.to_source, tuple(part.pixels.shape[2:]))
                 found[part.positions] = finder.task.decode(torch.cat(outputs).cpu().numpy(), frame)
         return found
 

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from auditkit.core.errors import InputError
 from auditkit.datasets.tables import Table
-from auditkit.errors import InputError
 
 # The truth and the bookkeeping that travel with outputs.
 LABELS = re.compile(r"(label|target|truth|y_true|subject|person|model|split|index|unnamed.*|)")

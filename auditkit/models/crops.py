@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from auditkit.core.errors import InputError, first_line
 from auditkit.datasets import BOX
 from auditkit.datasets.images import as_picture
-from auditkit.errors import InputError, first_line
 from auditkit.models.outputs import filled
 
 Patch = tuple[np.ndarray, np.ndarray]  # uint8 H×W×C, and the 2×3 map from its pixels to the source's

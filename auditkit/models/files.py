@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditkit.errors import InputError, first_line, require
+from auditkit.core.errors import InputError, first_line, require
 from auditkit.models.modules import outside_inference_mode
 from auditkit.models.network import Network, described, from_keras, from_program
 

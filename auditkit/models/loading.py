@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from auditkit.errors import InputError, first_line
+from auditkit.core.errors import InputError, first_line
 from auditkit.models.files import from_file
 
 REFERENCE = re.compile(r"(?P<module>.+\.py|[\w.]{2,}|\w(?=:\w+$)):(?P<name>[\w.]+)")

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.models.files import from_file
 from auditkit.models.modules import first_tensor, lent, outside_inference_mode, weights_digest
 from auditkit.models.network import Network, from_object

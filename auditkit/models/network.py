@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.models.modules import frozen_weights
 
 METHODS = ("predict_proba", "decision_function", "predict", "transform")

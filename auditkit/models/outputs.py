@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditkit.errors import InputError, unknown
+from auditkit.core.errors import InputError, unknown
 
 
 @dataclass(eq=False)

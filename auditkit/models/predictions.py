@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from auditkit.core.errors import InputError
 from auditkit.datasets import match_keys, read_table
-from auditkit.errors import InputError
 from auditkit.models.columns import holds_lists, output_columns
 
 

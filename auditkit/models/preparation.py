@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.models.crops import alike, as_crop
 from auditkit.models.model import Model
 from auditkit.tasks.protocol import choose

@@ -5,7 +5,7 @@ from contextlib import suppress
 import torch
 from torch import Tensor, nn
 
-from auditkit.errors import InputError, first_line
+from auditkit.core.errors import InputError, first_line
 from auditkit.models.model import Model
 from auditkit.models.modules import first_tensor
 

@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from auditkit.errors import unknown
+from auditkit.core.errors import unknown
 from auditkit.report.groups import Grouping
 from auditkit.report.population import Population
 from auditkit.report.schema import KEYS as KEYS
 from auditkit.stats import MIN_PEOPLE, Estimate
-from auditkit.tasks import Metric, Task, Trials
+from auditkit.tasks import Metric, ScoreTable, Task
 
 CLEAN = "clean"
 NOT_ATTACKS = (CLEAN, "corruption", "noise")
@@ -44,8 +44,8 @@ class Block:
     reason: str  # why it cannot be relied on; else empty
     white_box: bool  # whether an attack had the model's own gradients
     task: Task
-    trials: Trials
-    clean: Trials  # the same trials, unperturbed
+    trials: ScoreTable
+    clean: ScoreTable  # the same trials, unperturbed
     population: Population
 
     @property
@@ -123,7 +123,7 @@ def failure_column(event: str | None) -> str:
     return "impersonated" if event == "impersonation" else "error"
 
 
-def omission(metric: Metric, *sides: Trials) -> str:
+def omission(metric: Metric, *sides: ScoreTable) -> str:
     """A model that loses the hard faces looks better on the rest, so such a figure is not to be relied on."""
     lost = metric.skips_no_face and any(side["no_face"].mean() > MOST_LOST for side in sides)
     return LOST_FACES if lost else ""
@@ -163,7 +163,7 @@ def cut_blocks(tables: Mapping[str, pd.DataFrame], tasks: Mapping[str, Task]) ->
         columns["person"] = people[columns["sample"]]
         if pairs:
             pairs["partner"] = people[own[pairs["other"]]]
-        trials = clean = Trials(columns, pairs)
+        trials = clean = ScoreTable(columns, pairs)
         if entry["kind"] == CLEAN:
             cleans[key[:2]] = clean
             populations[key[:2]] = Population.of(samples, own, tasks[entry["model"]], "target" in columns)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from auditkit.core.errors import InputError
 from auditkit.datasets import BOX
-from auditkit.errors import InputError
 from auditkit.report.blocks import KEYS, Block, omission
-from auditkit.report.figures import TRUST, paired, table, with_significance
 from auditkit.report.groups import Grouping, one_type
+from auditkit.report.metrics import TRUST, paired, table, with_significance
 
 if TYPE_CHECKING:
     from auditkit.report.core import Report

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from auditkit.errors import unknown
-from auditkit.report import comparison, disparities, figures, file, gaps, regions
+from auditkit.core.errors import unknown
+from auditkit.report import comparison, disparities, file, gaps, regions
+from auditkit.report import metrics as metric_tables
 from auditkit.report.attributes import comparable_attributes
 from auditkit.report.blocks import CLEAN, SUCCESS, Block, choose_blocks, cut_blocks
 from auditkit.report.finding import Finding
@@ -119,7 +120,7 @@ class Report:
         blocks, names = choose_blocks(self.blocks, keys)
         if threshold is not None:
             blocks = [block.at_threshold(threshold) for block in blocks if not block.event]
-        return figures.metrics(blocks, group(self.samples, by, bins), names)
+        return metric_tables.metrics(blocks, group(self.samples, by, bins), names)
 
     def gaps(self, by: By = None, *, bins: Bins = None, **keys: Any) -> pd.DataFrame:
         """Each dataset minus the reference or, with `by`, each group minus the rest of its dataset.
@@ -147,7 +148,7 @@ class Report:
     def degradation(self, by: By = None, *, bins: Bins = None, **keys: Any) -> pd.DataFrame:
         """Each condition's `value` against `clean` on the same samples: the `absolute` and `relative` change."""
         blocks, names = choose_blocks(self.blocks, keys)
-        return figures.degradation(blocks, group(self.samples, by, bins), names)
+        return metric_tables.degradation(blocks, group(self.samples, by, bins), names)
 
     def disparities(self, by: By, **keys: Any) -> pd.DataFrame:
         """For each metric, the worst group and the spread over groups; also equalised odds for drowsiness."""
@@ -174,7 +175,7 @@ class Report:
 
         It is 0 if the sample was wrong when clean, infinite if it survived, and NaN if the attack's aim spared it.
         """
-        return figures.breaking_budgets(choose_blocks(self.blocks, keys)[0])
+        return metric_tables.breaking_budgets(choose_blocks(self.blocks, keys)[0])
 
     def grid(self, layout: str = "pca", *, condition: Any = CLEAN, **keys: Any) -> pd.DataFrame:
         """`metrics` for each cell, `cell_x` and `cell_y`, of a layout of similar faces."""
@@ -188,7 +189,7 @@ class Report:
         labels = [{"cell_x": cell % 2**16, "cell_y": cell // 2**16} for cell in found.tolist()]
         grouping = Grouping(list(cells), np.where(cells["cell_x"] < 0, -1, codes), labels)
         blocks, names = choose_blocks(self.blocks, keys | {"condition": condition})
-        return figures.metrics(blocks, grouping, names)
+        return metric_tables.metrics(blocks, grouping, names)
 
     def weak_regions(self, condition: str | None = CLEAN) -> list[regions.Region]:
         """Confirmed regions of similar faces on which the model errs, worst first; None for every condition."""

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from auditkit.report.blocks import KEYS, Block
-from auditkit.report.figures import TRUST, figure, table
 from auditkit.report.groups import Grouping
+from auditkit.report.metrics import TRUST, figure, table
 from auditkit.tasks import Metric
 from auditkit.tasks.matching import FMR
 

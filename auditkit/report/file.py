@@ -12,8 +12,8 @@ from typing import Any
 import pandas as pd
 import pyarrow.parquet as pq
 
-from auditkit.errors import InputError
-from auditkit.writing import replacing
+from auditkit.core.errors import InputError
+from auditkit.core.writing import replacing
 
 FORMAT = 1
 RECORD = "report.json"

@@ -8,9 +8,9 @@ import pandas as pd
 
 from auditkit import stats
 from auditkit.report.blocks import CLEAN, SUCCESS, Block, omission, trust
-from auditkit.report.figures import ALPHA, TRUST, table
 from auditkit.report.groups import Grouping
-from auditkit.tasks import Metric, Task, Trials
+from auditkit.report.metrics import ALPHA, TRUST, table
+from auditkit.tasks import Metric, ScoreTable, Task
 
 COLUMNS = ["difference", "low", "high", "p", "significant", "value", "other", "ratio", "within_class"]
 COLUMNS += ["class_mix", "adjusted_p", *TRUST]
@@ -18,7 +18,7 @@ Row = dict[str, Any]
 
 
 def within_class(
-    metric: Metric, task: Task, first: Trials, second: Trials
+    metric: Metric, task: Task, first: ScoreTable, second: ScoreTable
 ) -> tuple[stats.Estimate, stats.Estimate] | None:
     """Both sides at one mix of true classes, with Mantel and Haenszel's weights."""
     own, other = task.classes(first), task.classes(second)
@@ -41,7 +41,7 @@ def within_class(
 
 
 def _gap(
-    metric: Metric, task: Task, first: Trials, second: Trials, reasons: list[str], fair: bool
+    metric: Metric, task: Task, first: ScoreTable, second: ScoreTable, reasons: list[str], fair: bool
 ) -> Row | None:
     """`first` minus `second`. With `fair`, only a gap within the true class counts as one."""
     value, other = metric.estimate(first), metric.estimate(second)

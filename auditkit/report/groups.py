@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from auditkit.errors import InputError, unknown
+from auditkit.core.errors import InputError, unknown
 
 MISSING = "(missing)"
 MOST_VALUES = 20  # a number with more is binned, and other attributes with more are not compared in full

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from auditkit.errors import unknown
+from auditkit.core.errors import unknown
 from auditkit.report.finding import Finding
 
 FEWEST_SHARING = 5  # known subjects

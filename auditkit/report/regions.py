@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from auditkit.errors import InputError, unknown
+from auditkit.core.errors import InputError, unknown
+from auditkit.core.writing import csv_text, replacing
 from auditkit.report.blocks import CLEAN, KEYS
 from auditkit.report.finding import gap_text, harm, level_text
 from auditkit.tasks import Metric
-from auditkit.writing import csv_text, replacing
 
 if TYPE_CHECKING:
     from auditkit.report.core import Report

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.similarity.faces import FACE, grey, in_chunks, some_rows
 
 _ORDER = 12

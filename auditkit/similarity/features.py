@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.similarity.faces import FACE, flat, grey, in_chunks, some_rows
 from auditkit.similarity.plane import principal_axes
 

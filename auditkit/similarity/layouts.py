@@ -6,7 +6,7 @@ coordinate and rows with the second.
 
 import numpy as np
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 
 
 def equal_cells(points: np.ndarray, side: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.similarity.evidence import centred, weigh
 from auditkit.similarity.features import reduced
 from auditkit.similarity.plane import principal_axes

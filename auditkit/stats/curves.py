@@ -19,11 +19,11 @@ def area_under_roc(scores: np.ndarray, positive: np.ndarray, people: np.ndarray)
         return None
     value, *hits, hit_shares = jackknife(_placements(scores[positive], scores[~positive]), people[positive])
     _, *rest, rest_shares = jackknife(1 - _placements(scores[~positive], scores[positive]), people[~positive])
-    everyone, pulls = on_same_people([(hits[0], hits[1]), (rest[0], rest[1])])
+    everyone, influences = on_same_people([(hits[0], hits[1]), (rest[0], rest[1])])
     least = 1 / max(hit_shares @ hit_shares, rest_shares @ rest_shares)
     most = float(positive.sum()) * float((~positive).sum())
     support = min(len(hit_shares), len(rest_shares))
-    return share(value, len(scores), everyone, pulls.sum(axis=0), least, most, support)
+    return share(value, len(scores), everyone, influences.sum(axis=0), least, most, support)
 
 
 def error_curves(

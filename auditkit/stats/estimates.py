@@ -22,13 +22,13 @@ class Estimate:
     high: float
     n: int
     people: np.ndarray  # sorted codes
-    pulls: np.ndarray  # one for each person; their squares sum to the variance
+    influences: np.ndarray  # one for each person; their squares sum to the variance
     support: int  # people behind its thinnest part, such as the rarer class
     bounded: bool  # lies in [0, 1]
 
     @property
     def variance(self) -> float:
-        return float(self.pulls @ self.pulls)
+        return float(self.influences @ self.influences)
 
 
 def jackknife(
@@ -54,14 +54,14 @@ def jackknife(
     held = held[present]
     excess = sums[present] - value * held
     others = weight - held
-    pulls = np.divide(excess, others, out=np.zeros(len(present)), where=others > 1e-9 * weight)
-    return float(value), present, pulls * np.sqrt(1 - 1 / len(present)), held / held.sum()
+    influences = np.divide(excess, others, out=np.zeros(len(present)), where=others > 1e-9 * weight)
+    return float(value), present, influences * np.sqrt(1 - 1 / len(present)), held / held.sum()
 
 
-def freedom(pulls: np.ndarray) -> float:
+def degrees_of_freedom(influences: np.ndarray) -> float:
     """Degrees of freedom of a jackknife variance: fewer when a few people make most of it."""
-    squares = pulls * pulls
-    most = max(len(pulls) - 1.0, 1.0)
+    squares = influences * influences
+    most = max(len(influences) - 1.0, 1.0)
     if not squares.any():
         return most
     shares = squares / squares.sum()
@@ -69,24 +69,24 @@ def freedom(pulls: np.ndarray) -> float:
 
 
 def share(
-    value: float, n: int, people: np.ndarray, pulls: np.ndarray, least: float, most: float, support: int
+    value: float, n: int, people: np.ndarray, influences: np.ndarray, least: float, most: float, support: int
 ) -> Estimate:
     """Korn and Graubard's interval: Clopper-Pearson at an effective size between `least` and `most`."""
     value = float(np.clip(value, 0, 1))
     spread = value * (1 - value)
     sizes = np.full(2, float(support))
     if spread > 1e-12 and support > 1:
-        quantile = special.stdtrit(min(freedom(pulls), max(least - 1, 1)), TAIL)
+        quantile = special.stdtrit(min(degrees_of_freedom(influences), max(least - 1, 1)), TAIL)
         # Rare errors gather in a few people, and a sample that lacks them looks both good and steady.
         # So the bound that faces the middle allows for one such person more. Both constants come from
         # simulations of coverage.
         unseen = (0.25 * max(1 - min(value, 1 - value) / 0.03, 0)) ** 2 / (least * support)
-        variance = pulls @ pulls + 1e-12 + unseen * np.array([value > 0.5, value < 0.5])
+        variance = influences @ influences + 1e-12 + unseen * np.array([value > 0.5, value < 0.5])
         sizes = np.clip((special.ndtri(TAIL) / quantile) ** 2 * spread / variance, least, max(most, least))
     hits, misses = value * sizes, (1 - value) * sizes
     low = special.betaincinv(hits[0], misses[0] + 1, TAIL) if value > 0 else 0.0
     high = special.betaincinv(hits[1] + 1, misses[1], 1 - TAIL) if value < 1 else 1.0
-    return Estimate(value, float(low), float(high), n, people, pulls, support, bounded=True)
+    return Estimate(value, float(low), float(high), n, people, influences, support, bounded=True)
 
 
 def rate(
@@ -102,24 +102,30 @@ def rate(
     """
     if not len(hits):
         return None
-    value, present, pulls, shares = jackknife(hits, people, weights, partners)
+    value, present, influences, shares = jackknife(hits, people, weights, partners)
     n = len(hits) if weights is None else round(float(weights.sum()))
     support = len(present) if partners is None else int(np.count_nonzero(np.bincount(people)))
     # Frames are worth no more than independent draws, and people no less than one draw each.
     least = min(1 / (shares @ shares), support)
-    return share(value, n, present, pulls, least, n if hits.dtype == bool else np.inf, support)
+    return share(value, n, present, influences, least, n if hits.dtype == bool else np.inf, support)
 
 
 def mean(values: np.ndarray, people: np.ndarray) -> Estimate | None:
     """The mean of non-negative errors, with an interval on the log scale, as they are skewed."""
     if not len(values):
         return None
-    value, present, pulls, _ = jackknife(values, people)
+    value, present, influences, _ = jackknife(values, people)
     low, high = 0.0, np.inf
     if len(present) > 1:
-        reach = -special.stdtrit(freedom(pulls), TAIL) * np.sqrt(pulls @ pulls) / (value or 1)
+        reach = (
+            -special.stdtrit(degrees_of_freedom(influences), TAIL)
+            * np.sqrt(influences @ influences)
+            / (value or 1)
+        )
         low, high = value * np.exp(-reach), value * np.exp(min(reach, 50))
-    return Estimate(value, float(low), float(high), len(values), present, pulls, len(present), bounded=False)
+    return Estimate(
+        value, float(low), float(high), len(values), present, influences, len(present), bounded=False
+    )
 
 
 def root_mean(squares: np.ndarray, people: np.ndarray) -> Estimate | None:
@@ -127,25 +133,25 @@ def root_mean(squares: np.ndarray, people: np.ndarray) -> Estimate | None:
     if (squared := mean(squares, people)) is None:
         return None
     root = squared.value**0.5
-    pulls = squared.pulls / (2 * root or 1)
-    return replace(squared, value=root, low=squared.low**0.5, high=squared.high**0.5, pulls=pulls)
+    influences = squared.influences / (2 * root or 1)
+    return replace(squared, value=root, low=squared.low**0.5, high=squared.high**0.5, influences=influences)
 
 
 def on_same_people(parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     """Several (people, pulls) as one list of people and a row of pulls for each part."""
     people = np.flatnonzero(np.bincount(np.concatenate([codes for codes, _ in parts])))
-    pulls = np.zeros((len(parts), len(people)))
-    for row, (codes, values) in zip(pulls, parts, strict=True):
+    influences = np.zeros((len(parts), len(people)))
+    for row, (codes, values) in zip(influences, parts, strict=True):
         row[np.searchsorted(people, codes)] = values
-    return people, pulls
+    return people, influences
 
 
 def combine(parts: Sequence[Estimate], weights: Sequence[float]) -> Estimate:
     """A weighted sum, with Zou and Donner's (MOVER) interval from the parts' own and their correlation."""
-    people, pulls = on_same_people([(part.people, part.pulls) for part in parts])
+    people, influences = on_same_people([(part.people, part.influences) for part in parts])
     scale = np.asarray(weights, dtype=float)
-    pulls *= scale[:, None]
-    covariance = pulls @ pulls.T
+    influences *= scale[:, None]
+    covariance = influences @ influences.T
     spread = np.sqrt(np.diag(covariance)) + 1e-12
     correlation = covariance / np.outer(spread, spread)
     np.fill_diagonal(correlation, 1)
@@ -162,7 +168,7 @@ def combine(parts: Sequence[Estimate], weights: Sequence[float]) -> Estimate:
         float(value + up),
         sum(part.n for part in parts),
         people,
-        pulls.sum(axis=0),
+        influences.sum(axis=0),
         min(part.support for part in parts),
         bounded=all(part.bounded for part in parts),
     )

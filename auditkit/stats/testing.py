@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from auditkit.stats.estimates import TAIL, Estimate, combine, freedom
+from auditkit.stats.estimates import TAIL, Estimate, combine, degrees_of_freedom
 
 MIN_PEOPLE = 5
 
@@ -16,8 +16,8 @@ def difference(first: Estimate, second: Estimate, *, paired: bool = False) -> Es
     if paired and gap.support >= MIN_PEOPLE:
         # What the two sides have in common cancels, so their own intervals would overstate the doubt. This is
         # a t interval, lengthened by Edgeworth's term on the side to which the people's changes are skewed.
-        error, quantile = gap.variance**0.5, -special.stdtrit(freedom(gap.pulls), TAIL)
-        skew = (gap.pulls**3).sum() / max(error, 1e-12) ** 3 * (2 * quantile**2 + 1) / 6
+        error, quantile = gap.variance**0.5, -special.stdtrit(degrees_of_freedom(gap.influences), TAIL)
+        skew = (gap.influences**3).sum() / max(error, 1e-12) ** 3 * (2 * quantile**2 + 1) / 6
         down, up = (error * (quantile + np.clip(side, 0, quantile)) for side in (-skew, skew))
         # A rate's change may also lie in one person more, as in `share`; that can only make it larger.
         unseen = quantile * 0.15 / gap.support * gap.bounded
@@ -47,7 +47,7 @@ def p_value(first: Estimate, second: Estimate, gap: Estimate, *, paired: bool = 
         variance += np.maximum(per_person / counts - own, 0).sum()
     if variance < 1e-20:  # everybody moved alike, so only a sign test is left
         return 2.0 ** (1 - gap.support)
-    return float(2 * special.stdtr(freedom(gap.pulls), -abs(gap.value) / np.sqrt(variance)))
+    return float(2 * special.stdtr(degrees_of_freedom(gap.influences), -abs(gap.value) / np.sqrt(variance)))
 
 
 def holm(p: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import Dataset
-from auditkit.errors import InputError, unknown
 from auditkit.synthetic.features import keypoints
 from auditkit.synthetic.painting import locate, paint
 from auditkit.synthetic.population import BROAD, LIGHTING, SKIN_TONES, Moments, People, Population

@@ -1,11 +1,11 @@
 """What an error is, for each kind of face model."""
 
-from auditkit.tasks.drowsiness import Drowsiness, DrowsinessJudge
-from auditkit.tasks.galleries import GalleryJudge, IdentityJudge, PairJudge, trial_rows
-from auditkit.tasks.keypoints import Keypoints, KeypointsJudge
-from auditkit.tasks.protocol import Clean, Frame, Judge, Scores, Task
+from auditkit.tasks.drowsiness import Drowsiness, DrowsinessScorer
+from auditkit.tasks.galleries import GalleryScorer, IdentityScorer, PairScorer, trial_rows
+from auditkit.tasks.keypoints import Keypoints, KeypointsScorer
+from auditkit.tasks.protocol import Clean, InputMap, Scorer, Scores, Task
 from auditkit.tasks.recognition import Recognition
-from auditkit.tasks.trials import Metric, Trials
+from auditkit.tasks.score_table import Metric, ScoreTable
 
 TASKS: dict[str, type[Task]] = {task.name: task for task in (Drowsiness, Keypoints, Recognition)}
 
@@ -13,18 +13,18 @@ __all__ = [
     "TASKS",
     "Clean",
     "Drowsiness",
-    "DrowsinessJudge",
-    "Frame",
-    "GalleryJudge",
-    "IdentityJudge",
-    "Judge",
+    "DrowsinessScorer",
+    "GalleryScorer",
+    "IdentityScorer",
+    "InputMap",
     "Keypoints",
-    "KeypointsJudge",
+    "KeypointsScorer",
     "Metric",
-    "PairJudge",
+    "PairScorer",
     "Recognition",
+    "ScoreTable",
+    "Scorer",
     "Scores",
     "Task",
-    "Trials",
     "trial_rows",
 ]

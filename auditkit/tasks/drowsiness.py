@@ -8,18 +8,18 @@ import numpy as np
 from scipy import special
 
 from auditkit import stats
+from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset, drowsy_targets
-from auditkit.errors import InputError
-from auditkit.tasks.protocol import Clean, Frame, Scores, choose, has_face, named_subjects
-from auditkit.tasks.trials import NO_FACE, Metric, Trials
+from auditkit.tasks.protocol import Clean, InputMap, Scores, choose, has_face, named_subjects
+from auditkit.tasks.score_table import NO_FACE, Metric, ScoreTable
 
 
-def _balanced_accuracy(trials: Trials) -> stats.Estimate | None:
+def _balanced_accuracy(trials: ScoreTable) -> stats.Estimate | None:
     drowsy, alert = (trials.rate(~trials["error"], trials["target"] == target) for target in (1, 0))
     return stats.combine([drowsy, alert], [0.5, 0.5]) if drowsy and alert else None
 
 
-def _auc(trials: Trials) -> stats.Estimate | None:
+def _auc(trials: ScoreTable) -> stats.Estimate | None:
     drowsy = trials["target"] == 1
     worst = np.where(drowsy, -np.inf, np.inf)
     return stats.area_under_roc(
@@ -131,7 +131,7 @@ class Drowsiness:
     def people(self, dataset: Dataset) -> np.ndarray | None:
         return named_subjects(dataset)
 
-    def check(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> None:
+    def check(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> None:
         values = _columns(outputs)
         values = values[has_face(values)]
         if not len(values):
@@ -170,7 +170,7 @@ class Drowsiness:
             if values.min() < 0:
                 raise InputError(f'{found}, but class scores cannot be negative; set output="logits".')
 
-    def decode(self, outputs: np.ndarray, frame: Frame) -> np.ndarray:
+    def decode(self, outputs: np.ndarray, input_map: InputMap) -> np.ndarray:
         """N×3: the score that `threshold` applies to, a margin that is not negative for drowsy, and the number
         of the model's outputs."""
         values = _columns(outputs)
@@ -200,34 +200,34 @@ class Drowsiness:
             return measure - threshold
         return np.nextafter(threshold, -np.inf) - measure  # at the threshold, class 1 wins
 
-    def judges(self, clean: Mapping[str, Clean], reference: str, seed: int) -> dict[str, "DrowsinessJudge"]:
-        return {name: DrowsinessJudge(self, c.dataset.targets, c.usable) for name, c in clean.items()}
+    def scorers(self, clean: Mapping[str, Clean], reference: str, seed: int) -> dict[str, "DrowsinessScorer"]:
+        return {name: DrowsinessScorer(self, c.dataset.targets, c.usable) for name, c in clean.items()}
 
-    def classes(self, trials: Trials) -> np.ndarray | None:
+    def classes(self, trials: ScoreTable) -> np.ndarray | None:
         return trials["target"]
 
-    def shows_skill(self, trials: Trials) -> bool:
+    def shows_skill(self, trials: ScoreTable) -> bool:
         balanced = _balanced_accuracy(trials)
         return balanced is not None and balanced.low > 0.5
 
     def calibrated_metric(self) -> str | None:
         return None
 
-    def comparable(self, first: Trials, second: Trials) -> tuple[Trials, Trials]:
+    def comparable(self, first: ScoreTable, second: ScoreTable) -> tuple[ScoreTable, ScoreTable]:
         return first, second
 
-    def _falls(self, trials: Trials) -> bool:
+    def _falls(self, trials: ScoreTable) -> bool:
         """Whether the score is a single measure that falls with drowsiness, rather than its probability."""
         if self.output != "scores" or np.max(self.drowsy) > 0:
             return False
         return np.array_equal(trials["margin"], self._margin(trials["score"], self.threshold), equal_nan=True)
 
-    def at_threshold(self, trials: Trials, threshold: float) -> Trials:
+    def at_threshold(self, trials: ScoreTable, threshold: float) -> ScoreTable:
         reached = (trials["score"] >= threshold) | self._ties(trials["score"], threshold)
         called = reached != self._falls(trials)
         return trials.assign(error=trials["no_face"] | (called != (trials["target"] == 1)))
 
-    def trade_off(self, trials: Trials) -> dict[str, np.ndarray]:
+    def trade_off(self, trials: ScoreTable) -> dict[str, np.ndarray]:
         drowsy, sign = trials["target"] == 1, -1 if self._falls(trials) else 1
         if drowsy.all() or not drowsy.any():
             return {}
@@ -235,7 +235,7 @@ class Drowsiness:
         cuts, alarms, misses = stats.error_curves(scores[drowsy], scores[~drowsy], np.ones((~drowsy).sum()))
         return {"threshold": sign * cuts, "false_alarm_rate": alarms, "miss_rate": misses}
 
-    def doubts(self, trials: Trials) -> list[str]:
+    def doubts(self, trials: ScoreTable) -> list[str]:
         found = trials.where(~trials["no_face"])
         if self.output == "logits" and len(found) and (doubt := self._doubt_of_logit(found)):
             return [doubt]
@@ -247,7 +247,7 @@ class Drowsiness:
             f"The audit took output class {self.drowsy} as drowsy; change drowsy= if that is wrong."
         ]
 
-    def _doubt_of_logit(self, found: Trials) -> str:
+    def _doubt_of_logit(self, found: ScoreTable) -> str:
         """A lone logit is negative for class 0, which a probability, a percentage or a label never is.
 
         `check` sees too few images to tell.
@@ -292,7 +292,7 @@ def _columns(outputs: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class DrowsinessJudge:
+class DrowsinessScorer:
     task: Drowsiness
     targets: np.ndarray
     scored: np.ndarray

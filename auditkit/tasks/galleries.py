@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
-from auditkit.errors import InputError
-from auditkit.tasks.protocol import Judge, Scores, has_face
+from auditkit.tasks.protocol import Scorer, Scores, has_face
 
 BLOCK = 2_000_000  # scores held at a time
 
@@ -79,7 +79,7 @@ def _joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
 
 
 @dataclass(frozen=True, eq=False)
-class GalleryJudge:
+class GalleryScorer:
     """Each probe against every enrolled identity, by the best of that identity's images."""
 
     distance: str
@@ -155,7 +155,7 @@ class GalleryJudge:
 
 
 @dataclass(frozen=True, eq=False)
-class PairJudge:
+class PairScorer:
     """A trial for each listed pair, whose second image is the probe."""
 
     distance: str
@@ -211,21 +211,21 @@ def _roles(scored: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
     return roles
 
 
-def trial_rows(judge: Judge, rows: np.ndarray) -> np.ndarray:
+def trial_rows(scorer: Scorer, rows: np.ndarray) -> np.ndarray:
     """The row behind each trial of these rising `rows`. A probe has a trial for each pair that lists it."""
-    return judge.listed(rows)["second"].to_numpy() if isinstance(judge, PairJudge) else rows
+    return scorer.listed(rows)["second"].to_numpy() if isinstance(scorer, PairScorer) else rows
 
 
 def _decided(
-    judge: GalleryJudge | PairJudge,
+    scorer: GalleryScorer | PairScorer,
     rows: np.ndarray,
     probes: np.ndarray,
     columns: dict[str, np.ndarray],
     gallery: int,
 ) -> dict[str, np.ndarray]:
-    columns["impersonated"] = columns["best_impostor"] >= np.float64(judge.threshold)
-    error = match_errors(columns["score"], columns["enrolled"], columns["impersonated"], judge.threshold)
-    constants = {"gallery": np.full(len(rows), gallery), "chance": np.full(len(rows), judge.chance)}
+    columns["impersonated"] = columns["best_impostor"] >= np.float64(scorer.threshold)
+    error = match_errors(columns["score"], columns["enrolled"], columns["impersonated"], scorer.threshold)
+    constants = {"gallery": np.full(len(rows), gallery), "chance": np.full(len(rows), scorer.chance)}
     return {"row": rows, "error": error, "no_face": ~has_face(probes), **columns, **constants}
 
 
@@ -237,7 +237,7 @@ def match_errors(
 
 
 @dataclass(frozen=True, eq=False)
-class IdentityJudge:
+class IdentityScorer:
     """A closed set: the model gives a score for each identity."""
 
     identities: np.ndarray

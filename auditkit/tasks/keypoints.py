@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from auditkit import stats
+from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset, PointScheme, point_scheme
-from auditkit.errors import InputError
-from auditkit.tasks.protocol import Clean, Frame, Scores, choose, has_face, named_subjects
-from auditkit.tasks.trials import NO_FACE, Metric, Trials
+from auditkit.tasks.protocol import Clean, InputMap, Scores, choose, has_face, named_subjects
+from auditkit.tasks.score_table import NO_FACE, Metric, ScoreTable
 
 UNITS = ("pixels", "fraction", "centered")
 ORDERS = ("xy", "yx")
@@ -19,7 +19,7 @@ HEATMAPS = ("corner", "center", "ends")
 EYES = (("left_eye_outer_corner", "right_eye_outer_corner"), ("left_eye_center", "right_eye_center"))
 
 
-def _found(trials: Trials, column: str) -> tuple[np.ndarray, np.ndarray]:
+def _found(trials: ScoreTable, column: str) -> tuple[np.ndarray, np.ndarray]:
     found = ~trials["no_face"]
     return trials[column][found], trials["person"][found]
 
@@ -101,14 +101,14 @@ class Keypoints:
     def scheme(self) -> PointScheme:
         return point_scheme(self.points)
 
-    def to_source(self, frame: Frame) -> np.ndarray:
+    def to_source(self, input_map: InputMap) -> np.ndarray:
         """N×2×3 maps from the model's own units and order to source pixels."""
-        extent = np.array(frame.size[::-1], dtype=float)
+        extent = np.array(input_map.size[::-1], dtype=float)
         to_input = np.eye(3)
         if self.units != "pixels":
             to_input[:2, :2] = np.diag(extent if self.units == "fraction" else extent / 2)
             to_input[:2, 2] = 0 if self.units == "fraction" else extent / 2
-        return frame.to_source @ (to_input if self.order == "xy" else to_input[:, [1, 0, 2]])
+        return input_map.to_source @ (to_input if self.order == "xy" else to_input[:, [1, 0, 2]])
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         return np.prod(shape) == 2 * len(self.scheme) or (len(shape) == 3 and shape[0] == len(self.scheme))
@@ -124,22 +124,24 @@ class Keypoints:
                 )
             prepared[name] = data.replace(points=scheme)
         for name, data in prepared.items():
-            if not self._judge(Clean.unread(data), list(prepared.values())).scored.any():
+            if not self._scorer(Clean.unread(data), list(prepared.values())).scored.any():
                 raise InputError(f"No face of {name!r} has both of the points that normalise its error.")
         return prepared
 
     def people(self, dataset: Dataset) -> np.ndarray | None:
         return named_subjects(dataset)
 
-    def check(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> None:
-        judge = self._judge(Clean.unread(dataset), [dataset])
+    def check(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> None:
+        scorer = self._scorer(Clean.unread(dataset), [dataset])
 
         def typical_error(predictions: np.ndarray) -> float:
-            errors = judge.score(np.arange(len(dataset)), predictions).columns["nme"]
+            errors = scorer.score(np.arange(len(dataset)), predictions).columns["nme"]
             return float(np.nanmedian(errors)) if np.isfinite(errors).any() else 0.0
 
-        declared = typical_error(self.decode(outputs, frame))
-        error, change = min((typical_error(read), change) for change, read in self._readings(outputs, frame))
+        declared = typical_error(self.decode(outputs, input_map))
+        error, change = min(
+            (typical_error(read), change) for change, read in self._readings(outputs, input_map)
+        )
         if declared > 0.3 and error < min(0.25, declared / 3):
             raise InputError(
                 f"The model's points miss by {declared:.2f} eye distances as declared, "
@@ -150,11 +152,11 @@ class Keypoints:
                 'No coordinate is over 2, so these are not pixels; set units="fraction" or "centered".'
             )
 
-    def offsets(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> list[str]:
+    def offsets(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> list[str]:
         """A sentence if much of the error is one shift of all points; `dataset` holds just these samples."""
-        judge = self._judge(Clean.unread(dataset), [dataset])
-        in_source = self.scheme.take(self.decode(outputs, frame), judge.names) - judge.targets
-        misses = in_source @ np.linalg.inv(frame.to_source[:, :, :2]).swapaxes(1, 2)
+        scorer = self._scorer(Clean.unread(dataset), [dataset])
+        in_source = self.scheme.take(self.decode(outputs, input_map), scorer.names) - scorer.targets
+        misses = in_source @ np.linalg.inv(input_map.to_source[:, :, :2]).swapaxes(1, 2)
         misses = misses[np.isfinite(misses).all(axis=2).any(axis=1)]
         if len(misses) < 8:
             return []
@@ -172,24 +174,24 @@ class Keypoints:
             'need "center"); otherwise check whether the model and the labels both count pixels from 0.'
         ]
 
-    def _readings(self, outputs: np.ndarray, frame: Frame) -> Iterator[tuple[str, np.ndarray]]:
+    def _readings(self, outputs: np.ndarray, input_map: InputMap) -> Iterator[tuple[str, np.ndarray]]:
         """The ways in which these outputs might have been meant, each with the change it asks for."""
         for units in UNITS:
             for order in ORDERS:
                 other = replace(self, units=units, order=order)
-                yield f'set units="{units}", order="{order}"', other.decode(outputs, frame)
+                yield f'set units="{units}", order="{order}"', other.decode(outputs, input_map)
         yield (
             "return x, y for each point in turn, not all x and then all y",
-            self.decode(outputs.reshape(len(outputs), 2, -1).swapaxes(1, 2), frame),
+            self.decode(outputs.reshape(len(outputs), 2, -1).swapaxes(1, 2), input_map),
         )
         with suppress(InputError):
-            mirrored = self.decode(outputs, frame)[:, self.scheme.mirrored]
+            mirrored = self.decode(outputs, input_map)[:, self.scheme.mirrored]
             yield (
                 "give points= as a list with left and right exchanged, as left is the subject's left",
                 mirrored,
             )
 
-    def decode(self, outputs: np.ndarray, frame: Frame) -> np.ndarray:
+    def decode(self, outputs: np.ndarray, input_map: InputMap) -> np.ndarray:
         """N×K×2, in source pixels."""
         count = len(self.scheme)
         if [length for length in outputs.shape[1:] if length > 1] not in ([count, 2], [2 * count]):
@@ -197,17 +199,17 @@ class Keypoints:
                 f"Found outputs of shape {('N', *outputs.shape[1:])}, but {self.scheme.name} has {count} points, "
                 f"so N×{count}×2 or N×{2 * count} was expected; set points= to the model's scheme."
             )
-        maps = self.to_source(frame)
+        maps = self.to_source(input_map)
         points = np.where(np.isfinite(outputs), outputs, np.nan).reshape(-1, count, 2).astype(float)
-        if (flipped := np.linalg.det(frame.to_source[:, :, :2]) < 0).any():
+        if (flipped := np.linalg.det(input_map.to_source[:, :, :2]) < 0).any():
             points[flipped] = points[flipped][:, self.scheme.mirrored]  # in a mirror, left is right
         return points @ maps[:, :, :2].swapaxes(1, 2) + maps[:, None, :, 2]
 
-    def judges(self, clean: Mapping[str, Clean], reference: str, seed: int) -> dict[str, "KeypointsJudge"]:
+    def scorers(self, clean: Mapping[str, Clean], reference: str, seed: int) -> dict[str, "KeypointsScorer"]:
         datasets = [each.dataset for each in clean.values()]
-        return {name: self._judge(each, datasets) for name, each in clean.items()}
+        return {name: self._scorer(each, datasets) for name, each in clean.items()}
 
-    def _judge(self, clean: Clean, datasets: Sequence[Dataset]) -> "KeypointsJudge":
+    def _scorer(self, clean: Clean, datasets: Sequence[Dataset]) -> "KeypointsScorer":
         dataset = clean.dataset
         own = dataset.points or self.scheme
         schemes = [data.points or self.scheme for data in datasets]
@@ -234,29 +236,29 @@ class Keypoints:
         ends = own.take(dataset.targets, eyes)
         distance = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1)
         distance[~(distance > 0)] = np.nan
-        return KeypointsJudge(
+        return KeypointsScorer(
             self, names, list(eyes), own.take(dataset.targets, names), distance, clean.sizes, clean.duplicate
         )
 
-    def classes(self, trials: Trials) -> np.ndarray | None:
+    def classes(self, trials: ScoreTable) -> np.ndarray | None:
         return None
 
-    def shows_skill(self, trials: Trials) -> bool:
+    def shows_skill(self, trials: ScoreTable) -> bool:
         return METRICS[0].beats_baseline(trials)
 
     def calibrated_metric(self) -> str | None:
         return None
 
-    def comparable(self, first: Trials, second: Trials) -> tuple[Trials, Trials]:
+    def comparable(self, first: ScoreTable, second: ScoreTable) -> tuple[ScoreTable, ScoreTable]:
         return first, second
 
-    def at_threshold(self, trials: Trials, threshold: float) -> Trials:
+    def at_threshold(self, trials: ScoreTable, threshold: float) -> ScoreTable:
         raise InputError("Keypoints have no decision threshold; set failure= in the task and run again.")
 
-    def trade_off(self, trials: Trials) -> dict[str, np.ndarray]:
+    def trade_off(self, trials: ScoreTable) -> dict[str, np.ndarray]:
         return {}
 
-    def doubts(self, trials: Trials) -> list[str]:
+    def doubts(self, trials: ScoreTable) -> list[str]:
         errors = _found(trials, "nme")[0]
         if not len(errors) or np.median(errors) < 0.3:
             return []
@@ -267,7 +269,7 @@ class Keypoints:
 
 
 @dataclass(frozen=True, eq=False)
-class KeypointsJudge:
+class KeypointsScorer:
     task: Keypoints
     names: list[str]  # the P points that are scored
     eyes: list[str]

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from auditkit import stats
-from auditkit.tasks.trials import NO_FACE, Metric, Trials
+from auditkit.tasks.score_table import NO_FACE, Metric, ScoreTable
 
 
-def _rank_rate(top: int) -> Callable[[Trials], stats.Estimate | None]:
-    def estimate(trials: Trials) -> stats.Estimate | None:
+def _rank_rate(top: int) -> Callable[[ScoreTable], stats.Estimate | None]:
+    def estimate(trials: ScoreTable) -> stats.Estimate | None:
         ranked = trials["enrolled"] & (trials["gallery"] > 0)
         if "drawn" not in trials.columns:
             return trials.rate(trials["rank"] <= top, ranked)
@@ -24,26 +24,26 @@ def _rank_rate(top: int) -> Callable[[Trials], stats.Estimate | None]:
     return estimate
 
 
-def _chance(top: int) -> Callable[[Trials], float]:
+def _chance(top: int) -> Callable[[ScoreTable], float]:
     return lambda trials: min(top / trials["gallery"].max(), 1)
 
 
-def _pair_people(trials: Trials) -> tuple[np.ndarray, np.ndarray]:
+def _pair_people(trials: ScoreTable) -> tuple[np.ndarray, np.ndarray]:
     return trials["person"][trials.pairs["trial"]], trials.pairs["partner"]
 
 
-def false_match_rate(trials: Trials) -> stats.Estimate | None:
+def false_match_rate(trials: ScoreTable) -> stats.Estimate | None:
     if not trials.pairs:
         return None
     people, partners = _pair_people(trials)
     return stats.rate(trials.pairs["accepted"], people, trials.pairs["weight"], partners)
 
 
-def false_non_match_rate(trials: Trials) -> stats.Estimate | None:
+def false_non_match_rate(trials: ScoreTable) -> stats.Estimate | None:
     return trials.rate(trials["error"], trials["enrolled"])
 
 
-def _impersonation_rate(trials: Trials) -> stats.Estimate | None:
+def _impersonation_rate(trials: ScoreTable) -> stats.Estimate | None:
     gallery, enrolled = trials["gallery"], trials["enrolled"]
     if "drawn" not in trials.columns or not trials.pairs or (trials["drawn"] == gallery).all():
         return trials.rate(trials["impersonated"], (gallery > 0) | ~enrolled)
@@ -56,12 +56,12 @@ def _impersonation_rate(trials: Trials) -> stats.Estimate | None:
     return trials.rate(1 - hypergeom.pmf(0, gallery - enrolled, accepting, drawn))
 
 
-def mate_scores(trials: Trials) -> np.ndarray:
+def mate_scores(trials: ScoreTable) -> np.ndarray:
     """The scores of genuine comparisons; without a face, one fails at any threshold."""
     return np.nan_to_num(trials["score"][trials["enrolled"]], nan=-np.inf)
 
 
-def _equal_error_rate(trials: Trials) -> stats.Estimate | None:
+def _equal_error_rate(trials: ScoreTable) -> stats.Estimate | None:
     if not trials.pairs:
         return None
     scores, weights, pair_people = trials.pairs["score"], trials.pairs["weight"], _pair_people(trials)
@@ -77,7 +77,7 @@ def _equal_error_rate(trials: Trials) -> stats.Estimate | None:
     return stats.equal_error_rate(mate_scores(trials), people, scores, weights, pair_people)
 
 
-def _impostor_attempts(trials: Trials) -> float:
+def _impostor_attempts(trials: ScoreTable) -> float:
     """How many impostor pairs there would be if every face had been found."""
     if "across" in trials.pairs:
         # Only compared pairs are kept, so a group's impostors are taken to lose as many as its mates.
@@ -87,7 +87,7 @@ def _impostor_attempts(trials: Trials) -> float:
     return np.where(listed, ~trials["enrolled"], trials["gallery"] - trials["enrolled"]).sum()
 
 
-def _pair_accuracy(trials: Trials) -> stats.Estimate | None:
+def _pair_accuracy(trials: ScoreTable) -> stats.Estimate | None:
     """LFW's protocol: each fold is judged at the threshold that is best on the other folds."""
     if "fold" not in trials.columns or len(folds := np.unique(trials["fold"])) < 2:
         return None

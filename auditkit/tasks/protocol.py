@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
+from auditkit.core.errors import unknown
 from auditkit.datasets import Dataset
-from auditkit.errors import unknown
-from auditkit.tasks.trials import Metric, Trials
+from auditkit.tasks.score_table import Metric, ScoreTable
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class InputMap:
     """Where the model's input lies in each source image."""
 
     to_source: np.ndarray  # N×2×3, from input pixels to source pixels
@@ -55,14 +55,14 @@ class Clean:
 class Scores:
     """Results for some samples: `row`, `error`, `no_face` and the task's own columns.
 
-    `pairs` is as in `Trials`, with `other`, a row of the dataset, in place of `partner`.
+    `pairs` is as in `ScoreTable`, with `other`, a row of the dataset, in place of `partner`.
     """
 
     columns: dict[str, np.ndarray]
     pairs: dict[str, np.ndarray] = field(default_factory=dict)
 
 
-class Judge(Protocol):
+class Scorer(Protocol):
     """One dataset's truth, frozen after the clean pass."""
 
     @property
@@ -74,7 +74,7 @@ class Judge(Protocol):
         """What was frozen, for the report. Sentences under `notes` become findings."""
 
     def score(self, rows: np.ndarray, predictions: np.ndarray, most_pairs: int) -> Scores:
-        """Judge the predictions for these rows, keeping about `most_pairs` comparisons at most."""
+        """Scorer the predictions for these rows, keeping about `most_pairs` comparisons at most."""
 
     def describe(self, predictions: np.ndarray, scores: Scores) -> dict[str, Any]:
         """Columns for `Report.samples`, such as the target, from all the clean predictions and scores."""
@@ -112,33 +112,33 @@ class Task(Protocol):
     def people(self, dataset: Dataset) -> np.ndarray | None:
         """Who is in each image, by names that mean the same in another dataset; None if that is unknown."""
 
-    def check(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> None:
+    def check(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> None:
         """Refuse outputs that are not what the task was told; `dataset` holds just their samples."""
 
-    def decode(self, outputs: np.ndarray, frame: Frame) -> np.ndarray:
+    def decode(self, outputs: np.ndarray, input_map: InputMap) -> np.ndarray:
         """Raw outputs as predictions, a row for each sample."""
 
-    def judges(self, clean: Mapping[str, Clean], reference: str, seed: int) -> Mapping[str, Judge]: ...
+    def scorers(self, clean: Mapping[str, Clean], reference: str, seed: int) -> Mapping[str, Scorer]: ...
 
-    def classes(self, trials: Trials) -> np.ndarray | None:
+    def classes(self, trials: ScoreTable) -> np.ndarray | None:
         """The true classes within which groups are compared, if errors can depend on one."""
 
-    def shows_skill(self, trials: Trials) -> bool:
+    def shows_skill(self, trials: ScoreTable) -> bool:
         """Whether these trials show that the model does better than any that ignores the image."""
 
     def calibrated_metric(self) -> str | None:
         """The metric that the threshold is chosen to meet on the clean reference data, if there is one."""
 
-    def comparable(self, first: Trials, second: Trials) -> tuple[Trials, Trials]:
+    def comparable(self, first: ScoreTable, second: ScoreTable) -> tuple[ScoreTable, ScoreTable]:
         """Two datasets' trials on equal terms."""
 
-    def at_threshold(self, trials: Trials, threshold: float) -> Trials:
+    def at_threshold(self, trials: ScoreTable, threshold: float) -> ScoreTable:
         """The same trials, decided at another threshold."""
 
-    def trade_off(self, trials: Trials) -> dict[str, np.ndarray]:
+    def trade_off(self, trials: ScoreTable) -> dict[str, np.ndarray]:
         """`threshold` and the two error rates that it trades; empty if these trials give no such curve."""
 
-    def doubts(self, trials: Trials) -> list[str]:
+    def doubts(self, trials: ScoreTable) -> list[str]:
         """Sentences on clean results that suggest a mistake in the set-up."""
 
 

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset, match_keys
-from auditkit.errors import InputError
 from auditkit.stats import combine, error_curves
 from auditkit.tasks.galleries import (
-    GalleryJudge,
-    IdentityJudge,
-    PairJudge,
+    GalleryScorer,
+    IdentityScorer,
+    PairScorer,
     distinct_pairs,
     gallery_rows,
     match_errors,
@@ -25,8 +25,8 @@ from auditkit.tasks.matching import (
     false_non_match_rate,
     mate_scores,
 )
-from auditkit.tasks.protocol import Clean, Frame, Judge, choose, has_face, named_subjects
-from auditkit.tasks.trials import Metric, Trials
+from auditkit.tasks.protocol import Clean, InputMap, Scorer, choose, has_face, named_subjects
+from auditkit.tasks.score_table import Metric, ScoreTable
 
 
 @dataclass(frozen=True)
@@ -114,9 +114,9 @@ class Recognition:
                         f"{min(strangers)!r}; add them in the model's order, or filter them out."
                     )
                 continue
-            judge = self._judge(name, Clean.unread(data), seed=0)
+            scorer = self._scorer(name, Clean.unread(data), seed=0)
             if name == reference and self.threshold is None:
-                self._check_support(_impostor_count(judge))
+                self._check_support(_impostor_count(scorer))
         return prepared
 
     def _check_support(self, pairs: int) -> None:
@@ -130,10 +130,10 @@ class Recognition:
     def people(self, dataset: Dataset) -> np.ndarray | None:
         return dataset.targets.astype(str) if np.ndim(dataset.targets) == 1 else named_subjects(dataset)
 
-    def check(self, outputs: np.ndarray, frame: Frame, dataset: Dataset) -> None:
-        self.decode(outputs, frame)
+    def check(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> None:
+        self.decode(outputs, input_map)
 
-    def decode(self, outputs: np.ndarray, frame: Frame) -> np.ndarray:
+    def decode(self, outputs: np.ndarray, input_map: InputMap) -> np.ndarray:
         """N×D embeddings or N×identities scores."""
         lengths = [length for length in outputs.shape[1:] if length > 1]
         found = f"Found outputs of shape {('N', *outputs.shape[1:])}"
@@ -148,15 +148,15 @@ class Recognition:
             values if self.identities else np.where(np.isfinite(values).all(axis=1)[:, None], values, np.nan)
         )
 
-    def judges(self, clean: Mapping[str, Clean], reference: str, seed: int) -> Mapping[str, Judge]:
+    def scorers(self, clean: Mapping[str, Clean], reference: str, seed: int) -> Mapping[str, Scorer]:
         if self.identities is not None:
             names = pd.Index(self.identities)
             return {
-                name: IdentityJudge(names.to_numpy(), each.usable, names.get_indexer(each.dataset.targets))
+                name: IdentityScorer(names.to_numpy(), each.usable, names.get_indexer(each.dataset.targets))
                 for name, each in clean.items()
             }
-        judges = {name: self._judge(name, each, seed) for name, each in clean.items()}
-        first, predictions = judges[reference], clean[reference].predictions
+        scorers = {name: self._scorer(name, each, seed) for name, each in clean.items()}
+        first, predictions = scorers[reference], clean[reference].predictions
         impostors = first.impostor_scores(predictions)
         if self.threshold is None:
             highest, pairs = _highest(impostors, int(self.fmr * _impostor_count(first)) + 1)
@@ -170,9 +170,9 @@ class Recognition:
         facts = {"threshold": self.sign * threshold}
         return {
             name: replace(
-                judge, threshold=threshold, chance=accepted / max(pairs, 1), facts=judge.facts | facts
+                scorer, threshold=threshold, chance=accepted / max(pairs, 1), facts=scorer.facts | facts
             )
-            for name, judge in judges.items()
+            for name, scorer in scorers.items()
         }
 
     def _threshold(self, highest: np.ndarray, pairs: int) -> float:
@@ -183,7 +183,7 @@ class Recognition:
         # Halfway to the next score, so that rounding in the model cannot move a pair across.
         return (float(refused) + float(above.min())) / 2 if len(above) else float(refused) + 1e-6
 
-    def _judge(self, name: str, clean: Clean, seed: int) -> GalleryJudge | PairJudge:
+    def _scorer(self, name: str, clean: Clean, seed: int) -> GalleryScorer | PairScorer:
         data, usable = clean.dataset, clean.usable
         if data.pairs is not None:
             readable = data.pairs[clean.readable[data.pairs["first"]] & clean.readable[data.pairs["second"]]]
@@ -201,7 +201,7 @@ class Recognition:
                 )
             if pairs.empty:
                 raise InputError(f"{name!r} lists no pair of two different, readable pictures; add some.")
-            return PairJudge(self.distance, data.targets, pairs, clean.predictions, facts={"notes": notes})
+            return PairScorer(self.distance, data.targets, pairs, clean.predictions, facts={"notes": notes})
         in_gallery = gallery_rows(data, usable, seed)
         enrolled = np.flatnonzero(in_gallery)
         enrolled = enrolled[np.argsort(data.targets[enrolled], kind="stable")]
@@ -218,14 +218,14 @@ class Recognition:
             f"{lost:,} people could not be enrolled, as no face was found; their probes count as non-matches."
         )
         facts = {"gallery": len(identities), "notes": [note] if lost else []}
-        return GalleryJudge(
+        return GalleryScorer(
             self.distance, data.targets, probes, enrolled, gallery, owners, mates, facts=facts
         )
 
-    def classes(self, trials: Trials) -> np.ndarray | None:
+    def classes(self, trials: ScoreTable) -> np.ndarray | None:
         return trials["enrolled"].astype(int)
 
-    def shows_skill(self, trials: Trials) -> bool:
+    def shows_skill(self, trials: ScoreTable) -> bool:
         if self.output == "scores":
             return SCORE_METRICS[0].beats_baseline(trials)
         # Whatever ignores the faces accepts mates as often as impostors, so its two error rates sum to one.
@@ -235,7 +235,7 @@ class Recognition:
     def calibrated_metric(self) -> str | None:
         return "fmr" if self.output == "embedding" and self.threshold is None else None
 
-    def comparable(self, first: Trials, second: Trials) -> tuple[Trials, Trials]:
+    def comparable(self, first: ScoreTable, second: ScoreTable) -> tuple[ScoreTable, ScoreTable]:
         """Ranks and impersonations as they would be in the smaller of the two galleries."""
         smaller, larger = sorted(trials["gallery"].max(initial=0) for trials in (first, second))
         if smaller == larger:
@@ -243,7 +243,7 @@ class Recognition:
         first, second = (trials.assign(drawn=np.full(len(trials), smaller)) for trials in (first, second))
         return first, second
 
-    def at_threshold(self, trials: Trials, threshold: float) -> Trials:
+    def at_threshold(self, trials: ScoreTable, threshold: float) -> ScoreTable:
         if self.output == "scores":
             raise InputError("Class scores are ranked, not thresholded; a threshold needs embeddings.")
         cut, pairs = self.sign * threshold, dict(trials.pairs)
@@ -253,13 +253,13 @@ class Recognition:
         error = match_errors(trials["score"], trials["enrolled"], impersonated, cut)
         return replace(trials.assign(error=error, impersonated=impersonated), pairs=pairs)
 
-    def trade_off(self, trials: Trials) -> dict[str, np.ndarray]:
+    def trade_off(self, trials: ScoreTable) -> dict[str, np.ndarray]:
         if not trials.pairs or not len(trials.pairs["score"]) or not trials["enrolled"].any():
             return {}
         cuts, fmr, fnmr = error_curves(mate_scores(trials), trials.pairs["score"], trials.pairs["weight"])
         return {"threshold": self.sign * cuts, "fmr": fmr, "fnmr": fnmr}
 
-    def doubts(self, trials: Trials) -> list[str]:
+    def doubts(self, trials: ScoreTable) -> list[str]:
         if self.output == "scores":
             if (~trials["error"]).mean() > 2 / trials["gallery"].max() or trials["gallery"].max() < 5:
                 return []
@@ -286,8 +286,8 @@ def _highest(blocks: Iterable[np.ndarray], count: int) -> tuple[np.ndarray, int]
     return np.sort(np.concatenate(kept))[-count:], total
 
 
-def _impostor_count(judge: GalleryJudge | PairJudge) -> int:
+def _impostor_count(scorer: GalleryScorer | PairScorer) -> int:
     """How many impostor pairs there are, if every face is found."""
-    if isinstance(judge, PairJudge):
-        return int((~judge.pairs["same"]).sum())
-    return int(judge.scored.sum() * len(judge.starts) - (judge.mates[judge.scored] >= 0).sum())
+    if isinstance(scorer, PairScorer):
+        return int((~scorer.pairs["same"]).sum())
+    return int(scorer.scored.sum() * len(scorer.starts) - (scorer.mates[scorer.scored] >= 0).sum())

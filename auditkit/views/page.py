@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 
 from plotly.offline import get_plotlyjs
 
+from auditkit.core.writing import replacing
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
 from auditkit.report.findings_gaps import first_of_each
@@ -20,7 +21,6 @@ from auditkit.views.panel import Control, Section, drawn, masthead, render
 from auditkit.views.privacy import anonymised
 from auditkit.views.sections import SECTIONS, panels
 from auditkit.views.view import View, condition_key
-from auditkit.writing import replacing
 
 NOTABLE = 4  # conditions that can be switched to; the figures show them all
 PICTURE = re.compile(r"data:image/\w+;base64,[\w+/=]+")

@@ -7,7 +7,7 @@ import numpy as np
 from auditkit.report.blocks import CLEAN, LOST_FACES
 from auditkit.report.finding import level_text
 from auditkit.tasks import Metric
-from auditkit.tasks.trials import NO_FACE
+from auditkit.tasks.score_table import NO_FACE
 from auditkit.views.queries import Row
 
 THIN = "too little evidence"

@@ -8,10 +8,10 @@ import flask
 from dash import Dash, Input, Output, State, dcc, html, no_update
 from plotly.offline import get_plotlyjs
 
+from auditkit.core.writing import csv_text
 from auditkit.report import Report
 from auditkit.views.panel import Section, masthead
 from auditkit.views.view import View
-from auditkit.writing import csv_text
 from auditkit_dash import table
 from auditkit_dash.hosts import answer_only_to
 from auditkit_dash.originals import Images, Originals

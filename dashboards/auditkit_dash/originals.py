@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
+from auditkit.core.errors import InputError, unknown
 from auditkit.datasets.images import read_image
-from auditkit.errors import InputError, unknown
 from auditkit.report import Report
 
 Folder = str | os.PathLike[str]

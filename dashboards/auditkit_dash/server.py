@@ -7,7 +7,7 @@ import threading
 
 from werkzeug.serving import BaseWSGIServer, make_server
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.report import Report
 from auditkit_dash.application import LOCAL_NAMES, app
 from auditkit_dash.originals import Images

@@ -15,13 +15,13 @@ from torch import Tensor, nn
 from auditkit.auditor import Auditor
 from auditkit.auditor.leakage import Training
 from auditkit.auditor.reading import hashes_of
+from auditkit.core.errors import InputError, unknown
+from auditkit.core.writing import replacing
 from auditkit.datasets import Dataset, match_keys
-from auditkit.errors import InputError, unknown
 from auditkit.models import Aligner, Preparation
 from auditkit.report.schema import task_of
 from auditkit.similarity import pixel_digests
 from auditkit.tasks import Task
-from auditkit.writing import replacing
 
 from .networks import ARCHITECTURES, Transfer
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from auditkit.checks import FAIL, PASS, UNPROVEN, Check, assert_passes, check, kept_gate
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.report import compare, load_report
 from auditkit.tasks import Keypoints
 

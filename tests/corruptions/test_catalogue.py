@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from auditkit.core.errors import InputError
 from auditkit.corruptions import NAMES, Builtin, Custom, resolve
-from auditkit.errors import InputError
 from auditkit.synthetic import draw_faces
 
 FACES = draw_faces(6, 1, size=144)

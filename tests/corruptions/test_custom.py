@@ -7,8 +7,8 @@ import torch
 from PIL import Image
 from torchvision.transforms import v2
 
+from auditkit.core.errors import InputError
 from auditkit.corruptions import Custom, resolve
-from auditkit.errors import InputError
 
 Y, X = np.indices((60, 80))
 SPOT = (255 * np.exp(-((X - 33) ** 2 + (Y - 24) ** 2) / 12)).astype(np.uint8)[..., None]

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset, drowsy_targets, load_dataset
-from auditkit.errors import InputError
 
 IMAGES = np.arange(12, dtype=np.uint8)[:, None, None] * np.ones((4, 6), np.uint8)
 

@@ -4,8 +4,8 @@ import sys
 import pandas as pd
 import pytest
 
+from auditkit.core.errors import InputError
 from auditkit.datasets import load_dataset
-from auditkit.errors import InputError
 
 
 def labels(dataset):

@@ -7,8 +7,8 @@ import torch
 from torch.utils.data import Subset, TensorDataset
 from torchvision.datasets import ImageFolder
 
+from auditkit.core.errors import InputError
 from auditkit.datasets import load_dataset
-from auditkit.errors import InputError
 
 PIXELS = torch.randint(0, 256, (3, 3, 5, 7), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
 

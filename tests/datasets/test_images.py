@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from auditkit.core.errors import InputError
 from auditkit.datasets import BOX, Dataset, load_dataset, read_image
-from auditkit.errors import InputError
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)
 GREY = RGB[..., :1]

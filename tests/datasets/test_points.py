@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from auditkit.core.errors import InputError
 from auditkit.datasets import point_scheme
-from auditkit.errors import InputError
 
 # Left and right partners, counted from 0, as the datasets' mark-up diagrams give them.
 IBUG = [(n, 16 - n) for n in range(8)] + [(17 + n, 26 - n) for n in range(5)] + [(31, 35), (32, 34)]

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from auditkit.core.errors import InputError
 from auditkit.datasets import BOX, detect_format, load_dataset, point_scheme
-from auditkit.errors import InputError
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from auditkit.core.errors import InputError
 from auditkit.datasets import load_dataset
-from auditkit.errors import InputError
 
 
 def shown(images):

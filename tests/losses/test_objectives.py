@@ -8,7 +8,7 @@ import torch
 import auditkit as ak
 from auditkit.losses import DrowsyMargin, LandmarkError, kl_divergence, objective
 from auditkit.synthetic import draw_faces
-from auditkit.tasks import Clean, Frame
+from auditkit.tasks import Clean, InputMap
 
 COUNT = 120
 BLANK = np.zeros((COUNT, 4, 4), np.uint8)
@@ -18,13 +18,13 @@ def both_verdicts(task, dataset, outputs, to_source=None):
     """The judge's scores and the objective, with some faces lost."""
     outputs = np.array(outputs, np.float32)
     outputs[::17] = np.nan
-    frame = Frame(np.tile(np.eye(2, 3), (COUNT, 1, 1)) if to_source is None else to_source, (20, 30))
-    dataset, predictions = task.prepare({"a": dataset}, "a")["a"], task.decode(outputs, frame)
-    judge = task.judges({"a": Clean(dataset, predictions, np.full((COUNT, 2), 64))}, "a", 0)["a"]
-    rows = np.flatnonzero(judge.scored)
-    scores = judge.score(rows, predictions[rows], 1000).columns
+    input_map = InputMap(np.tile(np.eye(2, 3), (COUNT, 1, 1)) if to_source is None else to_source, (20, 30))
+    dataset, predictions = task.prepare({"a": dataset}, "a")["a"], task.decode(outputs, input_map)
+    scorer = task.scorers({"a": Clean(dataset, predictions, np.full((COUNT, 2), 64))}, "a", 0)["a"]
+    rows = np.flatnonzero(scorer.scored)
+    scores = scorer.score(rows, predictions[rows], 1000).columns
     assert 0.1 < scores["error"].mean() < 0.9
-    return scores, objective(judge, rows, frame[rows]), torch.from_numpy(outputs[rows])
+    return scores, objective(scorer, rows, input_map[rows]), torch.from_numpy(outputs[rows])
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_landmark_error_is_the_judges_in_any_units_and_in_a_mirror(settings):
     to_source[::2, :, 0] *= -1
     points = targets + rng.normal(size=targets.shape) * rng.random((COUNT, 1, 1)) * 3
     points[::2] = points[::2][:, task.scheme.mirrored]
-    maps = task.to_source(Frame(to_source, (20, 30)))
+    maps = task.to_source(InputMap(to_source, (20, 30)))
     outputs = (points - maps[:, None, :, 2]) @ np.linalg.inv(maps[:, :, :2]).swapaxes(1, 2)
     targets[::3, 10:13] = np.nan
     scores, loss, outputs = both_verdicts(task, dataset.replace(targets=targets), outputs, to_source)

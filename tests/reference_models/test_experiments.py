@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 import auditkit_models as models
 from auditkit import load_report
 from auditkit.cli import app
+from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
-from auditkit.errors import InputError
 from auditkit_models import baselines, experiments
 from auditkit_models.experiments.hollosi import efficiency
 

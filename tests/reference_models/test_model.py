@@ -7,7 +7,7 @@ from safetensors.torch import load_file, save_file
 
 import auditkit_models as models
 from auditkit import Dataset
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 
 QUIET = {"attacks": [], "corruptions": [], "faces": "none"}
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit_models import RECIPES
 from auditkit_models.networks import ARCHITECTURES, CapsNet, SimpleCNN, Transfer, wide_resnet
 from auditkit_models.networks.layers import LocalContrast, Standardise

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from auditkit.attacks import PGD
+from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
-from auditkit.errors import InputError
 from auditkit.models import Preparation
 from auditkit_models import RECIPES, Augmentation, split, train
 from auditkit_models.training import describe_split

@@ -4,13 +4,13 @@ import torch
 
 from auditkit.losses import DrowsyMargin
 from auditkit.saliency import SIDE, saliency_maps, shares
-from auditkit.tasks import Frame
+from auditkit.tasks import InputMap
 
 EVEN = np.full((1, SIDE, SIDE), SIDE**-2.0)
 
 
-def frame(scale=1, left=0, top=0):
-    return Frame(np.array([[[scale, 0, left], [0, scale, top]]], float), (SIDE, SIDE))
+def input_map(scale=1, left=0, top=0):
+    return InputMap(np.array([[[scale, 0, left], [0, scale, top]]], float), (SIDE, SIDE))
 
 
 def spot(x, y):
@@ -36,7 +36,7 @@ def test_a_sample_without_a_gradient_has_no_map():
 
 
 def test_an_even_map_gives_each_part_its_area():
-    found = shares(EVEN, frame(), np.array([[[42.0, 24], [22, 24]]]), None).iloc[0]
+    found = shares(EVEN, input_map(), np.array([[[42.0, 24], [22, 24]]]), None).iloc[0]
     assert found["eyes"] == pytest.approx(2 * np.pi * 7 * 5 / SIDE**2, rel=0.06)
     assert found["face"] == pytest.approx(np.pi * 22 * 29 / SIDE**2, rel=0.02)
     assert (found["eyes"], found["face"]) == pytest.approx((found["eyes_area"], found["face_area"]))
@@ -48,16 +48,16 @@ def test_an_even_map_gives_each_part_its_area():
 )
 def test_labels_are_found_through_the_crop_whichever_eye_comes_first(place, face, eyes, order):
     centres = np.array([[[42.0, 24], [22, 24]]])[:, order] * 3 + [100, 50]
-    found = shares(spot(*place), frame(3, 100, 50), centres, None).iloc[0]
+    found = shares(spot(*place), input_map(3, 100, 50), centres, None).iloc[0]
     assert (found["face"], found["eyes"]) == (face, eyes)
 
 
 def test_a_box_is_the_face_and_says_nothing_of_the_eyes():
-    found = shares(EVEN, frame(2), None, np.array([[0.0, 0, 64, 32]])).iloc[0]
+    found = shares(EVEN, input_map(2), None, np.array([[0.0, 0, 64, 32]])).iloc[0]
     assert found["face"] == pytest.approx(1 / 8)
     assert np.isnan(found["eyes"])
 
 
 @pytest.mark.parametrize("eyes", [None, np.full((1, 2, 2), np.nan), np.ones((1, 2, 2))])
 def test_shares_are_unknown_without_usable_labels(eyes):
-    assert shares(EVEN, frame(), eyes, None).isna().all(axis=None)
+    assert shares(EVEN, input_map(), eyes, None).isna().all(axis=None)

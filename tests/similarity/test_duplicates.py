@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
 from auditkit.auditor.reading import small_faces
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.similarity import FACE, duplicate_groups, fingerprints, matches
 from auditkit.synthetic import SKEWED, draw_faces
 

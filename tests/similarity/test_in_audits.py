@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import auditkit as ak
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.synthetic import draw_faces
 
 QUIET = {"attacks": [], "corruptions": [], "faces": "none"}

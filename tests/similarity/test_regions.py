@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.similarity import RegionSearch, duplicate_groups, find_regions, fingerprints, pixel_features
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
+from auditkit.core.errors import InputError
 from auditkit.datasets import point_scheme
-from auditkit.errors import InputError
 from auditkit.synthetic import SKEWED, Population, draw_faces
 
 STUDIO = Population("studio", (1, 0, 0), glasses=0, lighting=(1, 0, 0), yaw=32)

@@ -14,9 +14,9 @@ from auditkit.auditor.progress import progress_bars
 from auditkit.cli.starter import choices, survey
 from auditkit.cli.starter.entries import CONFIRM, Entry, from_file, section
 from auditkit.cli.starter.trials import SIDES, Bench, Trial
+from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import Dataset, detect_format
 from auditkit.datasets.sheets import TABLE_SUFFIXES
-from auditkit.errors import InputError, unknown
 from auditkit.models import Predictions, load_model
 from auditkit.report.attributes import comparable_attributes
 from auditkit.tasks import TASKS, Task

@@ -11,12 +11,12 @@ import pandas as pd
 
 from auditkit.auditor import Auditor
 from auditkit.auditor.pipeline import Pipeline
+from auditkit.core.errors import InputError
 from auditkit.datasets import SCHEMES, Dataset
-from auditkit.errors import InputError
 from auditkit.models import Network, Predictions, adapt
 from auditkit.models.network import from_object
 from auditkit.stats import Estimate, difference
-from auditkit.tasks import TASKS, Clean, Frame, Metric, Recognition, Trials
+from auditkit.tasks import TASKS, Clean, InputMap, Metric, Recognition, ScoreTable
 from auditkit.tasks.keypoints import ORDERS, UNITS
 
 COLORS = ("rgb", "bgr", "gray")
@@ -61,7 +61,7 @@ class Bench:
     def network(self) -> Network:
         return self.model if isinstance(self.model, Network) else from_object(self.model, [])
 
-    def outputs(self, count: int | None = None, **seeing: Any) -> tuple[np.ndarray, Frame]:
+    def outputs(self, count: int | None = None, **seeing: Any) -> tuple[np.ndarray, InputMap]:
         auditor = Auditor(self.model, TASKS[self.task](), **seeing)
         pipeline, images = Pipeline(auditor.model, auditor.preparation, auditor.task), self.images[:count]
         parts = pipeline.inputs(self.sample, np.arange(len(images)), images)
@@ -69,8 +69,10 @@ class Bench:
             outputs = np.concatenate([pipeline.outputs(self.name, self.sample, part) for part in parts])
         order = np.argsort(np.concatenate([part.rows for part in parts]))
         # Fractions of inputs of several sizes have no one frame, but pixels of them do.
-        frame = Frame(np.concatenate([part.frame.to_source for part in parts]), parts[0].frame.size)
-        return outputs[order], frame[order]
+        input_map = InputMap(
+            np.concatenate([part.input_map.to_source for part in parts]), parts[0].input_map.size
+        )
+        return outputs[order], input_map[order]
 
     def accepted(self, sizes: list[tuple[int, int] | None]) -> dict[tuple[int, int] | None, list[str]]:
         """The sizes at which the model runs, each with its colours."""
@@ -97,9 +99,9 @@ class Bench:
         found = []
         for color in colors:
             for scale, normalisation in self._scales(color).items():
-                outputs, frame = self.outputs(size=size, color=color, **normalisation)
+                outputs, input_map = self.outputs(size=size, color=color, **normalisation)
                 for reading in READINGS[self.task](outputs, self.sample):
-                    if scored := self._scored(TASKS[self.task](**reading), outputs, frame):
+                    if scored := self._scored(TASKS[self.task](**reading), outputs, input_map):
                         found.append(Trial(color, scale, normalisation, reading, outputs, *scored))
             advance(1 / len(colors))
         if not found:
@@ -123,17 +125,17 @@ class Bench:
                 taken[name] = normalisation
         return taken
 
-    def _scored(self, task: Any, outputs: np.ndarray, frame: Frame) -> tuple[Metric, Estimate] | None:
+    def _scored(self, task: Any, outputs: np.ndarray, input_map: InputMap) -> tuple[Metric, Estimate] | None:
         if self.task == "recognition":
             task = Recognition(threshold=0)  # the equal error rate needs none
-        predictions = task.decode(outputs, frame)
+        predictions = task.decode(outputs, input_map)
         sizes = np.array([image.shape[1::-1] for image in self.images])
-        judge = task.judges({self.name: Clean(self.sample, predictions, sizes)}, self.name, 0)[self.name]
-        rows = np.flatnonzero(judge.scored)
-        scores = judge.score(rows, predictions[rows], 10_000)
+        scorer = task.scorers({self.name: Clean(self.sample, predictions, sizes)}, self.name, 0)[self.name]
+        rows = np.flatnonzero(scorer.scored)
+        scores = scorer.score(rows, predictions[rows], 10_000)
         people = pd.factorize(self.sample.ids if self.sample.subjects is None else self.sample.subjects)[0]
         pairs = scores.pairs and scores.pairs | {"partner": people[scores.pairs["other"]]}
-        trials = Trials(scores.columns | {"person": people[scores.columns["row"]]}, pairs)
+        trials = ScoreTable(scores.columns | {"person": people[scores.columns["row"]]}, pairs)
         metrics = {metric.name: metric for metric in task.metrics}
         estimates = ((metrics[name], metrics[name].estimate(trials)) for name in JUDGED_BY[self.task])
         return next(((metric, estimate) for metric, estimate in estimates if estimate), None)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from auditkit.auditor import Auditor
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.models import Predictions
 from auditkit.report import Report
 from auditkit.tasks import Drowsiness

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from auditkit.auditor import Auditor
+from auditkit.core.errors import InputError, unknown
 from auditkit.corruptions import Builtin
 from auditkit.datasets import BOX, Dataset
-from auditkit.errors import InputError, unknown
 from auditkit.models import Aligner, Box, Preparation
 from auditkit.report import Report
 from auditkit.tasks import Recognition

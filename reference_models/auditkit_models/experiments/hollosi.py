@@ -8,7 +8,7 @@ import pandas as pd
 
 from auditkit import attacks
 from auditkit.auditor import Auditor
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.report import Report
 
 from ..model import load

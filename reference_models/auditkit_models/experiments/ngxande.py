@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.report import Report
 
 from ..training import Datasets, Recipe, split

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from auditkit.errors import unknown
+from auditkit.core.errors import unknown
 
 from .capsules import PrimaryCapsules, Routing, exponential_squash, squash
 from .layers import Coordinates, FullPrecision, Standardise, first_stride, output_shape, residual_trunk

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from auditkit.errors import unknown
+from auditkit.core.errors import unknown
 
 from .layers import (
     Coordinates,

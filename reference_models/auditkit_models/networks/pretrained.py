@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from auditkit.errors import InputError, require
+from auditkit.core.errors import InputError, require
 
 from .layers import Pool, convolution, output_shape
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
-from auditkit.errors import InputError
 from auditkit.models import Preparation, Prepared
 
 from .augmentation import move_points

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import Dataset, PointScheme, drowsy_targets, point_scheme
-from auditkit.errors import InputError, unknown
 
 from .losses import LOSSES, CosFace, Loss
 from .recipes import Recipe

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from auditkit import attacks
-from auditkit.errors import InputError, unknown
+from auditkit.core.errors import InputError, unknown
+from auditkit.core.writing import replacing
 from auditkit.losses import kl_divergence
-from auditkit.writing import replacing
 
 from .examples import Examples
 from .losses import Loss

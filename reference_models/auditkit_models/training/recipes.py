@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from auditkit.errors import InputError, unknown
+from auditkit.core.errors import InputError, unknown
 
 from .augmentation import Augmentation
 

@@ -12,7 +12,7 @@ import torch
 
 from auditkit.auditor.leakage import Training, subject_digests
 from auditkit.auditor.reading import hashes_of
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.models import adapt
 
 from ..model import TrainedModel, build_network, learnt_parameters, load, stored_weights

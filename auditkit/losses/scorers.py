@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 from auditkit.losses.objectives import (
     DrowsyMargin,
     IdentityMargin,
@@ -18,14 +18,14 @@ from auditkit.losses.objectives import (
 )
 from auditkit.tasks import (
     Drowsiness,
-    DrowsinessJudge,
-    Frame,
-    GalleryJudge,
-    IdentityJudge,
-    Judge,
-    KeypointsJudge,
-    PairJudge,
+    DrowsinessScorer,
+    GalleryScorer,
+    IdentityScorer,
+    InputMap,
+    KeypointsScorer,
+    PairScorer,
     Recognition,
+    Scorer,
     Task,
 )
 
@@ -40,41 +40,41 @@ def objective_type(task: Task) -> type[Objective]:
     return DrowsyMargin if isinstance(task, Drowsiness) else LandmarkError
 
 
-def objective(judge: Judge, rows: np.ndarray, frame: Frame) -> Objective:
+def objective(scorer: Scorer, rows: np.ndarray, input_map: InputMap) -> Objective:
     """The loss for these rows of the judge's dataset; `frame` has an entry for each of them."""
-    match judge:
-        case DrowsinessJudge():
-            return DrowsyMargin(torch.tensor(judge.targets[rows]).long(), judge.task)
-        case IdentityJudge():
-            return IdentityMargin(torch.tensor(judge.mates[rows]).long())
-        case GalleryJudge():
-            mates = torch.tensor(judge.mates[rows, None] == judge.owners)
-            return MatchMargin(_floats(judge.gallery), mates, ~mates, judge.threshold, judge.distance)
-        case PairJudge():
-            return _pair_margin(judge, rows)
-        case KeypointsJudge():
-            weights = np.tile(judge.weights, (len(rows), 1, 1))
-            if (flipped := np.linalg.det(frame.to_source[:, :, :2]) < 0).any():
-                weights[flipped] = judge.weights[:, np.argsort(judge.task.scheme.mirrored)]
+    match scorer:
+        case DrowsinessScorer():
+            return DrowsyMargin(torch.tensor(scorer.targets[rows]).long(), scorer.task)
+        case IdentityScorer():
+            return IdentityMargin(torch.tensor(scorer.mates[rows]).long())
+        case GalleryScorer():
+            mates = torch.tensor(scorer.mates[rows, None] == scorer.owners)
+            return MatchMargin(_floats(scorer.gallery), mates, ~mates, scorer.threshold, scorer.distance)
+        case PairScorer():
+            return _pair_margin(scorer, rows)
+        case KeypointsScorer():
+            weights = np.tile(scorer.weights, (len(rows), 1, 1))
+            if (flipped := np.linalg.det(input_map.to_source[:, :, :2]) < 0).any():
+                weights[flipped] = scorer.weights[:, np.argsort(scorer.task.scheme.mirrored)]
             return LandmarkError(
-                _floats(judge.targets[rows]),
-                _floats(judge.normaliser[rows]),
-                judge.task.failure,
+                _floats(scorer.targets[rows]),
+                _floats(scorer.normaliser[rows]),
+                scorer.task.failure,
                 _floats(weights),
-                _floats(judge.task.to_source(frame)),
+                _floats(scorer.task.to_source(input_map)),
             )
-    raise InputError(f"There is no attack loss for a {type(judge).__name__}; run with attacks=[].")
+    raise InputError(f"There is no attack loss for a {type(scorer).__name__}; run with attacks=[].")
 
 
-def _pair_margin(judge: PairJudge, rows: np.ndarray) -> MatchMargin:
+def _pair_margin(scorer: PairScorer, rows: np.ndarray) -> MatchMargin:
     """Against each probe's nearest partner or, where `rows` has a probe once for each pair, against that pair's."""
-    pairs = judge.listed(rows)
+    pairs = scorer.listed(rows)
     enrolled, columns = np.unique(pairs["first"], return_inverse=True)
     own = np.arange(len(rows)) if len(rows) == len(pairs) else np.searchsorted(rows, pairs["second"])
     listed = np.zeros((2, len(rows), len(enrolled)), bool)
     listed[pairs["same"].to_numpy(int), own, columns] = True
     impostors, mates = torch.from_numpy(listed)
-    return MatchMargin(_floats(judge.gallery[enrolled]), mates, impostors, judge.threshold, judge.distance)
+    return MatchMargin(_floats(scorer.gallery[enrolled]), mates, impostors, scorer.threshold, scorer.distance)
 
 
 def surrogate_loss(task: Task, audited: Objective, clean: Tensor) -> Callable[[Tensor], Tensor]:

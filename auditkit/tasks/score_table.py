@@ -13,7 +13,7 @@ Columns = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Trials:
+class ScoreTable:
     """Results under one condition: a trial for each scored sample, or for each listed pair.
 
     `columns` holds the task's results, and `person`, an integer code. `pairs` holds recognition's
@@ -61,7 +61,7 @@ class Trials:
 class _PairsOf(Mapping[str, np.ndarray]):
     """The pairs of some trials. They come by the million and few metrics read them, so each column is cut on use."""
 
-    def __init__(self, whole: Trials, chosen: np.ndarray) -> None:
+    def __init__(self, whole: ScoreTable, chosen: np.ndarray) -> None:
         self._whole, self._chosen, self._columns = whole, chosen, dict[str, np.ndarray]()
 
     def __len__(self) -> int:
@@ -91,7 +91,7 @@ class _PairsOf(Mapping[str, np.ndarray]):
 class _PairsWithin(Mapping[str, np.ndarray]):
     """The pairs within each group, cut on use. A group without any keeps all of its own, marked `across`."""
 
-    def __init__(self, whole: Trials, groups: np.ndarray) -> None:
+    def __init__(self, whole: ScoreTable, groups: np.ndarray) -> None:
         self._whole, self._groups, self._columns = whole, groups, dict[str, np.ndarray]()
 
     def __len__(self) -> int:
@@ -125,19 +125,19 @@ class Metric:
 
     name: str
     label: str
-    estimate: Callable[[Trials], Estimate | None]
+    estimate: Callable[[ScoreTable], Estimate | None]
     higher_is_better: bool = False
     percent: bool = True
-    baseline: Callable[[Trials], float] | None = None  # what the task's trivial model scores
+    baseline: Callable[[ScoreTable], float] | None = None  # what the task's trivial model scores
     events: tuple[str, ...] = ()  # the attack searches that yield it
     mixes_classes: bool = False  # changes with the share of each true class
     skips_no_face: bool = False
     counts_impostors: bool = False
     reads_pairs: bool = False  # by group, it counts only the impostor pairs within the group
     true_class: int | None = None  # the one class that it is measured on
-    trivial: Callable[[Trials], Estimate | None] | None = None  # the baseline, for a paired comparison
+    trivial: Callable[[ScoreTable], Estimate | None] | None = None  # the baseline, for a paired comparison
 
-    def beats_baseline(self, trials: Trials) -> bool:
+    def beats_baseline(self, trials: ScoreTable) -> bool:
         """Whether these trials show, at 95%, that the model does better than the trivial one."""
         estimate = self.estimate(trials)
         if estimate is None or self.baseline is None:

@@ -11,7 +11,7 @@ from uuid import uuid4
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from auditkit.errors import InputError
+from auditkit.core.errors import InputError
 
 
 @contextmanager
