@@ -59,7 +59,7 @@ def init(
     if output.exists():
         raise InputError(f"{output} exists already; remove it, or name another file with -o.")
     check_outputs([output])
-    from auditkit.cli.starter import draft
+    from auditkit.cli.init import draft
 
     text, account = draft(model, data, output, task=task, size=size, classes=classes or [], progress=progress)
     write_text(output, text)
@@ -95,7 +95,7 @@ def _run(
     plan: "Config", baseline: Path | None, cluster: str | None, resume: bool, progress: bool | None
 ) -> None:
     from auditkit import checks
-    from auditkit.cli.assembly import auditor_of, run_options
+    from auditkit.cli.build import auditor_of, run_options
     from auditkit.cli.config import CONFIRM
     from auditkit.cli.foresight import foresee
     from auditkit.cli.summary import finish, show_report

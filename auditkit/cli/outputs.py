@@ -31,8 +31,8 @@ class Outputs:
 
     def check(self, inputs: Iterable[Path | None], *, gated: bool) -> None:
         """`gated` says whether there will be verdicts to write."""
-        from auditkit.datasets.request import MEDIA_SUFFIXES
-        from auditkit.datasets.sheets import TABLE_SUFFIXES
+        from auditkit.datasets.readers.request import MEDIA_SUFFIXES
+        from auditkit.datasets.tables.files import TABLE_SUFFIXES
 
         if not gated and (kinds := [kind for kind in ("junit", "json", "markdown") if kind in self.paths]):
             raise InputError(

@@ -117,7 +117,7 @@ def redacting(redactor: Redactor | None) -> Iterator[None]:
 def _related(place: Path) -> Iterable[str]:
     if place.is_dir():
         return (name for _, _, names in os.walk(place) for name in names)
-    from auditkit.datasets.sheets import TABLE_SUFFIXES
+    from auditkit.datasets.tables.files import TABLE_SUFFIXES
 
     # A clip's labels are named after it, with a longer name. A table for many samples names nobody.
     if place.suffix.lower() == ".txt":
@@ -128,7 +128,7 @@ def _related(place: Path) -> Iterable[str]:
 
 
 def _is_media(text: str) -> bool:
-    from auditkit.datasets.request import MEDIA_SUFFIXES
+    from auditkit.datasets.readers.request import MEDIA_SUFFIXES
 
     # A frame's id is its video's path and a number. Patterns and bare endings are advice.
     name = Path(re.sub(r"[#@:][\d.]+$", "", text))

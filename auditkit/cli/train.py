@@ -176,7 +176,7 @@ def _recipe(name: str, backbone: str | None, weights: Path | None, **changes: An
 
 
 def _datasets(paths: Sequence[Path], min_images: int = 1) -> "dict[str, Dataset]":
-    from auditkit.cli.assembly import datasets_of
+    from auditkit.cli.build import datasets_of
     from auditkit.cli.config import read_config
     from auditkit.datasets import load_dataset
     from auditkit.datasets.dataset import numbered

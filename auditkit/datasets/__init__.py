@@ -6,7 +6,7 @@ from auditkit.datasets.images import read_image
 from auditkit.datasets.keys import match_keys
 from auditkit.datasets.load import READERS, detect_format, load_dataset
 from auditkit.datasets.points import SCHEMES, PointScheme, point_scheme
-from auditkit.datasets.tables import Table, read_table
+from auditkit.datasets.tables.table import Table, read_table
 
 __all__ = [
     "BOX",

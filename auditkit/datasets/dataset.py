@@ -11,12 +11,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from auditkit.core.errors import InputError, unknown
-from auditkit.datasets import alignment
+from auditkit.datasets import row_order
+from auditkit.datasets.exif import MIRRORED, displayed_boxes, displayed_points
 from auditkit.datasets.filenames import from_common_folder, legible
-from auditkit.datasets.images import Images, Source, as_pixels
-from auditkit.datasets.orientation import MIRRORED, displayed_boxes, displayed_points
+from auditkit.datasets.images import Images, ImageSource, as_pixels
 from auditkit.datasets.points import Points, PointScheme, point_scheme, without_placeholders
-from auditkit.datasets.tables import written_numbers
+from auditkit.datasets.tables.table import written_numbers
 
 BOX = ("box_left", "box_top", "box_right", "box_bottom")
 _PER_IMAGE = ("targets", "subjects", "attributes", "clips")
@@ -54,7 +54,7 @@ class Dataset:
         notes: Sequence[str] = (),
         exif: str | None = None,
     ) -> None:
-        self._source = images if isinstance(images, Source) else _source(images)
+        self._source = images if isinstance(images, ImageSource) else _source(images)
         self._rows = np.arange(len(self._source))
         given = {
             "ids": ids,
@@ -64,10 +64,10 @@ class Dataset:
             "clips": clips,
         }
         if isinstance(images, pd.Series):
-            given = alignment.in_order_of(images.index, given)
+            given = row_order.in_order_of(images.index, given)
         self.ids: np.ndarray = self._default_ids() if ids is None else given["ids"]
         self._check_ids()
-        self._index = alignment.shared_index({"images": images, **given}, self.ids)
+        self._index = row_order.shared_index({"images": images, **given}, self.ids)
         self.targets: Any = given["targets"]
         self.subjects: np.ndarray | None = given["subjects"]
         self.attributes: pd.DataFrame = given["attributes"]
@@ -112,13 +112,13 @@ class Dataset:
         fields = [name for name in vars(self) if not name.startswith("_")]
         for name in changes.keys() - fields:
             raise unknown("dataset field", name, fields)
-        alignment.check_order(
+        row_order.check_order(
             {name: changes.get(name) for name in ("ids", *_PER_IMAGE)}, self.ids, self._index
         )
         changed = copy.copy(self)
         vars(changed).update(changes)
         if "ids" in changes:
-            changed.ids = alignment.by_position(changed.ids, self.ids, "ids")
+            changed.ids = row_order.by_position(changed.ids, self.ids, "ids")
             changed._check_ids()
         changed._check(typed=self.attributes)
         return changed
@@ -219,8 +219,8 @@ class Dataset:
         if isinstance(rows, slice):
             return np.arange(*rows.indices(len(self)))
         if isinstance(rows, pd.Series) and pd.api.types.is_bool_dtype(rows):
-            alignment.check_order({"the mask": rows}, self.ids, self._index)
-            rows = alignment.by_position(rows, self.ids, "mask values").to_numpy(bool, na_value=False)
+            row_order.check_order({"the mask": rows}, self.ids, self._index)
+            rows = row_order.by_position(rows, self.ids, "mask values").to_numpy(bool, na_value=False)
         given = np.atleast_1d(rows)
         if given.dtype == bool:
             return np.flatnonzero(self._one_each(given, "mask values"))
@@ -243,7 +243,7 @@ class Dataset:
     def _check(self, typed: pd.DataFrame) -> None:
         """Bring every other field to its documented type, or say why it cannot be. `typed` columns have theirs."""
         for name in _PER_IMAGE:
-            setattr(self, name, alignment.by_position(getattr(self, name), self.ids, name))
+            setattr(self, name, row_order.by_position(getattr(self, name), self.ids, name))
         if isinstance(self.subjects, str) and self.subjects == "distinct":
             self.subjects = self.ids
         self.subjects = None if self.subjects is None else self._names(self.subjects, "subjects")
@@ -385,7 +385,7 @@ def _pairs(pairs: pd.DataFrame, rows: int) -> pd.DataFrame:
 
 def _meets(column: pd.Series, wanted: Any) -> np.ndarray:
     if callable(wanted):
-        return pd.Series(alignment.in_order_of(column.index, wanted(column))).to_numpy(bool, na_value=False)
+        return pd.Series(row_order.in_order_of(column.index, wanted(column))).to_numpy(bool, na_value=False)
     values = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
     if column.dtype.kind in "iuf":  # Its numbers may have been given as text.
         values = [float(v) if isinstance(v, str) and v.replace(".", "", 1).isdecimal() else v for v in values]

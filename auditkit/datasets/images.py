@@ -33,7 +33,7 @@ _MEASURING = threading.Lock()
 
 
 @runtime_checkable
-class Source(Protocol):
+class ImageSource(Protocol):
     """Where a dataset's pixels come from. It must pickle, and be safe to read from several threads."""
 
     def __len__(self) -> int: ...

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from auditkit.datasets.filenames import legible
-from auditkit.datasets.request import Request
-from auditkit.datasets.sheets import TEXT
-from auditkit.datasets.tables import Table, fold
+from auditkit.datasets.readers.request import Request
+from auditkit.datasets.tables.files import TEXT
+from auditkit.datasets.tables.table import Table, fold
 
 ABSENT, AMBIGUOUS = -1, -2
 

@@ -10,15 +10,21 @@ import numpy as np
 import pandas as pd
 
 from auditkit.core.errors import InputError, unknown
-from auditkit.datasets import drivers, folders, foreign, labels, lists
-from auditkit.datasets.alignment import in_order_of
 from auditkit.datasets.classes import class_key, drowsy_targets, meaning, read_class
 from auditkit.datasets.dataset import Dataset
-from auditkit.datasets.enrich import joined, patterned
 from auditkit.datasets.points import Points
-from auditkit.datasets.published import LAYOUTS, Fields
-from auditkit.datasets.request import Request
-from auditkit.datasets.tables import read_table
+from auditkit.datasets.readers import (
+    annotation_files,
+    driver_videos,
+    folders,
+    label_tables,
+    torch_and_hugging_face,
+)
+from auditkit.datasets.readers.joins import joined, patterned
+from auditkit.datasets.readers.published import LAYOUTS, Fields
+from auditkit.datasets.readers.request import Request
+from auditkit.datasets.row_order import in_order_of
+from auditkit.datasets.tables.table import read_table
 
 TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
@@ -38,13 +44,13 @@ def _by_name(name: str) -> Reader:
 
 # Without format=, the first reader that claims a path reads it.
 READERS = {
-    "lfw_pairs": Reader(lists.is_pair_list, lists.read_pairs),
-    "lfw_points": Reader(lists.point_lists, lists.read_point_lists),
-    "nthu": Reader(drivers.is_nthu, drivers.read_nthu),
-    "drozy": Reader(drivers.is_drozy, drivers.read_drozy),
-    "pts": Reader(lists.has_pts, lists.read_pts),
-    "muct": Reader(labels.is_muct, labels.read_muct),
-    "table": Reader(labels.label_tables, labels.read_labels),
+    "lfw_pairs": Reader(annotation_files.is_pair_list, annotation_files.read_pairs),
+    "lfw_points": Reader(annotation_files.point_lists, annotation_files.read_point_lists),
+    "nthu": Reader(driver_videos.is_nthu, driver_videos.read_nthu),
+    "drozy": Reader(driver_videos.is_drozy, driver_videos.read_drozy),
+    "pts": Reader(annotation_files.has_pts, annotation_files.read_pts),
+    "muct": Reader(label_tables.is_muct, label_tables.read_muct),
+    "table": Reader(label_tables.label_tables, label_tables.read_labels),
     **{name: _by_name(name) for name in LAYOUTS},
     "video": Reader(folders.has_clips, folders.read_clips),
     "folders": Reader(lambda request: True, folders.read_folders),
@@ -134,12 +140,16 @@ def _read(source: Any, format: str | None, request: Request) -> Dataset:
     if isinstance(source, Dataset):
         return source
     if isinstance(source, pd.DataFrame):
-        return labels.from_table(read_table(source), request)
+        return label_tables.from_table(read_table(source), request)
     if isinstance(source, Mapping):
         raise InputError(f"Found the splits {list(source)}; give load_dataset one of them.")
     if not (hasattr(source, "__len__") and hasattr(source, "__getitem__")):
         raise InputError(f"Cannot load a {type(source).__name__}; give a path, or a dataset with a length.")
-    return (foreign.from_hugging_face if hasattr(source, "features") else foreign.from_torch)(source, request)
+    return (
+        torch_and_hugging_face.from_hugging_face
+        if hasattr(source, "features")
+        else torch_and_hugging_face.from_torch
+    )(source, request)
 
 
 def _refuse_unused_columns(request: Request) -> None:

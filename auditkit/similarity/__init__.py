@@ -14,10 +14,10 @@ from auditkit.similarity.duplicates import (
 )
 from auditkit.similarity.faces import FACE
 from auditkit.similarity.features import pixel_features
-from auditkit.similarity.layouts import assigned_grid, equal_cells, greedy_grid
-from auditkit.similarity.manifold import umap_plane
-from auditkit.similarity.plane import Plane, principal_plane
+from auditkit.similarity.grids import assigned_grid, equal_cells, greedy_grid
+from auditkit.similarity.pca import Plane, principal_plane
 from auditkit.similarity.regions import FEWEST_PEOPLE, Region, RegionSearch, find_regions
+from auditkit.similarity.umap import umap_plane
 
 __all__ = [
     "FACE",

@@ -6,7 +6,7 @@ import numpy as np
 
 from auditkit.core.errors import InputError
 from auditkit.similarity.faces import FACE, flat, grey, in_chunks, some_rows
-from auditkit.similarity.plane import principal_axes
+from auditkit.similarity.pca import principal_axes
 
 _FITTED = 4000
 _CELLS = 6

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from auditkit.core.errors import InputError
-from auditkit.similarity.evidence import centred, weigh
 from auditkit.similarity.features import reduced
-from auditkit.similarity.plane import principal_axes
+from auditkit.similarity.pca import principal_axes
 from auditkit.similarity.ridge import Folded, HeldOutRidge
+from auditkit.similarity.significance import centred, weigh
 
 FEWEST_PEOPLE = 10
 """With fewer people than this, no search is made."""
@@ -131,7 +131,7 @@ class RegionSearch:
         tamed = np.minimum(errors, np.quantile(raised, 0.97)) if len(raised) else errors
         return errors, tamed, np.where(known, self._classes, -1)
 
-    def _trial(self, ridge: HeldOutRidge, errors: np.ndarray, strata: np.ndarray) -> "_Trial":
+    def _trial(self, ridge: HeldOutRidge, errors: np.ndarray, strata: np.ndarray) -> "_Candidate":
         strata = np.where(ridge.covers, strata, -1)
         residuals = centred(errors, strata)
         scores = ridge.scores(residuals)
@@ -140,9 +140,9 @@ class RegionSearch:
         weights = sum((standing < share) / np.sqrt(share) for share in (0.05, 0.1, 0.2, 0.35, 0.5))
         t = weigh(np.array([weights]), residuals, strata, self._people).t[0]
         enough = np.count_nonzero(np.bincount(self._people[strata >= 0])) >= FEWEST_PEOPLE
-        return _Trial(ridge, strata, residuals, scores, float(t) if enough else -np.inf)
+        return _Candidate(ridge, strata, residuals, scores, float(t) if enough else -np.inf)
 
-    def _purified(self, trial: "_Trial") -> np.ndarray:
+    def _purified(self, trial: "_Candidate") -> np.ndarray:
         """The trial's scores or, if they blend unlike populations, those of the one with most evidence."""
         scores, kept = trial.scores, trial.strata >= 0
         # Measured from the mean, any two populations would have in common that they are not the rest.
@@ -159,7 +159,7 @@ class RegionSearch:
             residuals, scores = halves[own.argmax()], learned[own.argmax()]
         return scores
 
-    def _top(self, scores: np.ndarray, trial: "_Trial") -> np.ndarray:
+    def _top(self, scores: np.ndarray, trial: "_Candidate") -> np.ndarray:
         """The rows of the region. Each fold's cut is chosen on the others, so it cannot flatter the error."""
         open_rows = np.flatnonzero(trial.strata >= 0)
         ranked = open_rows[np.argsort(-scores[open_rows], kind="stable")]
@@ -198,7 +198,7 @@ def find_regions(
 
 
 @dataclass(frozen=True, eq=False)
-class _Trial:
+class _Candidate:
     ridge: HeldOutRidge
     strata: np.ndarray
     residuals: np.ndarray

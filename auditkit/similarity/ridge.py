@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from auditkit.similarity.plane import principal_axes
+from auditkit.similarity.pca import principal_axes
 
 _PENALTY = 10.0  # For features with a total variance of 1.
 

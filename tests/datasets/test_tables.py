@@ -12,7 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from auditkit.core.errors import InputError
-from auditkit.datasets import BOX, load_dataset, match_keys, point_scheme, read_table, sheets
+from auditkit.datasets import BOX, load_dataset, match_keys, point_scheme, read_table
+from auditkit.datasets.tables import files as sheets
 
 IMAGES = ("img/a.png", "img/b.png", "img/c.png")
 CLEAN = "image,label,subject,glasses,lux\nimg/a.png,open,007,yes,1200.5\nimg/b.png,closed,7,no,3\n"

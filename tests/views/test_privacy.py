@@ -7,9 +7,9 @@ import pytest
 import auditkit as ak
 from auditkit.checks import as_json, as_junit, as_markdown, kept_gate
 from auditkit.checks.settings import arguments
-from auditkit.cli.assembly import RUN
+from auditkit.cli.build import RUN
 from auditkit.cli.reports import html as html_command
-from auditkit.datasets.drivers import _SCENARIOS
+from auditkit.datasets.readers.driver_videos import _SCENARIOS
 from auditkit.report.names import hidden_values
 from auditkit.synthetic import draw_faces
 from auditkit.views.page import page

@@ -13,8 +13,8 @@ import pandas as pd
 
 from auditkit.core.errors import InputError
 from auditkit.datasets.dataset import BOX, Dataset
-from auditkit.datasets.request import Request, left_out
-from auditkit.datasets.sheets import word_rows
+from auditkit.datasets.readers.request import Request, left_out
+from auditkit.datasets.tables.files import word_rows
 
 Fields = dict[str, Any]
 

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from auditkit.core.errors import InputError, unknown
-from auditkit.datasets.numerals import are_numbers, parse_numbers, stray_words
-from auditkit.datasets.sheets import TEXT, read_cells
+from auditkit.datasets.tables.files import TEXT, read_cells
+from auditkit.datasets.tables.numbers import are_numbers, parse_numbers, stray_words
 
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
 _BLANKS = " \t\r\n\u00a0\u200b\ufeff"

@@ -33,7 +33,7 @@ JUDGED_BY = {"drowsiness": ("balanced_accuracy", "accuracy"), "keypoints": ("nme
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Candidate:
     color: str
     scale: str
     normalisation: dict[str, Any]
@@ -94,7 +94,7 @@ class Bench:
 
     def trials(
         self, size: tuple[int, int] | None, colors: list[str], advance: Callable[[float], None]
-    ) -> list[Trial]:
+    ) -> list[Candidate]:
         """The one to choose, and then the others, best first."""
         found = []
         for color in colors:
@@ -102,7 +102,7 @@ class Bench:
                 outputs, input_map = self.outputs(size=size, color=color, **normalisation)
                 for reading in READINGS[self.task](outputs, self.sample):
                     if scored := self._scored(TASKS[self.task](**reading), outputs, input_map):
-                        found.append(Trial(color, scale, normalisation, reading, outputs, *scored))
+                        found.append(Candidate(color, scale, normalisation, reading, outputs, *scored))
             advance(1 / len(colors))
         if not found:
             raise InputError(

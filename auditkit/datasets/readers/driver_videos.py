@@ -10,9 +10,9 @@ import pandas as pd
 
 from auditkit.core.errors import InputError
 from auditkit.datasets.dataset import Dataset
-from auditkit.datasets.request import VIDEO_SUFFIXES, Request, left_out
-from auditkit.datasets.sheets import line_error, word_rows
-from auditkit.datasets.video import Clip, frames
+from auditkit.datasets.readers.request import VIDEO_SUFFIXES, Request, left_out
+from auditkit.datasets.readers.video import Clip, frames
+from auditkit.datasets.tables.files import line_error, word_rows
 
 _SCENARIOS = {
     "glasses": ("glasses", "yes", "day"),

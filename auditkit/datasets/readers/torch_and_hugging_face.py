@@ -11,9 +11,9 @@ import pandas as pd
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.images import Images
-from auditkit.datasets.labels import from_table
-from auditkit.datasets.request import Request
-from auditkit.datasets.tables import read_table
+from auditkit.datasets.readers.label_tables import from_table
+from auditkit.datasets.readers.request import Request
+from auditkit.datasets.tables.table import read_table
 
 # Such a dataset may read through one open file, and audits read on several threads.
 _FETCHING = threading.RLock()

@@ -8,9 +8,9 @@ from typing import Any
 from auditkit.core.errors import InputError
 from auditkit.datasets.classes import class_key, meaning, read_class
 from auditkit.datasets.dataset import Dataset
-from auditkit.datasets.enrich import pattern_fields
-from auditkit.datasets.request import VIDEO_SUFFIXES, Request, left_out
-from auditkit.datasets.video import frames
+from auditkit.datasets.readers.joins import pattern_fields
+from auditkit.datasets.readers.request import VIDEO_SUFFIXES, Request, left_out
+from auditkit.datasets.readers.video import frames
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
 _ALSO_NAMES = {"dev", "val"}  # People are called so too.

@@ -12,17 +12,17 @@ import pandas as pd
 
 from auditkit.core.errors import InputError
 from auditkit.datasets.classes import meaning, read_class
-from auditkit.datasets.columns import attributes_of, class_columns, read_targets, roles
-from auditkit.datasets.coordinates import point_columns, read_box, read_points
 from auditkit.datasets.dataset import Dataset
-from auditkit.datasets.folders import folder_classes
 from auditkit.datasets.images import Images
 from auditkit.datasets.keys import locate
-from auditkit.datasets.published import LAYOUTS
-from auditkit.datasets.request import MEDIA_SUFFIXES, VIDEO_SUFFIXES, Request, left_out
-from auditkit.datasets.sheets import TABLE_SUFFIXES
-from auditkit.datasets.tables import Table, read_table
-from auditkit.datasets.video import Clip, Span, frames
+from auditkit.datasets.readers.columns import attributes_of, class_columns, read_targets, roles
+from auditkit.datasets.readers.coordinate_columns import point_columns, read_box, read_points
+from auditkit.datasets.readers.folders import folder_classes
+from auditkit.datasets.readers.published import LAYOUTS
+from auditkit.datasets.readers.request import MEDIA_SUFFIXES, VIDEO_SUFFIXES, Request, left_out
+from auditkit.datasets.readers.video import Clip, Span, frames
+from auditkit.datasets.tables.files import TABLE_SUFFIXES
+from auditkit.datasets.tables.table import Table, read_table
 
 _USUAL_NAMES = ("labels", "annotations", "metadata")
 

@@ -9,10 +9,10 @@ import pandas as pd
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets.classes import meaning, read_class
 from auditkit.datasets.images import IMAGE_SUFFIXES
-from auditkit.datasets.numerals import are_numbers
-from auditkit.datasets.request import MEDIA_SUFFIXES
-from auditkit.datasets.sheets import TEXT
-from auditkit.datasets.tables import Table
+from auditkit.datasets.readers.request import MEDIA_SUFFIXES
+from auditkit.datasets.tables.files import TEXT
+from auditkit.datasets.tables.numbers import are_numbers
+from auditkit.datasets.tables.table import Table
 
 _PEOPLE = ("subject", "person", "identity", "driver", "participant")
 _STATES = ("state", "eye_state", "status")

@@ -11,7 +11,7 @@ import pandas as pd
 from auditkit.core.errors import InputError, require
 from auditkit.datasets.dataset import Dataset, numbered
 from auditkit.datasets.images import check_size, file_digest
-from auditkit.datasets.request import left_out
+from auditkit.datasets.readers.request import left_out
 
 # FFmpeg also opens playlists, which would let a file under a video's name fetch others.
 _CONTAINERS = {"format_whitelist": "mov,matroska,avi,asf,mpeg,mpegts"}

@@ -11,12 +11,13 @@ import numpy as np
 import auditkit_models
 from auditkit.auditor import Auditor
 from auditkit.auditor.progress import progress_bars
-from auditkit.cli.starter import choices, survey
-from auditkit.cli.starter.entries import CONFIRM, Entry, from_file, section
-from auditkit.cli.starter.trials import SIDES, Bench, Trial
+from auditkit.cli.init import data
+from auditkit.cli.init import settings as choices
+from auditkit.cli.init.candidates import SIDES, Bench, Candidate
+from auditkit.cli.init.toml_file import CONFIRM, Entry, from_file, section
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import Dataset, detect_format
-from auditkit.datasets.sheets import TABLE_SUFFIXES
+from auditkit.datasets.tables.files import TABLE_SUFFIXES
 from auditkit.models import Predictions, load_model
 from auditkit.report.attributes import comparable_attributes
 from auditkit.tasks import TASKS, Task
@@ -38,9 +39,9 @@ def draft(
     if task is not None and task not in TASKS:
         raise unknown("task", task, TASKS)
     source, loaded = _source(model, config)
-    mapping, names = survey.named_classes(classes), survey.dataset_names(paths)
+    mapping, names = data.named_classes(classes), data.dataset_names(paths)
     stored = isinstance(loaded, Predictions)
-    datasets = {name: survey.opened(path, mapping) for name, path in zip(names, paths, strict=True)}
+    datasets = {name: data.opened(path, mapping) for name, path in zip(names, paths, strict=True)}
     first = datasets[names[0]]
     if isinstance(loaded, Auditor):
         if size or task not in (None, loaded.task.name):
@@ -51,7 +52,7 @@ def draft(
         caveat = "The model's own file says how it sees images and what its outputs mean."
     else:
         why = "As given with --task." if task else f"Suggested by the labels of {names[0]}."
-        task = task or survey.suggested_task(names[0], first)
+        task = task or data.suggested_task(names[0], first)
         bench = _bench(loaded, task, names[0], first)
         with progress_bars(progress) as track:
             seeing, trials = _seeing(bench, size, track("Trying settings", 1))
@@ -65,15 +66,15 @@ def draft(
             "model": [source, *seeing],
             "task": [Entry({"type": task}, why), *choices.task_entries(task, trials)],
         }
-    if all(map(survey.has_boxes, datasets.values())) and not stored:
+    if all(map(data.has_boxes, datasets.values())) and not stored:
         comment = (
             "the data has face boxes, which are not used. If the model expects faces cut out by them, add:"
         )
         sections["model"].append(Entry({"crop": "box"}, comment, confirm=True, example=True))
     for (name, dataset), path in zip(reading.prepare(datasets, names[0]).items(), paths, strict=True):
         keys = {"path": from_file(config, path)} | ({"classes": mapping} if mapping else {})
-        found = Entry(keys, survey.described(dataset, reading.name, detect_format(path)))
-        sections[f"datasets.{name}"] = [found, *survey.advice(dataset)]
+        found = Entry(keys, data.described(dataset, reading.name, detect_format(path)))
+        sections[f"datasets.{name}"] = [found, *data.advice(dataset)]
         if isinstance(loaded, Auditor):
             comment = "If the model learnt from some of this data, leave out those images and people:"
             sections[f"datasets.{name}"].append(Entry({"held_out": True}, comment, example=True))
@@ -118,14 +119,14 @@ def _bench(model: Any, task: str, name: str, dataset: Dataset) -> Bench:
         "recognition": {"threshold": 0},
         "keypoints": {"points": dataset.points or "kaggle15"},
     }
-    sample = survey.trial_sample(TASKS[task](**lenient.get(task, {})).prepare({name: dataset}, name)[name])
+    sample = data.trial_sample(TASKS[task](**lenient.get(task, {})).prepare({name: dataset}, name)[name])
     images = sample.read()
     if not (readable := [image for image in images if image is not None]):
         raise InputError(f"None of the images of {name} that were tried could be read; check the files.")
     return Bench(model, task, name, sample.select([image is not None for image in images]), readable)
 
 
-def _seeing(bench: Bench, given: Size, advance: Any) -> tuple[list[Entry], list[Trial]]:
+def _seeing(bench: Bench, given: Size, advance: Any) -> tuple[list[Entry], list[Candidate]]:
     """The keys that say how the model sees images, and the trials behind them."""
     if isinstance(bench.model, Predictions):
         return [], bench.trials(None, ["rgb"], advance)

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from auditkit.cli.starter.entries import Entry
+from auditkit.cli.init.toml_file import Entry
 from auditkit.core.errors import InputError
 from auditkit.datasets import BOX, Dataset, drowsy_targets, load_dataset
 from auditkit.datasets.filenames import legible
-from auditkit.datasets.people import name_pattern
+from auditkit.datasets.subject_names import name_pattern
 from auditkit.stats import MIN_PEOPLE
 
 TRIED = 160  # images on which settings are compared

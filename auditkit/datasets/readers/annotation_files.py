@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from auditkit.core.errors import InputError
-from auditkit.datasets.coordinates import scheme_for
 from auditkit.datasets.dataset import BOX, Dataset
-from auditkit.datasets.enrich import joined
 from auditkit.datasets.keys import ABSENT, locate, match_keys
 from auditkit.datasets.points import without_placeholders
-from auditkit.datasets.published import lfw_gender
-from auditkit.datasets.request import Request, left_out
-from auditkit.datasets.sheets import TEXT, line_error, word_rows
-from auditkit.datasets.tables import Table, read_table
+from auditkit.datasets.readers.coordinate_columns import scheme_for
+from auditkit.datasets.readers.joins import joined
+from auditkit.datasets.readers.published import lfw_gender
+from auditkit.datasets.readers.request import Request, left_out
+from auditkit.datasets.tables.files import TEXT, line_error, word_rows
+from auditkit.datasets.tables.table import Table, read_table
 
 
 def has_pts(request: Request) -> bool:

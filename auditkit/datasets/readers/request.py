@@ -13,7 +13,7 @@ from auditkit.datasets.dataset import Dataset, numbered
 from auditkit.datasets.filenames import from_common_folder, from_folder, legible, on_disk
 from auditkit.datasets.images import IMAGE_SUFFIXES, Images
 from auditkit.datasets.points import Points
-from auditkit.datasets.tables import Table
+from auditkit.datasets.tables.table import Table
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg")
 MEDIA_SUFFIXES = IMAGE_SUFFIXES + VIDEO_SUFFIXES

@@ -8,7 +8,7 @@ import numpy as np
 from auditkit.core.errors import InputError
 from auditkit.datasets.dataset import BOX
 from auditkit.datasets.points import SCHEMES, Points, PointScheme, point_scheme, without_placeholders
-from auditkit.datasets.tables import Table, header_key
+from auditkit.datasets.tables.table import Table, header_key
 
 _AXIS = re.compile(r"(?P<name>.+?)(?:[_.]|(?<=\d))(?P<axis>[xy])|(?P<first>[xy])(?:[_.]|(?=\d))(?P<last>.+)")
 _CELEBA = ["lefteye", "righteye", "nose", "leftmouth", "rightmouth"]

@@ -8,13 +8,13 @@ import pandas as pd
 
 from auditkit.core.errors import InputError
 from auditkit.datasets.classes import class_key, read_class
-from auditkit.datasets.columns import attributes_of, read_targets, roles
-from auditkit.datasets.coordinates import read_box
 from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.keys import ABSENT, AMBIGUOUS, match_keys
-from auditkit.datasets.people import merged_people
-from auditkit.datasets.request import Request
-from auditkit.datasets.tables import Table, read_table
+from auditkit.datasets.readers.columns import attributes_of, read_targets, roles
+from auditkit.datasets.readers.coordinate_columns import read_box
+from auditkit.datasets.readers.request import Request
+from auditkit.datasets.subject_names import merged_people
+from auditkit.datasets.tables.table import Table, read_table
 
 
 def pattern_fields(pattern: str | None) -> list[str]:

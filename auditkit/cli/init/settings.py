@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from auditkit import stats
-from auditkit.cli.starter.entries import Entry
-from auditkit.cli.starter.trials import Trial
+from auditkit.cli.init.candidates import Candidate
+from auditkit.cli.init.toml_file import Entry
 
 
-def _compared(trials: Sequence[Trial], choice: Callable[[Trial], str]) -> list[str]:
+def _compared(trials: Sequence[Candidate], choice: Callable[[Candidate], str]) -> list[str]:
     """The best score of each choice, whatever the other settings, and whether the first can be told from it."""
-    firsts: dict[str, Trial] = {}
+    firsts: dict[str, Candidate] = {}
     for trial in trials:
         firsts.setdefault(choice(trial), trial)
     best, width, rows = trials[0], max(map(len, firsts)), []
@@ -25,7 +25,7 @@ def _compared(trials: Sequence[Trial], choice: Callable[[Trial], str]) -> list[s
     return rows
 
 
-def preparation_entries(trials: Sequence[Trial], colors: Sequence[str]) -> Iterator[Entry]:
+def preparation_entries(trials: Sequence[Candidate], colors: Sequence[str]) -> Iterator[Entry]:
     best = trials[0]
     if len(colors) == 1:
         yield Entry({"color": best.color}, "The only kind of image that the model accepts.")
@@ -36,14 +36,14 @@ def preparation_entries(trials: Sequence[Trial], colors: Sequence[str]) -> Itera
         )
     if best.scale:
 
-        def written(trial: Trial) -> str:
+        def written(trial: Candidate) -> str:
             return f"{trial.scale} ({', '.join(Entry(trial.normalisation).settings)})"
 
         comment = "the normalisation in training, as (pixel - mean) / std, with pixels from 0 to 1."
         yield Entry(best.normalisation, comment, _compared(trials, written), confirm=True)
 
 
-def task_entries(task: str, trials: Sequence[Trial]) -> Iterator[Entry]:
+def task_entries(task: str, trials: Sequence[Candidate]) -> Iterator[Entry]:
     best = trials[0]
     reading: dict[str, Any] = best.reading
     low, high = np.nanmin(best.outputs), np.nanmax(best.outputs)
@@ -74,7 +74,7 @@ def task_entries(task: str, trials: Sequence[Trial]) -> Iterator[Entry]:
         yield Entry({"distance": "cosine", "fmr": 0.01}, comment, confirm=True)
 
 
-def misgiving(best: Trial) -> str:
+def misgiving(best: Candidate) -> str:
     """A warning if even the best settings do not work."""
     if best.metric.name == "nme":
         works = best.score.value < 0.2

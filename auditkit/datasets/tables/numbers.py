@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from auditkit.datasets.sheets import TEXT
+from auditkit.datasets.tables.files import TEXT
 
 # For each decimal mark, the numbers that can be written with it.
 _WRITTEN = {
