@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from auditkit.attacks.victim import differentiate
+from auditkit.attacks.gradients import differentiate
 from auditkit.losses import Objective
 from auditkit.tasks import InputMap
 

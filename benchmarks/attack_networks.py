@@ -210,7 +210,7 @@ def bundled(name: str, settings: argparse.Namespace) -> Case:
     else:
         data = model.held_out(ak.load_dataset(Path(os.environ["AUDITKIT_DATA"]) / "cew_faces"))
     data = data.select(np.random.default_rng(0).permutation(len(data))[: settings.samples])
-    [seen] = model.preparation()(data.read(), data.attributes)
+    [seen] = model.preprocessing()(data.read(), data.attributes)
     data = ak.Dataset(seen.pixels.permute(0, 2, 3, 1).numpy(), data.targets, subjects=data.subjects)
     net = Mapped(model.network, lambda net, pixels: functional.pad(net(pixels), (1, 0)))
     return Case(net.to(settings.device).eval().requires_grad_(False), ak.Drowsiness(), data, settings.device)

@@ -17,7 +17,7 @@ import torchattacks
 from torch import Tensor
 
 from auditkit import attacks
-from auditkit.attacks import draws
+from auditkit.attacks import seeded_random
 from auditkit.losses import DrowsyMargin, IdentityMargin, LandmarkError
 from benchmarks.attack_networks import (
     ARCHITECTURES,
@@ -61,7 +61,7 @@ def with_same_draws(case: Case, attack: attacks.Attack) -> float:
     truth = DrowsyMargin(labels, case.task) if case.task.name == "drowsiness" else IdentityMargin(labels)
     keys = torch.arange(len(pixels), device=pixels.device)
     found = attacks.run_attacks([attack], case.net, (pixels * 255).round().byte(), truth, keys.cpu())[0]
-    noise = cycle(draws.normal(keys, pixels.shape[1:], attack.name).split(case.batch_size))
+    noise = cycle(seeded_random.normal(keys, pixels.shape[1:], attack.name).split(case.batch_size))
     with mock.patch("torch.randn_like", side_effect=noise):
         swept = sweep(case, partial(perturb, case, attack.name), attack.levels)
     return max(100 - 100 * found.broken.mean(axis=1) - swept)

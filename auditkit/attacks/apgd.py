@@ -10,9 +10,9 @@ from torch import Tensor
 
 from auditkit.attacks.ball import Ball, each
 from auditkit.attacks.curves import Record
-from auditkit.attacks.stepwise import Iterative
-from auditkit.attacks.victim import Victim
-from auditkit.attacks.walk import Walk
+from auditkit.attacks.iterative import Iterative
+from auditkit.attacks.loop import Walk
+from auditkit.attacks.problem import Victim
 
 RESTARTS = 4
 NEAR = 0.05  # of the clean margin

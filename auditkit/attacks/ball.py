@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from auditkit.attacks import draws
+from auditkit.attacks import seeded_random
 from auditkit.losses import Rows
 
 
@@ -63,6 +63,6 @@ class Ball(Rows):
     def random(self, keys: Tensor, stream: str) -> Tensor:
         shape = self.centre.shape[1:]
         if self.norm == "Linf":
-            return self.project(self.centre + self.radius * draws.uniform(keys, shape, stream))
-        reach = draws.uniform(keys, (1, 1, 1), f"{stream} reach").abs()
-        return self.step(self.centre, draws.normal(keys, shape, stream), reach)
+            return self.project(self.centre + self.radius * seeded_random.uniform(keys, shape, stream))
+        reach = seeded_random.uniform(keys, (1, 1, 1), f"{stream} reach").abs()
+        return self.step(self.centre, seeded_random.normal(keys, shape, stream), reach)

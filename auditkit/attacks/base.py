@@ -10,7 +10,7 @@ import numpy as np
 
 from auditkit.attacks.curves import Record
 from auditkit.attacks.masks import checked_mask, draw_mask
-from auditkit.attacks.victim import Victim
+from auditkit.attacks.problem import Victim
 from auditkit.core.errors import InputError, unknown
 from auditkit.losses import AIMS, Objective, objective_type
 from auditkit.tasks import Task
@@ -114,7 +114,7 @@ class Attack:
 
     def event(self, objective: Objective) -> str | None:
         """All that this attack's outputs show, or None if they serve every metric."""
-        return objective.event if self.aim or (self.stops and not objective.grows) else None
+        return objective.event if self.aim or (self.stops and not objective.is_regression) else None
 
     def prepare(self, victim: Victim) -> Victim:
         """The victim as this attack sees it."""
@@ -128,7 +128,7 @@ class Attack:
         """Attack the samples at every level, and call `advance` with the number of each lot finished."""
         for block in victim.blocks():
             damage = record.damage[record.first :, block.rows]
-            if self.stops and not block.objective.grows:
+            if self.stops and not block.objective.is_regression:
                 damage = damage.where(damage <= 0, math.inf)
             if (unsettled := damage.isfinite().any(dim=0)).any():
                 self.attack(block[unsettled], record)

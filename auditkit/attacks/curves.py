@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditkit.attacks.victim import Answer, Victim
+from auditkit.attacks.problem import Answer, Victim
 
 EXAMPLES = 2
 
@@ -36,7 +36,7 @@ class Record:
         self.levels, self.within = tuple(levels), within
         self.radii = torch.tensor(levels, dtype=torch.float32, device=victim.pixels.device)
         self.first = int(self.levels[0] == 0)  # a budget of zero keeps the clean results
-        self.clean = victim.objective.damage(victim.clean)
+        self.clean = victim.objective.failure_margin(victim.clean)
         self.pixels = victim.pixels[:EXAMPLES]
         self.damage, self.outputs, self.images = (
             torch.stack([values] * len(levels)) for values in (self.clean, victim.clean, self.pixels)

@@ -6,14 +6,14 @@ from typing import ClassVar
 import numpy as np
 from torch import Tensor
 
-from auditkit.attacks import draws
+from auditkit.attacks import seeded_random
 from auditkit.attacks.ball import Ball
 from auditkit.attacks.base import Budgets
 from auditkit.attacks.curves import Record
-from auditkit.attacks.scout import Scout
-from auditkit.attacks.stepwise import Iterative, Stepwise
-from auditkit.attacks.victim import Divergence, Function, Victim
-from auditkit.attacks.walk import Ascent, Walk, follow
+from auditkit.attacks.early_stopping import Scout
+from auditkit.attacks.iterative import Iterative, Stepwise
+from auditkit.attacks.loop import Ascent, Walk, follow
+from auditkit.attacks.problem import Divergence, Function, Victim
 from auditkit.core.errors import InputError
 from auditkit.losses import Objective, squared_distance
 
@@ -71,13 +71,15 @@ class GN(Stepwise):
         return None
 
     def start(self, ball: Ball, keys: Tensor) -> Tensor:
-        return ball.project(ball.centre + ball.radius * draws.normal(keys, ball.centre.shape[1:], "GN"))
+        return ball.project(
+            ball.centre + ball.radius * seeded_random.normal(keys, ball.centre.shape[1:], "GN")
+        )
 
     def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: int = 0) -> Walk:
         return Ascent(ball, start, 0, [])
 
     def attack(self, block: Victim, record: Record) -> None:
-        ball, noise = block.ball(None, 1), draws.normal(block.keys, block.pixels.shape[1:], "GN")
+        ball, noise = block.ball(None, 1), seeded_random.normal(block.keys, block.pixels.shape[1:], "GN")
         for level in range(record.first, len(record.levels)):
             points = ball.project(ball.centre + record.levels[level] * noise)
             # Noise has no bound to keep, and rounding it toward zero would weaken it.
@@ -168,7 +170,7 @@ class TPGD(PGD):
         return False
 
     def start(self, ball: Ball, keys: Tensor) -> Tensor:
-        return ball.project(ball.centre + 0.001 * draws.normal(keys, ball.centre.shape[1:], "TPGD"))
+        return ball.project(ball.centre + 0.001 * seeded_random.normal(keys, ball.centre.shape[1:], "TPGD"))
 
     def loss(self, model: Function, pixels: Tensor, loss: Function) -> Function:
         divergence = self.divergence or (loss.divergence if isinstance(loss, Objective) else squared_distance)

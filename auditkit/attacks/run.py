@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditkit.attacks import checks
+from auditkit.attacks import gradient_masking
 from auditkit.attacks.base import Attack
 from auditkit.attacks.curves import Curve, Record
 from auditkit.attacks.plan import WORST
-from auditkit.attacks.victim import Victim
+from auditkit.attacks.problem import Victim
 from auditkit.losses import Objective
 
 POOLED = ("gradient", "indirect", "gradient-free", "transfer")  # the kinds that make a worst case
@@ -60,7 +60,7 @@ def run_attacks(
                     record.merge(records[earlier])
         attack.trace(seen, record, lambda count: advance(count / len(victim) / len(attacks)))
         records[attack], events[attack] = record, attack.event(seen.objective)
-    reasons = checks.reasons(victim, records)
+    reasons = gradient_masking.reasons(victim, records)
     curves = [
         record.curve(a.name, a.norm, a.kind, events[a], reasons[a], a.access == "gradient")
         for a, record in records.items()

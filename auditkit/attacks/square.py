@@ -7,10 +7,10 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from auditkit.attacks import draws
+from auditkit.attacks import seeded_random
 from auditkit.attacks.ball import Ball, each
-from auditkit.attacks.stepwise import Iterative
-from auditkit.attacks.walk import Walk
+from auditkit.attacks.iterative import Iterative
+from auditkit.attacks.loop import Walk
 
 SIDES = (0.5, 0.06)  # of the first square and the last, as shares of the image's side
 
@@ -32,7 +32,7 @@ class Patching(Walk):
         _, channels, height, width = best.shape
         share = SIDES[0] * (SIDES[1] / SIDES[0]) ** math.sqrt(step / self.steps)
         side = max(round(share * math.sqrt(height * width)), 1)
-        down, across, signs = draws.uniform(self.keys, (2 + channels, 1, 1), f"Square {step}").split(
+        down, across, signs = seeded_random.uniform(self.keys, (2 + channels, 1, 1), f"Square {step}").split(
             [1, 1, channels], dim=1
         )
         window = _span(down, side, height).mT & _span(across, side, width)
@@ -61,7 +61,7 @@ class Square(Iterative):
 
     def start(self, ball: Ball, keys: Tensor) -> Tensor:
         _, channels, _, width = ball.centre.shape
-        return ball.corner(draws.uniform(keys, (channels, 1, width), "Square"))
+        return ball.corner(seeded_random.uniform(keys, (channels, 1, width), "Square"))
 
     def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: int = 0) -> Walk:
         lowest = torch.full_like(ball.radius.flatten(), -math.inf)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from auditkit.attacks.base import Attack, Budgets
 from auditkit.attacks.curves import Record
-from auditkit.attacks.victim import Victim
+from auditkit.attacks.problem import Victim
 from auditkit.core.errors import InputError, first_line, require, unknown
 from auditkit.losses import objective_type
 from auditkit.tasks import Task

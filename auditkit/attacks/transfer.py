@@ -9,7 +9,7 @@ from torch.nn import functional
 from auditkit.attacks.base import Attack, Budgets, check_steps
 from auditkit.attacks.curves import Record
 from auditkit.attacks.paper import PGD, PGDL2
-from auditkit.attacks.victim import Victim
+from auditkit.attacks.problem import Victim
 from auditkit.core.errors import InputError
 from auditkit.losses import surrogate_loss
 from auditkit.similarity.faces import LUMA
@@ -49,12 +49,12 @@ class Transfer(Attack):
             raise InputError(f"Found a surrogate for {own}; give Transfer one for {task.name}.")
 
     def _outputs(self, pixels: Tensor) -> Tensor:
-        model, preparation = self.surrogate.model, self.surrogate.preparation
+        model, preprocessing = self.surrogate.model, self.surrogate.preprocessing
         seen = pixels.expand(-1, 3, -1, -1)
-        if preparation.color == "gray":
+        if preprocessing.color == "gray":
             seen = (seen * seen.new_tensor(LUMA)[:, None, None]).sum(dim=1, keepdim=True)
-        if preparation.size and tuple(preparation.size) != seen.shape[2:]:
-            seen = functional.interpolate(seen, tuple(preparation.size), mode="bilinear", antialias=True)
+        if preprocessing.size and tuple(preprocessing.size) != seen.shape[2:]:
+            seen = functional.interpolate(seen, tuple(preprocessing.size), mode="bilinear", antialias=True)
         return model(seen.to(model.device)).to(pixels.device)
 
     def attack(self, block: Victim, record: Record) -> None:

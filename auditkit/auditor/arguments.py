@@ -59,7 +59,7 @@ def perturbations(
         ledger.note("Attacks and corruptions could not be run on stored predictions.", "skipped", "note")
         return [], []
     chosen, skipped = attack_kinds.resolve(attacks, model)
-    if pipeline.preparation.views > 1:  # the model sees nothing but the eyes
+    if pipeline.preprocessing.views > 1:  # the model sees nothing but the eyes
         chosen = [replace(each, mask=(0, 0, 1, 1)) if each.mask == "eyes" else each for each in chosen]
     attack_kinds.check(chosen, pipeline.task)
     for sentence in skipped:

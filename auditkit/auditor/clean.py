@@ -73,7 +73,7 @@ def _pass_over(
     stored = isinstance(pipeline.model, Predictions)
     viewed = keys <= np.sort(keys)[: MOST_VIEWED_STORED if stored else MOST_VIEWED][-1]
     read = np.arange(count)
-    needs_images = hashed or dataset.subjects is None or pipeline.task.locates or pipeline.preparation.crop
+    needs_images = hashed or dataset.subjects is None or pipeline.task.locates or pipeline.preprocessing.crop
     if isinstance(pipeline.model, Predictions) and not (needs_images or _matches_pictures(pipeline.task)):
         predictions = pipeline.task.decode(
             pipeline.model.outputs(name, dataset.ids), rehearsal.inputs.input_map

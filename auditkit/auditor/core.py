@@ -30,7 +30,7 @@ from auditkit.auditor.work_folder import locked_folder
 from auditkit.auditor.workshop import Crew, Store, Workshop, restarting
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
-from auditkit.models import Predictions, Preparation, adapt
+from auditkit.models import Predictions, Preprocessing, adapt
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
 from auditkit.report.names import public_attributes
@@ -73,19 +73,19 @@ class Auditor:
             raise InputError(f"Found the task {task!r}; give Drowsiness(), Keypoints() or Recognition().")
         self.task, self._given = task, model
         if isinstance(model, Predictions):
-            self.preparation = Preparation(size, color, resize, crop)
+            self.preprocessing = Preprocessing(size, color, resize, crop)
             self.model: Any = model
         else:
             adapted = adapt(model, color=color, mean=mean, std=std, device=device, task=task, output=output)
-            self.preparation = Preparation(adapted.size if size is None else size, color, resize, crop)
-            self.model = self.preparation.wrap(adapted)
+            self.preprocessing = Preprocessing(adapted.size if size is None else size, color, resize, crop)
+            self.model = self.preprocessing.wrap(adapted)
         self.name = str(name or self.model.name)
         # Hashes of the training images and people, for a model that ships them in place of its training data.
         self.trained_on: Training | None = None
         cropped = (
             crop if crop is None or isinstance(crop, str) else getattr(crop, "__name__", type(crop).__name__)
         )
-        seen = {"size": self.preparation.size, "color": color, "resize": resize, "crop": cropped}
+        seen = {"size": self.preprocessing.size, "color": color, "resize": resize, "crop": cropped}
         self._settings = seen | {"mean": np.asarray(mean).tolist(), "std": np.asarray(std).tolist()}
 
     @restarting
@@ -131,7 +131,7 @@ class Auditor:
         public = public_attributes(public, attribute_names(named.values()))
         trained = [] if train is None else list(named_datasets(train, "train").values())
         named = self.task.prepare(named, reference)
-        pipeline, ledger = Pipeline(self.model, self.preparation, self.task, batch_size), Ledger(self.name)
+        pipeline, ledger = Pipeline(self.model, self.preprocessing, self.task, batch_size), Ledger(self.name)
         chosen = perturbations(ledger, pipeline, attacks, corruptions)
         encoder, layouts = encoder_for(features, pipeline, self._given), chosen_layouts(layouts)
         if stored := isinstance(self.model, Predictions):

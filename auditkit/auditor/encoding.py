@@ -54,7 +54,7 @@ class Encoder:
     def _encoded(
         self, dataset: Dataset, rows: np.ndarray, images: list[np.ndarray | None] | Any
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        if self.name == PIXELS and self.pipeline.preparation.crop is None:
+        if self.name == PIXELS and self.pipeline.preprocessing.crop is None:
             readable = np.array([image is not None for image in images])
             if readable.any():
                 yield rows[readable], similarity.pixel_features(small_faces(images)[readable])
@@ -101,17 +101,17 @@ def encoder_for(features: Any, pipeline: Pipeline, module: Any) -> Encoder:
             )
         layer = None if features in (PIXELS, OUTPUTS) else layers[features]
         return Encoder(features, pipeline, features != PIXELS, layer)
-    if hasattr(features, "preparation") and not isinstance(features.model, Predictions):  # an Auditor
+    if hasattr(features, "preprocessing") and not isinstance(features.model, Predictions):  # an Auditor
         return Encoder(
             f"encoder {features.name}",
-            replace(pipeline, model=features.model, preparation=features.preparation),
+            replace(pipeline, model=features.model, preprocessing=features.preprocessing),
         )
     if not callable(features):
         raise InputError(
             f'Found features of type {type(features).__name__}; give "pixels", "outputs", the name of a layer, '
             "or an encoder: a function of images, or an Auditor around a model."
         )
-    model = adapt(features, color=pipeline.preparation.color, mean=0, std=1, device=None)
+    model = adapt(features, color=pipeline.preprocessing.color, mean=0, std=1, device=None)
     return Encoder(f"encoder {model.name}", replace(pipeline, model=model))
 
 

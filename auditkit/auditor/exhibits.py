@@ -38,7 +38,7 @@ def add_exhibits(album: Album, stress: Stress, stand_ins: dict[int, np.ndarray])
         if row in inputs
     ][:MOST_EXHIBITS]
     if album.faces == "blur":
-        grey = stress.pipeline.preparation.color == "gray"
+        grey = stress.pipeline.preprocessing.color == "gray"
         real, inputs = inputs, {row: _staged(stand_ins[row], grey) for row in inputs}
         exhibits = list(_acted(stress, exhibits, real, inputs))
     for row in dict.fromkeys(row for _, row, _ in exhibits):

@@ -28,12 +28,12 @@ def eyes_of(dataset: Dataset) -> np.ndarray | None:
 
 def face_boxes(pipeline: Pipeline, dataset: Dataset, images: Sequence[np.ndarray]) -> np.ndarray | None:
     """N×4 left, top, right and bottom: the dataset's own boxes, or else those around what `crop` cuts out."""
-    if source := box_source(pipeline.preparation.crop, dataset.attributes):
+    if source := box_source(pipeline.preprocessing.crop, dataset.attributes):
         return source.boxes(dataset.attributes)
-    if pipeline.preparation.crop is None:
+    if pipeline.preprocessing.crop is None:
         return None
     boxes = np.full((len(dataset), 4), np.nan)
-    for box, patches in zip(boxes, pipeline.preparation.crop.cut(images, dataset.attributes), strict=True):
+    for box, patches in zip(boxes, pipeline.preprocessing.crop.cut(images, dataset.attributes), strict=True):
         if patches:
             corners = np.hstack(
                 [to_source @ (_CORNERS * [*patch.shape[1::-1], 1]).T for patch, to_source in patches]
@@ -51,5 +51,5 @@ def in_input(points: np.ndarray, input_map: InputMap) -> np.ndarray:
 
 def follows_points(pipeline: Pipeline, dataset: Dataset) -> bool:
     """Whether a corruption must say where it moved things."""
-    crop = pipeline.preparation.crop
+    crop = pipeline.preprocessing.crop
     return pipeline.task.locates or (crop is not None and box_source(crop, dataset.attributes) is not None)

@@ -57,8 +57,8 @@ def _described(value: Any, opaque: list[str]) -> Any:
             opaque.append(f"the model {value.name!r}")
         settings = value.bgr, value.mean, value.std, value.choice.given, value.views, value.device.type
         return value.fingerprint, _code(value.network, opaque), inner(settings)
-    if hasattr(value, "preparation") and hasattr(value, "task"):  # a pipeline, or an auditor within one
-        return inner([value.model, value.preparation, value.task])
+    if hasattr(value, "preprocessing") and hasattr(value, "task"):  # a pipeline, or an auditor within one
+        return inner([value.model, value.preprocessing, value.task])
     if is_dataclass(value) and type(value).__module__.startswith("auditkit"):
         return type(value).__name__, [inner(getattr(value, each.name)) for each in fields(value)]
     opaque.append(name := getattr(value, "__name__", type(value).__name__))

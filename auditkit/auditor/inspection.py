@@ -79,9 +79,9 @@ def inspect(ledger: Ledger, pipeline: Pipeline, study: Study, leaked: np.ndarray
         ledger.note(f"the reader notes: {sentence}", "reader", "note", name, anonymous=anonymous)
     for sentence in study.scorer.facts.get("notes", []):
         ledger.note(sentence, "unscored", "warning", name)
-    preparation, sizes = pipeline.preparation, study.clean.sizes[study.clean.sizes[:, 0] > 0]
-    if preparation.size and preparation.resize == "stretch" and preparation.crop is None:
-        height, width = preparation.size
+    preprocessing, sizes = pipeline.preprocessing, study.clean.sizes[study.clean.sizes[:, 0] > 0]
+    if preprocessing.size and preprocessing.resize == "stretch" and preprocessing.crop is None:
+        height, width = preprocessing.size
         stretch = np.exp(np.abs(np.log(sizes[:, 0] / sizes[:, 1] * height / width)))
         if (stretch > STRETCH).mean() > 0.25:
             example = sizes[stretch > STRETCH][0]

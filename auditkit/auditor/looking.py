@@ -101,7 +101,7 @@ def _measured(
     """Those of `rows` that have a gradient, their maps, and their shares."""
     study, dataset, model = album.study, album.study.dataset, pipeline.model
     assert not isinstance(model, Predictions)
-    source = box_source(pipeline.preparation.crop, dataset.attributes)
+    source = box_source(pipeline.preprocessing.crop, dataset.attributes)
     found, maps = [np.zeros(0, int)], [np.zeros((0, saliency.SIDE, saliency.SIDE), np.float32)]
     shares = [pd.DataFrame(columns=saliency.SHARES, dtype=float)]
     for chunk in chunks(rows, study.clean.sizes[rows].prod(axis=1).max()):
@@ -115,7 +115,7 @@ def _measured(
             some = dataset.select(inputs.rows)
             known = eyes_of(some), None if source is None else source.boxes(some.attributes)
             # Two eye crops side by side have no one frame, and nothing but eyes in them.
-            known = known if pipeline.preparation.views == 1 else (None, None)
+            known = known if pipeline.preprocessing.views == 1 else (None, None)
             shares.append(saliency.shares(maps[-1], inputs.input_map, *known))
     alive = np.isfinite(np.concatenate(maps)).all(axis=(1, 2))
     return (

@@ -76,7 +76,7 @@ class Mapper:
         with ThreadPoolExecutor(1) as aside:
             measuring = aside.submit(_traits, study)
             placing = aside.submit(similarity.principal_plane, study.faces.view(study.mapped), study.seed)
-            rows, features = self._features(study, stress.pipeline.preparation.crop is not None)
+            rows, features = self._features(study, stress.pipeline.preprocessing.crop is not None)
             search = similarity.RegionSearch(features, classes[rows], people[rows], study.seed)
         traits, plane = measuring.result(), placing.result().points
         attributes = study.dataset.attributes

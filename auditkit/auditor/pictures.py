@@ -81,7 +81,7 @@ def _add_thumbnails(album: Album, stress: Stress, rows: np.ndarray, crowd: Crowd
                     album.add("face", resized(image, SIDE), [row], photo=True)
         return {}
     # Keypoints are drawn from fractions of the whole image, so a crop would put them in the wrong place.
-    if pipeline.task.locates and pipeline.preparation.crop is not None:
+    if pipeline.task.locates and pipeline.preprocessing.crop is not None:
         crowd = album.crowd(np.concatenate([small_faces(images) for _, images in sources]), rows)
     codes, blends = crowd.stand_ins()
     for code, blend in enumerate(blends):

@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 from auditkit.core.errors import InputError
 from auditkit.datasets import BOX, Dataset
-from auditkit.models import Box, Model, Predictions, Preparation
+from auditkit.models import Box, Model, Predictions, Preprocessing
 from auditkit.tasks import InputMap, Task
 
 BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**22}
@@ -37,7 +37,7 @@ class Inputs:
 @dataclass(eq=False)
 class Pipeline:
     model: Model | Predictions
-    preparation: Preparation
+    preprocessing: Preprocessing
     task: Task
     batch_size: int | None = None
 
@@ -91,9 +91,9 @@ class Pipeline:
         attributes = dataset.attributes.iloc[rows[readable]].reset_index(drop=True)
         if moved is not None:
             moved = _square(moved[readable])
-            attributes = attributes if still else _moved_boxes(attributes, moved, self.preparation.crop)
+            attributes = attributes if still else _moved_boxes(attributes, moved, self.preprocessing.crop)
         parts = []
-        for part in self.preparation([image for image in images if image is not None], attributes):
+        for part in self.preprocessing([image for image in images if image is not None], attributes):
             to_source = part.to_source
             if moved is not None:
                 to_source = (np.linalg.inv(moved[part.positions]) @ _square(to_source))[:, :2]

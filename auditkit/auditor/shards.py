@@ -12,7 +12,7 @@ import numpy as np
 
 from auditkit import similarity
 from auditkit.attacks import Attack, Curve, run_attacks
-from auditkit.attacks.victim import FEW
+from auditkit.attacks.problem import CHECK_SAMPLES
 from auditkit.auditor.geometry import eyes_of, face_boxes, follows_points, in_input
 from auditkit.auditor.pipeline import Inputs, Pipeline, box_source, by_shape, trimmed
 from auditkit.auditor.progress import Advance
@@ -48,7 +48,7 @@ def clean(
     for rows, images in ahead(load, chunks(np.arange(len(data)), pixels, most=512)):
         parts = pipeline.inputs(data, rows, images)
         predictions += pipeline.predictions(name, data, parts)
-        for part in parts if pipeline.preparation.crop is not None else []:
+        for part in parts if pipeline.preprocessing.crop is not None else []:
             faces[part.rows] = small_faces(list(part.pixels.permute(0, 2, 3, 1).numpy()))
         advance(len(rows) / len(data))
     return {
@@ -70,7 +70,7 @@ def corrupted(
     eyes, boxes = eyes_of(data), face_boxes(pipeline, data, images)
     located = eyes is not None or boxes is not None
     # The box around two eye crops is no face to search in.
-    strips = pipeline.preparation.views > 1 and box_source(None, data.attributes) is None
+    strips = pipeline.preprocessing.views > 1 and box_source(None, data.attributes) is None
     eyes = complete_eyes(images, eyes, None if strips else boxes)
     follow, device = follows_points(pipeline, data), pipeline.device
     conditions = [(corruption, level) for corruption in corruptions for level in corruption.levels]
@@ -148,8 +148,8 @@ def attacked(
                 entry["broken"].append(trials[broken])
                 entry["doubts"] += filter(None, [curve.reason])
     # The self-checks compare samples within a batch, and where few images share a shape they could never fail.
-    if len(parts) > 1 and max(len(part.rows) for part in parts) < 2 * FEW:
-        for curve in curves(trimmed(parts, 4 * FEW), 0):
+    if len(parts) > 1 and max(len(part.rows) for part in parts) < 2 * CHECK_SAMPLES:
+        for curve in curves(trimmed(parts, 4 * CHECK_SAMPLES), 0):
             for level in curve.levels:
                 entries[curve.name, level]["doubts"] += filter(None, [curve.reason])
     return list(entries.values())

@@ -91,7 +91,7 @@ class Stress:
             # A probe is attacked once for each of its listed pairs, and goes with the first of them.
             trials, seen = (
                 trial_rows(study.scorer, rows),
-                int(np.prod(self.pipeline.preparation.size or source)),
+                int(np.prod(self.pipeline.preprocessing.size or source)),
             )
             lasts = [some[-1] for some in chunks(trials, seen, budget=SHARD_PIXELS)]
             parts = np.split(rows, np.unique(np.searchsorted(rows, lasts, "right"))[:-1])

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditkit.attacks.draws import uniform
+from auditkit.attacks.seeded_random import uniform
 from auditkit.similarity.faces import LUMA
 
 # Effects make several passes over their images, which on a CPU is fastest while those stay in the cache.

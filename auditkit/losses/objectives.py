@@ -51,7 +51,7 @@ class Objective(Rows):
     task_name: ClassVar[str]
     aims: ClassVar[tuple[str, ...]] = ()
     classifies: ClassVar[bool] = False
-    grows: ClassVar[bool] = False  # the harm keeps growing past the threshold, so no attack stops there
+    is_regression: ClassVar[bool] = False  # the error keeps growing past the threshold, so no attack stops
 
     def margin(self, outputs: Tensor) -> Tensor:
         raise NotImplementedError
@@ -64,8 +64,8 @@ class Objective(Rows):
         """What a positive loss means."""
         return self.aim or "error"
 
-    def damage(self, outputs: Tensor) -> Tensor:
-        """The margin as a verdict: infinite for no face, and minus infinity where the aim does not apply."""
+    def failure_margin(self, outputs: Tensor) -> Tensor:
+        """The margin, with no face mapped to +inf and samples that the aim does not concern to -inf."""
         return self.margin(outputs).nan_to_num(math.inf, math.inf, -math.inf)
 
     def alternative(self) -> "Objective | None":
@@ -130,9 +130,9 @@ class DrowsyMargin(Objective):
     def margin(self, outputs: Tensor) -> Tensor:
         return self._drowsiness(outputs) * (1 - 2 * self.targets)
 
-    def damage(self, outputs: Tensor) -> Tensor:
-        damage = super().damage(outputs)
-        return damage.where(self.targets == int(self.aim == "miss"), -math.inf) if self.aim else damage
+    def failure_margin(self, outputs: Tensor) -> Tensor:
+        margin = super().failure_margin(outputs)
+        return margin.where(self.targets == int(self.aim == "miss"), -math.inf) if self.aim else margin
 
     def divergence(self, outputs: Tensor, clean: Tensor) -> Tensor:
         # With two classes its gradient points the same way as that of the KL divergence, and never vanishes.
@@ -220,11 +220,11 @@ class MatchMargin(Objective):
         over = score.where(allowed.any(dim=1), -math.inf) - self.threshold + TIE
         return torch.where(dodges, -over, over)
 
-    def damage(self, outputs: Tensor) -> Tensor:
+    def failure_margin(self, outputs: Tensor) -> Tensor:
         # No face turns a mate away, but lets nobody in.
         dodges = self.mates.any(dim=1) & (self.aim != "impersonation")
-        damage = super().damage(outputs)
-        return damage.where(dodges | damage.isfinite(), -math.inf)
+        margin = super().failure_margin(outputs)
+        return margin.where(dodges | margin.isfinite(), -math.inf)
 
     def divergence(self, outputs: Tensor, clean: Tensor) -> Tensor:
         return squared_distance(self._vectors(outputs), self._vectors(clean))
@@ -241,7 +241,7 @@ class LandmarkError(Objective):
     to_source: Tensor | None = None  # N×2×3, from the model's units to the targets'
 
     task_name = "keypoints"
-    grows = True
+    is_regression = True
 
     def margin(self, outputs: Tensor) -> Tensor:
         points = outputs.reshape(len(outputs), -1, 2)

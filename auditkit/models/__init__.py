@@ -1,4 +1,4 @@
-"""Any model as a function of pixels in [0, 1], and the preparation of its images."""
+"""Any model as a function of pixels in [0, 1], and the preprocessing of its images."""
 
 from auditkit.models.aligners import Aligner, Eyes
 from auditkit.models.crops import Box, Detector
@@ -6,8 +6,8 @@ from auditkit.models.loading import import_object, load_model
 from auditkit.models.model import Model, adapt
 from auditkit.models.network import Network
 from auditkit.models.predictions import Predictions
-from auditkit.models.preparation import Preparation, Prepared
-from auditkit.models.steadiness import preflight
+from auditkit.models.preflight import preflight
+from auditkit.models.preprocessing import Preprocessed, Preprocessing
 
 __all__ = [
     "Aligner",
@@ -17,8 +17,8 @@ __all__ = [
     "Model",
     "Network",
     "Predictions",
-    "Preparation",
-    "Prepared",
+    "Preprocessed",
+    "Preprocessing",
     "adapt",
     "import_object",
     "load_model",

@@ -58,7 +58,7 @@ class _Landmarks:
             return detected(finder, images, (len(self.scheme), 2))
         found = np.full((len(images), len(self.scheme), 2), np.nan)
         with finder.model.evaluating(), torch.no_grad():
-            for part in finder.preparation(images, attributes):
+            for part in finder.preprocessing(images, attributes):
                 outputs = [
                     finder.model(batch.to(finder.model.device) / 255) for batch in part.pixels.split(64)
                 ]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from auditkit.core.errors import InputError, first_line
-from auditkit.models.files import from_file
+from auditkit.models.backends import from_file
 
 REFERENCE = re.compile(r"(?P<module>.+\.py|[\w.]{2,}|\w(?=:\w+$)):(?P<name>[\w.]+)")
 

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from auditkit.core.errors import InputError
-from auditkit.models.files import from_file
-from auditkit.models.modules import first_tensor, lent, outside_inference_mode, weights_digest
-from auditkit.models.network import Network, from_object
+from auditkit.models.backends import from_file, from_object
+from auditkit.models.backends.pytorch import first_tensor, lent, outside_inference_mode, weights_digest
+from auditkit.models.network import Network
 from auditkit.models.outputs import Choice, peaks
 from auditkit.tasks import Keypoints, Task
 

@@ -1,17 +1,13 @@
-"""What every kind of model is reduced to, and the kinds that are already Python objects."""
+"""`Network`: the common form into which each backend turns its models."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor, nn
 
 from auditkit.core.errors import InputError
-from auditkit.models.modules import frozen_weights
-
-METHODS = ("predict_proba", "decision_function", "predict", "transform")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +35,7 @@ class Network:
         return (self.reopen, ()) if self.reopen else object.__reduce_ex__(self, protocol)
 
 
-def described(shape: Sequence[Any]) -> dict[str, Any]:
+def input_format(shape: Sequence[Any]) -> dict[str, Any]:
     """A `Network`'s layout, size, channels and batch, from an input shape whose free lengths are not numbers."""
     batch, *lengths = (length if type(length) is int and length > 0 else None for length in shape)
     if len(lengths) == 1:
@@ -63,61 +59,7 @@ def described(shape: Sequence[Any]) -> dict[str, Any]:
     }
 
 
-def from_object(model: Any, wanted: Sequence[str]) -> Network:
-    """`wanted` names the outputs that the task prefers, which for scikit-learn are methods."""
-    name = getattr(model, "__name__", type(model).__name__).strip("<>")
-    if isinstance(model, type):
-        raise InputError(f"Found the class {name}; give an instance of it, with its weights loaded.")
-    if hasattr(model, "predict_on_batch"):
-        return from_keras(model, model.name)
-    if isinstance(model, torch.export.ExportedProgram):
-        return from_program(model, "exported")
-    if isinstance(model, nn.Module):
-        movable = next(frozen_weights(model), None) is None
-        return Network(model, getattr(model, "original_name", name), model, movable=movable)
-    if callable(model):
-        return Network(lambda images: model(images.numpy()), name, layout="nhwc", raw=True)
-    if method := next(
-        (each for each in (*wanted, *METHODS) if each in METHODS and hasattr(model, each)), None
-    ):
-        return Network(
-            lambda rows: getattr(model, method)(rows.double().numpy()), name, layout="flat", method=method
-        )
-    raise InputError(
-        f"Found a model of type {name}; give a torch module, a Keras or scikit-learn model, "
-        "the path of a model file, a function of images, or Predictions."
-    )
-
-
-def from_keras(model: Any, name: str) -> Network:
-    shape = getattr(model, "input_shape", None)
-    if isinstance(shape, list | dict):
-        raise InputError(f"The model takes {len(shape)} inputs; wrap it in a function of the images alone.")
-    facts: dict[str, Any] = described(shape) if shape else {"layout": "nhwc"}  # a subclass has no shape
-    facts["raw"] = any(given.dtype == "uint8" for given in getattr(model, "inputs", None) or ())
-    facts["rescales"] = _rescales(model)
-    if isinstance(model, nn.Module):  # Keras on its torch backend
-        return Network(lambda images: model(images, training=False), name, model, **facts)
-    return Network(lambda images: model.predict_on_batch(images.numpy()), name, **facts)
-
-
-def _rescales(layer: Any) -> bool:
-    if type(layer).__name__ == "Rescaling":
-        return bool(np.max(layer.scale) < 0.01)
-    return any(map(_rescales, getattr(layer, "layers", ())))
-
-
-def from_program(program: torch.export.ExportedProgram, name: str) -> Network:
-    inputs = [node for node in program.graph.nodes if node.name in program.graph_signature.user_inputs]
+def single_input(inputs: list[Any], path: Path) -> Any:
     if len(inputs) != 1:
-        raise InputError(
-            f"The model takes {len(inputs)} inputs; export it as a function of the images alone."
-        )
-    example = inputs[0].meta["val"]
-    shape = list(example.shape)
-    if isinstance(shape[0], torch.SymInt):
-        sizes = program.range_constraints[shape[0].node.expr]
-        free = sizes.lower <= 2 and sizes.upper >= 4096  # export takes a least size of 2 to allow 1
-        shape[0] = None if free else int(max(sizes.lower, min(sizes.upper, 32)))
-    module, raw = program.module(), example.dtype == torch.uint8
-    return Network(lambda images: module(images.to(example.dtype)), name, module, raw=raw, **described(shape))
+        raise InputError(f"{path} takes {len(inputs)} inputs; wrap it in a function of the images alone.")
+    return inputs[0]

@@ -18,7 +18,7 @@ from auditkit.auditor.reading import hashes_of
 from auditkit.core.errors import InputError, unknown
 from auditkit.core.writing import replacing
 from auditkit.datasets import Dataset, match_keys
-from auditkit.models import Aligner, Preparation
+from auditkit.models import Aligner, Preprocessing
 from auditkit.report.schema import task_of
 from auditkit.similarity import pixel_digests
 from auditkit.tasks import Task
@@ -50,8 +50,8 @@ class TrainedModel:
     def task(self) -> Task:
         return task_of(self.record["task"])
 
-    def preparation(self, device: Any = None) -> Preparation:
-        return Preparation(**self._seeing(device))
+    def preprocessing(self, device: Any = None) -> Preprocessing:
+        return Preprocessing(**self._seeing(device))
 
     def auditor(self, **changes: Any) -> Auditor:
         """An auditor for this model. `changes` replace its arguments, as in `crop="box"` or `device="cpu"`."""

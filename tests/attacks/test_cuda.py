@@ -4,7 +4,7 @@ import torch
 
 import auditkit as ak
 from auditkit import attacks
-from auditkit.attacks import draws
+from auditkit.attacks import seeded_random
 from auditkit.losses import DrowsyMargin, IdentityMargin, LandmarkError, MatchMargin
 from tests.attacks.subjects import Function, audit, curves, images, linear, linear_case, metric, network
 
@@ -15,7 +15,11 @@ EVERY = [*attacks.PAPER, attacks.APGD(steps=10), attacks.Square(steps=20), attac
 
 def test_draws_are_the_same_on_a_gpu():
     keys = torch.tensor([0, 1, -5, 2**62])
-    assert draws.uniform(keys.cuda(), (3, 8, 8), "a").cpu().equal(draws.uniform(keys, (3, 8, 8), "a"))
+    assert (
+        seeded_random.uniform(keys.cuda(), (3, 8, 8), "a")
+        .cpu()
+        .equal(seeded_random.uniform(keys, (3, 8, 8), "a"))
+    )
 
 
 def test_an_audit_gives_the_same_curves_on_a_gpu():

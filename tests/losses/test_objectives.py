@@ -47,14 +47,14 @@ def test_drowsiness_agrees_with_the_judge_even_on_ties(settings, draw):
     scores, loss, outputs = both_verdicts(
         ak.Drowsiness(**settings), ak.Dataset(BLANK, rng.integers(2, size=COUNT)), draw(rng)
     )
-    np.testing.assert_array_equal(loss.damage(outputs) > 0, scores["error"])
+    np.testing.assert_array_equal(loss.failure_margin(outputs) > 0, scores["error"])
 
 
 def test_identity_scores_agree_with_the_judge_even_on_ties():
     rng, people = np.random.default_rng(0), np.arange(COUNT) % 4
     task = ak.Recognition("scores", identities=[3, 2, 1, 0])
     scores, loss, outputs = both_verdicts(task, ak.Dataset(BLANK, people), rng.integers(4, size=(COUNT, 4)))
-    np.testing.assert_array_equal(loss.damage(outputs) > 0, scores["error"])
+    np.testing.assert_array_equal(loss.failure_margin(outputs) > 0, scores["error"])
 
 
 @pytest.mark.parametrize("protocol", ["gallery", "roles", "pairs"])
@@ -74,8 +74,10 @@ def test_embeddings_agree_with_the_judge(protocol, distance, threshold):
     scores, loss, outputs = both_verdicts(
         ak.Recognition(distance=distance, threshold=threshold), dataset, embeddings
     )
-    np.testing.assert_array_equal(loss.damage(outputs) > 0, scores["error"])
-    np.testing.assert_array_equal(loss.aimed("impersonation").damage(outputs) > 0, scores["impersonated"])
+    np.testing.assert_array_equal(loss.failure_margin(outputs) > 0, scores["error"])
+    np.testing.assert_array_equal(
+        loss.aimed("impersonation").failure_margin(outputs) > 0, scores["impersonated"]
+    )
 
 
 @pytest.mark.parametrize("settings", [{}, {"units": "fraction", "order": "yx"}, {"units": "centered"}])
@@ -91,7 +93,7 @@ def test_landmark_error_is_the_judges_in_any_units_and_in_a_mirror(settings):
     targets[::3, 10:13] = np.nan
     scores, loss, outputs = both_verdicts(task, dataset.replace(targets=targets), outputs, to_source)
     np.testing.assert_allclose(loss(outputs) + 0.1, scores["nme"], atol=1e-5)
-    np.testing.assert_array_equal(loss.damage(outputs) > 0, scores["error"])
+    np.testing.assert_array_equal(loss.failure_margin(outputs) > 0, scores["error"])
 
 
 def test_an_unlabelled_or_exact_point_gives_no_gradient_and_spoils_no_other():

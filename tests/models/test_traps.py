@@ -12,7 +12,7 @@ from torch import nn
 from torchvision.transforms import functional
 
 import auditkit as ak
-from auditkit.models import Preparation, adapt, load_model, preflight
+from auditkit.models import Preprocessing, adapt, load_model, preflight
 
 EYES = ["right_eye_center", "left_eye_center"]
 NONE = pd.DataFrame()
@@ -165,13 +165,13 @@ def test_the_centre_crop_is_torchvisions_and_the_letterbox_is_pillows(shape):
         "crop": functional.center_crop(functional.resize(picture, 24), 24),
         "letterbox": ImageOps.pad(picture, (24, 24), Image.Resampling.BILINEAR),
     }.items():
-        (part,) = Preparation((24, 24), resize=resize)([image], NONE)
+        (part,) = Preprocessing((24, 24), resize=resize)([image], NONE)
         np.testing.assert_allclose(part.pixels[0].permute(1, 2, 0).int(), np.asarray(expected), atol=1)
 
 
 def test_a_detectors_none_and_a_box_outside_the_image_are_misses():
     images = [np.zeros((20, 20, 3), np.uint8)] * 3
-    (part,) = Preparation((8, 8), crop=lambda x: [None, (2, 2, 12, 12), (25, 0, 35, 10)])(images, NONE)
+    (part,) = Preprocessing((8, 8), crop=lambda x: [None, (2, 2, 12, 12), (25, 0, 35, 10)])(images, NONE)
     assert part.positions.tolist() == [1]
 
 
@@ -184,7 +184,7 @@ def test_a_detectors_none_and_a_box_outside_the_image_are_misses():
 )
 def test_a_crop_function_in_another_form_is_refused(crop, advice):
     with pytest.raises(ak.InputError, match=advice):
-        Preparation((8, 8), crop=crop())([np.zeros((20, 20, 3), np.uint8)] * 2, NONE)
+        Preprocessing((8, 8), crop=crop())([np.zeros((20, 20, 3), np.uint8)] * 2, NONE)
 
 
 def test_arcface_alignment_without_its_five_points_is_refused_at_once():
@@ -250,7 +250,7 @@ def test_an_exported_program_runs_on_bytes_and_below_its_least_batch(pixels, kin
 def test_landmarks_with_all_x_before_all_y_are_refused():
     crop = ak.Aligner(lambda x: np.tile([[5, 15, 10, 6, 14], [6, 6, 10, 15, 15]], (len(x), 1, 1)), "celeba5")
     with pytest.raises(ak.InputError, match=r"\(2, 5, 2\) was expected"):
-        Preparation((8, 8), crop=crop)([np.zeros((20, 20, 3), np.uint8)] * 2, NONE)
+        Preprocessing((8, 8), crop=crop)([np.zeros((20, 20, 3), np.uint8)] * 2, NONE)
 
 
 def test_a_function_that_expects_a_tensor_is_told_what_it_gets(pixels):

@@ -7,7 +7,7 @@ import torch
 from auditkit.attacks import PGD
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
-from auditkit.models import Preparation
+from auditkit.models import Preprocessing
 from auditkit_models import RECIPES, Augmentation, split, train
 from auditkit_models.training import describe_split
 from auditkit_models.training.examples import gather
@@ -60,7 +60,7 @@ def test_keypoints_follow_their_pixels_through_resizing_warps_and_flips():
     moves = Augmentation(flip=True, rotation=30, quarter_turns=0.3, zoom=(0.8, 1.2), shear=0.1, shift=0.05)
     recipe = replace(RECIPES["keypoints-capsnet"], color="rgb", size=40, augmentation=moves)
     torch.manual_seed(0)
-    examples = gather(recipe, find_goal(recipe, datasets), datasets, Preparation(), torch.device("cpu"))
+    examples = gather(recipe, find_goal(recipe, datasets), datasets, Preprocessing(), torch.device("cpu"))
     pixels, targets = next(examples.batches(recipe))
     mass, place = pixels[:, :2] / pixels[:, :2].sum((2, 3), keepdim=True), (torch.arange(40) + 0.5) / 40
     found = torch.stack([mass.sum(2) @ place, mass.sum(3) @ place], 2) - torch.tensor([0.5 / 80, 0.5 / 60])

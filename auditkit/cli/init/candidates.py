@@ -14,7 +14,7 @@ from auditkit.auditor.pipeline import Pipeline
 from auditkit.core.errors import InputError
 from auditkit.datasets import SCHEMES, Dataset
 from auditkit.models import Network, Predictions, adapt
-from auditkit.models.network import from_object
+from auditkit.models.backends import from_object
 from auditkit.stats import Estimate, difference
 from auditkit.tasks import TASKS, Clean, InputMap, Metric, Recognition, ScoreTable
 from auditkit.tasks.keypoints import ORDERS, UNITS
@@ -63,7 +63,7 @@ class Bench:
 
     def outputs(self, count: int | None = None, **seeing: Any) -> tuple[np.ndarray, InputMap]:
         auditor = Auditor(self.model, TASKS[self.task](), **seeing)
-        pipeline, images = Pipeline(auditor.model, auditor.preparation, auditor.task), self.images[:count]
+        pipeline, images = Pipeline(auditor.model, auditor.preprocessing, auditor.task), self.images[:count]
         parts = pipeline.inputs(self.sample, np.arange(len(images)), images)
         with nullcontext() if isinstance(self.model, Predictions) else auditor.model.evaluating():
             outputs = np.concatenate([pipeline.outputs(self.name, self.sample, part) for part in parts])

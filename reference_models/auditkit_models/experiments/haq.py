@@ -12,7 +12,7 @@ from auditkit.auditor import Auditor
 from auditkit.core.errors import InputError, unknown
 from auditkit.corruptions import Builtin
 from auditkit.datasets import BOX, Dataset
-from auditkit.models import Aligner, Box, Preparation
+from auditkit.models import Aligner, Box, Preprocessing
 from auditkit.report import Report
 from auditkit.tasks import Recognition
 
@@ -118,11 +118,11 @@ def _with_square_boxes(dataset: Dataset, share: float) -> Dataset:
 
 def _cut(dataset: Dataset, crop: Any, side: int = SIZES[0]) -> Dataset:
     """The cropped faces as a dataset. One that is not found stays black, and so counts as an error."""
-    faces, preparation = (
+    faces, preprocessing = (
         np.zeros((len(dataset), side, side, 3), np.uint8),
-        Preparation((side, side), crop=crop),
+        Preprocessing((side, side), crop=crop),
     )
-    for rows, prepared in prepared_chunks(dataset, preparation):
+    for rows, prepared in prepared_chunks(dataset, preprocessing):
         faces[rows] = prepared.pixels.permute(0, 2, 3, 1).numpy()
     attributes = dataset.attributes.drop(columns=list(BOX), errors="ignore")
     return Dataset(faces, dataset.targets, subjects=dataset.targets, attributes=attributes, ids=dataset.ids)
@@ -133,7 +133,7 @@ def _gallery(trial: Trial) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
     (data,), recipe = trial.training.values(), trial.recipe
     seeing: dict[str, Any] = {"size": (recipe.size, recipe.size), "color": recipe.color}
     faces = [
-        part.pixels.permute(0, 2, 3, 1).numpy() for _, part in prepared_chunks(data, Preparation(**seeing))
+        part.pixels.permute(0, 2, 3, 1).numpy() for _, part in prepared_chunks(data, Preprocessing(**seeing))
     ]
     identities = data.targets.astype(str)
     task = Recognition("scores", identities=np.unique(identities).tolist())

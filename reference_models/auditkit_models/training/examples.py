@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
-from auditkit.models import Preparation, Prepared
+from auditkit.models import Preprocessed, Preprocessing
 
 from .augmentation import move_points
 from .goals import Goal
@@ -50,12 +50,12 @@ class Examples:
 
 
 def gather(
-    recipe: Recipe, goal: Goal, datasets: Datasets, preparation: Preparation, device: torch.device
+    recipe: Recipe, goal: Goal, datasets: Datasets, preprocessing: Preprocessing, device: torch.device
 ) -> Examples:
     """Read every image. Damaged ones, and those in which the crop finds no face, are left out."""
     # Small inputs are kept at twice their size, so that warping does not blur them.
     side = recipe.size * (2 if recipe.size <= 64 else 1)
-    larger = replace(preparation, size=(side, side))
+    larger = replace(preprocessing, size=(side, side))
     parts = []
     for data in datasets.values():
         truth = goal.targets(data)
@@ -81,11 +81,13 @@ def gather(
     )
 
 
-def prepared_chunks(data: Dataset, preparation: Preparation) -> Iterator[tuple[np.ndarray, Prepared]]:
+def prepared_chunks(data: Dataset, preprocessing: Preprocessing) -> Iterator[tuple[np.ndarray, Preprocessed]]:
     """The dataset as a model sees it, a part at a time, with each part's rows."""
     for start in range(0, len(data), _READ):
         read = enumerate(data.read(slice(start, start + _READ)), start)
         images = {row: image for row, image in read if image is not None}
         rows = np.array(list(images), dtype=int)
-        for prepared in preparation(list(images.values()), data.attributes.iloc[rows].reset_index(drop=True)):
+        for prepared in preprocessing(
+            list(images.values()), data.attributes.iloc[rows].reset_index(drop=True)
+        ):
             yield rows[prepared.positions], prepared

@@ -62,7 +62,7 @@ def train(
         model = TrainedModel(record, _network(recipe, record), aligner)
         if goal.points and not _can_mirror(goal.points):
             recipe = replace(recipe, augmentation=replace(recipe.augmentation, flip=False))
-        examples = gather(recipe, goal, datasets, model.preparation(device), device)
+        examples = gather(recipe, goal, datasets, model.preprocessing(device), device)
         keeping = Checkpoint(checkpoint, run_digest(recipe, datasets, seed)) if checkpoint else None
         fit(model.network, goal.loss, examples, recipe, seed, keeping, progress)
     # What is audited now must be what the file will hold.

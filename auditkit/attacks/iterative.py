@@ -11,10 +11,10 @@ from torch import Tensor
 from auditkit.attacks.ball import Ball
 from auditkit.attacks.base import Attack, Budgets, check_steps
 from auditkit.attacks.curves import Record
+from auditkit.attacks.early_stopping import bracket
+from auditkit.attacks.loop import Ascent, Walk, follow
 from auditkit.attacks.masks import draw_mask
-from auditkit.attacks.scout import bracket
-from auditkit.attacks.victim import Function, Victim, differentiate
-from auditkit.attacks.walk import Ascent, Walk, follow
+from auditkit.attacks.problem import Function, Victim, differentiate
 from auditkit.core.errors import InputError
 
 WARM_SHARE = 0.3  # of an attack's steps, at a budget that starts from the one below
@@ -106,7 +106,7 @@ class Iterative(Stepwise):
 
     def trace(self, victim: Victim, record: Record, advance: Callable[[int], None]) -> None:
         super().trace(victim, record, advance)
-        if victim.objective.grows:
+        if victim.objective.is_regression:
             return
         # The search takes survival at one budget as survival at all below, and may cut a run short. A few
         # samples get the whole attack, at the last budget that they survived or the one below. If that breaks
@@ -124,7 +124,7 @@ class Iterative(Stepwise):
                         self.run(left, record, torch.full_like(left.rows, level), stop=True)
 
     def attack(self, block: Victim, record: Record) -> None:
-        (self._climb if block.objective.grows else self._search)(block, record)
+        (self._climb if block.objective.is_regression else self._search)(block, record)
 
     def settle(self, block: Victim, record: Record, level: Tensor) -> None:
         """Find out whether each sample breaks at its level."""

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from auditkit.core.errors import InputError, first_line
+from auditkit.models.backends.pytorch import first_tensor
 from auditkit.models.model import Model
-from auditkit.models.modules import first_tensor
 
 LEAST = 4  # images in the first batch, whose size must not be mistaken for a count of outputs
 

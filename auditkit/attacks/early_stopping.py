@@ -7,8 +7,8 @@ from torch import Tensor
 
 from auditkit.attacks.ball import dot, each
 from auditkit.attacks.curves import Record
-from auditkit.attacks.victim import Answer, Victim
-from auditkit.attacks.walk import Ascent
+from auditkit.attacks.loop import Ascent
+from auditkit.attacks.problem import Answer, Victim
 
 
 def bracket(block: Victim, record: Record, norm: str | None) -> None:

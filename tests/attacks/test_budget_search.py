@@ -6,7 +6,7 @@ import torch
 
 import auditkit as ak
 from auditkit import attacks
-from auditkit.attacks import draws, victim
+from auditkit.attacks import problem, seeded_random
 from auditkit.losses import DrowsyMargin, IdentityMargin, LandmarkError
 from tests.attacks.subjects import (
     Function,
@@ -138,7 +138,7 @@ def test_batch_size_and_order_change_no_result(monkeypatch):
     model, pixels, labels = trained()
     pixels, labels, order = pixels[:50], labels[:50], np.random.default_rng(0).permutation(50)
     first = curves(EVERY, model, pixels, labels)
-    monkeypatch.setitem(victim.BLOCK, "cpu", 1)
+    monkeypatch.setitem(problem.BLOCK, "cpu", 1)
     second = curves(
         EVERY, model, pixels[order], labels[order], keys=order, batch_size=7
     )  # the last holds one
@@ -209,10 +209,10 @@ def test_draws_are_uniform_or_normal_and_unrelated():
     from scipy import stats
 
     keys = torch.tensor([0, 1, 2, 2**32, -1, 2**62])
-    values = draws.uniform(keys, (20_000,), "a")
+    values = seeded_random.uniform(keys, (20_000,), "a")
     assert stats.kstest(values.ravel(), stats.uniform(-1, 2).cdf).pvalue > 0.01
-    assert stats.kstest(draws.normal(keys, (20_000,), "a").ravel(), "norm").pvalue > 0.01
-    related = np.corrcoef(torch.cat([values, values.roll(1, 1), draws.uniform(keys, (20_000,), "b")]))
+    assert stats.kstest(seeded_random.normal(keys, (20_000,), "a").ravel(), "norm").pvalue > 0.01
+    related = np.corrcoef(torch.cat([values, values.roll(1, 1), seeded_random.uniform(keys, (20_000,), "b")]))
     assert np.abs(related - np.eye(18)).max() < 0.03
 
 

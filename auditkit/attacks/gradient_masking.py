@@ -8,14 +8,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from auditkit.attacks import draws
+from auditkit.attacks import seeded_random
 from auditkit.attacks.ball import each, length
 from auditkit.attacks.base import GREY_LEVEL, Attack
 from auditkit.attacks.curves import Record
+from auditkit.attacks.iterative import Iterative
 from auditkit.attacks.paper import BIM
+from auditkit.attacks.problem import Victim, differentiate
 from auditkit.attacks.square import Square
-from auditkit.attacks.stepwise import Iterative
-from auditkit.attacks.victim import Victim, differentiate
 from auditkit.models import Model
 
 CONTEST = 4 / 255  # the budget at which kinds of attack are compared
@@ -24,8 +24,8 @@ GUESSES = 7
 
 def reasons(victim: Victim, records: Mapping[Attack, Record]) -> dict[Attack, str]:
     """Why each attack's curve cannot be relied on, or an empty string."""
-    clean = victim.objective.damage(victim.clean)
-    exposed = clean.isfinite() & ((clean <= 0) | victim.objective.grows)
+    clean = victim.objective.failure_margin(victim.clean)
+    exposed = clean.isfinite() & ((clean <= 0) | victim.objective.is_regression)
     if not exposed.any():
         return dict.fromkeys(records, "")
     random, misleading = _random_outputs(victim.few(exposed)), ""
@@ -106,7 +106,7 @@ def _wrong_gradients(few: Victim) -> str:
     scale = length(slope, "Linf").clamp(min=1e-37)
     slope, steps = slope / scale, slope.new_tensor([1 / 128 / 255, 1 / 2 / 255])
     tries, copy = _copies(few, 8)  # two directions at each of two steps, forward and back
-    signs = draws.uniform(tries.keys + copy % 4, few.pixels.shape[1:], "difference") * each(
+    signs = seeded_random.uniform(tries.keys + copy % 4, few.pixels.shape[1:], "difference") * each(
         1 - 2 * (copy // 4)
     )
     answer = tries.ask(tries.ball("Linf", steps[copy % 2]).corner(signs))
@@ -137,7 +137,7 @@ def _upsets(few: Victim) -> str:
     )
     rivals = tries.ask(points).damage.unflatten(0, (-1, len(few)))
     many = record.damage[0]
-    wins = (rivals - record.clean > 1.1 * (many - record.clean)) & ((many <= 0) | few.objective.grows)
+    wins = (rivals - record.clean > 1.1 * (many - record.clean)) & ((many <= 0) | few.objective.is_regression)
     if wins[1:].any(dim=0).sum() >= max(len(few) / 2, 3):
         return "a few guesses without gradients do more harm than gradient steps, so the gradients mislead"
     if wins[0].sum() >= max(len(few) * 0.75, 3):

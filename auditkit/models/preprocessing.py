@@ -18,14 +18,14 @@ from auditkit.tasks.protocol import choose
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class Preprocessed:
     positions: np.ndarray  # among the images given, rising
     pixels: Tensor  # uint8, N×C×H×W, RGB or grey
     to_source: np.ndarray  # N×2×3, from these pixels to the source's
 
 
 @dataclass(frozen=True)
-class Preparation:
+class Preprocessing:
     """How a model sees images; the arguments are `Auditor`'s. Resizing is bilinear, with antialiasing."""
 
     size: tuple[int, int] | None = None
@@ -59,7 +59,7 @@ class Preparation:
             raise InputError("Keypoints of two crops cannot be combined; crop the whole face instead.")
         return replace(model, views=self.views)
 
-    def __call__(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[Prepared]:
+    def __call__(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[Preprocessed]:
         """One part for each shape of input. An image in which `crop` finds no face is in none."""
         if self.crop is None:
             return self._fitted(images)
@@ -72,11 +72,11 @@ class Preparation:
             outer = np.stack([cuts[position][0][1] for position in positions])
             to_source = outer[:, :, :2] @ same[0].to_source
             to_source[:, :, 2] += outer[:, :, 2]
-            parts.append(Prepared(positions, torch.cat([view.pixels for view in same], dim=3), to_source))
+            parts.append(Preprocessed(positions, torch.cat([view.pixels for view in same], dim=3), to_source))
         return parts
 
-    def _fitted(self, images: Sequence[np.ndarray]) -> list[Prepared]:
-        shapes: dict[torch.Size, list[Prepared]] = {}
+    def _fitted(self, images: Sequence[np.ndarray]) -> list[Preprocessed]:
+        shapes: dict[torch.Size, list[Preprocessed]] = {}
         for positions, batch in alike(images):
             if self.color == "gray" and batch.shape[3] == 3:
                 grey = Image.fromarray(batch.reshape(-1, *batch.shape[2:])).convert("L")
@@ -84,7 +84,7 @@ class Preparation:
             pixels, to_source = self._resized(torch.from_numpy(batch).permute(0, 3, 1, 2))
             pixels = pixels.expand(-1, 1 if self.color == "gray" else 3, -1, -1)
             maps = np.broadcast_to(to_source, (len(batch), 2, 3))
-            shapes.setdefault(pixels.shape[1:], []).append(Prepared(positions, pixels, maps))
+            shapes.setdefault(pixels.shape[1:], []).append(Preprocessed(positions, pixels, maps))
         return [_joined(parts) for parts in shapes.values()]
 
     def _resized(self, pixels: Tensor) -> tuple[Tensor, np.ndarray]:
@@ -108,10 +108,10 @@ class Preparation:
         return pixels, np.array([[x, 0, -left * x], [0, y, -top * y]])
 
 
-def _joined(parts: list[Prepared]) -> Prepared:
+def _joined(parts: list[Preprocessed]) -> Preprocessed:
     positions = np.concatenate([part.positions for part in parts])
     order = np.argsort(positions)
     pixels = parts[0].pixels if len(parts) == 1 else torch.cat([part.pixels for part in parts])[order]
-    return Prepared(
+    return Preprocessed(
         positions[order], pixels.contiguous(), np.concatenate([part.to_source for part in parts])[order]
     )

@@ -6,7 +6,7 @@ import torch
 
 import auditkit as ak
 from auditkit import attacks
-from auditkit.attacks import checks
+from auditkit.attacks import gradient_masking
 from auditkit.losses import LandmarkError
 from tests.attacks.subjects import (
     WEIGHTS,
@@ -80,7 +80,7 @@ def test_a_huge_budget_that_fails_is_marked():
 
 
 def test_guesses_that_beat_the_gradient_are_marked(monkeypatch):
-    monkeypatch.setattr(checks, "_wrong_gradients", lambda few: "")
+    monkeypatch.setattr(gradient_masking, "_wrong_gradients", lambda few: "")
     curve = curves([attacks.PGD()], lambda x: 2 * linear(x).detach() - linear(x), *linear_case(40))["PGD"]
     assert "guesses" in curve.reason
 
@@ -98,7 +98,7 @@ def test_one_step_that_beats_many_is_marked():
 
 def test_an_attack_that_square_outdoes_is_marked(monkeypatch):
     """The gradient is true near the clean image, and blind to a weakness further out."""
-    monkeypatch.setattr(checks, "_unbounded_survival", lambda few: "")
+    monkeypatch.setattr(gradient_masking, "_unbounded_survival", lambda few: "")
 
     def model(x):
         return 3 + linear(x) / 100 - ((x.detach() * 255 - 128).mean(dim=(1, 2, 3)).abs() - 5).relu()
@@ -130,8 +130,8 @@ def test_an_audit_reports_dead_gradients_as_unreliable_and_says_why():
 
 def test_overlapping_self_checks_leave_cudnn_as_it_was():
     first, second = ExitStack(), ExitStack()
-    first.enter_context(checks._full_precision)
-    second.enter_context(checks._full_precision)
+    first.enter_context(gradient_masking._full_precision)
+    second.enter_context(gradient_masking._full_precision)
     first.close()
     assert not torch.backends.cudnn.enabled
     second.close()

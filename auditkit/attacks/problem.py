@@ -8,27 +8,15 @@ import torch
 from torch import Tensor
 
 from auditkit.attacks.ball import Ball, each
+from auditkit.attacks.gradients import Function, differentiate
 from auditkit.core.errors import InputError, first_line
 from auditkit.losses import Objective, Rows
 
-Function = Callable[[Tensor], Tensor]
 Divergence = Callable[[Tensor, Tensor], Tensor]
 
 # Values in one working tensor: within a processor's cache, or enough to keep a GPU's batches full.
 BLOCK = {"cpu": 2**21, "cuda": 2**25}
-FEW = 8
-
-
-def differentiate(model: Function, loss: Function, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Outputs, losses and the gradient over the pixels, which is zero where it is missing or NaN."""
-    with torch.inference_mode(False), torch.enable_grad():
-        points = (points.clone() if points.is_inference() else points.detach()).requires_grad_()
-        outputs = model(points)
-        losses = loss(outputs)
-        gradient = torch.zeros_like(points)
-        if losses.requires_grad:
-            (gradient,) = torch.autograd.grad(losses.sum(), points, materialize_grads=True)
-    return outputs.detach(), losses.detach(), gradient.nan_to_num(0, 1e30, -1e30)
+CHECK_SAMPLES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +62,7 @@ class Victim(Rows):
         """A handful of the samples in a mask, the same in any order."""
         keys, order = self.keys[among].sort(stable=True)
         distinct = keys.diff(prepend=keys[:1] - 1) != 0  # a probe comes once for each of its listed pairs
-        return self[among.nonzero()[:, 0][order[distinct][:FEW]]]
+        return self[among.nonzero()[:, 0][order[distinct][:CHECK_SAMPLES]]]
 
     def renumbered(self) -> Self:
         """These samples as a run of their own."""
@@ -113,7 +101,7 @@ class Victim(Rows):
             outputs, slope = (torch.cat(part) for part in zip(*parts, strict=True))
         else:
             outputs = torch.cat([self.model(batch) for batch in batches])
-        damage = self.objective.damage(outputs)
+        damage = self.objective.failure_margin(outputs)
         return Answer(points, outputs, damage, self._loss(outputs) if self.divergence else damage, slope)
 
     def leap(self, norm: str | None, radius: Tensor) -> Answer:

@@ -1,14 +1,47 @@
-"""A user's torch module: its weights, and borrowing it for an audit."""
+"""Torch modules, TorchScript and exported programs."""
 
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from auditkit.core.errors import InputError
+from auditkit.models.network import Network, input_format
+
+
+def from_module(module: nn.Module, name: str) -> Network:
+    """An ordinary or TorchScript module, which takes N×C×H×W floats."""
+    movable = next(frozen_weights(module), None) is None
+    return Network(module, getattr(module, "original_name", name), module, movable=movable)
+
+
+def read(path: Path) -> Network:
+    """A `.pt2` file that `torch.export.save` wrote."""
+    return from_program(torch.export.load(path), path.stem)
+
+
+def from_program(program: torch.export.ExportedProgram, name: str) -> Network:
+    inputs = [node for node in program.graph.nodes if node.name in program.graph_signature.user_inputs]
+    if len(inputs) != 1:
+        raise InputError(
+            f"The model takes {len(inputs)} inputs; export it as a function of the images alone."
+        )
+    example = inputs[0].meta["val"]
+    shape = list(example.shape)
+    if isinstance(shape[0], torch.SymInt):
+        sizes = program.range_constraints[shape[0].node.expr]
+        free = sizes.lower <= 2 and sizes.upper >= 4096  # export takes a least size of 2 to allow 1
+        shape[0] = None if free else int(max(sizes.lower, min(sizes.upper, 32)))
+    module, raw = program.module(), example.dtype == torch.uint8
+    return Network(
+        lambda images: module(images.to(example.dtype)), name, module, raw=raw, **input_format(shape)
+    )
 
 
 def _scripts(module: nn.Module) -> Iterator[tuple[str, list[Any]]]:

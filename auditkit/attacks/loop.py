@@ -8,7 +8,7 @@ from torch import Tensor
 
 from auditkit.attacks.ball import Ball
 from auditkit.attacks.curves import Record
-from auditkit.attacks.victim import Answer, Victim
+from auditkit.attacks.problem import Answer, Victim
 from auditkit.losses import Rows
 
 

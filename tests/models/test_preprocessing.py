@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 
 import auditkit as ak
-from auditkit.models import Preparation
+from auditkit.models import Preprocessing
 from auditkit.models.aligners import ARCFACE
 from auditkit.models.outputs import peaks
 from tests.planted import one
@@ -44,7 +44,7 @@ def test_mixed_images_are_resized_as_pillow_does(color):
     images = [
         rng.integers(0, 256, shape, np.uint8) for shape in [(50, 70, 3), (9, 9, 1), (50, 70, 3), (24, 32, 3)]
     ]
-    (part,) = Preparation((24, 32), color)(images, NONE)
+    (part,) = Preprocessing((24, 32), color)(images, NONE)
     for image, pixels in zip(images, part.pixels, strict=True):
         picture = Image.fromarray(image.squeeze()).convert("L" if color == "gray" else "RGB")
         expected = np.atleast_3d(picture.resize((32, 24), Image.Resampling.BILINEAR))
@@ -75,7 +75,7 @@ def test_keypoints_are_mapped_back_through_crop_resize_and_a_turn(eyes, resize, 
 def test_the_aligner_levels_the_eyes_whether_a_function_or_an_auditor_finds_them(eyes):
     images = list(dotted(eyes))
     for landmarks in ((dots, EYES), (ak.Auditor(dots, ak.Keypoints(EYES)),)):
-        (part,) = Preparation((64, 64), crop=ak.Aligner(*landmarks))(images, NONE)
+        (part,) = Preprocessing((64, 64), crop=ak.Aligner(*landmarks))(images, NONE)
         np.testing.assert_allclose(
             dots(part.pixels.permute(0, 2, 3, 1).numpy()), [[[15.5, 31.5], [47.5, 31.5]]] * 12, atol=0.4
         )
@@ -85,7 +85,7 @@ def test_five_points_land_on_the_arcface_template():
     five = ARCFACE * 0.6 * np.exp(0.3j) + 35 - 8j
     points = np.stack([five.real, five.imag], axis=1)[None]
     aligner = ak.Aligner(lambda x: points, "celeba5", template="arcface")
-    (part,) = Preparation(crop=aligner)(list(dotted(points[:, :2])), NONE)
+    (part,) = Preprocessing(crop=aligner)(list(dotted(points[:, :2])), NONE)
     np.testing.assert_allclose(
         dots(part.pixels.permute(0, 2, 3, 1).numpy())[0] @ [1, 1j], ARCFACE[:2], atol=0.1
     )
@@ -130,4 +130,4 @@ def test_heat_maps_give_their_peaks_and_can_be_attacked(eyes):
 )
 def test_boxes_in_another_form_are_refused(eyes, boxes, advice):
     with pytest.raises(ak.InputError, match=advice):
-        Preparation((8, 8), crop=lambda x: np.tile(boxes, (len(x), 1)))(list(dotted(eyes)), NONE)
+        Preprocessing((8, 8), crop=lambda x: np.tile(boxes, (len(x), 1)))(list(dotted(eyes)), NONE)
