@@ -16,7 +16,7 @@ from auditkit.models.backends import from_file, from_object
 from auditkit.models.backends.pytorch import first_tensor, lent, outside_inference_mode, weights_digest
 from auditkit.models.network import Network
 from auditkit.models.outputs import Choice, peaks
-from auditkit.tasks import Keypoints, Task
+from auditkit.tasks import Task
 
 
 @dataclass(eq=False)
@@ -178,7 +178,7 @@ def adapt(
         _check_span(network.span, centre, spread)
     place = _device(network, device)
     mean, std = (torch.tensor(values, dtype=torch.float32, device=place) for values in (centre, spread))
-    heatmaps = task.heatmaps if isinstance(task, Keypoints) else None
+    heatmaps = None if task is None else task.heatmaps
     return Model(network, color == "bgr", mean, std, place, choice, heatmaps=heatmaps, wanted=device)
 
 

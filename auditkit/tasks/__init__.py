@@ -1,5 +1,6 @@
 """What an error is, for each kind of face model."""
 
+from auditkit.tasks.declarations import Column, Distribution
 from auditkit.tasks.drowsiness import Drowsiness, DrowsinessScorer
 from auditkit.tasks.galleries import GalleryScorer, IdentityScorer, PairScorer, trial_rows
 from auditkit.tasks.keypoints import Keypoints, KeypointsScorer
@@ -12,6 +13,8 @@ TASKS: dict[str, type[Task]] = {task.name: task for task in (Drowsiness, Keypoin
 __all__ = [
     "TASKS",
     "Clean",
+    "Column",
+    "Distribution",
     "Drowsiness",
     "DrowsinessScorer",
     "GalleryScorer",

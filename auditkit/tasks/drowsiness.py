@@ -10,6 +10,7 @@ from scipy import special
 from auditkit import stats
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset, drowsy_targets
+from auditkit.tasks.declarations import Column, Distribution
 from auditkit.tasks.protocol import Clean, InputMap, Scores, choose, has_face, named_subjects
 from auditkit.tasks.score_table import NO_FACE, Metric, ScoreTable
 
@@ -27,6 +28,7 @@ def _auc(trials: ScoreTable) -> stats.Estimate | None:
     )
 
 
+SCORE = Column("score", "Score")
 METRICS = (
     Metric(
         "accuracy",
@@ -88,6 +90,17 @@ class Drowsiness:
     trivial: ClassVar[str] = "always giving the commoner class"
     metrics: ClassVar[tuple[Metric, ...]] = METRICS
     headline: ClassVar[str] = "accuracy"
+    columns: ClassVar[tuple[Column, ...]] = (SCORE,)
+    class_names: ClassVar[Mapping[int, str]] = {0: "alert", 1: "drowsy"}
+    region_column: ClassVar[Column | None] = None
+    trade_off_metrics: ClassVar[tuple[str, ...]] = ("miss_rate", "false_alarm_rate")
+    matches_pictures: ClassVar[bool] = False
+    heatmaps: ClassVar[str | None] = None
+    distribution: ClassVar[Distribution] = Distribution(
+        SCORE,
+        "histogram",
+        "Solid lines are drowsy faces and dotted ones alert. The further apart, the better.",
+    )
 
     def __post_init__(self) -> None:
         choose("output", self.output, "logits", "probabilities", "scores")
@@ -169,6 +182,9 @@ class Drowsiness:
             self._check_probability()
             if values.min() < 0:
                 raise InputError(f'{found}, but class scores cannot be negative; set output="logits".')
+
+    def offsets(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> list[str]:
+        return []
 
     def decode(self, outputs: np.ndarray, input_map: InputMap) -> np.ndarray:
         """N×3: the score that `threshold` applies to, a margin that is not negative for drowsy, and the number

@@ -10,6 +10,7 @@ import numpy as np
 from auditkit import stats
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset, PointScheme, point_scheme
+from auditkit.tasks.declarations import Column, Distribution
 from auditkit.tasks.protocol import Clean, InputMap, Scores, choose, has_face, named_subjects
 from auditkit.tasks.score_table import NO_FACE, Metric, ScoreTable
 
@@ -24,6 +25,7 @@ def _found(trials: ScoreTable, column: str) -> tuple[np.ndarray, np.ndarray]:
     return trials[column][found], trials["person"][found]
 
 
+NME = Column("nme", "NME")
 METRICS = (
     Metric(
         "nme",
@@ -32,6 +34,7 @@ METRICS = (
         percent=False,
         baseline=lambda trials: trials["trivial_nme"].mean(),
         skips_no_face=True,
+        bounds=(0, np.inf),
     ),
     Metric(
         "failure_rate",
@@ -47,6 +50,7 @@ METRICS = (
         percent=False,
         baseline=lambda trials: trials["trivial_squared_error"].mean() ** 0.5,
         skips_no_face=True,
+        bounds=(0, np.inf),
     ),
     Metric(
         "auc",
@@ -87,6 +91,12 @@ class Keypoints:
     trivial: ClassVar[str] = "always giving the mean shape"
     metrics: ClassVar[tuple[Metric, ...]] = METRICS
     headline: ClassVar[str] = "nme"
+    columns: ClassVar[tuple[Column, ...]] = (NME,)
+    class_names: ClassVar[Mapping[int, str]] = {}
+    region_column: ClassVar[Column | None] = NME
+    trade_off_metrics: ClassVar[tuple[str, ...]] = ()
+    threshold: ClassVar[float | None] = None
+    matches_pictures: ClassVar[bool] = False
     output_names: ClassVar[tuple[str, ...]] = ("keypoints", "landmarks", "points", "heatmaps", "predict")
 
     def __post_init__(self) -> None:
@@ -96,6 +106,11 @@ class Keypoints:
         choose("heatmaps", self.heatmaps, *HEATMAPS)
         if not 0 < self.failure < np.inf:
             raise InputError(f"Found failure={self.failure}; give a positive share of the eye distance.")
+
+    @property
+    def distribution(self) -> Distribution:
+        caption = "The cumulative error curve: the sooner it rises, the better."
+        return Distribution(NME, "cumulative", caption, failure=self.failure)
 
     @property
     def scheme(self) -> PointScheme:

@@ -8,6 +8,7 @@ import numpy as np
 
 from auditkit.core.errors import unknown
 from auditkit.datasets import Dataset
+from auditkit.tasks.declarations import Column, Distribution
 from auditkit.tasks.score_table import Metric, ScoreTable
 
 
@@ -92,6 +93,38 @@ class Task(Protocol):
     def metrics(self) -> tuple[Metric, ...]: ...
 
     @property
+    def columns(self) -> tuple[Column, ...]:
+        """The numbers that each scored sample has, besides `error` and `no_face`."""
+
+    @property
+    def class_names(self) -> Mapping[int, str]:
+        """The names of the codes that `classes` gives."""
+
+    @property
+    def region_column(self) -> Column | None:
+        """The non-negative error on which weak regions are searched; None to search on failures."""
+
+    @property
+    def trade_off_metrics(self) -> tuple[str, ...]:
+        """The two error rates that the decision threshold trades, misses first; empty without a threshold."""
+
+    @property
+    def threshold(self) -> float | None:
+        """The decision threshold; None if there is none, or if the audit chooses it."""
+
+    @property
+    def distribution(self) -> Distribution | None:
+        """How to plot the spread of the samples' results; None if there is no column to plot."""
+
+    @property
+    def matches_pictures(self) -> bool:
+        """Whether pictures are compared with each other, so that any copy would be matched with itself."""
+
+    @property
+    def heatmaps(self) -> str | None:
+        """Which pixel a cell of a heat map stands for; None if outputs are never heat maps."""
+
+    @property
     def shares_people(self) -> bool:
         """Whether the same people are in its training and test data by design."""
 
@@ -114,6 +147,9 @@ class Task(Protocol):
 
     def check(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> None:
         """Refuse outputs that are not what the task was told; `dataset` holds just their samples."""
+
+    def offsets(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> list[str]:
+        """Warnings of a constant error in a few outputs; `dataset` holds just their samples."""
 
     def decode(self, outputs: np.ndarray, input_map: InputMap) -> np.ndarray:
         """Raw outputs as predictions, a row for each sample."""

@@ -10,6 +10,7 @@ import pandas as pd
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset, match_keys
 from auditkit.stats import combine, error_curves
+from auditkit.tasks.declarations import Column, Distribution
 from auditkit.tasks.galleries import (
     GalleryScorer,
     IdentityScorer,
@@ -27,6 +28,8 @@ from auditkit.tasks.matching import (
 )
 from auditkit.tasks.protocol import Clean, InputMap, Scorer, choose, has_face, named_subjects
 from auditkit.tasks.score_table import Metric, ScoreTable
+
+SCORE, RANK = Column("score", "Score"), Column("rank", "Rank")
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,10 @@ class Recognition:
     locates: ClassVar[bool] = False
     needs: ClassVar[frozenset[str]] = frozenset()
     trivial: ClassVar[str] = "guessing"
+    columns: ClassVar[tuple[Column, ...]] = (SCORE, RANK)
+    class_names: ClassVar[Mapping[int, str]] = {0: "unmated", 1: "mated"}
+    region_column: ClassVar[Column | None] = None
+    heatmaps: ClassVar[str | None] = None
 
     def __post_init__(self) -> None:
         choose("output", self.output, "embedding", "scores")
@@ -80,6 +87,23 @@ class Recognition:
     @property
     def headline(self) -> str:
         return "rank1" if self.output == "scores" else "fnmr"
+
+    @property
+    def matches_pictures(self) -> bool:
+        return self.output == "embedding"
+
+    @property
+    def trade_off_metrics(self) -> tuple[str, ...]:
+        return () if self.output == "scores" else ("fnmr", "fmr")
+
+    @property
+    def distribution(self) -> Distribution:
+        if self.output == "scores":
+            return Distribution(RANK, "ranks", "The cumulative match curve: the sooner it rises, the better.")
+        caption = (
+            "Each probe's similarity to its mate, or its distance. Dotted lines are listed impostor pairs."
+        )
+        return Distribution(SCORE, "histogram", caption, sign=self.sign)
 
     @property
     def sign(self) -> int:
@@ -132,6 +156,9 @@ class Recognition:
 
     def check(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> None:
         self.decode(outputs, input_map)
+
+    def offsets(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> list[str]:
+        return []
 
     def decode(self, outputs: np.ndarray, input_map: InputMap) -> np.ndarray:
         """N×D embeddings or N×identities scores."""

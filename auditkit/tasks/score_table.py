@@ -136,6 +136,8 @@ class Metric:
     reads_pairs: bool = False  # by group, it counts only the impostor pairs within the group
     true_class: int | None = None  # the one class that it is measured on
     trivial: Callable[[ScoreTable], Estimate | None] | None = None  # the baseline, for a paired comparison
+    unit: str = ""  # such as "degrees"; empty for a rate or a pure number
+    bounds: tuple[float, float] = (0.0, 1.0)  # the least and the greatest value that it can take
 
     def beats_baseline(self, trials: ScoreTable) -> bool:
         """Whether these trials show, at 95%, that the model does better than the trivial one."""
