@@ -13,12 +13,14 @@ from auditkit.report import comparison, disparities, file, gaps, regions
 from auditkit.report import metrics as metric_tables
 from auditkit.report.attributes import comparable_attributes
 from auditkit.report.blocks import CLEAN, SUCCESS, Block, choose_blocks, cut_blocks
+from auditkit.report.extra_metrics import metrics_with_extra
 from auditkit.report.finding import Finding
 from auditkit.report.findings import find
 from auditkit.report.gaps import Row
 from auditkit.report.groups import Bins, By, Grouping, group
 from auditkit.report.names import Pseudonyms
 from auditkit.report.schema import TABLES, task_of
+from auditkit.stats import MetricFunction
 from auditkit.tasks import Metric, Task
 
 
@@ -110,13 +112,24 @@ class Report:
         return [self.pseudonyms.protected(finding) for finding in found]
 
     def metrics(
-        self, by: By = None, *, bins: Bins = None, threshold: float | None = None, **keys: Any
+        self,
+        by: By = None,
+        *,
+        bins: Bins = None,
+        threshold: float | None = None,
+        extra: Mapping[str, MetricFunction] | None = None,
+        **keys: Any,
     ) -> pd.DataFrame:
         """Each metric with its 95% interval over people, and the `baseline` of a trivial model.
 
         A metric that leaves out lost faces is NaN for a group in which none was found. With `threshold`,
-        decisions are taken again at that one, wherever scores were kept.
+        decisions are taken again at that one, wherever scores were kept. `extra` names functions of
+        targets and predictions, such as scikit-learn's, to measure as well.
         """
+        if extra:
+            return metrics_with_extra(
+                self.blocks, self.samples, group(self.samples, by, bins), extra, threshold, keys
+            )
         blocks, names = choose_blocks(self.blocks, keys)
         if threshold is not None:
             blocks = [block.at_threshold(threshold) for block in blocks if not block.event]
