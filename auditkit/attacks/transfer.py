@@ -1,7 +1,6 @@
 """Perturbations made on another model, and tried on the audited one."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor
 from torch.nn import functional
@@ -12,6 +11,7 @@ from auditkit.attacks.paper import PGD, PGDL2
 from auditkit.attacks.problem import Victim
 from auditkit.core.errors import InputError
 from auditkit.losses import surrogate_loss
+from auditkit.models.predictor import HasPredictor, LivePredictor, Predictor, live_predictor
 from auditkit.similarity.faces import LUMA
 from auditkit.tasks import Task
 
@@ -23,7 +23,7 @@ class Transfer(Attack):
     The surrogate is shown the audited model's input, at its own size and in its own colours.
     """
 
-    surrogate: Any
+    surrogate: HasPredictor | Predictor
     eps: Budgets | None = None
     steps: int = 10
     norm: str = "Linf"
@@ -34,7 +34,8 @@ class Transfer(Attack):
     def __post_init__(self) -> None:
         check_steps(self.steps)
         super().__post_init__()
-        if not getattr(getattr(self.surrogate, "model", None), "differentiable", False):
+        predictor = live_predictor(self.surrogate)
+        if predictor is None or not predictor.differentiable:
             raise InputError(
                 "Give Transfer an Auditor of a model with gradients, as in Transfer(Auditor(net, task))."
             )
@@ -43,13 +44,19 @@ class Transfer(Attack):
                 "A surrogate does not know the gallery, so it cannot impersonate; leave out aim=."
             )
 
+    @property
+    def _predictor(self) -> LivePredictor:
+        predictor = live_predictor(self.surrogate)
+        assert predictor is not None
+        return predictor
+
     def check(self, task: Task) -> None:
         super().check(task)
-        if (own := self.surrogate.task.name) != task.name:
+        if (own := self._predictor.task.name) != task.name:
             raise InputError(f"Found a surrogate for {own}; give Transfer one for {task.name}.")
 
     def _outputs(self, pixels: Tensor) -> Tensor:
-        model, preprocessing = self.surrogate.model, self.surrogate.preprocessing
+        model, preprocessing = self._predictor.model, self._predictor.preprocessing
         seen = pixels.expand(-1, 3, -1, -1)
         if preprocessing.color == "gray":
             seen = (seen * seen.new_tensor(LUMA)[:, None, None]).sum(dim=1, keepdim=True)
@@ -58,10 +65,10 @@ class Transfer(Attack):
         return model(seen.to(model.device)).to(pixels.device)
 
     def attack(self, block: Victim, record: Record) -> None:
-        with self.surrogate.model.evaluating():
+        with self._predictor.model.evaluating():
             for batch in block.batches():
                 clean = self._outputs(batch.pixels / 255)
-                loss = surrogate_loss(self.surrogate.task, batch.objective, clean)
+                loss = surrogate_loss(self._predictor.task, batch.objective, clean)
                 for level in range(record.first, len(record.levels)):
                     pgd = (PGD if self.norm == "Linf" else PGDL2)(record.levels[level], self.steps)
                     points = pgd.finish(

@@ -30,7 +30,8 @@ from auditkit.auditor.work_folder import locked_folder
 from auditkit.auditor.workshop import Crew, Store, Workshop, restarting
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
-from auditkit.models import Predictions, Preprocessing, adapt
+from auditkit.models import Predictions
+from auditkit.models.predictor import make_predictor
 from auditkit.report import Report
 from auditkit.report.blocks import CLEAN
 from auditkit.report.names import public_attributes
@@ -72,13 +73,19 @@ class Auditor:
         if not isinstance(task, tuple(TASKS.values())):
             raise InputError(f"Found the task {task!r}; give Drowsiness(), Keypoints() or Recognition().")
         self.task, self._given = task, model
-        if isinstance(model, Predictions):
-            self.preprocessing = Preprocessing(size, color, resize, crop)
-            self.model: Any = model
-        else:
-            adapted = adapt(model, color=color, mean=mean, std=std, device=device, task=task, output=output)
-            self.preprocessing = Preprocessing(adapted.size if size is None else size, color, resize, crop)
-            self.model = self.preprocessing.wrap(adapted)
+        self.predictor = make_predictor(
+            model,
+            task,
+            size=size,
+            color=color,
+            resize=resize,
+            crop=crop,
+            mean=mean,
+            std=std,
+            device=device,
+            output=output,
+        )
+        self.model, self.preprocessing = self.predictor.model, self.predictor.preprocessing
         self.name = str(name or self.model.name)
         # Hashes of the training images and people, for a model that ships them in place of its training data.
         self.trained_on: Training | None = None

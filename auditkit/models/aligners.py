@@ -1,17 +1,16 @@
 """`crop=` by landmarks: an upright face, or its two eyes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import torch
 
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import PointScheme, point_scheme
 from auditkit.models.crops import Patch, detected, warped
-from auditkit.tasks import InputMap
+from auditkit.models.predictor import HasPredictor, Predictor, live_predictor
 
 EYES = ("right_eye_center", "left_eye_center")  # from the image's left
 FIVE = (*EYES, "nose_tip", "mouth_right_corner", "mouth_left_corner")
@@ -35,13 +34,12 @@ def _centred(image: np.ndarray, centre: complex, level: complex, side: float) ->
 
 @dataclass(frozen=True)
 class _Landmarks:
-    landmarks: Any
+    landmarks: HasPredictor | Predictor | Callable[[np.ndarray], Any]
     points: str | Sequence[str] | PointScheme | None = None
 
     def __post_init__(self) -> None:
-        if not getattr(
-            getattr(self.landmarks, "task", None), "locates", callable(self.landmarks) and self.points
-        ):
+        predictor = live_predictor(self.landmarks)
+        if not (predictor.task.locates if predictor else callable(self.landmarks) and self.points):
             raise InputError(
                 "Give landmarks as an Auditor of a Keypoints model, or as a function with its points=."
             )
@@ -49,21 +47,19 @@ class _Landmarks:
 
     @property
     def scheme(self) -> PointScheme:
-        return point_scheme(self.points or self.landmarks.task.points)
+        predictor: Any = live_predictor(self.landmarks)
+        return point_scheme(self.points or predictor.task.points)
 
     def _located(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> np.ndarray:
         """N×K×2, in source pixels."""
-        finder = self.landmarks
-        if callable(finder):
-            return detected(finder, images, (len(self.scheme), 2))
+        if callable(self.landmarks):
+            return detected(self.landmarks, images, (len(self.scheme), 2))
+        predictor = live_predictor(self.landmarks)
+        assert predictor is not None
         found = np.full((len(images), len(self.scheme), 2), np.nan)
-        with finder.model.evaluating(), torch.no_grad():
-            for part in finder.preprocessing(images, attributes):
-                outputs = [
-                    finder.model(batch.to(finder.model.device) / 255) for batch in part.pixels.split(64)
-                ]
-                frame = InputMap(part.to_source, tuple(part.pixels.shape[2:]))
-                found[part.positions] = finder.task.decode(torch.cat(outputs).cpu().numpy(), frame)
+        with predictor.model.evaluating():
+            for positions, points in replace(predictor, batch_size=64).predict_images(images, attributes):
+                found[positions] = points
         return found
 
     def cut(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[list[Patch]]:
