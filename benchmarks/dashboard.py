@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -48,7 +49,8 @@ def large_report(path: Path) -> None:
             for copy in range(1, COPIES)
         ]
         tables[name] = pd.concat([rows, *copies], ignore_index=True)
-    small.audits["linear"]["datasets"]["road"]["images"] = FACES * COPIES
+    datasets = small.audits["linear"].datasets
+    datasets["road"] = replace(datasets["road"], images=FACES * COPIES)
     ak.Report(small.audits, tables).save(path)
 
 

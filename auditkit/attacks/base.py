@@ -11,6 +11,7 @@ import numpy as np
 from auditkit.attacks.curves import Record
 from auditkit.attacks.masks import checked_mask, draw_mask
 from auditkit.attacks.problem import Victim
+from auditkit.core.caveats import Caveat
 from auditkit.core.errors import InputError, unknown
 from auditkit.losses import AIMS, Objective, objective_type
 from auditkit.tasks import Task
@@ -95,9 +96,9 @@ class Attack:
         return True
 
     @property
-    def handicap(self) -> str:
-        """Why its curve cannot be relied on for any model, or an empty string."""
-        return ""
+    def handicap(self) -> Caveat | None:
+        """Why its curve cannot be relied on for any model, if it cannot."""
+        return None
 
     @property
     def threat(self) -> tuple[Any, ...]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from auditkit.attacks.problem import Answer, Victim
+from auditkit.core.caveats import Caveat
 
 EXAMPLES = 2
 
@@ -23,9 +24,13 @@ class Curve:
     outputs: np.ndarray  # L×N×..., the model's raw outputs at the worst point found
     broken: np.ndarray  # L×N
     event: str | None  # all that a search's outputs show; None if they serve every metric
-    reason: str  # why the result cannot be relied on, or ""
+    caveat: Caveat | None  # why the result cannot be relied on
     examples: dict[float, dict[int, np.ndarray]]  # uint8 C×H×W of the first samples, where one was changed
     white_box: bool  # whether the model's own gradients were used
+
+    @property
+    def reason(self) -> str:
+        return self.caveat.text if self.caveat else ""
 
 
 class Record:
@@ -71,7 +76,13 @@ class Record:
             self._keep(worse, rows, other.damage[level], other.outputs[level], other.images[level] / 255)
 
     def curve(
-        self, name: str, norm: str | None, kind: str, event: str | None, reason: str, white_box: bool
+        self,
+        name: str,
+        norm: str | None,
+        kind: str,
+        event: str | None,
+        caveat: Caveat | None,
+        white_box: bool,
     ) -> Curve:
         tried = (self.damage != self.clean)[:, :EXAMPLES].cpu().numpy()
         examples = {
@@ -79,4 +90,4 @@ class Record:
             for level, images, changed in zip(self.levels, self.images.cpu().numpy(), tried, strict=True)
         }
         outputs, broken = self.outputs.cpu().numpy(), (self.damage > 0).cpu().numpy()
-        return Curve(name, self.levels, norm, kind, outputs, broken, event, reason, examples, white_box)
+        return Curve(name, self.levels, norm, kind, outputs, broken, event, caveat, examples, white_box)

@@ -16,19 +16,20 @@ from auditkit.attacks.iterative import Iterative
 from auditkit.attacks.paper import BIM
 from auditkit.attacks.problem import Victim, differentiate
 from auditkit.attacks.square import Square
+from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.models import Model
 
 CONTEST = 4 / 255  # the budget at which kinds of attack are compared
 GUESSES = 7
 
 
-def reasons(victim: Victim, records: Mapping[Attack, Record]) -> dict[Attack, str]:
-    """Why each attack's curve cannot be relied on, or an empty string."""
+def reasons(victim: Victim, records: Mapping[Attack, Record]) -> dict[Attack, Caveat | None]:
+    """Why each attack's curve cannot be relied on, if it cannot."""
     clean = victim.objective.failure_margin(victim.clean)
     exposed = clean.isfinite() & ((clean <= 0) | victim.objective.is_regression)
     if not exposed.any():
-        return dict.fromkeys(records, "")
-    random, misleading = _random_outputs(victim.few(exposed)), ""
+        return dict.fromkeys(records)
+    random, misleading = _random_outputs(victim.few(exposed)), None
     if victim.slope is not None and not random:
         standing = exposed & (clean <= 0)
         for attack, record in records.items():
@@ -42,28 +43,25 @@ def reasons(victim: Victim, records: Mapping[Attack, Record]) -> dict[Attack, st
     return {
         attack: attack.handicap
         or _rounded_away(victim, attack)
-        or (random if attack.access != "noise" else "")
-        or (misleading if attack.access == "gradient" else "")
+        or (random if attack.access != "noise" else None)
+        or (misleading if attack.access == "gradient" else None)
         or _outdone(attack, records)
         for attack in records
     }
 
 
-def _random_outputs(few: Victim) -> str:
+def _random_outputs(few: Victim) -> Caveat | None:
     first, second = (few.ask(few.pixels / 255).outputs.nan_to_num(0, 0, 0) for _ in range(2))
     if (first - second).abs().max() <= 1e-4 * first.abs().max():
-        return ""
-    return "the model gives different outputs for the same image, and these attacks do not average over that"
+        return None
+    return caveat(Code.RANDOM_OUTPUTS)
 
 
-def _dead_gradients(slope: Tensor, exposed: Tensor) -> str:
+def _dead_gradients(slope: Tensor, exposed: Tensor) -> Caveat | None:
     share = float((~slope.flatten(1).any(dim=1))[exposed].float().mean())
     if share <= 0.005:
-        return ""
-    return (
-        f"the gradient is zero, NaN or missing on {share:.0%} of the samples, as it is after a saturated sigmoid or "
-        "softmax, rounding, detach or NumPy; audit the model without that step, or add Square and Transfer"
-    )
+        return None
+    return caveat(Code.ZERO_GRADIENTS, share=share)
 
 
 class _FullPrecision(ContextDecorator):
@@ -98,7 +96,7 @@ def _copies(few: Victim, count: int) -> tuple[Victim, Tensor]:
 
 
 @_full_precision
-def _wrong_gradients(few: Victim) -> str:
+def _wrong_gradients(few: Victim) -> Caveat | None:
     """Compare the gradient with the change that a small random step really makes."""
     # A heat map's peak jumps from cell to cell, so it is the mean that stands in for it that has to fit.
     few = replace(few, model=few.model.smoothed()) if isinstance(few.model, Model) else few
@@ -118,14 +116,11 @@ def _wrong_gradients(few: Victim) -> str:
     small, large = (missed.abs() / typical).transpose(0, 1).flatten(1).nanquantile(0.7, dim=1).tolist()
     # Rounding blurs the small step and curvature the large one, so a true gradient need fit only one well.
     if min(small, large) < 0.2 and large < 0.8:
-        return ""
-    return (
-        "the gradient does not predict how the outputs change, as happens when part of the model is detached, "
-        "rounded or saturated; audit the model without that step, or add Square and Transfer"
-    )
+        return None
+    return caveat(Code.WRONG_GRADIENTS)
 
 
-def _upsets(few: Victim) -> str:
+def _upsets(few: Victim) -> Caveat | None:
     """Hold a short contest, which several gradient steps should win against one, and against guesses."""
     record = Record(few, [CONTEST])
     BIM(CONTEST, steps=4, step=0.5).run(few.renumbered(), record, torch.zeros_like(few.rows), stop=False)
@@ -139,41 +134,39 @@ def _upsets(few: Victim) -> str:
     many = record.damage[0]
     wins = (rivals - record.clean > 1.1 * (many - record.clean)) & ((many <= 0) | few.objective.is_regression)
     if wins[1:].any(dim=0).sum() >= max(len(few) / 2, 3):
-        return "a few guesses without gradients do more harm than gradient steps, so the gradients mislead"
+        return caveat(Code.RANDOM_SEARCH_WINS)
     if wins[0].sum() >= max(len(few) * 0.75, 3):
-        return "one gradient step does more harm than several, so the gradients mislead"
-    return ""
+        return caveat(Code.ONE_STEP_WINS)
+    return None
 
 
-def _unbounded_survival(few: Victim) -> str:
+def _unbounded_survival(few: Victim) -> Caveat | None:
     if not len(few):
-        return ""
+        return None
     record = Record(few, [1.0])
     BIM(1.0, steps=25, step=0.04).run(few.renumbered(), record, torch.zeros_like(few.rows), stop=True)
     if (record.damage <= 0).sum() < max(len(few) / 2, 3):
-        return ""
-    return "the attack fails even when it may change every pixel at will, so it cannot steer this model"
+        return None
+    return caveat(Code.UNBOUNDED_ATTACK_FAILS)
 
 
-def _outdone(attack: Attack, records: Mapping[Attack, Record]) -> str:
+def _outdone(attack: Attack, records: Mapping[Attack, Record]) -> Caveat | None:
     """Whether a weaker kind of attack in this audit broke clearly more samples at some budget."""
     if not isinstance(attack, Iterative) or not attack.direct or attack.access != "gradient":
-        return ""
+        return None
     own = dict(zip(attack.levels, (records[attack].damage > 0).sum(dim=1).tolist(), strict=True))
     for other, record in records.items():
         if other.threat == attack.threat and (other.access != "gradient" or not other.stops):
             for level, broken in zip(other.levels, record.damage > 0, strict=True):
                 if level in own and broken.sum() - own[level] > max(0.02 * len(broken), 2):
-                    return f"{other.name}, a weaker kind of attack, broke more samples than {attack.name} did"
-    return ""
+                    return caveat(Code.WEAKER_ATTACK_WINS, weaker=other.name, attack=attack.name)
+    return None
 
 
-def _rounded_away(victim: Victim, attack: Attack) -> str:
+def _rounded_away(victim: Victim, attack: Attack) -> Caveat | None:
     if not victim.takes_uint8:
-        return ""
+        return None
     least = GREY_LEVEL * (victim.pixels[0].numel() ** 0.5 if attack.norm == "L2" else 1)
     if not any(0 < level < least for level in attack.levels):
-        return ""
-    return (
-        f"the model takes whole grey levels, and rounding to them removes most of a budget under {least:.3g}"
-    )
+        return None
+    return caveat(Code.BUDGET_ROUNDED_AWAY, least=least)

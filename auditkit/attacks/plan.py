@@ -8,6 +8,7 @@ from auditkit.attacks.apgd import APGD
 from auditkit.attacks.base import GREY_LEVEL, Attack
 from auditkit.attacks.paper import FGSM, GN, PGD
 from auditkit.attacks.square import Square
+from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.errors import InputError
 from auditkit.tasks import Task
 
@@ -19,8 +20,8 @@ def standard(differentiable: bool) -> list[Attack]:
     return [FGSM(), PGD(), APGD(resume=True)] if differentiable else [Square(), GN()]
 
 
-def resolve(attacks: Any, model: Any) -> tuple[list[Attack], list[str]]:
-    """The attacks that can run on `model`, each with its own name, and a sentence for whatever cannot.
+def resolve(attacks: Any, model: Any) -> tuple[list[Attack], list[Caveat]]:
+    """The attacks that can run on `model`, each with its own name, and a caveat for whatever cannot.
 
     `attacks` is an attack, a list of them (which may hold lists, such as `PAPER`), or None for the standard set.
     """
@@ -30,19 +31,13 @@ def resolve(attacks: Any, model: Any) -> tuple[list[Attack], list[str]]:
     if names := [
         a.name for a in (standard(True) if attacks is None and not model.differentiable else lacking)
     ]:
-        skipped.append(
-            f"{', '.join(dict.fromkeys(names))} could not be run, as the model gives no gradients. Attacks "
-            "without gradients are weaker: they can show that a model is fragile, but not that it is robust."
-        )
+        skipped.append(caveat(Code.ATTACKS_NEED_GRADIENTS, attacks=", ".join(dict.fromkeys(names))))
     chosen: dict[str, Attack] = {}
     for attack in (attack for attack in wanted if attack not in lacking):
         if model.takes_uint8 and attack.norm != "L2":
             if small := [level for level in attack.levels if 0 < level < GREY_LEVEL]:
                 listed = ", ".join(f"{level * 255:.3g}/255" for level in small)
-                skipped.append(
-                    f"{attack.name} was not run at {listed}: the model takes whole grey levels, "
-                    "and that is less than one."
-                )
+                skipped.append(caveat(Code.BUDGETS_UNDER_A_GREY_LEVEL, attack=attack.name, budgets=listed))
             if len(small) == len(attack.levels):
                 continue
             attack = attack.at([level for level in attack.levels if level not in small])

@@ -74,7 +74,7 @@ def run_attacks(
                 worst.merge(records[attack])
             event = objective.event if aimed else next((events[a] for a in pooled if events[a]), None)
             counted = [a for a in pooled if not a.handicap] or pooled
-            reason = next((reasons[a] for a in counted if reasons[a]), "")
+            reason = next((reasons[a] for a in counted if reasons[a]), None)
             curves.append(
                 worst.curve(name, norm, "worst", event, reason, any(a.access == "gradient" for a in pooled))
             )

@@ -10,6 +10,7 @@ from torch import Tensor
 from auditkit.attacks.base import Attack, Budgets
 from auditkit.attacks.curves import Record
 from auditkit.attacks.problem import Victim
+from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.errors import InputError, first_line, require, unknown
 from auditkit.losses import objective_type
 from auditkit.tasks import Task
@@ -90,9 +91,9 @@ class TorchAttack(Attack):
         return self.method.__name__ not in (*SPARSE, "TPGD")
 
     @property
-    def handicap(self) -> str:
+    def handicap(self) -> Caveat | None:
         sparse = self.method.__name__ in SPARSE and self.norm == "Linf" and self.levels[0] < 1
-        return "the attack changes a few pixels greatly, which an L∞ budget under 1 cuts away" * sparse
+        return caveat(Code.SPARSE_ATTACK_CLIPPED) if sparse else None
 
     def _arguments(self, budget: float, classes: int) -> dict[str, Any]:
         usual = inspect.signature(self.method).parameters

@@ -10,8 +10,8 @@ import pandas as pd
 
 from auditkit.auditor.clean import Study
 from auditkit.auditor.crowds import Crowd, in_turns
+from auditkit.core.conditions import CLEAN
 from auditkit.datasets.images import as_picture
-from auditkit.report.blocks import CLEAN
 
 
 @dataclass(frozen=True, eq=False)

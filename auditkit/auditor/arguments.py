@@ -11,10 +11,11 @@ from auditkit import corruptions as corruption_kinds
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.pictures import FACES
 from auditkit.auditor.pipeline import Pipeline
+from auditkit.core.caveats import Code, caveat
+from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import Dataset
 from auditkit.models import Predictions
-from auditkit.report.blocks import CLEAN
 
 
 def named_datasets(datasets: Any, argument: str) -> dict[str, Dataset]:
@@ -56,14 +57,14 @@ def perturbations(
             raise InputError(
                 "Stored predictions cannot be attacked or corrupted; leave out attacks and corruptions."
             )
-        ledger.note("Attacks and corruptions could not be run on stored predictions.", "skipped", "note")
+        ledger.note(caveat(Code.STORED_NOT_PERTURBED))
         return [], []
     chosen, skipped = attack_kinds.resolve(attacks, model)
     if pipeline.preprocessing.views > 1:  # the model sees nothing but the eyes
         chosen = [replace(each, mask=(0, 0, 1, 1)) if each.mask == "eyes" else each for each in chosen]
     attack_kinds.check(chosen, pipeline.task)
-    for sentence in skipped:
-        ledger.note(sentence, "skipped", "warning")
+    for noted in skipped:
+        ledger.note(noted)
     corrupting = corruption_kinds.resolve(corruptions)
     if taken := {each.name for each in corrupting} & {CLEAN, *(attack.name for attack in chosen)}:
         raise InputError(f"Two conditions are called {min(taken)!r}; give the corruption another name.")

@@ -12,10 +12,10 @@ from auditkit.auditor.encoding import Encoder
 from auditkit.auditor.leakage import Training
 from auditkit.auditor.reading import small_faces
 from auditkit.auditor.shelf import Shelf
+from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN
 from auditkit.report.schema import TABLES
 from auditkit.similarity.faces import some_rows
 

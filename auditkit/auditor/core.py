@@ -28,12 +28,13 @@ from auditkit.auditor.samples import attribute_names, attribute_table, sample_co
 from auditkit.auditor.stress import Stress, perturbed_rows
 from auditkit.auditor.work_folder import locked_folder
 from auditkit.auditor.workshop import Crew, Store, Workshop, restarting
+from auditkit.core.conditions import Condition
 from auditkit.core.errors import InputError
+from auditkit.core.record import AuditRecord, DatasetRecord, Settings
 from auditkit.datasets import Dataset
 from auditkit.models import Predictions
 from auditkit.models.predictor import make_predictor
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN
 from auditkit.report.names import public_attributes
 from auditkit.report.schema import plain, task_record
 from auditkit.similarity import TRAITS
@@ -166,7 +167,7 @@ class Auditor:
             for study in studies:
                 leaked = inspection.leakage(ledger, study, training, self.task)
                 reasons = doubts + inspection.inspect(ledger, pipeline, study, leaked)
-                ledger.block(study.name, CLEAN, 0, [study.scores], kind=CLEAN, reason="; ".join(reasons))
+                ledger.block(study.name, Condition(), [study.scores], reasons)
                 stress = Stress(pipeline, study, *chosen)
                 if any(chosen):
                     stress.run(perturbed_rows(study, max_perturbed), workshop)
@@ -206,27 +207,22 @@ class Auditor:
         attributes = attributes.drop(columns=results.columns, errors="ignore")
         tables["samples"] = pd.concat([results, attributes], axis=1)
         libraries = {name: str(sys.modules[name].__version__) for name in ("numpy", "pandas", "torch")}
-        audit = {
-            "task": task_record(self.task),
-            "fingerprint": self.model.fingerprint,
+        audit = AuditRecord(
+            task=task_record(self.task),
+            fingerprint=self.model.fingerprint,
+            datasets={study.name: _dataset_record(study, prints[study.name]) for study in studies},
+            attributes=tuple(attributes),
+            traits=tuple(traits),
+            settings=Settings(**{key: plain(value) for key, value in (self._settings | settings).items()}),
+            device=str(getattr(self.model, "device", "none")),
+            versions={"auditkit": auditkit.__version__, "python": platform.python_version(), **libraries},
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
             **facts,
-            "datasets": {study.name: _dataset_record(study, prints[study.name]) for study in studies},
-            "attributes": list(attributes),
-            "traits": traits,
-            "settings": {key: plain(value) for key, value in (self._settings | settings).items()},
-            "device": str(getattr(self.model, "device", "none")),
-            "versions": {"auditkit": auditkit.__version__, "python": platform.python_version(), **libraries},
-            "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        }
+        )
         return Report({self.name: audit}, tables)
 
 
-def _dataset_record(study: Study, fingerprint: str) -> dict[str, Any]:
+def _dataset_record(study: Study, fingerprint: str) -> DatasetRecord:
     facts = {key: plain(value) for key, value in study.scorer.facts.items() if key != "notes"}
     people = None if study.dataset.subjects is None else len(set(study.units.tolist()))
-    return {
-        "fingerprint": fingerprint,
-        "images": len(study.dataset),
-        "subjects": people,
-        **facts,
-    }
+    return DatasetRecord(fingerprint, len(study.dataset), people, facts)

@@ -6,6 +6,7 @@ from auditkit.auditor.clean import Study
 from auditkit.auditor.leakage import Training
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.pipeline import Pipeline
+from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.tasks import Task
 
 TOLERATED = (
@@ -27,67 +28,59 @@ def leakage(ledger: Ledger, study: Study, training: Training, task: Task) -> np.
             f"{people.sum():,} show subjects who are in the training data ({len({*study.units[people]})} of them)"
         )
     if found:
-        text = (
-            f"there is leakage from training: of {len(dataset):,} images, {' and '.join(found)}. "
-            "Figures on data that a model has seen are too good."
-        )
-        ledger.note(
-            text, "leakage", "critical" if (copies | people).mean() > TOLERATED else "warning", study.name
-        )
+        severity = "critical" if (copies | people).mean() > TOLERATED else "warning"
+        leaked = caveat(Code.LEAKAGE, images=len(dataset), found=" and ".join(found), severity=severity)
+        ledger.note(leaked, study.name)
     return copies | people
 
 
 def _note_copies(ledger: Ledger, study: Study) -> None:
     subjects, copies = study.dataset.subjects, study.clean.duplicate
     if copies.any():
-        text = f"{copies.sum():,} of {len(copies):,} images are copies of others, and each picture is scored once."
-        ledger.note(text, "copies", "warning" if copies.mean() > TOLERATED else "note", study.name)
+        severity = "warning" if copies.mean() > TOLERATED else "note"
+        ledger.note(
+            caveat(Code.COPIES, copies=copies.sum(), images=len(copies), severity=severity), study.name
+        )
     if subjects is not None and (named := len(np.unique(subjects))) > (units := len(np.unique(study.units))):
-        text = f"the {named:,} subjects count as {units:,} people, as some of them share a picture."
-        ledger.note(text, "copies", "warning" if 1 - units / named > TOLERATED else "note", study.name)
+        severity = "warning" if 1 - units / named > TOLERATED else "note"
+        ledger.note(
+            caveat(Code.SUBJECTS_SHARE_PICTURES, subjects=named, people=units, severity=severity), study.name
+        )
 
 
-def inspect(ledger: Ledger, pipeline: Pipeline, study: Study, leaked: np.ndarray) -> list[str]:
-    """Note what is wrong with a dataset, and return the reasons not to rely on its figures."""
+def inspect(ledger: Ledger, pipeline: Pipeline, study: Study, leaked: np.ndarray) -> list[Caveat]:
+    """Note what is wrong with a dataset, and return the reasons not to rely on its results."""
     name, dataset, readable = study.name, study.dataset, study.clean.readable
     counted = ~study.clean.duplicate  # Copies of sound images must not dilute either share.
-    overlap = leaked[counted].mean()
-    reasons = [f"{overlap:.0%} of the data overlaps the training data"] if overlap > TOLERATED else []
-    if (
-        left_out := ((~readable).sum() + study.scorer.facts.get("unlabelled", 0)) / counted.sum()
-    ) > TOLERATED:
-        reasons.append(f"{left_out:.0%} of the data could not be scored")
+    shares = {
+        Code.OVERLAPS_TRAINING: leaked[counted].mean(),
+        Code.PARTLY_UNSCORED: ((~readable).sum() + study.scorer.facts.get("unlabelled", 0)) / counted.sum(),
+    }
+    reasons = [
+        caveat(code, share=share, samples="the data") for code, share in shares.items() if share > TOLERATED
+    ]
     if dataset.subjects is None:
-        reasons.append("no subject ids")
-        text = (
-            "the subjects are unknown, so near duplicates and a clip's frames count as one person, intervals may "
-            'be too narrow, and findings are provisional. Give subjects, or subjects="distinct".'
-        )
-        ledger.note(text, "no subjects", "warning", name)
+        reasons.append(caveat(Code.NO_SUBJECT_IDS))
+        ledger.note(caveat(Code.SUBJECTS_UNKNOWN), name)
     if len(damaged := dataset.ids[~readable].tolist()):
-        text = f"{len(damaged):,} of {len(dataset):,} images are damaged, and were left out"
         listed = ", ".join(damaged[:5]) + (", ..." if len(damaged) > 5 else "")
-        ledger.note(f"{text}: {listed}.", "damaged", "warning", name, anonymous=f"{text}.")
+        ledger.note(
+            caveat(Code.DAMAGED_IMAGES, damaged=len(damaged), images=len(dataset), examples=listed), name
+        )
     _note_copies(ledger, study)
     if not study.viewed.all():
-        text = (
-            f"only the grids, traits and weak regions use a sample of {study.viewed.sum():,} images, not all."
-        )
-        ledger.note(text, "skipped", "note", name)
+        ledger.note(caveat(Code.REGIONS_ON_A_SAMPLE, images=study.viewed.sum()), name)
     for sentence in dataset.notes:
-        anonymous = "the reader has a note on files or labels that names some; the report file holds it."
-        ledger.note(f"the reader notes: {sentence}", "reader", "note", name, anonymous=anonymous)
+        ledger.note(caveat(Code.READER_NOTE, note=sentence), name)
     for sentence in study.scorer.facts.get("notes", []):
-        ledger.note(sentence, "unscored", "warning", name)
+        ledger.note(caveat(Code.UNSCORED_SAMPLES, text=sentence), name)
     preprocessing, sizes = pipeline.preprocessing, study.clean.sizes[study.clean.sizes[:, 0] > 0]
     if preprocessing.size and preprocessing.resize == "stretch" and preprocessing.crop is None:
         height, width = preprocessing.size
         stretch = np.exp(np.abs(np.log(sizes[:, 0] / sizes[:, 1] * height / width)))
         if (stretch > STRETCH).mean() > 0.25:
             example = sizes[stretch > STRETCH][0]
-            text = (
-                f"images such as {example[0]}×{example[1]} are stretched to {width}×{height}, which changes their "
-                'aspect ratio. Unless the model was trained so, set resize="letterbox" or "crop", or crop=.'
+            ledger.note(
+                caveat(Code.STRETCHED, example=f"{example[0]}×{example[1]}", size=f"{width}×{height}"), name
             )
-            ledger.note(text, "aspect ratio", "warning", name)
     return reasons

@@ -9,6 +9,7 @@ import pandas as pd
 from auditkit import similarity
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.reading import hashes_of
+from auditkit.core.caveats import Code, caveat
 from auditkit.datasets import Dataset, match_keys
 from auditkit.datasets.keys import ABSENT, canonical_key
 from auditkit.tasks import Task
@@ -62,17 +63,14 @@ def training_data(ledger: Ledger, task: Task, datasets: Sequence[Dataset], own: 
     """What `train=` shows, with what the model itself records."""
     people = [task.people(dataset) for dataset in datasets]
     if not task.shares_people and any(names is None for names in people):
-        text = "Whether the audited people are in the training data was not checked, as it does not name its subjects."
-        ledger.note(text, "skipped", "note")
+        ledger.note(caveat(Code.TRAINING_PEOPLE_UNKNOWN))
     if not datasets:
         unchecked = "Leakage and coverage were"
         if own is not None:
             unchecked = "Coverage was"
             if own.fingerprints is None:
                 unchecked = "Coverage, and leakage through altered copies of training images, were"
-        ledger.note(
-            f"{unchecked} not checked, as the training data was not given (train=).", "skipped", "note"
-        )
+        ledger.note(caveat(Code.NO_TRAINING_DATA, unchecked=unchecked))
         return own or Training()
     own = own or Training()
     digests, fingerprints = zip(*map(hashes_of, datasets), strict=True)

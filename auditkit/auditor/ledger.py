@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from auditkit.core.caveats import Caveat, caveat_columns
+from auditkit.core.conditions import Condition
 from auditkit.report.schema import TABLES
 from auditkit.tasks import Scores
 
@@ -31,32 +33,15 @@ class Ledger:
         """One row."""
         self.entries.setdefault(table, []).append({"model": self.model, "dataset": dataset, **row})
 
-    def note(
-        self, text: str, kind: str, severity: str, dataset: str = "", condition: str = "", anonymous: str = ""
-    ) -> None:
-        """A sentence for the findings. Give `anonymous` too if it holds a name or a path."""
-        text, anonymous = (f"On {dataset}, {each}" if dataset else each for each in (text, anonymous or text))
-        self.enter(
-            "notes",
-            dataset,
-            condition=condition,
-            kind=kind,
-            severity=severity,
-            text=text,
-            anonymous=anonymous,
-        )
+    def note(self, noted: Caveat, dataset: str = "", condition: str = "") -> None:
+        self.enter("notes", dataset, condition=condition, **noted.row)
 
     def block(
-        self, dataset: str, condition: str, level: float, shards: Sequence[Scores], **about: Any
+        self, dataset: str, under: Condition, shards: Sequence[Scores], caveats: Sequence[Caveat]
     ) -> None:
         """The scores of one condition at one level, from its shards in order."""
-        keys = {"condition": condition, "level": float(level)}
-        self.enter(
-            "conditions",
-            dataset,
-            **keys,
-            **{"norm": "", "event": "", "headline": True, "white_box": False, **about},
-        )
+        keys = {"condition": under.name, "level": float(under.level)}
+        self.enter("conditions", dataset, **under.row, **caveat_columns(caveats))
         first = 0
         for shard in shards:
             self.add("scores", dataset, keys | shard.columns)

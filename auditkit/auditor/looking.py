@@ -14,6 +14,7 @@ from auditkit.auditor.geometry import eyes_of
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.pipeline import Pipeline, box_source, by_shape
 from auditkit.auditor.reading import chunks
+from auditkit.core.caveats import Code, caveat
 from auditkit.losses import objective
 from auditkit.models import Predictions
 from auditkit.report.attributes import comparable_attributes
@@ -39,8 +40,7 @@ def add_saliency(
     samples = _samples(album, regions, public)
     rows, maps, shares = _measured(album, pipeline, np.unique(np.concatenate(list(samples.values()))))
     if not len(rows):
-        text = "saliency was not measured, as the model gave no gradient on the images tried."
-        ledger.note(text, "skipped", "note", study.name)
+        ledger.note(caveat(Code.SALIENCY_VANISHED), study.name)
         return rows
     people = album.people[rows]
     table = shares.assign(key="", row=rows, n=1, subjects=1).to_dict("records")

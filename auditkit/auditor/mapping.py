@@ -25,16 +25,16 @@ from auditkit.auditor.regions import (
     true_classes,
 )
 from auditkit.auditor.stress import Stress
+from auditkit.core.caveats import Caveat, Code, caveat
+from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import unknown
 from auditkit.datasets import Dataset
 from auditkit.report.attributes import comparable_attributes
-from auditkit.report.blocks import CLEAN
 from auditkit.similarity.faces import some_rows
 
 LAYOUTS = ("pca", "weak", "greedy", "assigned", "umap")
 MOST_ASSIGNED = 400
 MOST_TRAINING = 4000
-OWN_FEATURES = "it was found in the model's own features, where errors lie together whatever their cause"
 
 
 def chosen_layouts(layouts: str | Sequence[str] | None) -> list[str] | None:
@@ -65,7 +65,7 @@ class Mapper:
     datasets: int
     surveyed: list[Surveyed] = field(default_factory=list)
 
-    def map(self, stress: Stress, reasons: list[str]) -> dict[str, Any]:
+    def map(self, stress: Stress, reasons: list[Caveat]) -> dict[str, Any]:
         """Record the regions and layouts, and return the traits, `weak_region` and `coverage` of each sample."""
         study, count = stress.study, len(stress.study.dataset)
         classes, people = (
@@ -85,7 +85,7 @@ class Mapper:
         telling = traits if traits["color_cast"].abs().max() > 0.1 else traits.drop(columns="skin_lightness")
         class_names = CLASS_NAMES.get(stress.pipeline.task.name, {})
         survey = Survey(study.name, classes, class_names, people, telling.assign(**attributes[compared]))
-        reason = "; ".join([*reasons, *[OWN_FEATURES] * self.encoder.own])
+        reason = [*reasons, caveat(Code.OWN_FEATURES)] if self.encoder.own else reasons
         clean = outcome(CLEAN, 0, [study.scores], count, reason)
         regions = search.find(clean.harm[rows], CLEAN_ALPHA / self.datasets)
         members = survey.record(self.ledger, clean, rows, regions, CLEAN_ALPHA / self.datasets / 0.05)
@@ -118,13 +118,12 @@ class Mapper:
 
     def _note_limits(self, study: Study, rows: np.ndarray, survey: Survey) -> None:
         if (people := len(np.unique(survey.people[rows]))) < similarity.FEWEST_PEOPLE:
-            text = f"weak regions were not searched for: that needs {similarity.FEWEST_PEOPLE} people, and there "
+            found = "is 1" if people == 1 else f"are {people}"
             self.ledger.note(
-                text + ("is 1." if people == 1 else f"are {people}."), "skipped", "note", study.name
+                caveat(Code.REGIONS_NEED_PEOPLE, needed=similarity.FEWEST_PEOPLE, found=found), study.name
             )
         elif left := len(study.mapped) - len(rows):
-            text = f"the search for weak regions left out {left:,} images that gave no face to compare."
-            self.ledger.note(text, "skipped", "note", study.name)
+            self.ledger.note(caveat(Code.REGIONS_LACK_FACES, images=left), study.name)
 
     def _perturbed(
         self,
@@ -137,9 +136,7 @@ class Mapper:
     ) -> None:
         """Search under each perturbation, by how the faces look when clean."""
         results = [
-            outcome(
-                *key, each.shards, len(clean.error), "; ".join(filter(None, [*each.doubts, clean.reason]))
-            )
+            outcome(*key, each.shards, len(clean.error), [*each.doubts.values(), *clean.reason])
             for key, each in stress.outcomes.items()
             if each.about.get("event", "") in ("", "error", "non_match")
         ]

@@ -13,7 +13,8 @@ from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.looking import add_saliency
 from auditkit.auditor.reading import ahead, chunks, small_faces
 from auditkit.auditor.stress import Stress
-from auditkit.report.blocks import CLEAN
+from auditkit.core.caveats import Code, caveat
+from auditkit.core.conditions import CLEAN
 
 FACES = ("blur", "none", "original")
 SIDE = 96
@@ -23,7 +24,6 @@ MOST_ERRORS = 200
 MOST_REGIONS, PER_REGION = 48, 16
 MOST_IN_MEAN = 100
 ONE_FACE_A_CELL = ("greedy", "assigned")
-NO_GRADIENTS = "Saliency was not measured, as the model gives no gradients."
 
 Regions = dict[Any, np.ndarray]  # rows, most typical first, by (condition, level, number)
 
@@ -39,8 +39,8 @@ def add_pictures(ledger: Ledger, stress: Stress, faces: str, public: list[str]) 
     if getattr(pipeline.model, "differentiable", False):
         clean = {key[2]: rows for key, rows in regions.items() if key[0] == CLEAN}
         wanted.append(add_saliency(ledger, album, pipeline, clean, public))
-    elif NO_GRADIENTS not in [note["text"] for note in ledger.entries.get("notes", [])]:
-        ledger.note(NO_GRADIENTS, "skipped", "note")
+    elif Code.SALIENCY_NEEDS_GRADIENTS not in [note["code"] for note in ledger.entries.get("notes", [])]:
+        ledger.note(caveat(Code.SALIENCY_NEEDS_GRADIENTS))
     if faces == "none":
         return
     layouts = ledger.added("layouts", album.study.name).loc[lambda rows: rows["cell_x"] >= 0]

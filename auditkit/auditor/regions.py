@@ -9,7 +9,9 @@ import pandas as pd
 
 from auditkit import similarity, stats
 from auditkit.auditor.ledger import Ledger
-from auditkit.report.blocks import CLEAN, trust
+from auditkit.core.caveats import Caveat
+from auditkit.core.conditions import CLEAN
+from auditkit.report.blocks import evidence_columns
 from auditkit.report.regions import describe
 from auditkit.tasks import Scores, ScoreTable, Task
 
@@ -30,7 +32,7 @@ class Outcome:
     error: np.ndarray
     no_face: np.ndarray
     nme: np.ndarray | None
-    reason: str = ""
+    reason: Sequence[Caveat] = ()
 
     @property
     def metric(self) -> str:
@@ -53,7 +55,9 @@ class Outcome:
         return Outcome(self.condition, self.level, error, self.no_face, nme, self.reason)
 
 
-def outcome(condition: str, level: float, shards: Sequence[Scores], count: int, reason: str) -> Outcome:
+def outcome(
+    condition: str, level: float, shards: Sequence[Scores], count: int, reason: Sequence[Caveat]
+) -> Outcome:
     rows = np.concatenate([shard.columns["row"] for shard in shards])
 
     def mean(name: str) -> np.ndarray:
@@ -144,7 +148,7 @@ class Survey:
             "other": rest.value,
         }
         ends = {"difference": gap.value, "difference_low": gap.low, "difference_high": gap.high}
-        return sides | ends | trust(ours, result.reason)
+        return sides | ends | evidence_columns(ours, result.reason)
 
 
 def _row_means(rows: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:

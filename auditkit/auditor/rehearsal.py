@@ -10,6 +10,7 @@ from auditkit.auditor.geometry import follows_points
 from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.pipeline import Inputs, Pipeline
 from auditkit.auditor.reading import chunks
+from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.errors import InputError
 from auditkit.corruptions import Corruption
 from auditkit.datasets import Dataset
@@ -75,7 +76,7 @@ def try_out(
     datasets: Mapping[str, Dataset],
     rehearsals: Mapping[str, Rehearsal],
     corruptions: Sequence[Corruption],
-) -> list[str]:
+) -> list[Caveat]:
     """Try users' own corruptions and the model's steadiness; return the reasons to doubt every figure."""
     for name, rehearsal in rehearsals.items():
         images, follow = rehearsal.images[:2], follows_points(pipeline, datasets[name])
@@ -84,15 +85,15 @@ def try_out(
         if isinstance(pipeline.task, Keypoints):
             tried = datasets[name].select(rehearsal.inputs.rows)
             for sentence in pipeline.task.offsets(rehearsal.outputs, rehearsal.inputs.input_map, tried):
-                ledger.note(sentence, "offset", "warning", name)
+                ledger.note(caveat(Code.CONSTANT_OFFSET, text=sentence), name)
     for sentence in pipeline.model.notes:
-        ledger.note(sentence, "model", "warning")
+        ledger.note(caveat(Code.MODEL_NOTE, text=sentence))
     if isinstance(pipeline.model, Predictions):
         return []
     sentences = preflight(pipeline.model, next(iter(rehearsals.values())).inputs.pixels[:8])
     for sentence in sentences:
-        ledger.note(sentence, "unsteady model", "critical")
-    reasons = ["the model's outputs are not repeatable"] if sentences else []
+        ledger.note(caveat(Code.NOT_DETERMINISTIC, text=sentence))
+    reasons = [caveat(Code.NOT_REPEATABLE)] if sentences else []
     if pipeline.model.choice.notes:
-        reasons.append("one of several outputs of the model was guessed")
+        reasons.append(caveat(Code.OUTPUT_GUESSED))
     return reasons

@@ -8,6 +8,7 @@ import pandas as pd
 
 from auditkit.auditor.clean import Study
 from auditkit.auditor.ledger import Ledger
+from auditkit.core.caveats import Code, caveat
 from auditkit.datasets import Dataset
 from auditkit.report.groups import one_type
 from auditkit.report.schema import RESERVED
@@ -46,7 +47,5 @@ def attribute_table(ledger: Ledger, studies: Sequence[Study]) -> pd.DataFrame:
         table[name] = one_type(values)
     renamed = {name: f"{name}_attribute" for name in table if name in RESERVED}
     for name, new in renamed.items():
-        ledger.note(
-            f"The attribute {name!r} is called {new!r} here, as a result has its name.", "renamed", "note"
-        )
+        ledger.note(caveat(Code.ATTRIBUTE_RENAMED, name=name, new=new))
     return table.rename(columns=renamed)

@@ -146,10 +146,10 @@ def attacked(
                 )
                 entry["predictions"].append((trials, pipeline.task.decode(outputs, inputs.input_map)))
                 entry["broken"].append(trials[broken])
-                entry["doubts"] += filter(None, [curve.reason])
+                entry["doubts"] += [curve.caveat.row] if curve.caveat else []
     # The self-checks compare samples within a batch, and where few images share a shape they could never fail.
     if len(parts) > 1 and max(len(part.rows) for part in parts) < 2 * CHECK_SAMPLES:
         for curve in curves(trimmed(parts, 4 * CHECK_SAMPLES), 0):
             for level in curve.levels:
-                entries[curve.name, level]["doubts"] += filter(None, [curve.reason])
+                entries[curve.name, level]["doubts"] += [curve.caveat.row] if curve.caveat else []
     return list(entries.values())

@@ -15,6 +15,8 @@ from auditkit.auditor.ledger import Ledger
 from auditkit.auditor.pipeline import Pipeline
 from auditkit.auditor.reading import chunks
 from auditkit.auditor.workshop import Job, Workshop
+from auditkit.core.caveats import Caveat, Code, caveat
+from auditkit.core.conditions import Condition
 from auditkit.corruptions import Corruption
 from auditkit.report.blocks import failure_column
 from auditkit.tasks import Scores, trial_rows
@@ -48,7 +50,7 @@ class _Outcome:
 
     about: dict[str, Any]
     shards: list[Scores] = field(default_factory=list)
-    doubts: dict[str, None] = field(default_factory=dict)
+    doubts: dict[str, Caveat] = field(default_factory=dict)
 
 
 def _scored(study: Study, rows: np.ndarray, entry: dict[str, Any], most_pairs: int) -> Scores:
@@ -118,9 +120,9 @@ class Stress:
         for number, entries in sorted(finished.items()):
             for entry in entries:
                 when = entry["condition"], entry["level"]
-                self.outcomes.setdefault(when, _Outcome(entry["about"])).doubts |= dict.fromkeys(
-                    entry.get("doubts", [])
-                )
+                self.outcomes.setdefault(when, _Outcome(entry["about"])).doubts |= {
+                    row["code"]: Caveat.from_row(row) for row in entry.get("doubts", [])
+                }
                 self.examples |= {
                     (*when, int(jobs[number].rows[row])): image for row, image in entry["examples"]
                 }
@@ -130,24 +132,20 @@ class Stress:
             lost = {"about": outcome.about}
             outcome.shards = [own.get(n) or _scored(study, job.rows, lost, 0) for n, job in enumerate(jobs)]
 
-    def record(self, ledger: Ledger, reasons: list[str]) -> None:
+    def record(self, ledger: Ledger, reasons: list[Caveat]) -> None:
         doubted: dict[str, dict[str, None]] = {}
+        indirect = {attack.name for attack in self.attacks if not attack.direct}
         for (condition, level), outcome in self.outcomes.items():
-            doubts = [doubt.rstrip(".") for doubt in outcome.doubts][:1]
-            reason = "; ".join([*doubts, *reasons])
-            ledger.block(self.study.name, condition, level, outcome.shards, reason=reason, **outcome.about)
+            doubts = [*outcome.doubts.values()][:1]
+            keys = {"condition": condition, "level": level, "direct": condition not in indirect}
+            ledger.block(
+                self.study.name, Condition.from_row(outcome.about | keys), outcome.shards, doubts + reasons
+            )
             for doubt in doubts:
-                doubted.setdefault(doubt, {})[condition] = None
+                doubted.setdefault(doubt.text, {})[condition] = None
         guessed = [attack.name for attack in self.attacks if attack.mask == "eyes"]
         if guessed and eyes_of(self.study.dataset) is None:
-            text = (
-                f"the eyes are not labelled, so {', '.join(guessed)} changed only the band in which a cropped face has "
-                "them. On pictures of one eye, or of a whole cabin, that flatters the model; give the mask as a box."
-            )
-            ledger.note(text, "guessed mask", "warning", self.study.name, guessed[0])
-        for doubt, names in doubted.items():
-            text = (
-                f"the results of {', '.join(names)} cannot be relied on: {doubt}. "
-                "The model may be far easier to break than they show."
-            )
-            ledger.note(text, "unreliable attack", "critical", self.study.name, next(iter(names)))
+            ledger.note(caveat(Code.MASK_GUESSED, attacks=", ".join(guessed)), self.study.name, guessed[0])
+        for reason, names in doubted.items():
+            unreliable = caveat(Code.ATTACK_UNRELIABLE, attacks=", ".join(names), reason=reason)
+            ledger.note(unreliable, self.study.name, next(iter(names)))

@@ -3,76 +3,69 @@
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 
 from auditkit.checks.limits import Check
-from auditkit.checks.places import Place
+from auditkit.core.caveats import Caveat, Code, caveat
+from auditkit.core.conditions import CLEAN, NOT_ATTACKS, Condition, ConditionKind
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN, NOT_ATTACKS, Block
+from auditkit.report.blocks import Block
 from auditkit.tasks import Metric, ScoreTable
 
+UNCOVERED = (Code.REGIONS_ON_A_SAMPLE, Code.REGIONS_NEED_PEOPLE, Code.REGIONS_LACK_FACES)
 
-def weak_attack(place: Place, ran: pd.DataFrame, checked: Collection[str]) -> Iterator[str]:
+
+def weak_attack(attack: Condition, ran: Sequence[Condition], checked: Collection[str]) -> Iterator[Caveat]:
     """An attack that lacks the model's gradients or ignores the truth can show a weakness, but not its absence.
 
     `checked` are the conditions of the same check, of which a strong attack speaks for a weak one.
     """
-    if place.kind in NOT_ATTACKS:
+    if not attack.is_attack or attack.can_show_robustness:
         return
-    alike = ran[(ran["norm"] == place.norm) & np.isclose(ran["level"], place.level, atol=0)]
-    strong = alike[alike["white_box"] & ~alike["kind"].isin(["indirect", "worst"])]
-    # A worst case also lists the budgets that only its weaker members tried.
-    members = strong["kind"] == "gradient"
-    if place.kind != "worst":
-        members = (members & strong["condition"].isin(checked)) | (strong["condition"] == place.condition)
-    if not members.any():
-        indirect = place.kind in ("worst", "indirect") and (alike["kind"] == "indirect").any()
-        weak = "that does not aim at errors" if indirect else "without the model's gradients"
-        yield f"an attack {weak} can show a weakness, but not that there is none"
+    behind = attack.attacks_behind(ran)
+    beside = [each for each in ran if each.name in checked and each.same_budget(attack)]
+    if not any(each.kind == ConditionKind.GRADIENT and each.can_show_robustness for each in behind + beside):
+        had_gradients = any(each.white_box for each in behind)
+        yield caveat(Code.INDIRECT_ATTACK if had_gradients else Code.ATTACK_WITHOUT_GRADIENTS)
 
 
-def no_skill(part: Block, metric: Metric, own_value: bool) -> Iterator[str]:
+def no_skill(part: Block, metric: Metric, own_value: bool) -> Iterator[Caveat]:
     """A model that ignores the image meets many limits: one that calls every face drowsy misses none.
 
     An attack may leave less than chance of a good model, so there the same samples are judged when clean.
     """
     trials = part.trials if part.kind in NOT_ATTACKS else part.clean
     if not part.task.shows_skill(trials):
-        yield f"the model is not shown to do better here than {part.task.trivial}"
+        yield caveat(Code.NO_SKILL, trivial=part.task.trivial)
     elif own_value and metric.baseline and not metric.beats_baseline(trials):
-        yield f"the {metric.label} is not shown to be better here than that of {part.task.trivial}"
+        yield caveat(Code.BASELINE_NOT_BEATEN, metric=metric.label, trivial=part.task.trivial)
 
 
-def calibrated(clean: Block, part: Block, metric: Metric, reference: str) -> Iterator[str]:
+def calibrated(clean: Block, part: Block, metric: Metric, reference: str) -> Iterator[Caveat]:
     """The threshold is chosen to meet one metric on the reference data, where any model then meets it."""
     whole = part.kind == CLEAN and len(part.trials) == len(clean.trials)
     if whole and part.dataset == reference and metric.name == part.task.calibrated_metric():
-        yield (
-            f"the threshold was chosen on this data to give this {metric.label}; "
-            "give threshold=, or check it on another dataset"
-        )
+        yield caveat(Code.CALIBRATED, metric=metric.label)
 
 
-def set_up(clean: Block) -> Iterator[str]:
+def set_up(clean: Block) -> Iterator[Caveat]:
     """A model that is read in the wrong way may still meet a limit, as by calling every face drowsy."""
     if clean.task.doubts(clean.trials):
-        yield "a finding doubts that the model's outputs are read rightly on this dataset"
+        yield caveat(Code.SETUP_DOUBTED)
 
 
-def one_class(trials: ScoreTable) -> Iterator[str]:
+def one_class(trials: ScoreTable) -> Iterator[Caveat]:
     """A model that always gives one answer looks perfect on one class."""
     if "target" in trials.columns and len(np.unique(trials["target"])) == 1:
-        yield "all of these samples are of one class"
+        yield caveat(Code.ONE_CLASS)
 
 
-def faces_left_out(check: Check, metric: Metric, sides: Sequence[ScoreTable]) -> Iterator[str]:
+def faces_left_out(check: Check, metric: Metric, sides: Sequence[ScoreTable]) -> Iterator[Caveat]:
     """`sides` are the trials behind the figure, and those with which it is compared."""
     if metric.skips_no_face and check.max_no_face is None and any(side["no_face"].any() for side in sides):
-        yield f"the {metric.label} leaves out samples in which no face was found; limit them with max_no_face"
+        yield caveat(Code.FACES_LEFT_OUT, metric=metric.label)
 
 
-def unsearched(report: Report, model: str, dataset: str) -> Iterator[str]:
-    notes = report.tables["notes"]
-    skipped = notes[(notes["model"] == model) & (notes["dataset"] == dataset) & (notes["kind"] == "skipped")]
-    if any("weak regions" in text for text in skipped["text"]):
-        yield "the search for weak regions did not cover this data"
+def unsearched(report: Report, model: str, dataset: str) -> Iterator[Caveat]:
+    own = (note for note in report.notes if (note.model, note.dataset) == (model, dataset))
+    if any(note.caveat.code in UNCOVERED for note in own):
+        yield caveat(Code.REGIONS_NOT_COVERED)

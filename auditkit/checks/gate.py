@@ -92,7 +92,7 @@ def evidence(judged: Judged, most: int = 3) -> list[str]:
 
 
 def shows_names(report: Report) -> bool:
-    return all(audit["settings"]["faces"] == "original" for audit in report.audits.values())
+    return all(audit.settings.faces == "original" for audit in report.audits.values())
 
 
 def kept_gate(report: Report, *, names: bool | None = None) -> Gate | None:

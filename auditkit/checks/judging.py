@@ -18,9 +18,12 @@ from auditkit.checks.measures import Measure, measures_of
 from auditkit.checks.places import Place
 from auditkit.checks.settings import read_settings
 from auditkit.checks.wording import described
+from auditkit.core.caveats import Caveat, Code, caveat, caveat_columns, caveats_in
+from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError
+from auditkit.core.record import AuditRecord
 from auditkit.report import Report, compare, load_report
-from auditkit.report.blocks import CLEAN, Block
+from auditkit.report.blocks import Block
 from auditkit.report.groups import Grouping
 
 Row: TypeAlias = dict[Any, Any]
@@ -47,7 +50,7 @@ def check(report: Report, checks: Checks, *, baseline: Baseline = None) -> Gate:
         for each, name in zip(chosen, _titles(chosen), strict=True):
             try:
                 datasets = places.datasets_of(
-                    each, report.task, report.datasets, report.audits[model]["reference"]
+                    each, report.task, report.datasets, report.audits[model].reference
                 )
                 for measure, dataset in product(measures_of(each, report), datasets):
                     judge = _Judge(each, measure, report, model)
@@ -98,11 +101,11 @@ class _Judge:
         return {tuple(block.keys.values()): block for block in self.report.blocks}
 
     @property
-    def audit(self) -> dict[str, Any]:
+    def audit(self) -> AuditRecord:
         return self.report.audits[self.model]
 
     def rows(self, dataset: str) -> Iterator[Row]:
-        if self.measure.name == "gap" and self.check.by is None and dataset == self.audit["reference"]:
+        if self.measure.name == "gap" and self.check.by is None and dataset == self.audit.reference:
             return
         samples, conditions = self.report.samples, self.report.conditions
         ran = conditions[(conditions["model"] == self.model) & (conditions["dataset"] == dataset)]
@@ -114,8 +117,7 @@ class _Judge:
         checked = {place.condition for place in present}
         for place in found:
             figure = figures.get((place.condition, place.level, place.code))
-            weak = [] if place.absent else list(doubts.weak_attack(place, ran, checked))
-            figure, verdict, reason = self._judged(place, figure, [*misread, *weak])
+            figure, verdict, reason = self._judged(place, figure, misread, checked)
             row = described(self.report, self.check, self.measure, self.grouping, place, figure, reason)
             yield row | {"verdict": verdict}
 
@@ -141,7 +143,7 @@ class _Judge:
         return self.measure
 
     def _judged(
-        self, place: Place, figure: Row | None, known_doubts: list[str]
+        self, place: Place, figure: Row | None, misread: list[Caveat], checked: set[str]
     ) -> tuple[Row | None, str, str]:
         if place.absent:
             return None, UNPROVEN, place.absent
@@ -149,9 +151,11 @@ class _Judge:
         if figure is None or np.isnan(figure["value"]):
             return None, UNPROVEN, self._why_no_figure(block)
         measure = self._measure(place)
-        reasons = [
-            figure["reason"].replace(f"{UNPROVEN}: ", "only "),
-            *known_doubts,
+        own, ran = caveats_in(figure), self.report.conditions_of(self.model, place.dataset)
+        caveats = [
+            *own,
+            *misread,
+            *doubts.weak_attack(block.under, ran, checked),
             *self._doubts(place, block, figure),
         ]
         # A gap that comes from the mix of classes, or is hidden by it, is no evidence either way.
@@ -159,37 +163,34 @@ class _Judge:
         failed = measure.beyond(figure["low"], figure["high"])
         met = measure.within(figure["low"], figure["high"])
         if failed and measure.beyond(even, even):
-            return figure, FAIL, reasons[0] and f"this is provisional: {reasons[0]}"
+            return figure, FAIL, f"this is provisional: {figure['reason']}" if own else ""
         if (failed or met) and np.isfinite(even) and measure.within(even, even) != met:
-            reasons.append(
-                f"at one mix of classes it is {measure.text(even)}, so limit balanced_accuracy instead"
-            )
+            caveats.append(caveat(Code.CLASS_MIX_DECIDES, value=measure.text(even)))
         elif not (failed or met):
-            reasons.insert(0, "the interval lies on both sides of the limit")
-        reason = "; ".join(filter(None, reasons))
-        verdict = PASS if met and not reason else UNPROVEN
+            caveats.insert(0, caveat(Code.INTERVAL_STRADDLES))
+        verdict, reason = PASS if met and not caveats else UNPROVEN, caveat_columns(caveats)["reason"]
         return figure if measure is self.measure else None, verdict, reason
 
-    def _doubts(self, place: Place, block: Block, figure: Row) -> Iterator[str]:
+    def _doubts(self, place: Place, block: Block, figure: Row) -> Iterator[Caveat]:
         measure, metric = self._measure(place), self.measure.metric
         part = block if place.code is None else block.part(self.grouping, self.grouping.codes == place.code)
         sides = [part]
         if self.measure.name == "gap":
-            other = (self.model, self.audit["reference"], place.condition, place.level)
+            other = (self.model, self.audit.reference, place.condition, place.level)
             sides.append(block if self.check.by else self.blocks[other])
         single_class = list(doubts.one_class(part.trials))
         yield from single_class or doubts.no_skill(part, metric, own_value=measure.name == "value")
         unchanged = measure.name == "regression" and figure["low"] == figure["high"] == 0
         if measure.name != "gap" and not unchanged:
             clean = self.blocks[self.model, place.dataset, CLEAN, 0]
-            yield from doubts.calibrated(clean, part, metric, self.audit["reference"])
+            yield from doubts.calibrated(clean, part, metric, self.audit.reference)
         yield from doubts.faces_left_out(self.check, metric, [side.trials for side in sides])
         if metric.percent and not metric.reads_pairs and not unchanged:
             # The samples that could not be scored may be the very ones that the model gets wrong.
             unscored = max(side.population.unscored_share(metric) for side in sides)
             low, high = figure["low"], figure["high"]
             if measure.within(low, high) and not measure.within(low - unscored, high + unscored):
-                yield "the samples that could not be scored are enough to cross the limit"
+                yield caveat(Code.UNSCORED_COULD_CROSS)
         if self.check.by == REGION:
             yield from doubts.unsearched(self.report, self.model, place.dataset)
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from auditkit.checks.settings import arguments, built, file_beside, located
+from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError
-from auditkit.report.blocks import CLEAN
 
 LIMITS = ("at_least", "at_most", "max_gap", "max_drop", "max_regression")
 REGION = "weak_region"

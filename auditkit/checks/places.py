@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from auditkit.checks.limits import REGION, Check, listed
+from auditkit.core.conditions import NOT_ATTACKS
 from auditkit.core.errors import InputError, unknown
-from auditkit.report.blocks import NOT_ATTACKS, SUCCESS
+from auditkit.report.blocks import SUCCESS
 from auditkit.report.groups import Grouping, group
 from auditkit.tasks import Task
 

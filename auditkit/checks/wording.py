@@ -8,8 +8,8 @@ import numpy as np
 from auditkit.checks.limits import REGION, Check, listed
 from auditkit.checks.measures import Measure
 from auditkit.checks.places import Place, label_text
+from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN
 from auditkit.report.finding import level_text
 from auditkit.report.groups import Grouping
 

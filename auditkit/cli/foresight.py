@@ -16,11 +16,11 @@ from auditkit.checks import Check, places
 from auditkit.checks.judging import one_model
 from auditkit.checks.limits import REGION, listed
 from auditkit.cli.config import Config
+from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import Dataset
 from auditkit.models import Predictions
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN
 from auditkit.report.groups import group
 from auditkit.report.schema import RESERVED
 from auditkit.similarity import TRAITS

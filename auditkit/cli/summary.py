@@ -12,8 +12,8 @@ from rich.text import Text
 from auditkit.checks import FAIL, PASS, UNPROVEN, Gate
 from auditkit.checks.gate import evidence, shows_names
 from auditkit.cli.outputs import Outputs
+from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN
 
 EXIT_CODES = {PASS: 0, FAIL: 1, UNPROVEN: 3}
 STYLES = {"critical": "bold red", "warning": "yellow", FAIL: "bold red", UNPROVEN: "yellow", PASS: "green"}
@@ -50,7 +50,7 @@ def show_report(report: Report) -> None:
     metric, figures = report.definitions[report.task.headline], []
     for row in report.metrics(condition=CLEAN, metric=metric.name).to_dict("records"):
         value, low, high, trivial = (metric.text(row[key]) for key in ("value", "low", "high", "baseline"))
-        people = report.audits[row["model"]]["datasets"][row["dataset"]]["subjects"]
+        people = report.audits[row["model"]].datasets[row["dataset"]].subjects
         name = f"{row['model']} on " * (len(report.models) > 1) + row["dataset"]
         counts = f"{row['n']:,}", f"{people:,}" if people else "unknown"
         figures.append([name, value, f"{low} to {high}", trivial, *counts])

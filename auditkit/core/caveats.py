@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from auditkit.core.wordings import WORDINGS, Code
 
-__all__ = ["Caveat", "Code", "caveat", "caveat_columns", "caveats_in", "has_caveat"]
+__all__ = ["Caveat", "Code", "Note", "caveat", "caveat_columns", "caveats_in", "has_caveat"]
 
 SEPARATOR = "; "
 
@@ -27,7 +27,9 @@ class Caveat:
 
     @property
     def text(self) -> str:
-        return self.values["text"] if "text" in self.values else WORDINGS[self.code].text.format(**self.values)
+        return (
+            self.values["text"] if "text" in self.values else WORDINGS[self.code].text.format(**self.values)
+        )
 
     @property
     def anonymous(self) -> str:
@@ -49,11 +51,24 @@ class Caveat:
     @property
     def row(self) -> dict[str, str]:
         """Its columns in a report's `notes`."""
-        return {"code": str(self.code), "values": json.dumps(self.values, default=lambda number: number.item())}
+        return {
+            "code": str(self.code),
+            "values": json.dumps(self.values, default=lambda number: number.item()),
+        }
 
     @classmethod
     def from_row(cls, row: Mapping[Any, Any]) -> Self:
         return cls(Code(row["code"]), json.loads(row["values"]))
+
+
+@dataclass(frozen=True)
+class Note:
+    """A caveat that an audit noticed as it ran. `dataset` and `condition` are empty where it concerns them all."""
+
+    model: str
+    dataset: str
+    condition: str
+    caveat: Caveat
 
 
 def caveat(code: Code, **values: Any) -> Caveat:

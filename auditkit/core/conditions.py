@@ -62,7 +62,9 @@ class Condition:
         return [
             each
             for each in conditions
-            if each.kind in (*POOLED, ConditionKind.AIMED) and each.event != "impersonation" and self.same_budget(each)
+            if each.kind in (*POOLED, ConditionKind.AIMED)
+            and each.event != "impersonation"
+            and self.same_budget(each)
         ]
 
     def same_budget(self, other: "Condition") -> bool:
@@ -71,4 +73,6 @@ class Condition:
     @property
     def can_show_robustness(self) -> bool:
         """Whether surviving this attack means something: it had the model's gradients, and aimed at errors."""
-        return self.white_box and self.direct and self.kind not in (ConditionKind.INDIRECT, ConditionKind.WORST)
+        return (
+            self.white_box and self.direct and self.kind not in (ConditionKind.INDIRECT, ConditionKind.WORST)
+        )

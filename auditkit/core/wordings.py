@@ -91,81 +91,191 @@ class Wording:
 
 
 WORDINGS = {
-    Code.FEW_PEOPLE: Wording('too little evidence: {people}'),
-    Code.NO_SUBJECT_IDS: Wording('no subject ids'),
-    Code.OVERLAPS_TRAINING: Wording('{share:.0%} of {samples} overlaps the training data'),
-    Code.PARTLY_UNSCORED: Wording('{share:.0%} of {samples} could not be scored'),
+    Code.FEW_PEOPLE: Wording("too little evidence: {people}"),
+    Code.NO_SUBJECT_IDS: Wording("no subject ids"),
+    Code.OVERLAPS_TRAINING: Wording("{share:.0%} of {samples} overlaps the training data"),
+    Code.PARTLY_UNSCORED: Wording("{share:.0%} of {samples} could not be scored"),
     Code.NOT_REPEATABLE: Wording("the model's outputs are not repeatable"),
-    Code.CONSTANT_OUTPUTS: Wording('the model gives the same outputs for different images'),
-    Code.OUTPUT_GUESSED: Wording('one of several outputs of the model was guessed'),
-    Code.UNDETECTED_FACES: Wording('it leaves out over {share:.0%} of the images, in which no face was found'),
-    Code.IMPOSTORS_NOT_ATTACKED: Wording('this attack does not try to get impostors in, as aim="impersonation" does'),
-    Code.NO_PAIRS_IN_GROUP: Wording('no two people of this group were compared, so its probes are set against everyone'),
-    Code.NO_SHARED_CLASS: Wording('the two sides share no class'),
-    Code.UNEQUAL_GALLERIES: Wording('the galleries differ in size'),
-    Code.OWN_FEATURES: Wording("it was found in the model's own features, where errors lie together whatever their cause"),
-    Code.OTHER: Wording('{text}'),
-    Code.DIFFERENT_DATA: Wording('the data differs between the two runs'),
-    Code.DIFFERENT_RULES: Wording('the two runs were scored by different rules'),
-    Code.DIFFERENT_STEPS: Wording('the attack took different numbers of steps in the two runs'),
-    Code.DIFFERENT_ATTACKS: Wording('the worst case is taken over different attacks in the two runs'),
-    Code.DIFFERENT_PLACEMENT: Wording('auditkit 0.1 placed this corruption without regard to the face, so audit that model again'),
-    Code.DIFFERENT_GALLERIES: Wording('the two runs drew their galleries with different seeds'),
-    Code.RANDOM_OUTPUTS: Wording('the model gives different outputs for the same image, and these attacks do not average over that'),
-    Code.ZERO_GRADIENTS: Wording('the gradient is zero, NaN or missing on {share:.0%} of the samples, as it is after a saturated '
-'sigmoid or softmax, rounding, detach or NumPy; audit the model without that step, or add Square and '
-'Transfer'),
-    Code.WRONG_GRADIENTS: Wording('the gradient does not predict how the outputs change, as happens when part of the model is detached,'
-' rounded or saturated; audit the model without that step, or add Square and Transfer'),
-    Code.RANDOM_SEARCH_WINS: Wording('a few guesses without gradients do more harm than gradient steps, so the gradients mislead'),
-    Code.ONE_STEP_WINS: Wording('one gradient step does more harm than several, so the gradients mislead'),
-    Code.UNBOUNDED_ATTACK_FAILS: Wording('the attack fails even when it may change every pixel at will, so it cannot steer this model'),
-    Code.WEAKER_ATTACK_WINS: Wording('{weaker}, a weaker kind of attack, broke more samples than {attack} did'),
-    Code.BUDGET_ROUNDED_AWAY: Wording('the model takes whole grey levels, and rounding to them removes most of a budget under {least:.3g}'),
-    Code.SPARSE_ATTACK_CLIPPED: Wording('the attack changes a few pixels greatly, which an L∞ budget under 1 cuts away'),
-    Code.INTERVAL_STRADDLES: Wording('the interval lies on both sides of the limit'),
-    Code.CLASS_MIX_DECIDES: Wording('at one mix of classes it is {value}, so limit balanced_accuracy instead'),
-    Code.ATTACK_WITHOUT_GRADIENTS: Wording("an attack without the model's gradients can show a weakness, but not that there is none"),
-    Code.INDIRECT_ATTACK: Wording('an attack that does not aim at errors can show a weakness, but not that there is none'),
-    Code.NO_SKILL: Wording('the model is not shown to do better here than {trivial}'),
-    Code.BASELINE_NOT_BEATEN: Wording('the {metric} is not shown to be better here than that of {trivial}'),
-    Code.CALIBRATED: Wording('the threshold was chosen on this data to give this {metric}; give threshold=, or check it on another'
-' dataset'),
-    Code.SETUP_DOUBTED: Wording('the outputs seem to be decoded wrongly on this dataset, as a finding explains'),
-    Code.ONE_CLASS: Wording('all of these samples are of one class'),
-    Code.FACES_LEFT_OUT: Wording('the {metric} leaves out samples in which no face was found; limit them with max_no_face'),
-    Code.UNSCORED_COULD_CROSS: Wording('the samples that could not be scored are enough to cross the limit'),
-    Code.REGIONS_NOT_COVERED: Wording('the search for weak regions did not cover this data'),
-    Code.STORED_NOT_PERTURBED: Wording('Attacks and corruptions could not be run on stored predictions.', 'skipped', 'note'),
-    Code.ATTACKS_NEED_GRADIENTS: Wording('{attacks} could not be run, as the model gives no gradients. Attacks without gradients are weaker: '
-'they can show that a model is fragile, but not that it is robust.', 'skipped', 'warning'),
-    Code.BUDGETS_UNDER_A_GREY_LEVEL: Wording('{attack} was not run at {budgets}: the model takes whole grey levels, and that is less than one.', 'skipped', 'warning'),
-    Code.ATTACK_UNRELIABLE: Wording('the results of {attacks} cannot be relied on: {reason}. The model may be far easier to break than '
-'they show.', 'unreliable attack', 'critical'),
-    Code.MASK_GUESSED: Wording('the eyes are not labelled, so {attacks} changed only the band in which a cropped face has them. On '
-'pictures of one eye, or of a whole cabin, that is optimistic; give the mask as a box.', 'guessed mask', 'warning'),
-    Code.TRAINING_PEOPLE_UNKNOWN: Wording('Whether the audited people are in the training data was not checked, as it does not name its '
-'subjects.', 'skipped', 'note'),
-    Code.NO_TRAINING_DATA: Wording('{unchecked} not checked, as the training data was not given (train=).', 'skipped', 'note'),
-    Code.LEAKAGE: Wording('there is leakage from training: of {images:,} images, {found}. Results on data that a model has seen'
-' are too good.', 'leakage', 'warning'),
-    Code.COPIES: Wording('{copies:,} of {images:,} images are copies of others, and each picture is scored once.', 'copies', 'note'),
-    Code.SUBJECTS_SHARE_PICTURES: Wording('the {subjects:,} subjects count as {people:,} people, as some of them share a picture.', 'copies', 'note'),
-    Code.SUBJECTS_UNKNOWN: Wording("the subjects are unknown, so near duplicates and a clip's frames count as one person, intervals may "
-'be too narrow, and findings are provisional. Give subjects, or subjects="distinct".', 'no subjects', 'warning'),
-    Code.DAMAGED_IMAGES: Wording('{damaged:,} of {images:,} images are damaged, and were left out: {examples}.', 'damaged', 'warning', '{damaged:,} of {images:,} images are damaged, and were left out.'),
-    Code.READER_NOTE: Wording('the reader notes: {note}', 'reader', 'note', 'the reader has a note on files or labels that names some; the report file holds it.'),
-    Code.UNSCORED_SAMPLES: Wording('{text}', 'unscored', 'warning'),
-    Code.STRETCHED: Wording('images such as {example} are stretched to {size}, which changes their aspect ratio. Unless the model'
-' was trained so, set resize="letterbox" or "crop", or crop=.', 'aspect ratio', 'warning'),
-    Code.ATTRIBUTE_RENAMED: Wording('The attribute {name!r} is called {new!r} here, as a result has its name.', 'renamed', 'note'),
-    Code.ANALYSIS_OFF: Wording('The analysis {analysis!r} was switched off.', 'skipped', 'note'),
-    Code.REGIONS_ON_A_SAMPLE: Wording('only the grids, traits and weak regions use a sample of {images:,} images, not all.', 'skipped', 'note'),
-    Code.REGIONS_NEED_PEOPLE: Wording('weak regions were not searched for: that needs {needed} people, and there {found}.', 'skipped', 'note'),
-    Code.REGIONS_LACK_FACES: Wording('the search for weak regions left out {images:,} images that gave no face to compare.', 'skipped', 'note'),
-    Code.SALIENCY_NEEDS_GRADIENTS: Wording('Saliency was not measured, as the model gives no gradients.', 'skipped', 'note'),
-    Code.SALIENCY_VANISHED: Wording('saliency was not measured, as the model gave no gradient on the images tried.', 'skipped', 'note'),
-    Code.MODEL_NOTE: Wording('{text}', 'model', 'warning'),
-    Code.NOT_DETERMINISTIC: Wording('{text}', 'unsteady model', 'critical'),
-    Code.CONSTANT_OFFSET: Wording('{text}', 'offset', 'warning'),
+    Code.CONSTANT_OUTPUTS: Wording("the model gives the same outputs for different images"),
+    Code.OUTPUT_GUESSED: Wording("one of several outputs of the model was guessed"),
+    Code.UNDETECTED_FACES: Wording(
+        "it leaves out over {share:.0%} of the images, in which no face was found"
+    ),
+    Code.IMPOSTORS_NOT_ATTACKED: Wording(
+        'this attack does not try to get impostors in, as aim="impersonation" does'
+    ),
+    Code.NO_PAIRS_IN_GROUP: Wording(
+        "no two people of this group were compared, so its probes are set against everyone"
+    ),
+    Code.NO_SHARED_CLASS: Wording("the two sides share no class"),
+    Code.UNEQUAL_GALLERIES: Wording("the galleries differ in size"),
+    Code.OWN_FEATURES: Wording(
+        "it was found in the model's own features, where errors lie together whatever their cause"
+    ),
+    Code.OTHER: Wording("{text}"),
+    Code.DIFFERENT_DATA: Wording("the data differs between the two runs"),
+    Code.DIFFERENT_RULES: Wording("the two runs were scored by different rules"),
+    Code.DIFFERENT_STEPS: Wording("the attack took different numbers of steps in the two runs"),
+    Code.DIFFERENT_ATTACKS: Wording("the worst case is taken over different attacks in the two runs"),
+    Code.DIFFERENT_PLACEMENT: Wording(
+        "auditkit 0.1 placed this corruption without regard to the face, so audit that model again"
+    ),
+    Code.DIFFERENT_GALLERIES: Wording("the two runs drew their galleries with different seeds"),
+    Code.RANDOM_OUTPUTS: Wording(
+        "the model gives different outputs for the same image, and these attacks do not average over that"
+    ),
+    Code.ZERO_GRADIENTS: Wording(
+        "the gradient is zero, NaN or missing on {share:.0%} of the samples, as it is after a saturated "
+        "sigmoid or softmax, rounding, detach or NumPy; audit the model without that step, or add Square and "
+        "Transfer"
+    ),
+    Code.WRONG_GRADIENTS: Wording(
+        "the gradient does not predict how the outputs change, as happens when part of the model is detached,"
+        " rounded or saturated; audit the model without that step, or add Square and Transfer"
+    ),
+    Code.RANDOM_SEARCH_WINS: Wording(
+        "a few guesses without gradients do more harm than gradient steps, so the gradients mislead"
+    ),
+    Code.ONE_STEP_WINS: Wording("one gradient step does more harm than several, so the gradients mislead"),
+    Code.UNBOUNDED_ATTACK_FAILS: Wording(
+        "the attack fails even when it may change every pixel at will, so it cannot steer this model"
+    ),
+    Code.WEAKER_ATTACK_WINS: Wording(
+        "{weaker}, a weaker kind of attack, broke more samples than {attack} did"
+    ),
+    Code.BUDGET_ROUNDED_AWAY: Wording(
+        "the model takes whole grey levels, and rounding to them removes most of a budget under {least:.3g}"
+    ),
+    Code.SPARSE_ATTACK_CLIPPED: Wording(
+        "the attack changes a few pixels greatly, which an L∞ budget under 1 cuts away"
+    ),
+    Code.INTERVAL_STRADDLES: Wording("the interval lies on both sides of the limit"),
+    Code.CLASS_MIX_DECIDES: Wording(
+        "at one mix of classes it is {value}, so limit balanced_accuracy instead"
+    ),
+    Code.ATTACK_WITHOUT_GRADIENTS: Wording(
+        "an attack without the model's gradients can show a weakness, but not that there is none"
+    ),
+    Code.INDIRECT_ATTACK: Wording(
+        "an attack that does not aim at errors can show a weakness, but not that there is none"
+    ),
+    Code.NO_SKILL: Wording("the model is not shown to do better here than {trivial}"),
+    Code.BASELINE_NOT_BEATEN: Wording("the {metric} is not shown to be better here than that of {trivial}"),
+    Code.CALIBRATED: Wording(
+        "the threshold was chosen on this data to give this {metric}; give threshold=, or check it on another"
+        " dataset"
+    ),
+    Code.SETUP_DOUBTED: Wording(
+        "the outputs seem to be decoded wrongly on this dataset, as a finding explains"
+    ),
+    Code.ONE_CLASS: Wording("all of these samples are of one class"),
+    Code.FACES_LEFT_OUT: Wording(
+        "the {metric} leaves out samples in which no face was found; limit them with max_no_face"
+    ),
+    Code.UNSCORED_COULD_CROSS: Wording("the samples that could not be scored are enough to cross the limit"),
+    Code.REGIONS_NOT_COVERED: Wording("the search for weak regions did not cover this data"),
+    Code.STORED_NOT_PERTURBED: Wording(
+        "Attacks and corruptions could not be run on stored predictions.", "skipped", "note"
+    ),
+    Code.ATTACKS_NEED_GRADIENTS: Wording(
+        "{attacks} could not be run, as the model gives no gradients. Attacks without gradients are weaker: "
+        "they can show that a model is fragile, but not that it is robust.",
+        "skipped",
+        "warning",
+    ),
+    Code.BUDGETS_UNDER_A_GREY_LEVEL: Wording(
+        "{attack} was not run at {budgets}: the model takes whole grey levels, and that is less than one.",
+        "skipped",
+        "warning",
+    ),
+    Code.ATTACK_UNRELIABLE: Wording(
+        "the results of {attacks} cannot be relied on: {reason}. The model may be far easier to break than "
+        "they show.",
+        "unreliable attack",
+        "critical",
+    ),
+    Code.MASK_GUESSED: Wording(
+        "the eyes are not labelled, so {attacks} changed only the band in which a cropped face has them. On "
+        "pictures of one eye, or of a whole cabin, that is optimistic; give the mask as a box.",
+        "guessed mask",
+        "warning",
+    ),
+    Code.TRAINING_PEOPLE_UNKNOWN: Wording(
+        "Whether the audited people are in the training data was not checked, as it does not name its "
+        "subjects.",
+        "skipped",
+        "note",
+    ),
+    Code.NO_TRAINING_DATA: Wording(
+        "{unchecked} not checked, as the training data was not given (train=).", "skipped", "note"
+    ),
+    Code.LEAKAGE: Wording(
+        "there is leakage from training: of {images:,} images, {found}. Results on data that a model has seen"
+        " are too good.",
+        "leakage",
+        "warning",
+    ),
+    Code.COPIES: Wording(
+        "{copies:,} of {images:,} images are copies of others, and each picture is scored once.",
+        "copies",
+        "note",
+    ),
+    Code.SUBJECTS_SHARE_PICTURES: Wording(
+        "the {subjects:,} subjects count as {people:,} people, as some of them share a picture.",
+        "copies",
+        "note",
+    ),
+    Code.SUBJECTS_UNKNOWN: Wording(
+        "the subjects are unknown, so near duplicates and a clip's frames count as one person, intervals may "
+        'be too narrow, and findings are provisional. Give subjects, or subjects="distinct".',
+        "no subjects",
+        "warning",
+    ),
+    Code.DAMAGED_IMAGES: Wording(
+        "{damaged:,} of {images:,} images are damaged, and were left out: {examples}.",
+        "damaged",
+        "warning",
+        "{damaged:,} of {images:,} images are damaged, and were left out.",
+    ),
+    Code.READER_NOTE: Wording(
+        "the reader notes: {note}",
+        "reader",
+        "note",
+        "the reader has a note on files or labels that names some; the report file holds it.",
+    ),
+    Code.UNSCORED_SAMPLES: Wording("{text}", "unscored", "warning"),
+    Code.STRETCHED: Wording(
+        "images such as {example} are stretched to {size}, which changes their aspect ratio. Unless the model"
+        ' was trained so, set resize="letterbox" or "crop", or crop=.',
+        "aspect ratio",
+        "warning",
+    ),
+    Code.ATTRIBUTE_RENAMED: Wording(
+        "The attribute {name!r} is called {new!r} here, as a result has its name.", "renamed", "note"
+    ),
+    Code.ANALYSIS_OFF: Wording("The analysis {analysis!r} was switched off.", "skipped", "note"),
+    Code.REGIONS_ON_A_SAMPLE: Wording(
+        "only the grids, traits and weak regions use a sample of {images:,} images, not all.",
+        "skipped",
+        "note",
+    ),
+    Code.REGIONS_NEED_PEOPLE: Wording(
+        "weak regions were not searched for: that needs {needed} people, and there {found}.",
+        "skipped",
+        "note",
+    ),
+    Code.REGIONS_LACK_FACES: Wording(
+        "the search for weak regions left out {images:,} images that gave no face to compare.",
+        "skipped",
+        "note",
+    ),
+    Code.SALIENCY_NEEDS_GRADIENTS: Wording(
+        "Saliency was not measured, as the model gives no gradients.", "skipped", "note"
+    ),
+    Code.SALIENCY_VANISHED: Wording(
+        "saliency was not measured, as the model gave no gradient on the images tried.", "skipped", "note"
+    ),
+    Code.MODEL_NOTE: Wording("{text}", "model", "warning"),
+    Code.NOT_DETERMINISTIC: Wording("{text}", "unsteady model", "critical"),
+    Code.CONSTANT_OFFSET: Wording("{text}", "offset", "warning"),
 }

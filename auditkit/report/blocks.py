@@ -1,12 +1,14 @@
 """Scores cut into blocks: one model on one dataset under one condition at one level."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from auditkit.core.caveats import Caveat, Code, caveat, caveat_columns, caveats_in
+from auditkit.core.conditions import CLEAN, Condition, ConditionKind
 from auditkit.core.errors import unknown
 from auditkit.report.groups import Grouping
 from auditkit.report.population import Population
@@ -14,12 +16,7 @@ from auditkit.report.schema import KEYS as KEYS
 from auditkit.stats import MIN_PEOPLE, Estimate
 from auditkit.tasks import Metric, ScoreTable, Task
 
-CLEAN = "clean"
-NOT_ATTACKS = (CLEAN, "corruption", "noise")
-MOST_LOST = 0.05
-LOST_FACES = f"it leaves out over {MOST_LOST:.0%} of the images, in which no face was found"
-DODGES = 'this attack does not try to get impostors in, as aim="impersonation" does'
-ACROSS = "no two people of this group were compared, so its probes are set against everyone"
+MOST_UNDETECTED = 0.05
 # These sort probes rather than people, and hold no gallery of their own.
 PROBE_GROUPS = {"subject", "weak_region", "cell_x"}
 
@@ -37,16 +34,28 @@ class Block:
 
     model: str
     dataset: str
-    condition: str
-    level: float
-    kind: str  # "clean", "corruption", or the kind of attack
-    event: str  # of the search that made it, which leaves no other score usable; else empty
-    reason: str  # why it cannot be relied on; else empty
-    white_box: bool  # whether an attack had the model's own gradients
+    under: Condition
+    caveats: tuple[Caveat, ...]  # why none of it can be relied on
     task: Task
     trials: ScoreTable
     clean: ScoreTable  # the same trials, unperturbed
     population: Population
+
+    @property
+    def condition(self) -> str:
+        return self.under.name
+
+    @property
+    def level(self) -> float:
+        return self.under.level
+
+    @property
+    def kind(self) -> ConditionKind:
+        return self.under.kind
+
+    @property
+    def event(self) -> str:
+        return self.under.event
 
     @property
     def keys(self) -> dict[str, Any]:
@@ -57,25 +66,27 @@ class Block:
         return failure_column(self.event)
 
     def metrics(self, names: Sequence[str] | None = None) -> list[Metric]:
-        known = [*self.task.metrics, *([] if self.kind in NOT_ATTACKS else [SUCCESS])]
+        known = [*self.task.metrics, *([SUCCESS] if self.under.is_attack else [])]
         # The worst case turns mates away. That also keeps impostors out, which is no sign of safety.
-        known = [metric for metric in known if not (self.kind == "worst" and metric.counts_impostors)]
+        known = [
+            metric for metric in known if not (self.kind == ConditionKind.WORST and metric.counts_impostors)
+        ]
         return [
             metric
             for metric in known
             if (not self.event or self.event in metric.events) and (names is None or metric.name in names)
         ]
 
-    def doubt(self, metric: Metric) -> str:
-        """Why this metric cannot be relied on here, or an empty string."""
-        dodges = metric.counts_impostors and self.kind not in NOT_ATTACKS and self.event != "impersonation"
-        listed = "fold" in self.trials.columns  # a listed pair of impostors is attacked as one
-        pairs, reasons = self.trials.pairs, [self.reason]
-        if dodges and not listed:
-            reasons.append(DODGES)
+    def caveats_for(self, metric: Metric) -> list[Caveat]:
+        """Why this metric cannot be relied on here."""
+        found, pairs = list(self.caveats), self.trials.pairs
+        dodges = metric.counts_impostors and self.under.is_attack and self.event != "impersonation"
+        if dodges and "fold" not in self.trials.columns:  # a listed pair of impostors is attacked as one
+            found.append(caveat(Code.IMPOSTORS_NOT_ATTACKED))
         if metric.reads_pairs and "across" in pairs and pairs["across"].any():
-            reasons.append(ACROSS)
-        return "; ".join(filter(None, [*reasons, *self.population.doubts(metric)]))
+            found.append(caveat(Code.NO_PAIRS_IN_GROUP))
+        known = {each.code for each in found}
+        return found + [each for each in self.population.caveats(metric) if each.code not in known]
 
     def where(self, chosen: np.ndarray) -> Self:
         trials = self.trials.where(chosen)
@@ -123,19 +134,21 @@ def failure_column(event: str | None) -> str:
     return "impersonated" if event == "impersonation" else "error"
 
 
-def omission(metric: Metric, *sides: ScoreTable) -> str:
-    """A model that loses the hard faces looks better on the rest, so such a figure is not to be relied on."""
-    lost = metric.skips_no_face and any(side["no_face"].mean() > MOST_LOST for side in sides)
-    return LOST_FACES if lost else ""
+def undetected_faces(metric: Metric, *sides: ScoreTable) -> list[Caveat]:
+    """A model that misses the hard faces looks better on the rest, so such a value is not to be relied on."""
+    if metric.skips_no_face and any(side["no_face"].mean() > MOST_UNDETECTED for side in sides):
+        return [caveat(Code.UNDETECTED_FACES, share=MOST_UNDETECTED)]
+    return []
 
 
-def trust(estimate: Estimate, *reasons: str) -> dict[str, Any]:
-    """The columns that say how much stands behind a figure."""
+def evidence_columns(estimate: Estimate, caveats: Iterable[Caveat] = ()) -> dict[str, Any]:
+    """The columns that say how much stands behind a value."""
+    caveats = list(caveats)
     if estimate.support < MIN_PEOPLE:
         people = "1 person" if estimate.support == 1 else f"{estimate.support} people"
-        reasons = (*reasons, f"too little evidence: {people}")
-    reason = "; ".join(dict.fromkeys(filter(None, "; ".join(reasons).split("; "))))
-    return {"n": estimate.n, "subjects": len(estimate.people), "reliable": not reason, "reason": reason}
+        caveats.append(caveat(Code.FEW_PEOPLE, people=people))
+    counts = {"n": estimate.n, "subjects": len(estimate.people)}
+    return counts | {"reliable": not caveats} | caveat_columns(caveats)
 
 
 def _by_key(table: pd.DataFrame) -> dict[Any, dict[str, np.ndarray]]:
@@ -173,8 +186,11 @@ def cut_blocks(tables: Mapping[str, pd.DataFrame], tasks: Mapping[str, Task]) ->
             else:
                 clean = blocks[-1].clean
             trials = trials.assign(clean_error=clean["error"])
-        described = (entry[name] for name in (*KEYS, "kind", "event", "reason", "white_box"))
-        blocks.append(Block(*described, tasks[entry["model"]], trials, clean, populations[key[:2]]))  # type: ignore[call-arg]
+        under, caveats = Condition.from_row(entry), tuple(caveats_in(entry))
+        model, dataset = key[:2]
+        blocks.append(
+            Block(model, dataset, under, caveats, tasks[model], trials, clean, populations[key[:2]])
+        )
     return blocks
 
 

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from auditkit.core.caveats import Caveat, Code, caveat
+from auditkit.core.conditions import ConditionKind
 from auditkit.core.errors import InputError
 from auditkit.datasets import BOX
-from auditkit.report.blocks import KEYS, Block, omission
+from auditkit.report.blocks import KEYS, Block, undetected_faces
 from auditkit.report.groups import Grouping, one_type
 from auditkit.report.metrics import TRUST, paired, table, with_significance
 
@@ -39,7 +41,7 @@ def compare(*reports: "Report") -> "Report":
             if len(rows):
                 parts.setdefault(name, []).append(rows.assign(model=rows["model"].astype(str).map(names)))
     tables = {name: pd.concat(rows, ignore_index=True) for name, rows in parts.items()}
-    for name in {name for audit in audits.values() for name in audit["attributes"]}:
+    for name in {name for audit in audits.values() for name in audit.attributes}:
         tables["samples"][name] = one_type(tables["samples"][name])
     return type(reports[0])(audits, tables)
 
@@ -48,53 +50,50 @@ def _numbered(name: str, number: int) -> str:
     return name if number == 1 else f"{name} ({number})"
 
 
-def _matched(blocks: list[Block], report: "Report") -> Iterator[tuple[Block, Block, np.ndarray, list[str]]]:
+def _matched(
+    blocks: list[Block], report: "Report"
+) -> Iterator[tuple[Block, Block, np.ndarray, list[Caveat]]]:
     """Each later model's block and the first model's, on the samples they share, and the order that pairs them."""
     ids, first = pd.factorize(report.samples["id"])[0], report.models[0]
     bases = {(b.dataset, b.condition, b.level): b for b in report.blocks if b.model == first}
     for block in blocks:
         base = bases.get((block.dataset, block.condition, block.level))
         # An attack without gradients is so much weaker that it would rank the hidden model as the robust one.
-        if base is None or base is block or base.white_box != block.white_box:
+        if base is None or base is block or base.under.white_box != block.under.white_box:
             continue
         own, other = ids[block.trials["sample"]], ids[base.trials["sample"]]
         if (shared := np.isin(own, other)).any():
-            reasons = list(_unlike(report, block, base))
-            yield block.where(shared), base.where(np.isin(other, own)), ids, reasons
+            caveats = [caveat(code) for code in _differences(report, block, base)]
+            yield block.where(shared), base.where(np.isin(other, own)), ids, caveats
 
 
-def _unlike(report: "Report", *blocks: Block) -> Iterator[str]:
-    """What differs between two runs, besides the model, that would move their figures."""
-    audits = [report.audits[block.model] for block in blocks]
-    first, second = (
-        {key: audit["task"].get(key) for key in ("failure", "fmr")} | audit["datasets"][blocks[0].dataset]
-        for audit in audits
-    )
-    if first["fingerprint"] != second["fingerprint"]:
-        yield "the data differs between the two runs"
-    if any(first.get(key) != second.get(key) for key in ("failure", "fmr", "points", "normaliser")):
-        yield "the two runs were scored by different rules"
-    if len({audit["attack_steps"].get(blocks[0].condition) for audit in audits}) > 1:
-        yield "the attack took different numbers of steps in the two runs"
-    if blocks[0].kind == "worst" and _members(report, blocks[0]) != _members(report, blocks[1]):
-        yield "the worst case is taken over different attacks in the two runs"
-    knows_faces = any(audit["settings"].get("crop") or {*BOX} <= {*audit["attributes"]} for audit in audits)
-    early = {audit["versions"]["auditkit"].startswith("0.1.") for audit in audits}
-    if len(early) > 1 and blocks[0].condition in PLACED and knows_faces:
-        yield "auditkit 0.1 placed this corruption without regard to the face; audit that model again"
-    if "gallery" in first and audits[0]["settings"]["seed"] != audits[1]["settings"]["seed"]:
-        yield "the two runs drew their galleries with different seeds"
+def _differences(report: "Report", block: Block, base: Block) -> Iterator[Code]:
+    """What differs between two runs, besides the model, that would move their results."""
+    audits = report.audits[block.model], report.audits[base.model]
+    first, second = (audit.datasets[block.dataset] for audit in audits)
+    if first.fingerprint != second.fingerprint:
+        yield Code.DIFFERENT_DATA
+    if any(audits[0].task.get(key) != audits[1].task.get(key) for key in ("failure", "fmr")) or any(
+        first.facts.get(key) != second.facts.get(key) for key in ("points", "normaliser")
+    ):
+        yield Code.DIFFERENT_RULES
+    if len({audit.attack_steps.get(block.condition) for audit in audits}) > 1:
+        yield Code.DIFFERENT_STEPS
+    if block.kind == ConditionKind.WORST and _members(report, block) != _members(report, base):
+        yield Code.DIFFERENT_ATTACKS
+    knows_faces = any(audit.settings.crop or {*BOX} <= {*audit.attributes} for audit in audits)
+    early = {audit.versions["auditkit"].startswith("0.1.") for audit in audits}
+    if len(early) > 1 and block.condition in PLACED and knows_faces:
+        yield Code.DIFFERENT_PLACEMENT
+    if "gallery" in first.facts and audits[0].settings.seed != audits[1].settings.seed:
+        yield Code.DIFFERENT_GALLERIES
 
 
 def _members(report: "Report", worst: Block) -> set[tuple[str, int | None]]:
     """The attacks behind a worst case, each with its steps."""
-    ran = report.conditions
-    ran = ran[
-        (ran["model"] == worst.model) & (ran["dataset"] == worst.dataset) & (ran["level"] == worst.level)
-    ]
-    norm = ran.loc[ran["condition"] == worst.condition, "norm"].iloc[0]
-    names = ran.loc[(ran["norm"] == norm) & ~ran["kind"].isin(["worst", "masked"]), "condition"]
-    return {(name, report.audits[worst.model]["attack_steps"].get(name)) for name in names}
+    steps = report.audits[worst.model].attack_steps
+    members = worst.under.attacks_behind(report.conditions_of(worst.model, worst.dataset))
+    return {(member.name, steps.get(member.name)) for member in members}
 
 
 def _same_results(block: Block, base: Block, ids: np.ndarray) -> bool:
@@ -114,7 +113,7 @@ def model_gaps(
     report: "Report", blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
 ) -> pd.DataFrame:
     rows = []
-    for block, base, ids, reasons in _matched(blocks, report):
+    for block, base, ids, differences in _matched(blocks, report):
         same, base = _same_results(block, base, ids), base.paired_within(grouping)
         for code, part in block.split(grouping):
             twin = base.where(np.isin(ids[base.trials["sample"]], ids[part.trials["sample"]]))
@@ -124,12 +123,9 @@ def model_gaps(
                 value, other = metric.estimate(part.trials), metric.estimate(twin.trials)
                 if value and other:
                     keys = block.keys | grouping.labels[code] | {"metric": metric.name}
-                    doubts = (
-                        part.doubt(metric),
-                        twin.doubt(metric),
-                        omission(metric, part.trials, twin.trials),
-                    )
-                    row = keys | paired(value, other, *doubts, *reasons) | {"other": other.value}
+                    caveats = part.caveats_for(metric) + twin.caveats_for(metric) + differences
+                    caveats += undetected_faces(metric, part.trials, twin.trials)
+                    row = keys | paired(value, other, caveats) | {"other": other.value}
                     rows.append(row | NO_CHANGE if same else row)
     columns = ["difference", "low", "high", "p", "significant", "value", "other", *TRUST]
     return with_significance(table(rows, grouping, columns))

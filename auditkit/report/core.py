@@ -2,17 +2,21 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from auditkit.core.caveats import Caveat, Note
+from auditkit.core.conditions import CLEAN, Condition
 from auditkit.core.errors import unknown
+from auditkit.core.record import AuditRecord
 from auditkit.report import comparison, disparities, file, gaps, regions
 from auditkit.report import metrics as metric_tables
 from auditkit.report.attributes import comparable_attributes
-from auditkit.report.blocks import CLEAN, SUCCESS, Block, choose_blocks, cut_blocks
+from auditkit.report.blocks import SUCCESS, Block, choose_blocks, cut_blocks
 from auditkit.report.extra_metrics import metrics_with_extra
 from auditkit.report.finding import Finding
 from auditkit.report.findings import find
@@ -37,7 +41,7 @@ class Report:
 
     def __init__(
         self,
-        audits: Mapping[str, dict[str, Any]],
+        audits: Mapping[str, AuditRecord],
         tables: Mapping[str, pd.DataFrame],
         findings: list[Finding] | None = None,
     ) -> None:
@@ -48,7 +52,7 @@ class Report:
             if name not in tables
         }
         self.tables = {**tables, **absent}
-        self.tasks = {model: task_of(audit["task"]) for model, audit in self.audits.items()}
+        self.tasks = {model: task_of(dict(audit.task)) for model, audit in self.audits.items()}
         self._findings = findings
         self._gap_rows: dict[Any, list[Row]] = {}
 
@@ -79,7 +83,7 @@ class Report:
 
     @property
     def reference(self) -> str:
-        return self.audits[self.models[0]]["reference"]
+        return self.audits[self.models[0]].reference
 
     @property
     def traits(self) -> list[str]:
@@ -102,6 +106,12 @@ class Report:
         return {metric.name: metric for metric in (*self.task.metrics, SUCCESS)}
 
     @cached_property
+    def notes(self) -> list[Note]:
+        """What the audits noticed as they ran, which the findings put into words."""
+        rows = self.tables["notes"].to_dict("records")
+        return [Note(row["model"], row["dataset"], row["condition"], Caveat.from_row(row)) for row in rows]
+
+    @cached_property
     def blocks(self) -> list[Block]:
         return cut_blocks(self.tables, self.tasks)
 
@@ -110,6 +120,10 @@ class Report:
         """What a reader must know, as plain sentences, worst first."""
         found = find(self) if self._findings is None else self._findings
         return [self.pseudonyms.protected(finding) for finding in found]
+
+    def conditions_of(self, model: str, dataset: str) -> list[Condition]:
+        """What one model was scored under on one dataset."""
+        return [block.under for block in self.blocks if (block.model, block.dataset) == (model, dataset)]
 
     def metrics(
         self,
@@ -230,18 +244,17 @@ class Report:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file. If that fails, a report already at `path` stays as it was."""
         findings = [finding.record for finding in self.findings]
-        file.write(
-            path, {"audits": self.audits, "findings": findings, "tables": list(self.tables)}, self.tables
-        )
+        audits = {model: asdict(audit) for model, audit in self.audits.items()}
+        file.write(path, {"audits": audits, "findings": findings, "tables": list(self.tables)}, self.tables)
 
     def _listed(self, key: str) -> list[str]:
-        return list(dict.fromkeys(name for audit in self.audits.values() for name in audit[key]))
+        return list(dict.fromkeys(name for audit in self.audits.values() for name in getattr(audit, key)))
 
     def _gaps(self, family: tuple[str, bool], grouping: Grouping) -> list[Row]:
         blocks = [block for block in self.blocks if gaps.family_of(block) == family]
         if grouping.columns:
             return list(gaps.group_gaps(blocks, grouping))
-        return list(gaps.dataset_gaps(blocks, self.audits[family[0]]["reference"]))
+        return list(gaps.dataset_gaps(blocks, self.audits[family[0]].reference))
 
     def _planned_gaps(self, family: tuple[str, bool], by: By) -> list[Row]:
         if (family, by) not in self._gap_rows:
@@ -251,9 +264,12 @@ class Report:
 
 def load_report(path: str | os.PathLike[str]) -> Report:
     """Open a saved report. Nothing in the file is run."""
+    from pydantic import TypeAdapter  # slow to import, and an audit does not need it
+
     record, tables = file.read(path)
     with file.damage_named(path):
-        report = Report(record["audits"], tables, [Finding(**finding) for finding in record["findings"]])
+        audits = TypeAdapter(dict[str, AuditRecord]).validate_python(record["audits"])
+        report = Report(audits, tables, [Finding(**finding) for finding in record["findings"]])
         if not report.blocks:
             raise ValueError("it holds no scores")
     return report

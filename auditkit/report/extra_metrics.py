@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError, unknown
 from auditkit.report import metrics as metric_tables
-from auditkit.report.blocks import CLEAN, SUCCESS, Block, choose_blocks
+from auditkit.report.blocks import SUCCESS, Block, choose_blocks
 from auditkit.report.groups import Grouping
 from auditkit.stats import Estimate, MetricFunction, estimate_function
 from auditkit.tasks import Metric, ScoreTable

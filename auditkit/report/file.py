@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 
 from auditkit.core.errors import InputError
 from auditkit.core.writing import replacing
+from auditkit.report.migrations import MIGRATIONS, migrated
 
-FORMAT = 1
+FORMAT = len(MIGRATIONS) + 1
 RECORD = "report.json"
 MOST_BYTES = 8 * 2**30  # unpacked
 MOST_CELLS = 4 * 10**9
@@ -51,7 +52,7 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, pd.Dat
         _within_limit(
             path, max(sum(group.total_byte_size for group in groups), cells * MOST_BYTES // MOST_CELLS)
         )
-        return record, {name: file.read().to_pandas() for name, file in files.items()}
+        return migrated(record, {name: file.read().to_pandas() for name, file in files.items()})
 
 
 @contextmanager

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from auditkit.core.conditions import CLEAN
 from auditkit.report import findings_gaps, findings_regions, findings_stress, findings_thin
-from auditkit.report.blocks import CLEAN
 from auditkit.report.finding import (
     GRAVE,
     HIDES,
@@ -26,11 +26,17 @@ if TYPE_CHECKING:
 
 
 def notes(report: "Report", model: str) -> Iterator[Finding]:
-    rows = report.tables["notes"]
-    for note in rows[rows["model"] == model].to_dict("records"):
-        keys = {key: note[key] for key in ("dataset", "condition") if note[key]}
-        weight = float(note["severity"] == "critical")  # these put every other figure in doubt
-        yield Finding(note["text"], note["kind"], note["severity"], keys, note["anonymous"], weight)
+    for note in report.notes:
+        if note.model != model:
+            continue
+        caveat, where = note.caveat, f"On {note.dataset}, " if note.dataset else ""
+        keys = {
+            key: value for key, value in (("dataset", note.dataset), ("condition", note.condition)) if value
+        }
+        weight = float(caveat.severity == "critical")  # these put every other result in doubt
+        yield Finding(
+            where + caveat.text, caveat.kind, caveat.severity, keys, where + caveat.anonymous, weight
+        )
 
 
 def doubts(report: "Report", model: str) -> Iterator[Finding]:
@@ -83,8 +89,8 @@ def tainted_groups(report: "Report", model: str) -> Iterator[Finding]:
         shares = [part.leaked_share(headline) + part.unscored_share(headline) for _, part in parts]
         # The dataset's own notes speak for a fault that is spread evenly.
         worst = int(np.argmax(shares)) if max(shares) > 2 * shares[0] else 0
-        keys, reasons = parts[worst][0], parts[worst][1].doubts(headline)
-        if reasons and (keys or not block.reason):
+        keys, reasons = parts[worst][0], [each.text for each in parts[worst][1].caveats(headline)]
+        if reasons and (keys or not block.caveats):
             where = f", {among(keys['by'], keys['group'])}" if keys else ""
             text = f"On {block.dataset}{where}, {' and '.join(reasons)}, so those figures are provisional."
             yield Finding(text, "tainted group", "warning", {"dataset": block.dataset, **keys}, weight=0.5)

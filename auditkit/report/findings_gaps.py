@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from auditkit import stats
+from auditkit.core.caveats import Code, has_caveat
+from auditkit.core.conditions import CLEAN
 from auditkit.report.attributes import Omission, omissions
-from auditkit.report.blocks import CLEAN, LOST_FACES
 from auditkit.report.finding import Finding, among, gap_text, gravity, harm, provisional
 from auditkit.report.groups import MISSING
 
@@ -25,7 +26,7 @@ def harms(report: "Report", gaps: pd.DataFrame) -> list[Row]:
     """The significant gaps that the class mix does not explain, each with its `harm`, the gravest first."""
     rows = gaps[gaps["significant"] & ~gaps["class_mix"]].to_dict("records")
     # Where faces are lost, the rates that count them tell the true story.
-    rows = [row for row in rows if LOST_FACES not in row["reason"]]
+    rows = [row for row in rows if not has_caveat(row, Code.UNDETECTED_FACES)]
     weighed = [r | {"harm": harm(report.definitions[r["metric"]], r["difference"], r["other"])} for r in rows]
     return sorted(weighed, key=lambda row: -row["harm"])
 
@@ -72,7 +73,7 @@ def between_datasets(report: "Report", model: str) -> Iterator[Finding]:
         same_way = (
             row for row in own if row["metric"] == report.task.headline and row["harm"] * gravest["harm"] > 0
         )
-        lead, other = next(same_way, gravest), f"on {report.audits[model]['reference']}"
+        lead, other = next(same_way, gravest), f"on {report.audits[model].reference}"
         text = f"On {lead['dataset']}, {compared(report, lead, other)}."
         if gravest is not lead and gravest["harm"] > 0:
             metric = report.definitions[gravest["metric"]]
@@ -109,7 +110,7 @@ def between_groups(report: "Report", model: str) -> Iterator[Finding]:
 
 def not_compared(report: "Report", model: str) -> Iterator[Finding]:
     """Why each remaining attribute is not compared in full, and the gaps by those that have many values."""
-    names, samples = report.audits[model]["attributes"], report.samples
+    names, samples = report.audits[model].attributes, report.samples
     omitted = omissions(samples, names)
     own = samples[samples["model"] == model]
     for name in names:

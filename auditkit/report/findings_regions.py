@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from auditkit.report.blocks import CLEAN, KEYS
+from auditkit.core.conditions import CLEAN
+from auditkit.report.blocks import KEYS
 from auditkit.report.finding import Finding, gravity, provisional
 from auditkit.report.regions import Region
 
@@ -55,7 +56,7 @@ def holes(report: "Report", model: str) -> Iterator[Finding]:
 
 
 def collecting(report: "Report", model: str) -> Iterator[Finding]:
-    if not (size := report.audits[model].get("pool")):
+    if not (size := report.audits[model].pool):
         return
     pool = report.to_collect(model=model)
     alike = int((pool["confirmed"] & (pool["resemblance"] >= ALIKE)).sum())

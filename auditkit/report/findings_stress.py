@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from auditkit.report.blocks import CLEAN, DODGES, KEYS, LOST_FACES, NOT_ATTACKS
+from auditkit.core.caveats import Code, has_caveat
+from auditkit.core.conditions import CLEAN, NOT_ATTACKS
+from auditkit.report.blocks import KEYS
 from auditkit.report.finding import GRAVE, HIDES, Finding, among, gravity, harm, level_text, provisional
 from auditkit.report.findings_gaps import LISTED, Row, compared, first_of_each, harms
 from auditkit.report.gaps import widening
@@ -24,11 +26,11 @@ def _changes(report: "Report", model: str, conditions: pd.DataFrame) -> list[Row
         return []
     order = [report.task.headline, *(metric.name for metric in report.task.metrics if metric.events)]
     changes = report.degradation(model=model, condition=conditions["condition"].unique(), metric=order)
-    changes = changes.merge(conditions.drop(columns="reason"), on=KEYS)
+    changes = changes.merge(conditions.drop(columns=["reason", "caveats"]), on=KEYS)
     rows = [
         row | {"harm": harm(report.definitions[row["metric"]], row["absolute"], row["clean"])}
         for row in changes.to_dict("records")
-        if LOST_FACES not in row["reason"] and DODGES not in row["reason"]
+        if not has_caveat(row, Code.UNDETECTED_FACES, Code.IMPOSTORS_NOT_ATTACKED)
     ]
     return sorted(rows, key=lambda row: order.index(row["metric"]))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from auditkit import stats
-from auditkit.report.blocks import CLEAN
+from auditkit.core.conditions import CLEAN
 from auditkit.report.finding import HIDES, Finding, among, with_interval
 from auditkit.report.findings_gaps import LISTED, Row, first_of_each, harms
 

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from auditkit import stats
-from auditkit.report.blocks import CLEAN, SUCCESS, Block, omission, trust
+from auditkit.core.caveats import Caveat, Code, caveat
+from auditkit.core.conditions import CLEAN
+from auditkit.report.blocks import SUCCESS, Block, evidence_columns, undetected_faces
 from auditkit.report.groups import Grouping
 from auditkit.report.metrics import ALPHA, TRUST, table
 from auditkit.tasks import Metric, ScoreTable, Task
@@ -41,7 +43,7 @@ def within_class(
 
 
 def _gap(
-    metric: Metric, task: Task, first: ScoreTable, second: ScoreTable, reasons: list[str], fair: bool
+    metric: Metric, task: Task, first: ScoreTable, second: ScoreTable, caveats: list[Caveat], fair: bool
 ) -> Row | None:
     """`first` minus `second`. With `fair`, only a gap within the true class counts as one."""
     value, other = metric.estimate(first), metric.estimate(second)
@@ -66,8 +68,8 @@ def _gap(
                 p = stats.p_value(*sides, even) if even.value * gap.value > 0 else np.maximum(p, 1)
         else:
             row["within_class"], p = np.nan, np.nan if fair else p
-            reasons = [*reasons, "the two sides share no class"]
-    evidence = trust(gap, *reasons, omission(metric, first, second)) | {
+            caveats = [*caveats, caveat(Code.NO_SHARED_CLASS)]
+    evidence = evidence_columns(gap, caveats + undetected_faces(metric, first, second)) | {
         "n": value.n,
         "subjects": len(value.people),
     }
@@ -82,12 +84,12 @@ def dataset_gaps(blocks: list[Block], reference: str) -> Iterator[Row]:
             continue
         sides = block.task.comparable(block.trials, other.trials)
         # A search keeps no pairs, from which its result in a smaller gallery could be worked out.
-        unequal = "the galleries differ in size" * (
-            block.event == "impersonation" and "drawn" in sides[0].columns
-        )
+        unequal = block.event == "impersonation" and "drawn" in sides[0].columns
         for metric in block.metrics():
-            reasons = [block.doubt(metric), other.doubt(metric), unequal]
-            if row := _gap(metric, block.task, *sides, reasons, fair=False):
+            caveats = block.caveats_for(metric) + other.caveats_for(metric)
+            if unequal:
+                caveats.append(caveat(Code.UNEQUAL_GALLERIES))
+            if row := _gap(metric, block.task, *sides, caveats, fair=False):
                 yield block.keys | row | {"test": (*block.keys.values(), metric.name)}
 
 
@@ -102,8 +104,8 @@ def group_gaps(blocks: list[Block], grouping: Grouping) -> Iterator[Row]:
             for metric in block.metrics():
                 if metric is SUCCESS:
                     continue
-                reasons = [part.doubt(metric), rest.doubt(metric)]
-                if row := _gap(metric, block.task, part.trials, rest.trials, reasons, fair=True):
+                caveats = part.caveats_for(metric) + rest.caveats_for(metric)
+                if row := _gap(metric, block.task, part.trials, rest.trials, caveats, fair=True):
                     test = (*block.keys.values(), metric.name, tested)
                     yield block.keys | grouping.labels[code] | row | {"test": test}
 

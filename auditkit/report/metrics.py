@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from auditkit import stats
-from auditkit.report.blocks import CLEAN, KEYS, LOST_FACES, NOT_ATTACKS, SUCCESS, Block, omission, trust
+from auditkit.core.caveats import Caveat, caveat_columns
+from auditkit.core.conditions import CLEAN, NOT_ATTACKS
+from auditkit.report.blocks import KEYS, SUCCESS, Block, evidence_columns, undetected_faces
 from auditkit.report.groups import Grouping
 from auditkit.tasks import Metric
 
-TRUST = ["n", "subjects", "reliable", "reason"]
+TRUST = ["n", "subjects", "reliable", "reason", "caveats"]
 ALPHA = 0.05
-UNKNOWN = dict.fromkeys(["value", "low", "high"], np.nan) | dict(
-    zip(TRUST, [0, 0, False, LOST_FACES], strict=True)
-)
+NO_FACE_AT_ALL = dict.fromkeys(["value", "low", "high"], np.nan) | {"n": 0, "subjects": 0, "reliable": False}
 AIMED_AT = {"miss": 1, "false_alarm": 0}  # the one class that each attacks
 
 
@@ -38,10 +38,14 @@ def _cells(
 def figure(block: Block, metric: Metric) -> dict[str, Any] | None:
     """A metric's value, interval and evidence; None if the block has nothing to measure it on."""
     if estimate := metric.estimate(block.trials):
-        evidence = trust(estimate, block.doubt(metric), omission(metric, block.trials))
+        evidence = evidence_columns(
+            estimate, block.caveats_for(metric) + undetected_faces(metric, block.trials)
+        )
         return {"value": estimate.value, "low": estimate.low, "high": estimate.high} | evidence
     # A group in which no face was found keeps its row, or the worst group would vanish.
-    return UNKNOWN if metric.skips_no_face and block.trials["no_face"].all() else None
+    if metric.skips_no_face and block.trials["no_face"].all():
+        return NO_FACE_AT_ALL | caveat_columns(undetected_faces(metric, block.trials))
+    return None
 
 
 def metrics(blocks: list[Block], grouping: Grouping, names: Sequence[str] | None) -> pd.DataFrame:
@@ -53,13 +57,17 @@ def metrics(blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
     return table(rows, grouping, ["value", "low", "high", *TRUST, "baseline"])
 
 
-def paired(value: stats.Estimate, other: stats.Estimate, *reasons: str) -> dict[str, Any]:
+def paired(value: stats.Estimate, other: stats.Estimate, caveats: list[Caveat]) -> dict[str, Any]:
     """The columns for two results on the same samples."""
     gap = stats.difference(value, other, paired=True)
     p = stats.p_value(value, other, gap, paired=True)
-    return {"value": value.value, "difference": gap.value, "low": gap.low, "high": gap.high, "p": p} | trust(
-        value, *reasons
-    )
+    return {
+        "value": value.value,
+        "difference": gap.value,
+        "low": gap.low,
+        "high": gap.high,
+        "p": p,
+    } | evidence_columns(value, caveats)
 
 
 def with_significance(frame: pd.DataFrame) -> pd.DataFrame:
@@ -71,7 +79,7 @@ def with_significance(frame: pd.DataFrame) -> pd.DataFrame:
 def degradation(blocks: list[Block], grouping: Grouping, names: Sequence[str] | None) -> pd.DataFrame:
     rows = []
     for keys, part, metric in _cells([b for b in blocks if b.kind != CLEAN], grouping, names):
-        reason = omission(metric, part.trials)
+        undetected = undetected_faces(metric, part.trials)
         if metric.skips_no_face:
             part = part.where(~part.trials["no_face"] & ~part.clean["no_face"])
         if (
@@ -79,7 +87,7 @@ def degradation(blocks: list[Block], grouping: Grouping, names: Sequence[str] | 
             and (now := metric.estimate(part.trials))
             and (clean := metric.estimate(part.clean))
         ):
-            row = keys | paired(now, clean, part.doubt(metric), reason)
+            row = keys | paired(now, clean, part.caveats_for(metric) + undetected)
             relative = row["difference"] / clean.value if clean.value else np.nan
             rows.append(row | {"clean": clean.value, "absolute": row["difference"], "relative": relative})
     columns = ["clean", "value", "absolute", "low", "high", "relative", "p", "significant", *TRUST]

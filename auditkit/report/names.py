@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from auditkit.core.errors import unknown
+from auditkit.core.record import AuditRecord
 from auditkit.report.finding import Finding
 
 FEWEST_SHARING = 5  # known subjects
@@ -99,13 +100,13 @@ class Pseudonyms:
     _known: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of_audits(cls, samples: pd.DataFrame, audits: Mapping[str, Mapping[str, Any]]) -> "Pseudonyms":
+    def of_audits(cls, samples: pd.DataFrame, audits: Mapping[str, AuditRecord]) -> "Pseudonyms":
         """An attribute is public only if every audit that has it says so."""
         private = (
             name
             for audit in audits.values()
-            for name in audit["attributes"]
-            if name not in audit["settings"].get("public", [])
+            for name in audit.attributes
+            if name not in audit.settings.public
         )
         return cls(samples, list(dict.fromkeys(private)))
 

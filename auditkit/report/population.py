@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.tasks import Metric, Task
 
 TOLERATED = 0.02  # the share of any class that may be unscored, or leaked, before a figure is unreliable
@@ -44,14 +45,18 @@ class Population:
     def leaked_share(self, metric: Metric) -> float:
         return self._greatest_share(self.leaked, metric)
 
-    def doubts(self, metric: Metric) -> list[str]:
-        """Why a figure of this metric on these samples cannot be relied on."""
+    def caveats(self, metric: Metric) -> list[Caveat]:
+        """Why a value of this metric on these samples cannot be relied on."""
+        if not len(self.samples):
+            return []
         shares = {
-            "overlap the training data": self.leaked_share(metric),
-            "could not be scored": self.unscored_share(metric),
+            Code.OVERLAPS_TRAINING: self.leaked_share(metric),
+            Code.PARTLY_UNSCORED: self.unscored_share(metric),
         }
-        samples = "the samples of one class" if len(np.unique(self.classes)) > 1 else "the samples"
-        return [f"{share:.0%} of {samples} {fault}" for fault, share in shares.items() if share > TOLERATED]
+        samples = "one class" if len(np.unique(self.classes)) > 1 else "the data"
+        return [
+            caveat(code, share=share, samples=samples) for code, share in shares.items() if share > TOLERATED
+        ]
 
     def _greatest_share(self, flagged: np.ndarray, metric: Metric) -> float:
         classes = np.unique(self.classes) if metric.true_class is None else [metric.true_class]

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError, unknown
 from auditkit.core.writing import csv_text, replacing
-from auditkit.report.blocks import CLEAN, KEYS
+from auditkit.report.blocks import KEYS
 from auditkit.report.finding import gap_text, harm, level_text
 from auditkit.tasks import Metric
 
@@ -64,6 +65,7 @@ class Region:
     no_face_rate: float
     reliable: bool
     reason: str
+    caveats: str
     true_class: str  # such as "drowsy" if the region lies within one class; else empty
     description: str
     class_matched: bool = field(repr=False)  # whether the dataset has several true classes
@@ -149,7 +151,7 @@ def to_collect(report: "Report", count: int | None, model: str | None) -> pd.Dat
         raise unknown("model", model, report.models)
     if count is not None and count < 1:
         raise InputError(f"Found count={count}; ask for 1 image or more.")
-    if not any(audit.get("pool") for name, audit in report.audits.items() if model in (None, name)):
+    if not any(audit.pool for name, audit in report.audits.items() if model in (None, name)):
         raise InputError(
             "This audit had no pool to choose from; run it with pool=, a Dataset of unlabelled images."
         )

@@ -14,13 +14,12 @@ TABLES = {
     # Every sample in its dataset's order, then its clean result, attributes and traits. `unit` is the
     # subject or, without one, the clip or the set of near duplicates.
     "samples": [*WHERE, "row", "id", "subject", "unit", "scored", "damaged", "target", "error", "no_face"],
-    # `reason` says why a block is unreliable. `headline` is false where the condition hides the evidence.
-    # `white_box` is true for an attack that had the model's own gradients.
-    "conditions": [*KEYS, "kind", "norm", "event", "reason", "headline", "white_box"],
+    # The fields of `Condition`, and why its results are unreliable: as words, and as codes.
+    "conditions": [*KEYS, "kind", "norm", "event", "headline", "white_box", "direct", "reason", "caveats"],
     "scores": [*KEYS, "row", "error", "no_face"],
     "pairs": [*KEYS, "trial", "other", "score", "accepted", "weight"],
-    # What the run itself noticed. `anonymous` is the text without names or paths.
-    "notes": [*WHERE, "condition", "kind", "severity", "text", "anonymous"],
+    # What the run itself noticed: a `Caveat`'s code, and its values as JSON.
+    "notes": [*WHERE, "condition", "code", "values"],
     # `cell_x` and `cell_y` count from the bottom left, and are -1 for a sample that the layout leaves out.
     "layouts": [*WHERE, "layout", "row", "x", "y", "cell_x", "cell_y"],
     # `regions` also has the fields of `Region`.
@@ -41,7 +40,7 @@ RESERVED = {
     *KEYS,
     *("metric", "value", "low", "high", "n", "subjects", "reliable", "reason", "baseline", "other", "test"),
     *("difference", "p", "adjusted_p", "significant", "ratio", "absolute", "relative", "clean", "idle"),
-    *("within_class", "class_mix", "raw_p", "harm", "threshold", "duplicate"),
+    *("within_class", "class_mix", "raw_p", "harm", "caveats", "threshold", "duplicate"),
     *("prediction", "score", "margin", "nme", "rank", "weak_region", "coverage", "leaked", "width", "height"),
 }
 

@@ -7,8 +7,9 @@ from urllib.parse import urlencode
 
 import numpy as np
 
+from auditkit.core.conditions import CLEAN, NOT_ATTACKS, Condition
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN, NOT_ATTACKS, SUCCESS, omission
+from auditkit.report.blocks import SUCCESS, undetected_faces
 from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, layouts
 from auditkit.views.panel import Control, Section
@@ -21,24 +22,24 @@ TRAITS = "(traits)"
 ATTACKS, CONDITIONS = "attacks", "conditions"
 
 
-def _caveat(row: Row, run: list[Row]) -> str:
+def _caveat(condition: Condition, ran: list[Condition]) -> str:
     """Why a result under this condition must not be read like the others, in a word or two."""
-    if row["kind"] in NOT_ATTACKS:
-        return "" if row["headline"] else "hides the evidence"
-    if row["kind"] != "worst":
-        return "no gradients" if not row["white_box"] else "indirect" if row["kind"] == "indirect" else ""
-    # A worst case also lists the budgets that only its weaker members tried.
-    kinds = {each["kind"] for each in run if (each["norm"], each["level"]) == (row["norm"], row["level"])}
-    return "" if "gradient" in kinds else "indirect" if "indirect" in kinds else "no gradients"
+    if not condition.is_attack:
+        return "" if condition.headline else "hides the evidence"
+    behind = [each for each in condition.attacks_behind(ran) if each is condition or each.kind != "aimed"]
+    if any(each.can_show_robustness for each in behind):
+        return ""
+    return "indirect" if any(each.white_box for each in behind) else "no gradients"
 
 
 @remembered
 def conditions(report: Report, model: str, dataset: str, section: str = "") -> dict[str, Row]:
     """The rows of `Report.conditions` that a section is about, each with its `caveat`, by their key in a view."""
     rows = part(report, "conditions", model, dataset).to_dict("records")
+    ran = report.conditions_of(model, dataset)
     homes = {CLEAN: "", "corruption": CONDITIONS}
     return {
-        condition_key(row["condition"], row["level"]): row | {"caveat": _caveat(row, rows)}
+        condition_key(row["condition"], row["level"]): row | {"caveat": _caveat(Condition.from_row(row), ran)}
         for row in rows
         if section not in (ATTACKS, CONDITIONS) or homes.get(row["kind"], ATTACKS) == section
     }
@@ -102,7 +103,7 @@ def _models(report: Report, view: View) -> Options:
 
 def gravest_datasets(report: Report, model: str) -> list[str]:
     """A model's datasets, in the order in which findings name them."""
-    own = report.audits[model]["datasets"]
+    own = report.audits[model].datasets
     named = (finding.keys.get("dataset", "") for finding in report.findings if finding.severity != "note")
     return [name for name in dict.fromkeys([*named, *own]) if name in own]
 
@@ -124,7 +125,7 @@ def _corruptions_lose_faces(report: Report, model: str, dataset: str) -> bool:
         for each in report.blocks
         if (each.model, each.dataset, each.kind) == (model, dataset, "corruption")
     )
-    return any(omission(report.definitions[report.task.headline], each.trials) for each in own)
+    return any(undetected_faces(report.definitions[report.task.headline], each.trials) for each in own)
 
 
 def _metrics(report: Report, view: View) -> Options:

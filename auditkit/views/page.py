@@ -11,9 +11,9 @@ from urllib.parse import urlencode
 
 from plotly.offline import get_plotlyjs
 
+from auditkit.core.conditions import CLEAN
 from auditkit.core.writing import replacing
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN
 from auditkit.report.findings_gaps import first_of_each
 from auditkit.views import choices, wording
 from auditkit.views.figures.stress import condition_rows

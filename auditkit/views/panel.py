@@ -99,8 +99,8 @@ def drawn(panels: Iterable[Panel], view: View) -> list[dict[str, Any]]:
 def masthead(report: Report) -> dict[str, Any]:
     """What heads the page and the dashboard."""
     audit = report.audits[report.models[0]]
-    images = sum(dataset["images"] for dataset in audit["datasets"].values())
-    about = [f"{report.task.name} audit", wording.counted(images, "image"), audit["created"][:10]]
+    images = sum(dataset.images for dataset in audit.datasets.values())
+    about = [f"{report.task.name} audit", wording.counted(images, "image"), audit.created[:10]]
     first, *others = report.models
     title = " vs ".join(report.models if len(others) < 3 else [first, f"{len(others)} other models"])
     return {"title": title, "about": wording.capital(" · ".join(about))}

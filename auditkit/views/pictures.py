@@ -28,7 +28,7 @@ def stored(report: Report, model: str, dataset: str, kind: str) -> dict[tuple[st
 
 
 def blurred(report: Report, view: View) -> bool:
-    return report.audits[view.model]["settings"]["faces"] == "blur"
+    return report.audits[view.model].settings.faces == "blur"
 
 
 def blend_note(report: Report, view: View) -> str:

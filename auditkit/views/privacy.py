@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 import pandas as pd
 
 from auditkit.checks.gate import TABLE, shows_names
 from auditkit.checks.pseudonyms import with_pseudonyms
+from auditkit.core.record import AuditRecord
 from auditkit.report import Finding, Report
 from auditkit.report.names import Pseudonyms, public_attributes
 
@@ -61,18 +62,18 @@ def _finding(finding: Finding, pseudonyms: Pseudonyms) -> Finding:
     return Finding(text, finding.kind, finding.severity, keys, weight=finding.weight)
 
 
-def _audit(audit: dict[str, Any], public: list[str]) -> dict[str, Any]:
-    task, settings = dict(audit["task"]), audit["settings"]
+def _audit(audit: AuditRecord, public: list[str]) -> AuditRecord:
+    task, settings = dict(audit.task), audit.settings
     if task.get("identities"):
         task["identities"] = [f"output {number}" for number in range(len(task["identities"]))]
-    listed = list(dict.fromkeys([*settings.get("public", []), *public]))
-    return audit | {"task": task, "settings": settings | {"public": listed}}
+    listed = tuple(dict.fromkeys([*settings.public, *public]))
+    return replace(audit, task=task, settings=replace(settings, public=listed))
 
 
 def anonymised(report: Report, public: Sequence[str] = ()) -> Report:
     """The report itself if every audit in it was run with faces="original"."""
     public = public_attributes(
-        public, [name for audit in report.audits.values() for name in audit["attributes"]]
+        public, [name for audit in report.audits.values() for name in audit.attributes]
     )
     if shows_names(report):
         return report

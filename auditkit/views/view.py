@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 from urllib.parse import parse_qsl
 
-from auditkit.report.blocks import CLEAN
+from auditkit.core.conditions import CLEAN
 
 
 @dataclass(frozen=True)

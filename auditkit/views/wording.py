@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from auditkit.report.blocks import CLEAN, LOST_FACES
+from auditkit.core.caveats import Code, caveats_in, has_caveat
+from auditkit.core.conditions import CLEAN
 from auditkit.report.finding import level_text
 from auditkit.tasks import Metric
 from auditkit.tasks.score_table import NO_FACE
 from auditkit.views.queries import Row
 
-THIN = "too little evidence"
 RESULTS = {"nme": "NME", "score": "Score", "rank": "Rank"}  # of one sample
 
 
@@ -85,12 +85,12 @@ def caveat(levels: Sequence[Row]) -> str:
 
 
 def is_thin(row: Row) -> bool:
-    return THIN in row.get("reason", "")
+    return has_caveat(row, Code.FEW_PEOPLE)
 
 
 def loses_faces(row: Row) -> bool:
     """Whether a figure leaves out so many faces that it may flatter."""
-    return LOST_FACES in row["reason"]
+    return has_caveat(row, Code.UNDETECTED_FACES)
 
 
 def flag(rows: Sequence[Row]) -> str:
@@ -100,5 +100,5 @@ def flag(rows: Sequence[Row]) -> str:
 
 def doubts(rows: Iterable[Row]) -> str:
     """Why these figures are unreliable, apart from thin evidence, which each row shows for itself."""
-    reasons = (reason for row in rows for reason in row["reason"].split("; "))
-    return "; ".join(dict.fromkeys(reason for reason in reasons if reason and not reason.startswith(THIN)))
+    caveats = (each for row in rows for each in caveats_in(row))
+    return "; ".join(dict.fromkeys(each.text for each in caveats if each.code != Code.FEW_PEOPLE))

@@ -104,7 +104,7 @@ def _serve_files(server: flask.Flask, report: Report, originals: Originals, loca
     @server.get("/<any(samples, collect):name>.csv")
     def export(name: str) -> flask.Response:
         view = locate(_query())[0]
-        if name == "collect" and not report.audits[view.model].get("pool"):
+        if name == "collect" and not report.audits[view.model].pool:
             flask.abort(404)
         rows = table.sample_table(report, view) if name == "samples" else report.to_collect(model=view.model)
         saved = {"Content-Disposition": f"attachment; filename={name}.csv"}

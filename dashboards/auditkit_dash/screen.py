@@ -21,9 +21,7 @@ OWN_TEMPLATES = TEMPLATES.overlay(
 @remembered
 def offered(report: Report) -> list[Section]:
     places = [
-        View("", model, name, live=True)
-        for model, audit in report.audits.items()
-        for name in audit["datasets"]
+        View("", model, name, live=True) for model, audit in report.audits.items() for name in audit.datasets
     ]
     return [
         each

@@ -6,8 +6,8 @@ import dash_ag_grid
 import numpy as np
 import pandas as pd
 
+from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN
 from auditkit.views import wording
 from auditkit.views.queries import block, remembered
 from auditkit.views.sections.samples import answer, cell_text, outcomes
@@ -40,7 +40,7 @@ def _everything(report: Report, model: str, dataset: str, condition: str) -> pd.
         values = pd.Series(scores.trials[name], scores.trials["sample"])
         # A probe in several listed pairs has no one score.
         table[name] = values[~values.index.duplicated(keep=False)]
-    extras = [*report.audits[model]["attributes"], *report.traits, "weak_region", "coverage"]
+    extras = [*report.audits[model].attributes, *report.traits, "weak_region", "coverage"]
     table = table.assign(
         **{name + " (attribute)" * (name in table): samples[name] for name in extras if name in samples}
     )

@@ -220,7 +220,7 @@ def test_an_occlusion_falls_on_what_the_crop_cuts_out(crop, resize):
 def test_a_baseline_whose_corruptions_missed_the_face_cannot_pass_a_regression_check():
     data = halves(attributes=pd.DataFrame([[2, 2, 10, 10]] * 200, columns=BOX))
     report, baseline = (run(data, (), ["shift", "glare"]) for _ in range(2))
-    baseline.audits[baseline.models[0]]["versions"]["auditkit"] = "0.1.0"
+    baseline.audits[baseline.models[0]].versions["auditkit"] = "0.1.0"
     checks = [Check("accuracy", max_regression=0.2, condition=name) for name in ("shift", "glare")]
     assert [check(report, each, baseline=baseline).verdict for each in checks] == [
         "too little evidence",

@@ -113,7 +113,7 @@ def test_copies_move_neither_a_recognisers_rates_nor_its_threshold(photos, chang
     plain = recognised(images, who)
     copied = recognised(images + [change(image) for image in images], np.r_[who, who + 100 * renamed])
     pd.testing.assert_frame_equal(figures(copied), figures(plain))
-    thresholds = [each.audits[each.models[0]]["datasets"]["data"]["threshold"] for each in (plain, copied)]
+    thresholds = [each.audits[each.models[0]].datasets["data"].facts["threshold"] for each in (plain, copied)]
     assert thresholds[0] == thresholds[1]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from auditkit.core.record import AuditRecord, DatasetRecord, Settings
 from auditkit.report import Report
 from auditkit.report.schema import task_record
 from auditkit.tasks import Drowsiness, Keypoints
@@ -41,7 +42,9 @@ def planted(
             norm = "" if kind in ("clean", "corruption") else "Linf"
             about = {"kind": kind, "norm": norm, "event": "", "reason": reason, "headline": True}
             about["white_box"] = kind in ("gradient", "worst")
-            tables["conditions"].append(pd.DataFrame([keys | about | dict(*more)]))
+            about |= dict(*more)
+            about["caveats"] = "other" if about["reason"] else ""
+            tables["conditions"].append(pd.DataFrame([keys | about]))
             lost = rows.eval(no_face)
             error = rows.eval(query) | lost
             if isinstance(task, Keypoints):
@@ -54,17 +57,18 @@ def planted(
             tables["scores"].append(
                 pd.DataFrame(keys | {"row": rows["row"], "error": error, "no_face": lost} | own)
             )
-    facts = {"fingerprint": audit.get("fingerprint", "same")}
-    record = {
-        "task": task_record(task),
-        "reference": next(iter(datasets)),
-        "datasets": {key: facts | {"subjects": rows["subject"].nunique()} for key, rows in datasets.items()},
-        "attributes": ["glasses"],
-        "traits": [],
-        "attack_steps": {},
-        "versions": {"auditkit": "0.2.0"},
-        "settings": {"faces": audit.get("faces", "blur")},
-    }
+    fingerprint = audit.get("fingerprint", "same")
+    record = AuditRecord(
+        task_record(task),
+        next(iter(datasets)),
+        {
+            key: DatasetRecord(fingerprint, len(rows), rows["subject"].nunique())
+            for key, rows in datasets.items()
+        },
+        attributes=("glasses",),
+        versions={"auditkit": "0.2.0"},
+        settings=Settings(faces=audit.get("faces", "blur")),
+    )
     return Report({name: record}, {key: pd.concat(rows, ignore_index=True) for key, rows in tables.items()})
 
 

@@ -162,7 +162,7 @@ def test_the_file_reaches_crops(edit, auditkit, crop, misses):
     edit("[task]", f"crop = {crop}\n[task]")
     auditkit(RUN)
     report = ak.load_report(REPORT)
-    assert report.audits[report.models[0]]["settings"]["crop"]
+    assert report.audits[report.models[0]].settings.crop
     assert report.samples["no_face"].any() == misses
 
 

@@ -57,7 +57,7 @@ def test_rates_equal_an_independent_implementation(distance):
 def test_one_threshold_from_the_reference_serves_every_dataset_and_group():
     other = people(30, noise=10, seed=1, tall=np.repeat(np.arange(30) < 12, 6))
     report = audit({"first": people(40), "data": other}, embed, ak.Recognition())
-    threshold = report.audits[report.models[0]]["datasets"]["first"]["threshold"]
+    threshold = report.audits[report.models[0]].datasets["first"].facts["threshold"]
     scores, same, probe, gallery = independent(report, other)
     tall, table = other.attributes["tall"].to_numpy(), report.metrics(by="tall", dataset="data")
     assert one(table, tall=True, metric="fmr")["value"] == pytest.approx(

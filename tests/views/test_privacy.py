@@ -91,7 +91,6 @@ def test_a_stored_report_that_quotes_names_is_protected_when_it_opens(tmp_path):
     report = crew_audit(public=["crew"])
     ak.check(report, [CHECK, ak.Check("miss_rate", by="crew", group="okor", at_most=0.1)]).keep_with(report)
     assert leaks(" ".join(finding.anonymous for finding in report.findings))
-    del report.audits[report.models[0]]["settings"]["public"]
     report.save(tmp_path / "old.audit")
     stored = ak.load_report(tmp_path / "old.audit")
     assert stored.findings == report.findings

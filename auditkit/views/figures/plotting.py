@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from auditkit.core.caveats import caveats_in
 from auditkit.tasks import Metric
 from auditkit.views import palette, wording
 from auditkit.views.intervals import extent
@@ -37,7 +38,7 @@ def plain(values: Iterable[float]) -> list[float | None]:
 
 def hover(title: str, metric: Metric, row: Row, *more: str) -> str:
     figure = f"{wording.capital(metric.label)} {metric.text(row['value'])}"
-    reasons = [shorten(wording.capital(reason), 60, placeholder="…") for reason in row["reason"].split("; ")]
+    reasons = [shorten(wording.capital(each.text), 60, placeholder="…") for each in caveats_in(row)]
     span = "" if np.isnan(row["value"]) else f"95% interval {wording.span(metric, row)}"
     lines = text(figure, span, *more, wording.evidence(row), *reasons)
     return f"<b>{text(title)}</b><br>{lines}"

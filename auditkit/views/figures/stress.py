@@ -6,8 +6,8 @@ from urllib.parse import urlencode
 
 import numpy as np
 
+from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN
 from auditkit.tasks import Metric
 from auditkit.views import palette, wording
 from auditkit.views.choices import CONDITIONS, condition_of, conditions, levels_of

@@ -22,7 +22,7 @@ def trade_off(report: Report) -> tuple[str, ...]:
 
 def audited_threshold(report: Report, model: str, dataset: str) -> float:
     audit = report.audits[model]
-    return audit["datasets"][dataset].get("threshold", audit["task"].get("threshold"))
+    return audit.datasets[dataset].facts.get("threshold", audit.task.get("threshold"))
 
 
 def error_curves(report: Report, view: View) -> dict[str, list[Row]]:

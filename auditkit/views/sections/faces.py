@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from auditkit.checks.doubts import UNCOVERED
+from auditkit.core.conditions import CLEAN
 from auditkit.report import Region, Report
-from auditkit.report.blocks import CLEAN
 from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, cells_of, layout_number
 from auditkit.views.choices import condition_of, conditions
@@ -77,8 +78,10 @@ def weak_regions(report: Report, view: View) -> Iterator[Panel]:
     if len(own) > len(cards):
         caption += f" These are {len(cards)} of the {len(own)} under all conditions."
     elif not own:
-        skipped = [f for f in report.findings if f.kind == "skipped" and f.keys.items() >= view.where.items()]
-        caption = " ".join(finding for finding in skipped if "weak regions" in finding)
+        notes = [note for note in report.notes if (note.model, note.dataset) == (view.model, view.dataset)]
+        caption = " ".join(
+            wording.capital(note.caveat.text) for note in notes if note.caveat.code in UNCOVERED
+        )
         caption = caption or "None was confirmed, which does not show that there is none."
     yield Panel("Weak regions", caption, "regions", {"cards": cards}, area="side")
 
@@ -102,7 +105,7 @@ def saliency(report: Report, view: View) -> Iterator[Panel]:
 
 
 def to_collect(report: Report, view: View) -> Iterator[Panel]:
-    if not report.audits[view.model].get("pool"):
+    if not report.audits[view.model].pool:
         return
     pool = report.to_collect(model=view.model)
     pool = pool[pool["dataset"] == view.dataset]

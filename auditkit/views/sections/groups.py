@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN
 from auditkit.report.disparities import disparities as over_groups
 from auditkit.views import palette, wording
 from auditkit.views.choices import TRAITS, condition_of, groupings
@@ -47,7 +47,7 @@ def datasets(report: Report, view: View) -> Iterator[Panel]:
     ]
     caption = f"On clean images. The trivial model is {report.task.trivial}."
     caption += " “Worse” and “better” allow for all of the audit's tests." * several
-    references = {audit["reference"] for audit in report.audits.values()}
+    references = {audit.reference for audit in report.audits.values()}
     against = f"Against {report.reference}" if len(references) == 1 else "Against the model's reference"
     facts = {"parts": parts, "gap": against * several}
     yield Panel("Every metric", caption, "intervals", facts, doubt=wording.doubts(rows))

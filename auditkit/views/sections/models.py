@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN
 from auditkit.views import wording
 from auditkit.views.choices import ATTACKS, CONDITIONS, comparable, condition_of, conditions, notable
 from auditkit.views.figures.stress import model_curves

@@ -1,10 +1,11 @@
 """What was audited, how, and what was left out."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from typing import Any
 
+from auditkit.core.conditions import CLEAN, NOT_ATTACKS
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN, NOT_ATTACKS
 from auditkit.views import wording
 from auditkit.views.choices import conditions
 from auditkit.views.panel import Panel
@@ -34,24 +35,29 @@ def record(report: Report, view: View) -> Iterator[Panel]:
     for model, audit in report.audits.items():
         named = f"{model}: " * (len(report.models) > 1)
         run = {
-            row["kind"]
-            for dataset in audit["datasets"]
-            for row in conditions(report, model, dataset).values()
+            row["kind"] for dataset in audit.datasets for row in conditions(report, model, dataset).values()
         }
         left += [f"{named}No corruptions were run."] * ("corruption" not in run)
         left += [f"{named}No attacks were run."] * (run <= {*NOT_ATTACKS})
     yield Panel("What was skipped, and why", "" if left else "Nothing.", "sentences", {"sentences": left})
     for model, audit in report.audits.items():
         whose = f" ({model})" * (len(report.models) > 1)
-        task = {"task": audit["task"]["name"]} | {
-            key: value for key, value in audit["task"].items() if key != "name"
+        task = {"task": audit.task["name"]} | {
+            key: value for key, value in audit.task.items() if key != "name"
         }
-        yield _facts(f"Model: {model}", {"fingerprint": audit["fingerprint"]} | task)
+        yield _facts(f"Model: {model}", {"fingerprint": audit.fingerprint} | task)
         yield _facts(
             f"Settings{whose}",
-            audit["settings"] | {key: audit[key] for key in ("reference", "device", "created", "versions")},
+            asdict(audit.settings)
+            | {key: getattr(audit, key) for key in ("reference", "device", "created", "versions")},
         )
-        for dataset, facts in audit["datasets"].items():
+        for dataset, own in audit.datasets.items():
+            facts = {
+                "fingerprint": own.fingerprint,
+                "images": own.images,
+                "subjects": own.subjects,
+                **own.facts,
+            }
             levels: dict[str, list[str]] = {}
             for row in conditions(report, model, dataset).values():
                 levels.setdefault(

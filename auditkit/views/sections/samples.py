@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from auditkit.core.conditions import CLEAN, NOT_ATTACKS
 from auditkit.report import Report
-from auditkit.report.blocks import CLEAN, NOT_ATTACKS
 from auditkit.views import wording
 from auditkit.views.choices import condition_of, conditions
 from auditkit.views.intervals import Line, scale, steady

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from auditkit.checks import FAIL, PASS, kept_gate
+from auditkit.core.conditions import CLEAN
 from auditkit.report import Finding, Report
-from auditkit.report.blocks import CLEAN, KEYS
+from auditkit.report.blocks import KEYS
 from auditkit.views import wording
 from auditkit.views.choices import ATTACKS, CONDITIONS, conditions, gravest_datasets, groupings
 from auditkit.views.intervals import Line, extent, marks, scale, weakness
@@ -96,9 +97,9 @@ def _tile(report: Report, keys: dict[str, Any], label: str, note: str) -> Iterat
 def headlines(report: Report, view: View) -> Iterator[Panel]:
     tiles: list[dict[str, Any]] = []
     for model, audit in report.audits.items():
-        for dataset in audit["datasets"]:
+        for dataset in audit.datasets:
             keys = {"model": model, "dataset": dataset, "condition": CLEAN, "metric": report.task.headline}
-            leads = dataset == audit["reference"] and len(audit["datasets"]) > 1
+            leads = dataset == audit.reference and len(audit.datasets) > 1
             tiles += _tile(report, keys, dataset, "clean" + ", the reference" * leads)
     for kind in ("corruption", "attack") if len(report.models) == 1 else ():
         for keys in [finding.keys for finding in report.findings if finding.kind == kind][:1]:
