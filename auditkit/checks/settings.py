@@ -1,30 +1,28 @@
-"""From the tables of a TOML file to arguments, checked against the signature that will take them."""
+"""Reading audit.toml: each table is validated against the signature of the function that will take it."""
 
 import inspect
-import math
 import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    TypeAdapter,
+    ValidationError,
+)
 
 from auditkit.core.errors import InputError, unknown
 
 SECTIONS = ("model", "task", "datasets", "train", "run", "checks", "output")
-_WORDS: dict[Any, str] = {
-    bool: "true or false",
-    int: "a whole number",
-    float: "a number",
-    str: "text in quotes",
-    list: "a list",
-    Sequence: "a list",
-    Collection: "a list",
-    tuple: "a list",
-    dict: "a table",
-    Mapping: "a table",
-}
 
 
 def read_settings(path: Path) -> dict[str, dict[str, Any]]:
@@ -37,7 +35,7 @@ def read_settings(path: Path) -> dict[str, dict[str, Any]]:
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text, as TOML must be; save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}{_slip(text, error)}.") from error
+        raise InputError(f"{path} is not valid TOML: {error}{_syntax_advice(text)}.") from error
     with located(path):
         for name, section in sections.items():
             if name not in SECTIONS:
@@ -47,19 +45,26 @@ def read_settings(path: Path) -> dict[str, dict[str, Any]]:
     return {name: sections.get(name, {}) for name in SECTIONS}
 
 
-def _slip(text: str, error: Exception) -> str:
-    """Advice for the slips that TOML's own message does not explain."""
-    line = next((line for n, line in enumerate(text.split("\n"), 1) if f"line {n}," in str(error)), "")
+def _syntax_advice(text: str) -> str:
+    """The line that is not valid TOML, with advice for the common mistakes."""
+    import tomlkit  # Slower than tomllib, but its errors carry a line number.
+
+    line = ""
+    try:
+        tomlkit.parse(text)
+    except tomlkit.exceptions.ParseError as error:
+        line = "".join(text.split("\n")[error.line - 1 : error.line]).strip()
+    except tomlkit.exceptions.TOMLKitError:  # A repeated key, which tomllib's message explains.
+        pass
     if "\\" in line:
-        return f", in {line.strip()}; write paths with / or in 'single quotes'"
-    advice = '; text and fractions go in straight quotes, as in "8/255"' * (
-        "=" in line and line.isprintable()
-    )
-    return f", in {line.strip()!r:.80}{advice}" if line else ""
+        return f", in {line}; write paths with / or in 'single quotes'"
+    if "=" in line and line.isprintable():
+        return f', in {line!r:.80}; text and fractions go in straight quotes, as in "8/255"'
+    return f", in {line!r:.80}" if line else ""
 
 
 def file_beside(path: Path, name: str) -> Path:
-    """A path that the file at `path` gives. Backslashes part folders on every system."""
+    """A path that the file at `path` gives. Backslashes separate folders on every system."""
     if not name.isprintable():  # "data\new" holds a line break
         raise InputError(f"Found the path {name!r}; write paths with / or in 'single quotes'.")
     return path.parent / Path(name.replace("\\", "/")).expanduser()
@@ -92,10 +97,13 @@ def arguments(table: Any, types: Mapping[str, Any], required: Sequence[str] = ()
     for key, value in table.items():
         if key not in types:
             raise unknown("key", key, types)
+        expected = _toml_type(types[key])
+        if expected is None:
+            raise InputError(f"Found the key {key!r}, which takes a Python object; set it from Python.")
         try:
-            given[key] = _converted(value, types[key])
-        except ValueError:
-            raise InputError(f"Found {key} = {value!r}; give {_described(types[key])}.") from None
+            given[key] = TypeAdapter(expected.annotation).validate_python(value)
+        except ValidationError:
+            raise InputError(f"Found {key} = {value!r}; give {expected.description}.") from None
     if lacking := [key for key in required if key not in given]:
         raise InputError(f"The key {lacking[0]!r} is missing; add it.")
     return given
@@ -108,45 +116,59 @@ def built(kind: Callable[..., Any], table: Any, **given: Any) -> Any:
     return kind(**arguments(table, types, required), **given)
 
 
-def _options(hint: Any) -> list[Any]:
-    options = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
-    return [option for option in options if option is not NoneType]
+class _TomlType(NamedTuple):
+    annotation: Any  # for pydantic
+    description: str  # for the error message
 
 
-def _converted(value: Any, hint: Any) -> Any:
-    for option in _options(hint):
-        with suppress(ValueError, ZeroDivisionError, OverflowError):
-            return _as(value, get_origin(option) or option, get_args(option))
-    raise ValueError
-
-
-def _as(value: Any, kind: Any, parts: tuple[Any, ...]) -> Any:
-    if kind is float and isinstance(value, str):
-        top, slash, bottom = value.removesuffix("%").partition("/")
-        return float(Fraction(top) / Fraction(bottom if slash else 1) / (100 if value.endswith("%") else 1))
-    if kind is float and type(value) in (int, float) and math.isfinite(value):
+def _parse_fraction(value: Any) -> Any:
+    """The number that "8/255" or "5%" stands for. Anything but text is passed on."""
+    if not isinstance(value, str):
         return value
-    if kind in (bool, int, str) and type(value) is kind:
-        return value
-    if kind in (list, Sequence, Collection, tuple) and isinstance(value, list):
-        fixed = kind is tuple and parts and ... not in parts
-        hints = parts if fixed else (parts or (Any,))[:1] * len(value)
-        items = [_converted(item, hint) for item, hint in zip(value, hints, strict=True)]
-        return tuple(items) if kind is tuple else items
-    if kind in (dict, Mapping) and isinstance(value, dict):
-        return {key: _converted(item, parts[1] if parts else Any) for key, item in value.items()}
-    if kind in (Any, Callable) or isinstance(kind, str):
-        return value
-    raise ValueError
+    numerator, slash, denominator = value.removesuffix("%").partition("/")
+    try:
+        number = Fraction(numerator) / Fraction(denominator if slash else 1)
+        return float(number / 100 if value.endswith("%") else number)
+    except ArithmeticError as error:
+        raise ValueError(value) from error
 
 
-def _described(hint: Any) -> str:
-    words = []
-    for option in _options(hint):
-        kind, parts = get_origin(option) or option, get_args(option)
-        if kind is tuple and parts and ... not in parts:
-            words.append(f"a list of {len(parts)}, each {_described(parts[0])}")
-        elif kind in _WORDS:
-            inner = _described(parts[-1 if kind in (dict, Mapping) else 0]) if parts else ""
-            words.append(_WORDS[kind] + (f" of values that are each {inner}" if inner else ""))
-    return ", or ".join(dict.fromkeys(words))
+_Number = Annotated[
+    StrictInt | Annotated[StrictFloat, Field(allow_inf_nan=False)], BeforeValidator(_parse_fraction)
+]
+_ANYTHING = _TomlType(Any, "")
+_SCALARS: dict[Any, _TomlType] = {
+    bool: _TomlType(StrictBool, "true or false"),
+    int: _TomlType(StrictInt, "a whole number"),
+    float: _TomlType(_Number, "a number"),
+    str: _TomlType(StrictStr, "text in quotes"),
+    Any: _ANYTHING,
+    Callable: _ANYTHING,  # The caller has imported it from its name.
+}
+
+
+def _toml_type(hint: Any) -> _TomlType | None:
+    """The TOML values that fit a parameter's type hint; None if there are none."""
+    kind: Any = get_origin(hint) or hint
+    if isinstance(hint, str):  # A hint in quotes, which only a type checker can resolve.
+        return _ANYTHING
+    if kind in _SCALARS:
+        return _SCALARS[kind]
+    if kind is Literal:
+        return _TomlType(hint, " or ".join(map(repr, get_args(hint))))
+    parts = [part for each in get_args(hint) if each is not NoneType and (part := _toml_type(each))]
+    annotations = tuple(part.annotation for part in parts)
+    if kind in (Union, UnionType) and parts:
+        description = ", or ".join(dict.fromkeys(part.description for part in parts if part.description))
+        return _TomlType(Union[annotations], description)  # noqa: UP007
+    if kind is tuple and parts and ... not in get_args(hint):
+        return _TomlType(kind[annotations], f"a list of {len(parts)}, each {parts[0].description}")
+    item = parts[-1] if parts else _ANYTHING
+    of_items = f" of values that are each {item.description}" if item.description else ""
+    if kind in (dict, Mapping):
+        return _TomlType(dict[str, item.annotation], f"a table{of_items}")  # type: ignore[name-defined]
+    if kind in (list, Sequence, Collection):
+        return _TomlType(list[item.annotation], f"a list{of_items}")  # type: ignore[name-defined]
+    if kind is tuple:
+        return _TomlType(kind[item.annotation, ...], f"a list{of_items}")
+    return None

@@ -1,12 +1,13 @@
 """The lines of a commented TOML file."""
 
-import json
 import os
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import tomlkit
 
 from auditkit.cli.config import CONFIRM
 
@@ -23,22 +24,23 @@ class Entry:
 
     @property
     def settings(self) -> list[str]:
-        return [f"{key} = {literal(value)}" for key, value in self.values.items()]
+        return [tomlkit.dumps({key: _inline(value)}).strip() for key, value in self.values.items()]
 
     @property
     def lines(self) -> list[str]:
-        comment = textwrap.wrap(f"{CONFIRM}: " * self.confirm + self.comment, 108, break_on_hyphens=False)
-        above = [*comment, *(f"  {row}" for row in self.evidence)]
-        return [f"# {_one_line(line)}" for line in above] + [
-            "# " * self.example + line for line in self.settings
-        ]
+        comment = f"{CONFIRM}: {self.comment}" if self.confirm else self.comment
+        above = [*textwrap.wrap(comment, 108, break_on_hyphens=False), *(f"  {row}" for row in self.evidence)]
+        settings = [f"# {line}" for line in self.settings] if self.example else self.settings
+        return [*(f"# {_one_line(line)}" for line in above), *settings]
 
 
-def literal(value: Any) -> str:
-    if isinstance(value, dict):
-        keys = [key if key.isascii() and key.isidentifier() else literal(key) for key in value]
-        return "{ " + ", ".join(map("{} = {}".format, keys, map(literal, value.values()))) + " }"
-    return json.dumps(value, ensure_ascii=False)
+def _inline(value: Any) -> Any:
+    """A dict as a table on one line, which can be commented out like any other value."""
+    if not isinstance(value, dict):
+        return value
+    table = tomlkit.inline_table()
+    table.update(value)
+    return table
 
 
 def section(name: str, entries: Sequence[Entry]) -> str:
