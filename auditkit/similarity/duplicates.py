@@ -97,15 +97,24 @@ def _greatest_difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def duplicate_groups(hashes: np.ndarray) -> np.ndarray:
     """A number for each fingerprint, shared by near duplicates and by chains of them, as in a video."""
     distinct, positions = _distinct(hashes)
-    group = np.arange(len(distinct))
+    groups = np.arange(len(distinct))
+    links, count = [], 0
     for first, second in _near_pairs(distinct, distinct, np.full(len(distinct), _SAME, np.float32)):
-        while (apart := group[first] != group[second]).any():
-            first, second = first[apart], second[apart]
-            ends = np.sort([group[first], group[second]], axis=0)
-            np.minimum.at(group, ends[1], ends[0])
-            while (group != group[group]).any():
-                group = group[group]
-    return np.unique(group, return_inverse=True)[1][positions]
+        apart = groups[first] != groups[second]
+        links.append(np.stack([first[apart], second[apart]]))
+        count += links[-1].shape[1]
+        if count > 4 * len(distinct):  # The frames of a video have too many pairs to keep them all.
+            groups, links, count = _merged(groups, links), [], 0
+    return (_merged(groups, links) if links else groups)[positions]
+
+
+def _merged(groups: np.ndarray, links: list[np.ndarray]) -> np.ndarray:
+    """Each image's group once those that the 2×M `links` connect are one, numbered by their first members."""
+    from scipy.sparse import coo_array, csgraph  # Slow to import, and not needed to read a report.
+
+    first, second = groups[np.hstack(links)]
+    graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(groups.max() + 1,) * 2)
+    return csgraph.connected_components(graph, directed=False)[1].astype(np.int64)[groups]
 
 
 def matches(hashes: np.ndarray, other_hashes: np.ndarray) -> np.ndarray:
