@@ -19,7 +19,7 @@ MODEL |= {"mean": float | list[float], "std": float | list[float], "device": str
 MODEL |= {"predictions": str | dict, "crop": str | list[str] | dict}
 CROPS = {kind.__name__.lower(): kind for kind in (Box, Detector, Aligner, Eyes)}
 DATASET = parameters(load_dataset) | {"path": str, "join": str | list[str], "filter": dict, "split": dict}
-DATASET["held_out"] = bool
+DATASET |= {"format": str, "held_out": bool}
 RUN = parameters(Auditor.run, without=["datasets", "train", "progress", "resume", "executor"])
 RUN |= {"attacks": list | str, "corruptions": list | str, "features": str | dict, "pool": str | dict}
 RUN["max_perturbed"] = int | str
@@ -122,6 +122,8 @@ def _dataset(config: Config, table: Any) -> Dataset:
     if "join" in given:
         tables = given["join"] if isinstance(given["join"], list) else [given["join"]]
         given["join"] = [config.file(name) for name in tables]
+    if ":" in given.get("format", ""):
+        given["format"] = import_object(given["format"], config.path.parent)
     dataset = load_dataset(config.file(given.pop("path")), **given)
     config.datasets.append(dataset)
     if conditions:

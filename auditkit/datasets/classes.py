@@ -17,6 +17,10 @@ _NAME = re.compile(f"{_FILLER}(?P<negated>non|not|no)?(?:(?P<drowsy>{_DROWSY})|{
 _FLAGS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 
 
+class UnclearClassesError(InputError):
+    """The labels do not say which class is drowsy, so the user must give a mapping."""
+
+
 def meaning(name: object) -> int | None:
     """1 for a name that means drowsy, 0 for one that means alert, else None."""
     match = _NAME.fullmatch(re.sub(r"\W", "", class_key(name)))
@@ -53,7 +57,7 @@ def drowsy_targets(targets: ArrayLike | None) -> np.ndarray:
     found = [read_class(name) for name in names]
     if strange := [str(name) for name, value in zip(names, found, strict=True) if value is None]:
         listed = ", ".join(map(repr, strange[:5])) + (", ..." if len(strange) > 5 else "")
-        raise InputError(
+        raise UnclearClassesError(
             f"Cannot tell whether {listed} means drowsy or alert; give load_dataset classes=, "
             f"as in classes={{{strange[0]!r}: 1, ...}}, with 1 for drowsy and 0 for alert."
         )

@@ -74,7 +74,8 @@ class Dataset:
         self.points: PointScheme | None = None if points is None else point_scheme(points)
         self.clips: np.ndarray | None = given["clips"]
         self.pairs = pairs
-        self.notes = tuple(notes)
+        depth_notes = self._source.depth_notes() if isinstance(self._source, Images) else []
+        self.notes = (*notes, *depth_notes)
         self.exif = exif
         self._check(typed=pd.DataFrame())
 

@@ -15,6 +15,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from auditkit.core.errors import InputError
+from auditkit.datasets.bit_depth import BitDepth, measure_bit_depth
 
 try:
     import simplejpeg
@@ -28,7 +29,6 @@ IMAGE_SUFFIXES: tuple[str, ...] = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".p
 IMAGE_SUFFIXES += (".tif", ".tiff", ".gif", ".webp", ".avif", ".heic")
 # Pillow's other decoders include one that runs Ghostscript.
 _FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
-_DEPTHS = (8, 10, 12, 14, 16)  # The bits that a camera may fill in a 16-bit file.
 _MEASURING = threading.Lock()
 
 
@@ -59,8 +59,8 @@ class Decoded(NamedTuple):
 class Images:
     """A sequence of paths, encoded files, PIL images or uint8 arrays.
 
-    `bits` is how many bits its 16-bit images use. It is measured on all of them when the first is read, so that
-    a dark frame stays dark.
+    `bits` is how many bits its 16-bit images use. It is measured on all of them together, so that a dark
+    frame stays dark.
     """
 
     items: Any
@@ -111,13 +111,24 @@ class Images:
             return image.pixels
         return _eight_bits(image.pixels, self._measured_bits())
 
+    def depth_notes(self) -> list[str]:
+        """A note on the scale of 16-bit files. Only a few headers are read, so that other datasets load quickly."""
+        if not isinstance(self.items, list) or not any(map(_is_deep, self.items[:: 1 + len(self) // 16])):
+            return []
+        depth = self._measure_depth()
+        self.bits = depth.bits
+        return [depth.note]
+
     def _measured_bits(self) -> int:
         with _MEASURING:
             if self.bits is None:
-                deep = filter(_is_deep, (self.items[row] for row in range(len(self))))
-                top = max((int(image.pixels.max()) for image in map(decoded, deep) if image), default=0)
-                self.bits = next(bits for bits in _DEPTHS if top < 2**bits)
+                self.bits = self._measure_depth().bits
             return self.bits
+
+    def _measure_depth(self) -> BitDepth:
+        items = ((self.path(row), self.items[row]) for row in range(len(self)))
+        images = ((path, decoded(item)) for path, item in items if _is_deep(item))
+        return measure_bit_depth((path, image.pixels) for path, image in images if image)
 
     def path(self, row: int) -> str | None:
         item = self.items[row] if isinstance(self.items, list) else None

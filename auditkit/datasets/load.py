@@ -1,72 +1,36 @@
-"""`load_dataset`, and the registry of the formats that it knows."""
+"""`load_dataset`: choose a reader, read, and then apply patterns, joins and class mappings."""
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from auditkit.core.errors import InputError, unknown
-from auditkit.datasets.classes import class_key, drowsy_targets, meaning, read_class
+from auditkit.datasets.classes import UnclearClassesError, class_key, drowsy_targets, meaning, read_class
 from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.points import Points
 from auditkit.datasets.readers import (
-    annotation_files,
-    driver_videos,
-    folders,
     label_tables,
     torch_and_hugging_face,
 )
-from auditkit.datasets.readers.joins import joined, patterned
-from auditkit.datasets.readers.published import LAYOUTS, Fields
-from auditkit.datasets.readers.request import Request
+from auditkit.datasets.readers.joins import apply_pattern, join_table
+from auditkit.datasets.readers.published import NAMING_SCHEMES, Fields
+from auditkit.datasets.readers.registry import FORMATS, Reader, matching_formats
+from auditkit.datasets.readers.request import Request, existing_path
 from auditkit.datasets.row_order import in_order_of
 from auditkit.datasets.tables.table import read_table
 
 TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
-class Reader(NamedTuple):
-    claims: Callable[[Request], object]
-    read: Callable[[Request], Dataset]
-
-
-def _by_name(name: str) -> Reader:
-    def claims(request: Request) -> bool:
-        # Where someone has sorted the files into classes, the folders outrank the names.
-        return LAYOUTS[name].claims(request) and (name == "cew" or not folders.has_class_folders(request))
-
-    return Reader(claims, LAYOUTS[name].read)
-
-
-# Without format=, the first reader that claims a path reads it.
-READERS = {
-    "lfw_pairs": Reader(annotation_files.is_pair_list, annotation_files.read_pairs),
-    "lfw_points": Reader(annotation_files.point_lists, annotation_files.read_point_lists),
-    "nthu": Reader(driver_videos.is_nthu, driver_videos.read_nthu),
-    "drozy": Reader(driver_videos.is_drozy, driver_videos.read_drozy),
-    "pts": Reader(annotation_files.has_pts, annotation_files.read_pts),
-    "muct": Reader(label_tables.is_muct, label_tables.read_muct),
-    "table": Reader(label_tables.label_tables, label_tables.read_labels),
-    **{name: _by_name(name) for name in LAYOUTS},
-    "video": Reader(folders.has_clips, folders.read_clips),
-    "folders": Reader(lambda request: True, folders.read_folders),
-    "identities": Reader(lambda request: False, folders.read_identities),
-}
-
-
-def detect_format(path: str | os.PathLike[str]) -> str:
-    """The format in which `load_dataset` would read this path."""
-    return _detect(Request(_existing(path)))
-
-
 def load_dataset(
     path: Any,
     *,
-    format: str | None = None,
+    format: str | Reader | None = None,
     classes: Mapping[Any, Any] | None = None,
     columns: Mapping[str, str] | None = None,
     pattern: str | None = None,
@@ -94,49 +58,38 @@ def load_dataset(
         raise InputError(f"Found rate={rate}; give the frames to take from each second, more than 0.")
     if classes is not None and not (isinstance(classes, Mapping) and classes):
         raise InputError(f"Found classes={classes!r}; give a mapping such as {{'closed': 1, 'open': 0}}.")
-    place = _existing(path) if isinstance(path, str | os.PathLike) else Path()
+    place = existing_path(path) if isinstance(path, str | os.PathLike) else Path()
     joins = list(map(read_table, join if isinstance(join, list | tuple) else [] if join is None else [join]))
     request = Request(place, classes, columns or {}, points, pattern, rate, drowsy_from, joins)
     dataset = _read(path, format, request)
     if isinstance(path, pd.DataFrame) and len(path) == len(dataset):
         dataset, subjects = dataset.with_index(path.index), in_order_of(path.index, subjects)
-    named = _known_names(dataset, request)
+    named = _fields_in_names(dataset, request)
     if named and dataset.subjects is None and pattern is None:
-        dataset = _described(dataset, named)
+        dataset = _with_fields(dataset, named)
     if pattern is not None:
-        dataset = patterned(dataset, pattern, request)
+        dataset = apply_pattern(dataset, pattern, request)
     for table in joins:
-        dataset = joined(dataset, table, request)
+        dataset = join_table(dataset, table, request)
     if named and classes is None:
-        _refuse_opposed(dataset.targets, named["target"], request)
+        _refuse_inverted_labels(dataset.targets, named["target"], request)
     if isinstance(subjects, str) and subjects == "distinct":
-        dataset = _distinct(dataset)
+        dataset = _with_distinct_subjects(dataset)
     elif subjects is not None:
         dataset = dataset.replace(subjects=subjects)
     if exif is not None:
         dataset = dataset.replace(exif=exif)
-    return _as_classes(dataset) if classes is None else _mapped(dataset, classes)
+    return _as_classes(dataset) if classes is None else _map_classes(dataset, classes)
 
 
-def _existing(path: str | os.PathLike[str]) -> Path:
-    place = Path(path).expanduser()
-    if not os.path.exists(place):
-        raise InputError(f"There is no file or folder at {place}; check the path.")
-    return place
-
-
-def _detect(request: Request) -> str:
-    return next(name for name, reader in READERS.items() if reader.claims(request))
-
-
-def _read(source: Any, format: str | None, request: Request) -> Dataset:
+def _read(source: Any, format: str | Reader | None, request: Request) -> Dataset:
     if isinstance(source, str | os.PathLike):
-        if format is not None and format not in READERS:
-            raise unknown("format", format, READERS)
-        format = format or _detect(request)
+        if not (format is None or callable(format) or format in FORMATS):
+            raise unknown("format", format, FORMATS)
+        format = format or next(matching_formats(request))
         if format not in ("table", "muct"):
             _refuse_unused_columns(request)
-        return READERS[format].read(request)
+        return _read_with(format, request) if callable(format) else FORMATS[format].read(request)
     if isinstance(source, Dataset):
         return source
     if isinstance(source, pd.DataFrame):
@@ -152,6 +105,16 @@ def _read(source: Any, format: str | None, request: Request) -> Dataset:
     )(source, request)
 
 
+def _read_with(reader: Reader, request: Request) -> Dataset:
+    dataset = reader(request.path)
+    if not isinstance(dataset, Dataset):
+        name = getattr(reader, "__name__", type(reader).__name__)
+        raise InputError(
+            f"The reader {name} returned a {type(dataset).__name__}; return an auditkit.Dataset."
+        )
+    return dataset if request.points is None else dataset.replace(points=request.points)
+
+
 def _refuse_unused_columns(request: Request) -> None:
     """A misspelt column would otherwise leave the folders' labels in force, or the subjects unknown."""
     for name in request.unjoined.values():
@@ -165,16 +128,16 @@ def _refuse_unused_columns(request: Request) -> None:
         )
 
 
-def _known_names(dataset: Dataset, request: Request) -> Fields | None:
+def _fields_in_names(dataset: Dataset, request: Request) -> Fields | None:
     """CEW's and MRL's files name their subjects and states, however they have been sorted or listed since."""
     first = request.relative_paths(dataset.select(slice(1)))
-    for layout in (LAYOUTS["cew"], LAYOUTS["mrl"]):
-        if any(layout.match(first)):
-            return layout.describe(request.relative_paths(dataset), request)
+    for scheme in (NAMING_SCHEMES["cew"], NAMING_SCHEMES["mrl"]):
+        if any(scheme.match(first)):
+            return scheme.describe(request.relative_paths(dataset), request)
     return None
 
 
-def _described(dataset: Dataset, named: Fields) -> Dataset:
+def _with_fields(dataset: Dataset, named: Fields) -> Dataset:
     more = {
         key: values for key, values in named.items() if key not in ("target", "subject", *dataset.attributes)
     }
@@ -184,7 +147,7 @@ def _described(dataset: Dataset, named: Fields) -> Dataset:
     )
 
 
-def _distinct(dataset: Dataset) -> Dataset:
+def _with_distinct_subjects(dataset: Dataset) -> Dataset:
     # Frames of one clip are never different people.
     units = dataset.ids if dataset.clips is None else dataset.clips
     notes = list(dataset.notes)
@@ -195,13 +158,13 @@ def _distinct(dataset: Dataset) -> Dataset:
     return dataset.replace(subjects=units, notes=notes)
 
 
-def _refuse_opposed(labels: Any, names: pd.Series, request: Request) -> None:
+def _refuse_inverted_labels(labels: Any, names: pd.Series, request: Request) -> None:
     if np.ndim(labels) != 1:
         return
     readings = pd.DataFrame({"label": labels, "name": names}).value_counts()
     opposed = [set(map(read_class, pair)) == {0, 1} for pair in readings.index]
     if readings[opposed].sum() > len(labels) / 2:
-        raise InputError(
+        raise UnclearClassesError(
             f"The labels in {request.path} are the opposite of what the file names say; "
             "1 means drowsy here, so give classes={0: 1, 1: 0} if yours means open."
         )
@@ -222,7 +185,7 @@ def _as_classes(dataset: Dataset) -> Dataset:
     return dataset
 
 
-def _mapped(dataset: Dataset, classes: Mapping[Any, Any]) -> Dataset:
+def _map_classes(dataset: Dataset, classes: Mapping[Any, Any]) -> Dataset:
     if dataset.targets is None or dataset.targets.ndim != 1:
         raise InputError(
             "Found classes= but no labels to map; name their column with columns={'target': ...}."

@@ -247,3 +247,24 @@ def test_every_reader_takes_a_placeholder_for_an_unlabelled_point(tree, reader, 
     else:
         data = load_dataset(tree("a.png", **{reader: texts[reader]}))
     np.testing.assert_equal(data.targets[0], [[30, 40], [70, 40], [np.nan, np.nan], [0, 80], [65, 65]])
+
+
+@pytest.mark.parametrize(
+    ("written", "numbers"),
+    [
+        (["(0.25)", "0.5", "(1,200.50)", "3"], [-0.25, 0.5, -1200.5, 3]),
+        (["(0,25)", "0,5", "(2)", "3"], [-0.25, 0.5, -2, 3]),
+        (["(0.25)", "(0.5)", "(1.0)", "(3.0)"], [-0.25, -0.5, -1, -3]),
+    ],
+)
+def test_accounting_negatives_are_numbers_with_a_note(written, numbers):
+    data = Dataset(IMAGES[:4], attributes={"tilt": written})
+    assert data.attributes["tilt"].tolist() == numbers
+    assert ["read as negative" in note for note in data.notes] == [True]
+
+
+@pytest.mark.parametrize(
+    "written", [["(1)", "(2)"], ["(640,480)", "(320,240)"], ["(0.5, 1.5)", "(1.5, 2.5)"]]
+)
+def test_codes_and_pairs_in_brackets_stay_text(written):
+    assert Dataset(IMAGES[:2], attributes={"kind": written}).attributes["kind"].tolist() == written

@@ -9,7 +9,7 @@ import pandas as pd
 
 from auditkit.cli.init.toml_file import Entry
 from auditkit.core.errors import InputError
-from auditkit.datasets import BOX, Dataset, drowsy_targets, load_dataset
+from auditkit.datasets import BOX, Dataset, UnclearClassesError, drowsy_targets, load_dataset
 from auditkit.datasets.filenames import legible
 from auditkit.datasets.subject_names import name_pattern
 from auditkit.stats import MIN_PEOPLE
@@ -28,10 +28,8 @@ def named_classes(given: Sequence[str]) -> dict[str, int]:
 def opened(path: Path, classes: dict[str, int]) -> Dataset:
     try:
         return load_dataset(path, classes=classes or None)
-    except InputError as error:
-        if "classes=" in str(error):
-            raise InputError(f"{error} To init, {SAY_CLASSES}.") from error
-        raise
+    except UnclearClassesError as error:
+        raise InputError(f"{error} To init, {SAY_CLASSES}.") from error
 
 
 def dataset_names(paths: Sequence[Path]) -> list[str]:
@@ -52,7 +50,7 @@ def suggested_task(name: str, dataset: Dataset) -> str:
         return "recognition"
     try:
         drowsy_targets(dataset.targets)
-    except InputError:
+    except UnclearClassesError:
         if len(labels := np.unique(dataset.targets).tolist()) < MIN_PEOPLE:
             raise InputError(
                 f"Found the classes {', '.join(map(str, labels))} in {name}; {SAY_CLASSES}, "

@@ -16,7 +16,7 @@ from auditkit.cli.init import settings as choices
 from auditkit.cli.init.candidates import SIDES, Bench, Candidate
 from auditkit.cli.init.toml_file import CONFIRM, Entry, from_file, section
 from auditkit.core.errors import InputError, unknown
-from auditkit.datasets import Dataset, detect_format
+from auditkit.datasets import Dataset, infer_format
 from auditkit.datasets.tables.files import TABLE_SUFFIXES
 from auditkit.models import Predictions, load_model
 from auditkit.report.attributes import comparable_attributes
@@ -73,7 +73,9 @@ def draft(
         sections["model"].append(Entry({"crop": "box"}, comment, confirm=True, example=True))
     for (name, dataset), path in zip(reading.prepare(datasets, names[0]).items(), paths, strict=True):
         keys = {"path": from_file(config, path)} | ({"classes": mapping} if mapping else {})
-        found = Entry(keys, data.described(dataset, reading.name, detect_format(path)))
+        found = Entry(
+            keys, data.described(dataset, reading.name, infer_format(path, classes=mapping or None).name)
+        )
         sections[f"datasets.{name}"] = [found, *data.advice(dataset)]
         if isinstance(loaded, Auditor):
             comment = "If the model learnt from some of this data, leave out those images and people:"

@@ -11,7 +11,7 @@ from auditkit.datasets.dataset import BOX, Dataset
 from auditkit.datasets.keys import ABSENT, locate, match_keys
 from auditkit.datasets.points import without_placeholders
 from auditkit.datasets.readers.coordinate_columns import scheme_for
-from auditkit.datasets.readers.joins import joined
+from auditkit.datasets.readers.joins import join_table
 from auditkit.datasets.readers.published import lfw_gender
 from auditkit.datasets.readers.request import Request, left_out
 from auditkit.datasets.tables.files import TEXT, line_error, word_rows
@@ -93,7 +93,7 @@ def read_point_lists(request: Request) -> Dataset:
         attributes=attributes,
     )
     if (request.root / "gender.csv").is_file():
-        return joined(faces, read_table(request.root / "gender.csv"), request)
+        return join_table(faces, read_table(request.root / "gender.csv"), request)
     return faces.replace(attributes=attributes.assign(**lfw_gender(people, request.root)))
 
 

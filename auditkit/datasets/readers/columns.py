@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from auditkit.core.errors import InputError, unknown
-from auditkit.datasets.classes import meaning, read_class
+from auditkit.datasets.classes import UnclearClassesError, meaning, read_class
 from auditkit.datasets.images import IMAGE_SUFFIXES
 from auditkit.datasets.readers.request import MEDIA_SUFFIXES
 from auditkit.datasets.tables.files import TEXT
@@ -60,9 +60,9 @@ def read_targets(table: Table, column: str, classes: Mapping[Any, Any] | None) -
         worded = np.array([meaning(name) is not None for name in distinct])[inverse]
         known = np.array([read_class(name) is not None for name in distinct])[inverse]
         if meaning(column) == 0 or column in map(table.find, _STATES):
-            table.refuse(known & ~worded, column, _ASK)
+            table.refuse(known & ~worded, column, _ASK, UnclearClassesError)
         if worded.any() or (known.mean() > 0.5 and not are_numbers(pd.Series(distinct, dtype=TEXT))):
-            table.refuse(~known, column, _ASK)
+            table.refuse(~known, column, _ASK, UnclearClassesError)
     return names
 
 

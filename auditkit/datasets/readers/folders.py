@@ -6,7 +6,7 @@ from itertools import compress, takewhile, zip_longest
 from typing import Any
 
 from auditkit.core.errors import InputError
-from auditkit.datasets.classes import class_key, meaning, read_class
+from auditkit.datasets.classes import UnclearClassesError, class_key, meaning, read_class
 from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.readers.joins import pattern_fields
 from auditkit.datasets.readers.request import VIDEO_SUFFIXES, Request, left_out
@@ -61,7 +61,9 @@ def folder_classes(files: list[str], classes: Mapping[Any, Any] | None) -> list[
     depth, *rivals = [depth for depth, share in enumerate(shares) if share == max(shares)]
     for folder, parts in levels.items():
         if len({sense(parts[level]) for level in (depth, *rivals) if level < len(parts)} - {None}) > 1:
-            raise InputError(f"The folders {folder} name both classes; say which level counts with classes=.")
+            raise UnclearClassesError(
+                f"The folders {folder} name both classes; say which level counts with classes=."
+            )
     # A folder that ends above that level may still bear one of its names, as open/ does beside extra/open/.
     known = set(keys) or {class_key(name) for name in names[depth] if sense(name) is not None}
     chosen = {

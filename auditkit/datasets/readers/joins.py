@@ -21,7 +21,7 @@ def pattern_fields(pattern: str | None) -> list[str]:
     return [] if pattern is None else list(_compile(pattern).groupindex)
 
 
-def patterned(dataset: Dataset, pattern: str, request: Request) -> Dataset:
+def apply_pattern(dataset: Dataset, pattern: str, request: Request) -> Dataset:
     """Add the fields that `pattern` finds at the end of each path."""
     compiled = _compile(pattern)
     paths, inverse = np.unique(request.relative_paths(dataset), return_inverse=True)
@@ -38,7 +38,7 @@ def patterned(dataset: Dataset, pattern: str, request: Request) -> Dataset:
     return _merge(dataset, table, inverse, role, [], request)
 
 
-def joined(dataset: Dataset, table: Table, request: Request) -> Dataset:
+def join_table(dataset: Dataset, table: Table, request: Request) -> Dataset:
     """Add the columns of a table with one row for each file, id or subject."""
     role = roles(table, request.columns_in(table))
     if "image" in role:

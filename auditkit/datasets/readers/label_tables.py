@@ -18,7 +18,7 @@ from auditkit.datasets.keys import locate
 from auditkit.datasets.readers.columns import attributes_of, class_columns, read_targets, roles
 from auditkit.datasets.readers.coordinate_columns import point_columns, read_box, read_points
 from auditkit.datasets.readers.folders import folder_classes
-from auditkit.datasets.readers.published import LAYOUTS
+from auditkit.datasets.readers.published import NAMING_SCHEMES
 from auditkit.datasets.readers.request import MEDIA_SUFFIXES, VIDEO_SUFFIXES, Request, left_out
 from auditkit.datasets.readers.video import Clip, Span, frames
 from auditkit.datasets.tables.files import TABLE_SUFFIXES
@@ -133,7 +133,7 @@ def _holds_targets(request: Request, name: str) -> bool:
         return "image" in role and bool({"target", "subject"} & set(role) or point_columns(table.columns))
     except InputError:
         # A table that cannot be read is passed over only if something else describes the files.
-        named = request.pattern or any(layout.claims(request) for layout in LAYOUTS.values())
+        named = request.pattern or any(scheme.matches(request) for scheme in NAMING_SCHEMES.values())
         return not (named or any(folder_classes(request.files(*MEDIA_SUFFIXES), request.classes)))
 
 

@@ -20,14 +20,14 @@ Fields = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Layout:
+class NamingScheme:
     """A pattern for the end of a path, and a function from its groups to target, subject and attributes."""
 
     pattern: str
     fields: Callable[[pd.DataFrame, Request], Fields]
 
-    def claims(self, request: Request) -> bool:
-        # A large folder need not be searched whole for each layout that it is not.
+    def matches(self, request: Request) -> bool:
+        # A large folder need not be searched whole for each scheme that it does not follow.
         sample = request.images[:: 1 + len(request.images) // 200]
         return sum(map(bool, self.match(sample))) > 0.75 * len(sample)
 
@@ -132,25 +132,27 @@ def _utkface(name: pd.DataFrame, request: Request) -> Fields:
     }
 
 
-LAYOUTS = {
-    "cew": Layout(
+NAMING_SCHEMES = {
+    "cew": NamingScheme(
         r"(?i:(?:closed|open)(?:left|right)eyes)/(?P<eye>[^/]+)_[LR]"
         r"|(?i:closedface)/(?P<closed>closed_eye_[^/]+)|(?i:openface)/(?P<open>[A-Z][^/]*_\d{4})",
         _cew,
     ),
-    "mrl": Layout(
+    "mrl": NamingScheme(
         r"(?P<subject>s\d+)_\d+_(?P<gender>[01])_(?P<glasses>[01])_(?P<state>[01])"
         r"_(?P<reflections>[012])_(?P<lighting>[01])_(?P<sensor>0[123])",
         _mrl,
     ),
-    "lfw": Layout(r"(?P<subject>[A-Z][^/]*)/(?P=subject)_\d{4}", _lfw),
-    "orl": Layout(r"(?P<subject>s\d+)/\d+(?=\.pgm)", _person),
-    "pointing04": Layout(
+    "lfw": NamingScheme(r"(?P<subject>[A-Z][^/]*)/(?P=subject)_\d{4}", _lfw),
+    "orl": NamingScheme(r"(?P<subject>s\d+)/\d+(?=\.pgm)", _person),
+    "pointing04": NamingScheme(
         r"(?P<subject>person(?:ne)?\d\d)(?P<series>\d)\d\d(?P<tilt>[+-]\d+)(?P<pan>[+-]\d+)", _pointing04
     ),
-    "yaleb": Layout(r"(?P<subject>yaleB\d\d)_P\d\dA(?P<azimuth>[+-]\d+)E(?P<elevation>[+-]\d+)", _yaleb),
+    "yaleb": NamingScheme(
+        r"(?P<subject>yaleB\d\d)_P\d\dA(?P<azimuth>[+-]\d+)E(?P<elevation>[+-]\d+)", _yaleb
+    ),
     # A name that lacks a field does not say which, so its gender and race are both unknown.
-    "utkface": Layout(
+    "utkface": NamingScheme(
         r"(?P<age>\d{1,3})_(?:(?P<gender>[01])_(?P<race>[0-4])|\d?_?\d?)_\d{15,17} ?(?:\.jpg\.chip)?",
         _utkface,
     ),

@@ -92,6 +92,14 @@ class Request:
         ]
 
 
+def existing_path(path: str | os.PathLike[str]) -> Path:
+    """The path with ~ expanded. Raises an `InputError` if nothing is there."""
+    place = Path(path).expanduser()
+    if not os.path.exists(place):
+        raise InputError(f"There is no file or folder at {place}; check the path.")
+    return place
+
+
 def left_out(files: Sequence[str], why: str) -> list[str]:
     """The note, if one is needed, for files that a reader passes over."""
     count = "1 file was" if len(files) == 1 else f"{len(files)} files were"

@@ -15,6 +15,7 @@ _WRITTEN = {
     r"([eE][+-]?[0-9]+)?"
     for mark, groups in ((".", ","), (",", "."))
 }
+_BRACKETED = r"^\(([0-9.,][0-9., '’]*)\)$"
 _RARE = 0.05  # A share of the cells.
 _MANY = 20  # So many different numbers are a measure, and not categories.
 
@@ -80,10 +81,16 @@ def parse_numbers(
 
 
 def _plain(cells: pd.Series) -> pd.Series:
-    """Without wide digits, unbreakable spaces or the typographer's minus."""
-    if _fits(cells, "[ -~]*").all():
+    """Without wide digits, unbreakable spaces, the typographer's minus or the accountant's brackets."""
+    if _fits(cells, "[ -')-~]*").all():  # ASCII without an opening bracket
         return cells
-    return cells.str.normalize("NFKC").astype(TEXT).str.replace("−", "-", regex=False)
+    cells = cells.str.normalize("NFKC").astype(TEXT).str.replace("−", "-", regex=False)
+    bracketed = cells.str.fullmatch(_BRACKETED).to_numpy(bool, na_value=False)
+    # With no plain number beside them, (1) and (640,480) are more likely a code and a pair than negative.
+    beside_numbers = _fits(cells[~bracketed].dropna(), "|".join(_WRITTEN.values())).any()
+    if beside_numbers or _fits(cells[bracketed], r"[^.]*\.[^.,]*").all():
+        return cells.str.replace(_BRACKETED, r"-\1", regex=True)
+    return cells
 
 
 def _fits(cells: pd.Series, pattern: str) -> np.ndarray:

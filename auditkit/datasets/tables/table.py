@@ -45,17 +45,19 @@ class Table:
             raise unknown(f"column of {self.name}", name, self.columns)
         return found
 
-    def error(self, row: int, problem: str) -> InputError:
+    def error(self, row: int, problem: str, kind: type[InputError] = InputError) -> InputError:
         """An error that names the file and the line of the row at this position."""
-        return InputError(f"{self.name}, {self.unit} {self.cells.index[row]}: {problem}")
+        return kind(f"{self.name}, {self.unit} {self.cells.index[row]}: {problem}")
 
-    def refuse(self, bad: np.ndarray | pd.Series, column: str, problem: str) -> None:
+    def refuse(
+        self, bad: np.ndarray | pd.Series, column: str, problem: str, kind: type[InputError] = InputError
+    ) -> None:
         """Raise at the first bad row, quoting its cell."""
         if (rows := np.flatnonzero(bad)).size:
             value = self.cells[column].iloc[rows[0]]
             found = "is empty" if pd.isna(value) is True else f"holds {str(value)[:80]!r}"
             more = f" ({rows.size} rows are like this)" if rows.size > 1 else ""
-            raise self.error(rows[0], f"{column} {found}{more}; {problem}")
+            raise self.error(rows[0], f"{column} {found}{more}; {problem}", kind)
 
     def filled(self, column: str) -> pd.Series:
         """The cells of a column that may have no gaps."""
@@ -91,7 +93,7 @@ class Table:
         return cells.astype(object).map(_spellings(cells))
 
     def stray_notes(self, values: pd.DataFrame) -> list[str]:
-        """A note for each of these columns of `values` in which words were read as missing."""
+        """A note for each of these columns of `values` in which words were read as missing, or brackets as a minus."""
         notes = []
         for column in values:
             lost = self.cells[column][
@@ -103,6 +105,13 @@ class Table:
                     f"The attribute {column} is numeric, so {count} of text, such as {lost.iloc[0][:40]!r}, "
                     "became missing."
                 )
+            if self.cells[column].dtype == TEXT and values[column].dtype.kind in "if":
+                negative = self.cells[column][(values[column] < 0).to_numpy()]
+                if len(bracketed := negative[negative.str.startswith("(")]):
+                    notes.append(
+                        f"The attribute {column} has numbers in brackets, such as {bracketed.iloc[0]}, "
+                        "which were read as negative."
+                    )
         return notes
 
     def names(self, column: str) -> np.ndarray:
