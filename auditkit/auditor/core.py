@@ -35,7 +35,7 @@ from auditkit.datasets import Dataset
 from auditkit.models import Predictions
 from auditkit.models.predictor import make_predictor
 from auditkit.report import Report
-from auditkit.report.names import public_attributes
+from auditkit.report.pseudonyms import public_attributes
 from auditkit.report.schema import plain, task_record
 from auditkit.similarity import TRAITS
 from auditkit.tasks import TASKS, Task

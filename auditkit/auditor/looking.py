@@ -19,7 +19,7 @@ from auditkit.losses import objective
 from auditkit.models import Predictions
 from auditkit.report.attributes import comparable_attributes
 from auditkit.report.groups import group
-from auditkit.report.names import hidden_values
+from auditkit.report.pseudonyms import hidden_values
 from auditkit.report.schema import RESERVED
 
 FEWEST_DRAWN, MOST_DRAWN, MOST_GRADIENTS = 24, 150, 200

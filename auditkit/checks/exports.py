@@ -18,40 +18,40 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 def as_junit(gate: Gate) -> str:
     """A test case for each check. Too little evidence is an error, as CI systems show a skip in green."""
     checks, tags = gate.checks, {FAIL: "failure", UNPROVEN: "error", PASS: "system-out"}
-    verdicts = [judged.verdict for judged in checks]
+    verdicts = [outcome.verdict for outcome in checks]
     counts = {"tests": len(checks), "failures": verdicts.count(FAIL), "errors": verdicts.count(UNPROVEN)}
     about = {"name": "auditkit", **{key: str(count) for key, count in counts.items()}}
     root = ElementTree.Element("testsuites", about)
     suite = ElementTree.SubElement(root, "testsuite", about, skipped="0")
-    for judged in checks:
-        case = ElementTree.SubElement(suite, "testcase", classname=judged.model, name=judged.name)
-        lines = evidence(judged, most=100)
-        why = {} if judged.verdict == PASS else {"type": judged.verdict, "message": lines[0]}
-        ElementTree.SubElement(case, tags[judged.verdict], why).text = "\n".join(lines)
+    for outcome in checks:
+        case = ElementTree.SubElement(suite, "testcase", classname=outcome.model, name=outcome.name)
+        lines = evidence(outcome, most=100)
+        why = {} if outcome.verdict == PASS else {"type": outcome.verdict, "message": lines[0]}
+        ElementTree.SubElement(case, tags[outcome.verdict], why).text = "\n".join(lines)
     ElementTree.indent(root)
     text = _NOT_XML.sub("\ufffd", ElementTree.tostring(root, "unicode"))
     return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
 
 
 def as_json(gate: Gate) -> str:
-    """Every figure under its check. A missing or unbounded number is null."""
+    """Every value under its check. A missing or unbounded number is null."""
     checks = []
-    for judged in gate.checks:
-        rows = judged.rows.drop(columns=["model", "check"]).astype(object)
-        figures = rows.where(rows.notna() & ~rows.isin([np.inf, -np.inf]), None).to_dict("records")
+    for outcome in gate.checks:
+        rows = outcome.rows.drop(columns=["model", "check"]).astype(object)
+        results = rows.where(rows.notna() & ~rows.isin([np.inf, -np.inf]), None).to_dict("records")
         checks.append(
-            {"model": judged.model, "name": judged.name, "verdict": judged.verdict, "figures": figures}
+            {"model": outcome.model, "name": outcome.name, "verdict": outcome.verdict, "figures": results}
         )
     return json.dumps({"format": FORMAT, "verdict": gate.verdict, "checks": checks}, indent=1) + "\n"
 
 
 def as_markdown(gate: Gate, findings: Sequence[Finding] = ()) -> str:
-    """The verdict, a row for each check, and the gravest of `findings`."""
+    """The verdict, a row for each check, and the most severe of `findings`."""
     lines = ["## auditkit", "", f"**{gate.headline}**", "", "| Verdict | Check | Evidence |", "|---|---|---|"]
-    for judged in gate.checks:
-        verdict = judged.verdict if judged.verdict == PASS else f"**{judged.verdict}**"
+    for outcome in gate.checks:
+        verdict = outcome.verdict if outcome.verdict == PASS else f"**{outcome.verdict}**"
         lines.append(
-            f"| {verdict} | {_text(gate.title(judged))} | {'<br>'.join(map(_text, evidence(judged)))} |"
+            f"| {verdict} | {_text(gate.title(outcome))} | {'<br>'.join(map(_text, evidence(outcome)))} |"
         )
     if grave := [finding for finding in findings if finding.severity != "note"]:
         lines += [

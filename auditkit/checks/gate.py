@@ -19,7 +19,7 @@ COLUMNS = [
 ]
 
 
-class Judged(NamedTuple):
+class CheckResult(NamedTuple):
     model: str
     name: str
     verdict: str
@@ -28,20 +28,23 @@ class Judged(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Gate:
-    """`table` has a row for each figure that was held to a limit. Without `names`, people get pseudonyms."""
+    """`table` has a row for each value that was held to a limit. Without `names`, people get pseudonyms."""
 
     table: pd.DataFrame
     names: bool
 
     def __str__(self) -> str:
         lines = [self.headline]
-        for judged in self.checks:
-            lines += [f"{judged.verdict}: {self.title(judged)}", *(f"  {line}" for line in evidence(judged))]
+        for outcome in self.checks:
+            lines += [
+                f"{outcome.verdict}: {self.title(outcome)}",
+                *(f"  {line}" for line in evidence(outcome)),
+            ]
         return "\n".join(lines)
 
     @property
     def results(self) -> pd.DataFrame:
-        """The figures by verdict, and within one the furthest from meeting its limit first."""
+        """The values by verdict, and within one the furthest from meeting its limit first."""
         rows = self.table
         if not self.names:
             rows = rows.assign(group=rows["pseudonym"], text=rows["anonymous"])
@@ -56,10 +59,12 @@ class Gate:
         return rows.loc[order.index, COLUMNS[:-2]].reset_index(drop=True)
 
     @property
-    def checks(self) -> list[Judged]:
-        """Each check with the worst verdict among its figures, worst first."""
+    def checks(self) -> list[CheckResult]:
+        """Each check with the worst verdict among its values, worst first."""
         found = self.results.groupby(["model", "check"], sort=False)
-        return [Judged(str(model), str(name), rows["verdict"].iloc[0], rows) for (model, name), rows in found]
+        return [
+            CheckResult(str(model), str(name), rows["verdict"].iloc[0], rows) for (model, name), rows in found
+        ]
 
     @property
     def verdict(self) -> str:
@@ -67,28 +72,28 @@ class Gate:
 
     @property
     def headline(self) -> str:
-        counts = Counter(judged.verdict for judged in self.checks)
+        counts = Counter(outcome.verdict for outcome in self.checks)
         words = {FAIL: "failed", UNPROVEN: "had too little evidence", PASS: "passed"}
         parts = ", ".join(f"{counts[each]} {words[each]}" for each in VERDICTS if counts[each])
         return (
             f"{self.verdict.capitalize()}: of {counts.total()} check{'s' * (counts.total() != 1)}, {parts}."
         )
 
-    def title(self, judged: Judged) -> str:
-        return f"{judged.name} ({judged.model})" if self.table["model"].nunique() > 1 else judged.name
+    def title(self, outcome: CheckResult) -> str:
+        return f"{outcome.name} ({outcome.model})" if self.table["model"].nunique() > 1 else outcome.name
 
     def keep_with(self, report: Report) -> None:
         """Make these the report's verdicts, which its file, page and dashboard then hold."""
         report.tables[TABLE] = self.table
 
 
-def evidence(judged: Judged, most: int = 3) -> list[str]:
-    """The sentences behind a verdict: the figures that did not pass, or else the closest one."""
-    texts = judged.rows.loc[judged.rows["verdict"] != PASS, "text"].tolist()
+def evidence(outcome: CheckResult, most: int = 3) -> list[str]:
+    """The sentences behind a verdict: the values that did not pass, or else the closest one."""
+    texts = outcome.rows.loc[outcome.rows["verdict"] != PASS, "text"].tolist()
     if not texts:
-        count = len(judged.rows)
-        return [judged.rows["text"].iloc[0] + f" This is the closest of {count} figures." * (count > 1)]
-    return texts[:most] + [f"{len(texts) - most} more of its figures did not pass."] * (len(texts) > most)
+        count = len(outcome.rows)
+        return [outcome.rows["text"].iloc[0] + f" This is the closest of {count} values." * (count > 1)]
+    return texts[:most] + [f"{len(texts) - most} more of its values did not pass."] * (len(texts) > most)
 
 
 def shows_names(report: Report) -> bool:

@@ -1,4 +1,4 @@
-"""`Check`: which figures of a report are held to which limits."""
+"""`Check`: which values of a report are held to which limits."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -14,7 +14,7 @@ from auditkit.tasks import Metric
 
 @dataclass(frozen=True)
 class Measure:
-    """A figure that must lie from `at_least` to `at_most`, of which one may be NaN."""
+    """A value that must lie from `at_least` to `at_most`, of which one may be NaN."""
 
     name: str  # "value", "gap", "drop" or "regression"
     metric: Metric
@@ -22,7 +22,7 @@ class Measure:
     at_most: float
 
     def table(self, report: Report, by: Any, **keys: Any) -> pd.DataFrame:
-        """The figure as `value`, beside its interval."""
+        """The value as `value`, beside its interval."""
         read, column = {
             "value": (report.metrics, "value"),
             "gap": (report.gaps, "difference"),

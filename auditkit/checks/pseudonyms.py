@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from auditkit.report.names import Pseudonyms
+from auditkit.report.pseudonyms import Pseudonyms
 
 UNNUMBERED = "(hidden)"
 

@@ -1,4 +1,4 @@
-"""A judged figure as a row with its sentence, once with people's names and once without."""
+"""A judged value as a row with its sentence, once with people's names and once without."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from auditkit.checks.limits import REGION, Check, listed
 from auditkit.checks.measures import Measure
-from auditkit.checks.places import Place, label_text
+from auditkit.checks.scope import Scope, label_text
 from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
 from auditkit.report.finding import level_text
@@ -19,36 +19,36 @@ def described(
     check: Check,
     measure: Measure,
     grouping: Grouping,
-    place: Place,
-    figure: Mapping[str, Any] | None,
+    target: Scope,
+    result: Mapping[str, Any] | None,
     reason: str,
 ) -> dict[str, Any]:
-    numbers = {key: np.nan if figure is None else float(figure[key]) for key in ("value", "low", "high")}
+    numbers = {key: np.nan if result is None else float(result[key]) for key in ("value", "low", "high")}
     by = ", ".join(listed(check.by))
     public = not any(map(report.pseudonyms.of, listed(check.by)))
     group = pseudonym = ""
-    if place.code is not None:
-        labels = grouping.labels[place.code]
+    if target.code is not None:
+        labels = grouping.labels[target.code]
         group = label_text([*labels.values()])
         pseudonym = label_text([report.pseudonyms.label(name, value) for name, value in labels.items()])
 
     def sentence(group: str, advice: str) -> str:
-        where = [f"On {place.dataset}"]
-        if place.condition != CLEAN and np.isfinite(place.level):
-            where.append(f"under {place.condition} at {level_text(place.level, place.kind, place.norm)}")
-        if place.code is not None:
+        where = [f"On {target.dataset}"]
+        if target.condition != CLEAN and np.isfinite(target.level):
+            where.append(f"under {target.condition} at {level_text(target.level, target.kind, target.norm)}")
+        if target.code is not None:
             where.append(f"in weak region {group}" if by == REGION else f"where {by} = {group}")
-        elif by == REGION and not place.absent:
+        elif by == REGION and not target.absent:
             where.append("which has no confirmed weak region")
         subject = measure.subject(bool(by))
-        if figure is not None:
+        if result is not None:
             claim = f"{subject} is {measure.stated(**numbers)}, and must be {measure.limit}"
         else:
             claim = f"{subject} {'cannot be judged' if reason else 'has nothing to apply to'}"
         return f"{', '.join([*where, claim])}{f'; {reason}' if reason else ''}. {advice}".strip()
 
     return numbers | {
-        **{key: getattr(place, key) for key in ("dataset", "condition", "level")},
+        **{key: getattr(target, key) for key in ("dataset", "condition", "level")},
         "by": by,
         "group": group,
         "pseudonym": pseudonym,
@@ -57,6 +57,6 @@ def described(
         "at_least": measure.at_least,
         "at_most": measure.at_most,
         "reason": reason,
-        "text": sentence(group, place.advice),
-        "anonymous": sentence(pseudonym, place.advice if public else ""),
+        "text": sentence(group, target.advice),
+        "anonymous": sentence(pseudonym, target.advice if public else ""),
     }

@@ -12,9 +12,9 @@ from auditkit.attacks.plan import WORST
 from auditkit.attacks.run import POOLED
 from auditkit.auditor import Auditor
 from auditkit.auditor.geometry import eyes_of
-from auditkit.checks import Check, places
-from auditkit.checks.judging import one_model
+from auditkit.checks import Check, scope
 from auditkit.checks.limits import REGION, listed
+from auditkit.checks.verdicts import one_model
 from auditkit.cli.config import Config
 from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError, unknown
@@ -38,7 +38,7 @@ def foresee(
     planned, before = _conditions(auditor, options), None
     for check in config.checks:
         with config.within(f"checks.{check.name}"):
-            names = places.datasets_of(check, auditor.task, [*options["datasets"]], reference)
+            names = scope.datasets_of(check, auditor.task, [*options["datasets"]], reference)
             if odd := [name for name in listed(check.by) if name not in (*samples, *measured)]:
                 raise unknown("attribute", odd[0], [*samples, *measured])
             _all_present(check, names, planned, samples)
@@ -56,14 +56,14 @@ def foresee(
 
 
 def _all_present(check: Check, datasets: list[str], planned: pd.DataFrame, samples: pd.DataFrame) -> None:
-    places.refuse_ambiguous(check, samples)
+    scope.refuse_ambiguous(check, samples)
     known = {*listed(check.by)} <= {*samples}
-    grouping = places.grouping_of(check, samples) if known else group(samples, None)
+    grouping = scope.grouping_of(check, samples) if known else group(samples, None)
     for dataset in datasets:
         own = (samples["dataset"] == dataset).to_numpy()
-        for place in places.places_of(check, dataset, planned, samples, grouping, own):
-            if place.absent:
-                raise InputError(f"On {dataset}, {place.absent}. {place.advice}".strip())
+        for target in scope.scopes_of(check, dataset, planned, samples, grouping, own):
+            if target.absent:
+                raise InputError(f"On {dataset}, {target.absent}. {target.advice}".strip())
 
 
 def _measured(options: Mapping[str, Any]) -> list[str]:

@@ -1,57 +1,24 @@
-"""Several models, or several runs of one, in one report and against the first."""
+"""Several models, or several runs of one, against the first."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.conditions import ConditionKind
-from auditkit.core.errors import InputError
 from auditkit.datasets import BOX
 from auditkit.report.blocks import KEYS, Block, undetected_faces
-from auditkit.report.groups import Grouping, one_type
-from auditkit.report.metrics import TRUST, paired, table, with_significance
-
-if TYPE_CHECKING:
-    from auditkit.report.core import Report
+from auditkit.report.data import ReportData
+from auditkit.report.groups import Grouping
+from auditkit.report.metrics import EVIDENCE, paired, table, with_significance
 
 PLACED = ("shift", "occlusion", "sunglasses", "mask")
 NO_CHANGE = {"difference": 0.0, "low": 0.0, "high": 0.0, "p": 1.0}
 
 
-def compare(*reports: "Report") -> "Report":
-    """One report that holds every model of `reports`. A repeated model name gets a number."""
-    if not reports:
-        raise InputError("There is nothing to compare; give one report or more.")
-    kinds = {(report.task.name, report.task.headline) for report in reports}
-    if len(kinds) > 1:
-        found = " and ".join(f"{name} (by {headline})" for name, headline in sorted(kinds))
-        raise InputError(f"Found reports on {found}; only audits of one task can be compared.")
-    audits: dict[str, Any] = {}
-    parts: dict[str, list[pd.DataFrame]] = {}
-    for report in reports:
-        names = {}
-        for model, audit in report.audits.items():
-            free = (name for n in range(1, len(audits) + 2) if (name := _numbered(model, n)) not in audits)
-            names[model] = next(free)
-            audits[names[model]] = audit
-        for name, rows in report.tables.items():
-            if len(rows):
-                parts.setdefault(name, []).append(rows.assign(model=rows["model"].astype(str).map(names)))
-    tables = {name: pd.concat(rows, ignore_index=True) for name, rows in parts.items()}
-    for name in {name for audit in audits.values() for name in audit.attributes}:
-        tables["samples"][name] = one_type(tables["samples"][name])
-    return type(reports[0])(audits, tables)
-
-
-def _numbered(name: str, number: int) -> str:
-    return name if number == 1 else f"{name} ({number})"
-
-
 def _matched(
-    blocks: list[Block], report: "Report"
+    blocks: list[Block], report: ReportData
 ) -> Iterator[tuple[Block, Block, np.ndarray, list[Caveat]]]:
     """Each later model's block and the first model's, on the samples they share, and the order that pairs them."""
     ids, first = pd.factorize(report.samples["id"])[0], report.models[0]
@@ -67,7 +34,7 @@ def _matched(
             yield block.where(shared), base.where(np.isin(other, own)), ids, caveats
 
 
-def _differences(report: "Report", block: Block, base: Block) -> Iterator[Code]:
+def _differences(report: ReportData, block: Block, base: Block) -> Iterator[Code]:
     """What differs between two runs, besides the model, that would move their results."""
     audits = report.audits[block.model], report.audits[base.model]
     first, second = (audit.datasets[block.dataset] for audit in audits)
@@ -89,7 +56,7 @@ def _differences(report: "Report", block: Block, base: Block) -> Iterator[Code]:
         yield Code.DIFFERENT_GALLERIES
 
 
-def _members(report: "Report", worst: Block) -> set[tuple[str, int | None]]:
+def _members(report: ReportData, worst: Block) -> set[tuple[str, int | None]]:
     """The attacks behind a worst case, each with its steps."""
     steps = report.audits[worst.model].attack_steps
     members = worst.under.attacks_behind(report.conditions_of(worst.model, worst.dataset))
@@ -110,7 +77,7 @@ def _same_results(block: Block, base: Block, ids: np.ndarray) -> bool:
 
 
 def model_gaps(
-    report: "Report", blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
+    report: ReportData, blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
 ) -> pd.DataFrame:
     rows = []
     for block, base, ids, differences in _matched(blocks, report):
@@ -127,11 +94,11 @@ def model_gaps(
                     caveats += undetected_faces(metric, part.trials, twin.trials)
                     row = keys | paired(value, other, caveats) | {"other": other.value}
                     rows.append(row | NO_CHANGE if same else row)
-    columns = ["difference", "low", "high", "p", "significant", "value", "other", *TRUST]
+    columns = ["difference", "low", "high", "p", "significant", "value", "other", *EVIDENCE]
     return with_significance(table(rows, grouping, columns))
 
 
-def changed_samples(report: "Report", blocks: list[Block]) -> pd.DataFrame:
+def changed_samples(report: ReportData, blocks: list[Block]) -> pd.DataFrame:
     parts = []
     for block, base, ids, _ in _matched(blocks, report):
         wrong_now, wrong_before = (ids[b.trials["sample"][b.trials[b.failure]]] for b in (block, base))

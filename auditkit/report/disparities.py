@@ -9,7 +9,7 @@ import pandas as pd
 
 from auditkit.report.blocks import KEYS, Block
 from auditkit.report.groups import Grouping
-from auditkit.report.metrics import TRUST, figure, table
+from auditkit.report.metrics import EVIDENCE, metric_row, table
 from auditkit.tasks import Metric
 from auditkit.tasks.matching import FMR
 
@@ -87,12 +87,12 @@ def fmr_matrix(blocks: list[Block], grouping: Grouping) -> pd.DataFrame:
             galleries = codes[part.trials.pairs["other"]]
             for other in np.unique(galleries):
                 pairs = {name: values[galleries == other] for name, values in part.trials.pairs.items()}
-                found = figure(replace(part, trials=replace(part.trials, pairs=pairs)), FMR)
+                found = metric_row(replace(part, trials=replace(part.trials, pairs=pairs)), FMR)
                 label = [*grouping.labels[other].values()]
                 gallery = label[0] if len(label) == 1 else ", ".join(map(str, label))
                 keys = block.keys | grouping.labels[code] | {"gallery_group": gallery, "metric": FMR.name}
                 rows.append(keys | (found or {}))
-    return table(rows, grouping, ["gallery_group", "value", "low", "high", *TRUST])
+    return table(rows, grouping, ["gallery_group", "value", "low", "high", *EVIDENCE])
 
 
 def det(blocks: list[Block], grouping: Grouping, points: int = 200) -> pd.DataFrame:

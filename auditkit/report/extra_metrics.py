@@ -53,7 +53,7 @@ def metrics_with_extra(
         for block in filter(None, stored.values())
         for code, part in block.split(grouping)
         for name, function in functions.items()
-        if (found := metric_tables.figure(part, _as_metric(name, function, _decides(block))))
+        if (found := metric_tables.metric_row(part, _as_metric(name, function, _decides(block))))
     ]
     added = pd.DataFrame(rows, columns=table.columns)
     return pd.concat([table, added], ignore_index=True) if len(table) else added

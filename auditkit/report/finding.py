@@ -1,4 +1,4 @@
-"""A finding: a sentence that also knows how grave it is and where its evidence lies."""
+"""A finding: a sentence that also knows how severe it is and where its evidence lies."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -9,7 +9,7 @@ from auditkit.report.schema import plain
 from auditkit.tasks import Metric
 
 SEVERITIES = ("critical", "warning", "note")
-GRAVE = 0.1  # the harm from which a finding is critical
+CRITICAL_HARM = 0.1  # the harm from which a finding is critical
 HIDES = 2.5  # how many times greater than the headline's a harm must be for the headline to hide it
 
 
@@ -68,8 +68,8 @@ def harm(metric: Metric, difference: float, other: float) -> float:
     return worse if metric.percent else worse / 4
 
 
-def gravity(weight: float) -> str:
-    return "critical" if weight >= GRAVE else "warning"
+def severity_for(weight: float) -> str:
+    return "critical" if weight >= CRITICAL_HARM else "warning"
 
 
 def level_text(level: float, kind: str, norm: str) -> str:

@@ -1,7 +1,6 @@
 """Gaps between datasets and between groups, tested as the audit's two Holm families."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +10,12 @@ from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.conditions import CLEAN
 from auditkit.report.blocks import SUCCESS, Block, evidence_columns, undetected_faces
 from auditkit.report.groups import Grouping
-from auditkit.report.metrics import ALPHA, TRUST, table
+from auditkit.report.metrics import ALPHA, EVIDENCE, table
+from auditkit.report.schema import Row
 from auditkit.tasks import Metric, ScoreTable, Task
 
 COLUMNS = ["difference", "low", "high", "p", "significant", "value", "other", "ratio", "within_class"]
-COLUMNS += ["class_mix", "adjusted_p", *TRUST]
-Row = dict[str, Any]
+COLUMNS += ["class_mix", "adjusted_p", *EVIDENCE]
 
 
 def within_class(

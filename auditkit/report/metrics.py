@@ -13,7 +13,7 @@ from auditkit.report.blocks import KEYS, SUCCESS, Block, evidence_columns, undet
 from auditkit.report.groups import Grouping
 from auditkit.tasks import Metric
 
-TRUST = ["n", "subjects", "reliable", "reason", "caveats"]
+EVIDENCE = ["n", "subjects", "reliable", "reason", "caveats"]
 ALPHA = 0.05
 NO_FACE_AT_ALL = dict.fromkeys(["value", "low", "high"], np.nan) | {"n": 0, "subjects": 0, "reliable": False}
 AIMED_AT = {"miss": 1, "false_alarm": 0}  # the one class that each attacks
@@ -35,7 +35,7 @@ def _cells(
                 yield block.keys | grouping.labels[code] | {"metric": metric.name}, part, metric
 
 
-def figure(block: Block, metric: Metric) -> dict[str, Any] | None:
+def metric_row(block: Block, metric: Metric) -> dict[str, Any] | None:
     """A metric's value, interval and evidence; None if the block has nothing to measure it on."""
     if estimate := metric.estimate(block.trials):
         evidence = evidence_columns(
@@ -52,9 +52,9 @@ def metrics(blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
     rows = [
         keys | found | {"baseline": float(metric.baseline(part.trials)) if metric.baseline else np.nan}
         for keys, part, metric in _cells(blocks, grouping, names)
-        if (found := figure(part, metric))
+        if (found := metric_row(part, metric))
     ]
-    return table(rows, grouping, ["value", "low", "high", *TRUST, "baseline"])
+    return table(rows, grouping, ["value", "low", "high", *EVIDENCE, "baseline"])
 
 
 def paired(value: stats.Estimate, other: stats.Estimate, caveats: list[Caveat]) -> dict[str, Any]:
@@ -90,7 +90,7 @@ def degradation(blocks: list[Block], grouping: Grouping, names: Sequence[str] | 
             row = keys | paired(now, clean, part.caveats_for(metric) + undetected)
             relative = row["difference"] / clean.value if clean.value else np.nan
             rows.append(row | {"clean": clean.value, "absolute": row["difference"], "relative": relative})
-    columns = ["clean", "value", "absolute", "low", "high", "relative", "p", "significant", *TRUST]
+    columns = ["clean", "value", "absolute", "low", "high", "relative", "p", "significant", *EVIDENCE]
     return with_significance(table(rows, grouping, columns))
 
 

@@ -1,4 +1,4 @@
-"""The samples that a figure should rest on, and which of them are missing or were seen in training."""
+"""The samples that a value should rest on, and which of them are missing or were seen in training."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,7 +9,7 @@ import pandas as pd
 from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.tasks import Metric, Task
 
-TOLERATED = 0.02  # the share of any class that may be unscored, or leaked, before a figure is unreliable
+TOLERATED = 0.02  # the share of any class that may be unscored, or leaked, before a value is unreliable
 
 
 @dataclass(frozen=True, eq=False)

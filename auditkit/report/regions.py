@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,9 @@ from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError, unknown
 from auditkit.core.writing import csv_text, replacing
 from auditkit.report.blocks import KEYS
+from auditkit.report.data import ReportData
 from auditkit.report.finding import gap_text, harm, level_text
 from auditkit.tasks import Metric
-
-if TYPE_CHECKING:
-    from auditkit.report.core import Report
 
 # How each trait reads when it is lower, and when it is higher.
 WORDS = {
@@ -120,7 +118,7 @@ def describe(traits: pd.DataFrame, most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
 
 
-def weak_regions(report: "Report", condition: str | None) -> list[Region]:
+def weak_regions(report: ReportData, condition: str | None) -> list[Region]:
     conditions = report.conditions.set_index(KEYS)
     if condition is not None and condition not in (known := report.conditions["condition"].unique().tolist()):
         raise unknown("condition", condition, known)
@@ -146,7 +144,7 @@ def weak_regions(report: "Report", condition: str | None) -> list[Region]:
     return sorted(regions, key=lambda region: -region.harm)
 
 
-def to_collect(report: "Report", count: int | None, model: str | None) -> pd.DataFrame:
+def to_collect(report: ReportData, count: int | None, model: str | None) -> pd.DataFrame:
     if model is not None and model not in report.models:
         raise unknown("model", model, report.models)
     if count is not None and count < 1:

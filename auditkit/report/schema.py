@@ -7,6 +7,8 @@ import numpy as np
 
 from auditkit.tasks import TASKS, Task
 
+Row = dict[Any, Any]  # one row of a table, by column name
+
 WHERE = ["model", "dataset"]
 KEYS = [*WHERE, "condition", "level"]
 

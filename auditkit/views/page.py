@@ -14,7 +14,7 @@ from plotly.offline import get_plotlyjs
 from auditkit.core.conditions import CLEAN
 from auditkit.core.writing import replacing
 from auditkit.report import Report
-from auditkit.report.findings_gaps import first_of_each
+from auditkit.report.findings.gaps import first_of_each
 from auditkit.views import choices, wording
 from auditkit.views.figures.stress import condition_rows
 from auditkit.views.panel import Control, Section, drawn, masthead, render

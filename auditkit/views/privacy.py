@@ -10,7 +10,7 @@ from auditkit.checks.gate import TABLE, shows_names
 from auditkit.checks.pseudonyms import with_pseudonyms
 from auditkit.core.record import AuditRecord
 from auditkit.report import Finding, Report
-from auditkit.report.names import Pseudonyms, public_attributes
+from auditkit.report.pseudonyms import Pseudonyms, public_attributes
 
 
 def _samples(samples: pd.DataFrame) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from auditkit.checks.settings import arguments
 from auditkit.cli.build import RUN
 from auditkit.cli.reports import html as html_command
 from auditkit.datasets.readers.driver_videos import _SCENARIOS
-from auditkit.report.names import hidden_values
+from auditkit.report.pseudonyms import hidden_values
 from auditkit.synthetic import draw_faces
 from auditkit.views.page import page
 from auditkit.views.privacy import anonymised

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from auditkit.checks.doubts import UNCOVERED
+from auditkit.checks.caveats import UNCOVERED
 from auditkit.core.conditions import CLEAN
 from auditkit.report import Region, Report
 from auditkit.views import wording

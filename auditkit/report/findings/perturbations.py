@@ -1,25 +1,32 @@
 """Findings on attacks and corruptions."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from auditkit.core.caveats import Code, has_caveat
 from auditkit.core.conditions import CLEAN, NOT_ATTACKS
 from auditkit.report.blocks import KEYS
-from auditkit.report.finding import GRAVE, HIDES, Finding, among, gravity, harm, level_text, provisional
-from auditkit.report.findings_gaps import LISTED, Row, compared, first_of_each, harms
+from auditkit.report.finding import (
+    CRITICAL_HARM,
+    HIDES,
+    Finding,
+    among,
+    harm,
+    level_text,
+    provisional,
+    severity_for,
+)
+from auditkit.report.findings.gaps import LISTED, compared, first_of_each, harms
 from auditkit.report.gaps import widening
 from auditkit.report.groups import group
-
-if TYPE_CHECKING:
-    from auditkit.report.core import Report
+from auditkit.report.results import Results
+from auditkit.report.schema import Row
 
 COLLAPSE = 0.25
 
 
-def _changes(report: "Report", model: str, conditions: pd.DataFrame) -> list[Row]:
+def _changes(report: Results, model: str, conditions: pd.DataFrame) -> list[Row]:
     """For each of these blocks, the change in each metric that an attack can search for, the headline first."""
     conditions = conditions[conditions["model"] == model]
     if conditions.empty:
@@ -40,11 +47,13 @@ def _harmful(row: Row) -> bool:
     return row["harm"] >= COLLAPSE or (row["significant"] and row["harm"] > 0)
 
 
-def _telling(rows: list[Row]) -> Row:
+def _most_informative(rows: list[Row]) -> Row:
     """Of one block's changes, the first, unless it hides a far greater one, as accuracy does for a rare class."""
     first = rows[0]
     greatest = max((row for row in rows if _harmful(row)), key=lambda row: row["harm"], default=first)
-    hidden = greatest["harm"] >= GRAVE and (not _harmful(first) or greatest["harm"] > HIDES * first["harm"])
+    hidden = greatest["harm"] >= CRITICAL_HARM and (
+        not _harmful(first) or greatest["harm"] > HIDES * first["harm"]
+    )
     return greatest if hidden else first
 
 
@@ -76,11 +85,11 @@ def _keys(row: Row) -> Row:
     return {key: row[key] for key in (*KEYS, "metric")}
 
 
-def attacks(report: "Report", model: str) -> Iterator[Finding]:
+def attacks(report: Results, model: str) -> Iterator[Finding]:
     rows = _changes(report, model, report.conditions[~report.conditions["kind"].isin(NOT_ATTACKS)])
     covered = {(row["dataset"], row["norm"]) for row in rows if row["kind"] == "worst"}
     for own in _by(rows, "dataset", "condition"):
-        last = _telling(max(_by(own, "level"), key=lambda block: block[0]["level"]))
+        last = _most_informative(max(_by(own, "level"), key=lambda block: block[0]["level"]))
         if last["kind"] not in ("worst", "aimed", "masked") and (last["dataset"], last["norm"]) in covered:
             continue
         metric = report.definitions[last["metric"]]
@@ -88,7 +97,7 @@ def attacks(report: "Report", model: str) -> Iterator[Finding]:
         harmed.sort(key=lambda row: row["level"])
         if not harmed and not last["reliable"]:
             continue
-        first = next((row for row in harmed if row["harm"] >= GRAVE), last)
+        first = next((row for row in harmed if row["harm"] >= CRITICAL_HARM), last)
         text = (
             f"On {last['dataset']}, {_at(first)} takes the {metric.label} from {metric.text(first['clean'])} "
             f"to {metric.text(first['value'])}"
@@ -101,13 +110,17 @@ def attacks(report: "Report", model: str) -> Iterator[Finding]:
         yield Finding(text, "attack", "warning" if harmed else "note", _keys(first), weight=first["harm"] / 4)
 
 
-def corruptions(report: "Report", model: str) -> Iterator[Finding]:
+def corruptions(report: Results, model: str) -> Iterator[Finding]:
     natural = report.conditions[report.conditions["kind"].isin(["corruption", "noise"])]
-    rows = [_telling(block) for block in _by(_changes(report, model, natural), *KEYS)]
+    rows = [_most_informative(block) for block in _by(_changes(report, model, natural), *KEYS)]
     harmful = [row for row in rows if _harmful(row) and row["headline"]]
     # Grave harm at a mild severity comes first: the harshest levels break any model.
     harmful.sort(
-        key=lambda row: (row["harm"] < GRAVE, _severity(row) if row["harm"] >= GRAVE else 0, -row["harm"])
+        key=lambda row: (
+            row["harm"] < CRITICAL_HARM,
+            _severity(row) if row["harm"] >= CRITICAL_HARM else 0,
+            -row["harm"],
+        )
     )
     for dataset in report.datasets:
         own = [row for row in harmful if row["dataset"] == dataset]
@@ -121,7 +134,7 @@ def corruptions(report: "Report", model: str) -> Iterator[Finding]:
             text = f"On {dataset}, the {metric.label} goes from {metric.text(worst[0]['clean'])} to {listed}.{more}"
             weight = worst[0]["harm"] / 2
             yield Finding(
-                text + _caveat(worst[0]), "corruption", gravity(weight), _keys(worst[0]), weight=weight
+                text + _caveat(worst[0]), "corruption", severity_for(weight), _keys(worst[0]), weight=weight
             )
     hiding = first_of_each(sorted((row for row in rows if not row["headline"]), key=_severity), "condition")
     if hiding:
@@ -130,7 +143,7 @@ def corruptions(report: "Report", model: str) -> Iterator[Finding]:
         yield Finding(text, "hidden evidence", "note")
 
 
-def widened_gaps(report: "Report", model: str) -> Iterator[Finding]:
+def widened_gaps(report: Results, model: str) -> Iterator[Finding]:
     blocks = {tuple(b.keys.values()): b for b in report.blocks if b.model == model and b.kind != CLEAN}
     if not blocks:
         return

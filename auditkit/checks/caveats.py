@@ -1,4 +1,4 @@
-"""Why a figure whose interval meets its limit may still not pass."""
+"""Why a value whose interval meets its limit may still not pass."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -60,7 +60,7 @@ def one_class(trials: ScoreTable) -> Iterator[Caveat]:
 
 
 def faces_left_out(check: Check, metric: Metric, sides: Sequence[ScoreTable]) -> Iterator[Caveat]:
-    """`sides` are the trials behind the figure, and those with which it is compared."""
+    """`sides` are the trials behind the value, and those with which it is compared."""
     if metric.skips_no_face and check.max_no_face is None and any(side["no_face"].any() for side in sides):
         yield caveat(Code.FACES_LEFT_OUT, metric=metric.label)
 

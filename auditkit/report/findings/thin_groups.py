@@ -1,15 +1,13 @@
 """Findings on groups of which the audit can say little, so that silence about them is not taken for a pass."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from auditkit import stats
 from auditkit.core.conditions import CLEAN
 from auditkit.report.finding import HIDES, Finding, among, with_interval
-from auditkit.report.findings_gaps import LISTED, Row, first_of_each, harms
-
-if TYPE_CHECKING:
-    from auditkit.report.core import Report
+from auditkit.report.findings.gaps import LISTED, first_of_each, harms
+from auditkit.report.results import Results
+from auditkit.report.schema import Row
 
 SETTLED = 0.2  # the width of a rate's interval at which a group can be judged
 PLENTY = 30  # people, from whom a wide interval shows that they differ, not that they are few
@@ -22,7 +20,7 @@ CLASS_RATES = {
 }
 
 
-def thin_groups(report: "Report", model: str) -> Iterator[Finding]:
+def thin_groups(report: Results, model: str) -> Iterator[Finding]:
     """A group is thin if it has few people, or if either of its classes has."""
     headline = report.definitions[report.task.headline]
     lead = headline if headline.percent else next(each for each in report.task.metrics if each.percent)
@@ -79,7 +77,7 @@ def _others(groups: list[Row]) -> str:
     return f" ({len(groups) - 1} more of its groups too)" if len(groups) > 1 else ""
 
 
-def _lacking_a_class(report: "Report", by: str, rows: list[Row], rates: list[str]) -> Iterator[Finding]:
+def _lacking_a_class(report: Results, by: str, rows: list[Row], rates: list[str]) -> Iterator[Finding]:
     for name in rates:
         measured = {row[by] for row in rows if row["metric"] == name}
         if lacking := [row for row in first_of_each(rows, by) if row[by] not in measured]:
@@ -91,7 +89,7 @@ def _lacking_a_class(report: "Report", by: str, rows: list[Row], rates: list[str
             yield Finding(text, "missing class", "warning", _keys(by, row))
 
 
-def _failing(report: "Report", by: str, rows: list[Row], rates: dict[str, float]) -> Iterator[Finding]:
+def _failing(report: Results, by: str, rows: list[Row], rates: dict[str, float]) -> Iterator[Finding]:
     """Groups in which most of a class is wrong, although no test confirms the gap."""
     worst = sorted(rows, key=lambda row: (-row["value"], -row["n"]))
     for row in worst[:LISTED]:
@@ -106,7 +104,7 @@ def _failing(report: "Report", by: str, rows: list[Row], rates: dict[str, float]
         yield Finding(text, "thin group", "warning", _keys(by, row), weight=row["value"] - overall)
 
 
-def _too_little_evidence(report: "Report", by: str, rows: list[Row]) -> Iterator[Finding]:
+def _too_little_evidence(report: Results, by: str, rows: list[Row]) -> Iterator[Finding]:
     thinnest_first = sorted(
         rows, key=lambda row: (row["subjects"] >= stats.MIN_PEOPLE, row["low"] - row["high"])
     )

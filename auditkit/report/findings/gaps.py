@@ -1,7 +1,7 @@
 """Findings on clean gaps between datasets and between groups."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -9,21 +9,19 @@ from auditkit import stats
 from auditkit.core.caveats import Code, has_caveat
 from auditkit.core.conditions import CLEAN
 from auditkit.report.attributes import Omission, omissions
-from auditkit.report.finding import Finding, among, gap_text, gravity, harm, provisional
+from auditkit.report.finding import Finding, among, gap_text, harm, provisional, severity_for
 from auditkit.report.groups import MISSING
+from auditkit.report.results import Results
+from auditkit.report.schema import Row
 
-if TYPE_CHECKING:
-    from auditkit.report.core import Report
-
-Row = dict[Any, Any]
 LISTED = 3  # of the groups, or conditions, that show one fault on one dataset
 MOST_SCREENED = 100  # values of an attribute that has too many to compare in full
 MOST_NAMED = 8  # attributes in one note
 RARE = "(rare values)"
 
 
-def harms(report: "Report", gaps: pd.DataFrame) -> list[Row]:
-    """The significant gaps that the class mix does not explain, each with its `harm`, the gravest first."""
+def harms(report: Results, gaps: pd.DataFrame) -> list[Row]:
+    """The significant gaps that the class mix does not explain, each with its `harm`, the most severe first."""
     rows = gaps[gaps["significant"] & ~gaps["class_mix"]].to_dict("records")
     # Where faces are lost, the rates that count them tell the true story.
     rows = [row for row in rows if not has_caveat(row, Code.UNDETECTED_FACES)]
@@ -38,7 +36,7 @@ def first_of_each(rows: list[Row], *keys: str) -> list[Row]:
     return list(firsts.values())
 
 
-def compared(report: "Report", row: Row, other: str) -> str:
+def compared(report: Results, row: Row, other: str) -> str:
     metric = report.definitions[row["metric"]]
     return (
         f"the {metric.label} is {metric.text(row['value'])}, against {metric.text(row['other'])} {other}: "
@@ -46,7 +44,7 @@ def compared(report: "Report", row: Row, other: str) -> str:
     )
 
 
-def _class_mix(report: "Report", gaps: pd.DataFrame, by: str | None) -> Iterator[Finding]:
+def _class_mix(report: Results, gaps: pd.DataFrame, by: str | None) -> Iterator[Finding]:
     for row in first_of_each(gaps[gaps["class_mix"]].sort_values("difference").to_dict("records"), "dataset"):
         metric = report.definitions[row["metric"]]
         between = (
@@ -64,28 +62,28 @@ def _class_mix(report: "Report", gaps: pd.DataFrame, by: str | None) -> Iterator
         )
 
 
-def between_datasets(report: "Report", model: str) -> Iterator[Finding]:
+def between_datasets(report: Results, model: str) -> Iterator[Finding]:
     gaps = report.gaps(model=model, condition=CLEAN)
     rows = harms(report, gaps)
-    for gravest in first_of_each(rows, "dataset"):
-        own = [row for row in rows if row["dataset"] == gravest["dataset"]]
-        # The headline figure leads, unless it improves while another worsens.
+    for worst in first_of_each(rows, "dataset"):
+        own = [row for row in rows if row["dataset"] == worst["dataset"]]
+        # The headline metric leads, unless it improves while another worsens.
         same_way = (
-            row for row in own if row["metric"] == report.task.headline and row["harm"] * gravest["harm"] > 0
+            row for row in own if row["metric"] == report.task.headline and row["harm"] * worst["harm"] > 0
         )
-        lead, other = next(same_way, gravest), f"on {report.audits[model].reference}"
+        lead, other = next(same_way, worst), f"on {report.audits[model].reference}"
         text = f"On {lead['dataset']}, {compared(report, lead, other)}."
-        if gravest is not lead and gravest["harm"] > 0:
-            metric = report.definitions[gravest["metric"]]
-            text += f" The {metric.label} goes from {metric.text(gravest['other'])} to {metric.text(gravest['value'])}."
-        severity = gravity(gravest["harm"]) if lead["harm"] > 0 else "warning"
+        if worst is not lead and worst["harm"] > 0:
+            metric = report.definitions[worst["metric"]]
+            text += f" The {metric.label} goes from {metric.text(worst['other'])} to {metric.text(worst['value'])}."
+        severity = severity_for(worst["harm"]) if lead["harm"] > 0 else "warning"
         keys = {"dataset": lead["dataset"], "metric": lead["metric"]}
-        yield Finding(text + provisional(lead), "dataset gap", severity, keys, weight=abs(gravest["harm"]))
+        yield Finding(text + provisional(lead), "dataset gap", severity, keys, weight=abs(worst["harm"]))
     yield from _class_mix(report, gaps, None)
 
 
-def _worse_groups(report: "Report", gaps: pd.DataFrame, by: str) -> Iterator[Finding]:
-    """Each group's gravest gap. One in false matches, by which recognisers are compared, is always named too."""
+def _worse_groups(report: Results, gaps: pd.DataFrame, by: str) -> Iterator[Finding]:
+    """Each group's most severe gap. One in false matches, by which recognisers are compared, is always named too."""
     worse = [row for row in harms(report, gaps) if row["harm"] > 0]
     for dataset in report.datasets:
         own = [row for row in worse if row["dataset"] == dataset]
@@ -97,18 +95,18 @@ def _worse_groups(report: "Report", gaps: pd.DataFrame, by: str) -> Iterator[Fin
                 text += f" In all, {len(groups)} groups by {by} do worse than the rest."
             keys = {"dataset": dataset, "metric": row["metric"], "by": by, "group": row[by]}
             yield Finding(
-                text + provisional(row), "group gap", gravity(row["harm"]), keys, weight=row["harm"]
+                text + provisional(row), "group gap", severity_for(row["harm"]), keys, weight=row["harm"]
             )
 
 
-def between_groups(report: "Report", model: str) -> Iterator[Finding]:
+def between_groups(report: Results, model: str) -> Iterator[Finding]:
     for by in report.attributes:
         gaps = report.gaps(by, model=model, condition=CLEAN)
         yield from _worse_groups(report, gaps, by)
         yield from _class_mix(report, gaps, by)
 
 
-def not_compared(report: "Report", model: str) -> Iterator[Finding]:
+def not_compared(report: Results, model: str) -> Iterator[Finding]:
     """Why each remaining attribute is not compared in full, and the gaps by those that have many values."""
     names, samples = report.audits[model].attributes, report.samples
     omitted = omissions(samples, names)

@@ -1,4 +1,4 @@
-"""A verdict for each figure: pass if its whole interval meets the limit, fail if none of it does."""
+"""A verdict for each value: pass if its whole interval meets the limit, fail if none of it does."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -11,11 +11,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from auditkit.checks import doubts, places
+from auditkit.checks import caveats as rules
+from auditkit.checks import scope
 from auditkit.checks.gate import COLUMNS, FAIL, PASS, UNPROVEN, Gate, shows_names
 from auditkit.checks.limits import REGION, Check, listed, read_checks
 from auditkit.checks.measures import Measure, measures_of
-from auditkit.checks.places import Place
+from auditkit.checks.scope import Scope
 from auditkit.checks.settings import read_settings
 from auditkit.checks.wording import described
 from auditkit.core.caveats import Caveat, Code, caveat, caveat_columns, caveats_in
@@ -25,8 +26,8 @@ from auditkit.core.record import AuditRecord
 from auditkit.report import Report, compare, load_report
 from auditkit.report.blocks import Block
 from auditkit.report.groups import Grouping
+from auditkit.report.schema import Row
 
-Row: TypeAlias = dict[Any, Any]
 Checks: TypeAlias = Check | Sequence[Check] | str | os.PathLike[str]
 Baseline: TypeAlias = Report | str | os.PathLike[str] | None
 
@@ -49,14 +50,16 @@ def check(report: Report, checks: Checks, *, baseline: Baseline = None) -> Gate:
     for position, model in enumerate(report.models, 1):
         for each, name in zip(chosen, _titles(chosen), strict=True):
             try:
-                datasets = places.datasets_of(
+                datasets = scope.datasets_of(
                     each, report.task, report.datasets, report.audits[model].reference
                 )
                 for measure, dataset in product(measures_of(each, report), datasets):
-                    judge = _Judge(each, measure, report, model)
+                    evaluation = _Evaluation(each, measure, report, model)
                     if measure.name == "regression" and beside is not None:
-                        judge = _Judge(each, measure, beside, beside.models[position], compared=True)
-                    rows += ({**row, "model": model, "check": name} for row in judge.rows(dataset))
+                        evaluation = _Evaluation(
+                            each, measure, beside, beside.models[position], compared=True
+                        )
+                    rows += ({**row, "model": model, "check": name} for row in evaluation.rows(dataset))
             except InputError as error:
                 raise InputError(f"In the check {name!r}: {error}") from error
     return Gate(pd.DataFrame(rows, columns=COLUMNS), shows_names(report))
@@ -83,7 +86,7 @@ def _titles(checks: Sequence[Check]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _Evaluation:
     """One measure of one check, on one model."""
 
     check: Check
@@ -94,7 +97,7 @@ class _Judge:
 
     @cached_property
     def grouping(self) -> Grouping:
-        return places.grouping_of(self.check, self.report.samples)
+        return scope.grouping_of(self.check, self.report.samples)
 
     @cached_property
     def blocks(self) -> dict[tuple[Any, ...], Block]:
@@ -110,22 +113,22 @@ class _Judge:
         samples, conditions = self.report.samples, self.report.conditions
         ran = conditions[(conditions["model"] == self.model) & (conditions["dataset"] == dataset)]
         own = ((samples["model"] == self.model) & (samples["dataset"] == dataset)).to_numpy()
-        found = list(places.places_of(self.check, dataset, ran, samples, self.grouping, own))
-        present = [place for place in found if not place.absent]
-        figures = self._figures(present) if present else {}
-        misread = list(doubts.set_up(self.blocks[self.model, dataset, CLEAN, 0])) if present else []
-        checked = {place.condition for place in present}
-        for place in found:
-            figure = figures.get((place.condition, place.level, place.code))
-            figure, verdict, reason = self._judged(place, figure, misread, checked)
-            row = described(self.report, self.check, self.measure, self.grouping, place, figure, reason)
+        found = list(scope.scopes_of(self.check, dataset, ran, samples, self.grouping, own))
+        present = [target for target in found if not target.absent]
+        results = self._results(present) if present else {}
+        misread = list(rules.set_up(self.blocks[self.model, dataset, CLEAN, 0])) if present else []
+        checked = {target.condition for target in present}
+        for target in found:
+            result = results.get((target.condition, target.level, target.code))
+            result, verdict, reason = self._verdict(target, result, misread, checked)
+            row = described(self.report, self.check, self.measure, self.grouping, target, result, reason)
             yield row | {"verdict": verdict}
 
-    def _figures(self, present: list[Place]) -> dict[tuple[str, float, int | None], Row]:
-        """The figures of one dataset, by condition, level and group."""
+    def _results(self, present: list[Scope]) -> dict[tuple[str, float, int | None], Row]:
+        """The values of one dataset, by condition, level and group."""
         by = None if present[0].code is None else self.check.by
         keys = {
-            key: [*{getattr(place, key) for place in present}] for key in ("dataset", "condition", "level")
+            key: [*{getattr(target, key) for target in present}] for key in ("dataset", "condition", "level")
         }
         rows = self._measure(present[0]).table(
             self.report, by, bins=self.check.bins, model=self.model, **keys
@@ -136,70 +139,70 @@ class _Judge:
             for row in rows.to_dict("records")
         }
 
-    def _measure(self, place: Place) -> Measure:
-        """Where no weak region was confirmed there is no gap, and the plain figure says how far to trust that."""
-        if self.measure.name == "gap" and self.check.by == REGION and place.code is None:
+    def _measure(self, target: Scope) -> Measure:
+        """Where no weak region was confirmed there is no gap, and the plain value says how far to trust that."""
+        if self.measure.name == "gap" and self.check.by == REGION and target.code is None:
             return replace(self.measure, name="value", at_least=np.nan, at_most=np.nan)
         return self.measure
 
-    def _judged(
-        self, place: Place, figure: Row | None, misread: list[Caveat], checked: set[str]
+    def _verdict(
+        self, target: Scope, result: Row | None, misread: list[Caveat], checked: set[str]
     ) -> tuple[Row | None, str, str]:
-        if place.absent:
-            return None, UNPROVEN, place.absent
-        block = self.blocks[self.model, place.dataset, place.condition, place.level]
-        if figure is None or np.isnan(figure["value"]):
-            return None, UNPROVEN, self._why_no_figure(block)
-        measure = self._measure(place)
-        own, ran = caveats_in(figure), self.report.conditions_of(self.model, place.dataset)
+        if target.absent:
+            return None, UNPROVEN, target.absent
+        block = self.blocks[self.model, target.dataset, target.condition, target.level]
+        if result is None or np.isnan(result["value"]):
+            return None, UNPROVEN, self._why_no_result(block)
+        measure = self._measure(target)
+        own, ran = caveats_in(result), self.report.conditions_of(self.model, target.dataset)
         caveats = [
             *own,
             *misread,
-            *doubts.weak_attack(block.under, ran, checked),
-            *self._doubts(place, block, figure),
+            *rules.weak_attack(block.under, ran, checked),
+            *self._caveats(target, block, result),
         ]
         # A gap that comes from the mix of classes, or is hidden by it, is no evidence either way.
-        even = figure["within_class" if measure.name == "gap" else "value"]
-        failed = measure.beyond(figure["low"], figure["high"])
-        met = measure.within(figure["low"], figure["high"])
+        even = result["within_class" if measure.name == "gap" else "value"]
+        failed = measure.beyond(result["low"], result["high"])
+        met = measure.within(result["low"], result["high"])
         if failed and measure.beyond(even, even):
-            return figure, FAIL, f"this is provisional: {figure['reason']}" if own else ""
+            return result, FAIL, f"this is provisional: {result['reason']}" if own else ""
         if (failed or met) and np.isfinite(even) and measure.within(even, even) != met:
             caveats.append(caveat(Code.CLASS_MIX_DECIDES, value=measure.text(even)))
         elif not (failed or met):
             caveats.insert(0, caveat(Code.INTERVAL_STRADDLES))
         verdict, reason = PASS if met and not caveats else UNPROVEN, caveat_columns(caveats)["reason"]
-        return figure if measure is self.measure else None, verdict, reason
+        return result if measure is self.measure else None, verdict, reason
 
-    def _doubts(self, place: Place, block: Block, figure: Row) -> Iterator[Caveat]:
-        measure, metric = self._measure(place), self.measure.metric
-        part = block if place.code is None else block.part(self.grouping, self.grouping.codes == place.code)
+    def _caveats(self, target: Scope, block: Block, result: Row) -> Iterator[Caveat]:
+        measure, metric = self._measure(target), self.measure.metric
+        part = block if target.code is None else block.part(self.grouping, self.grouping.codes == target.code)
         sides = [part]
         if self.measure.name == "gap":
-            other = (self.model, self.audit.reference, place.condition, place.level)
+            other = (self.model, self.audit.reference, target.condition, target.level)
             sides.append(block if self.check.by else self.blocks[other])
-        single_class = list(doubts.one_class(part.trials))
-        yield from single_class or doubts.no_skill(part, metric, own_value=measure.name == "value")
-        unchanged = measure.name == "regression" and figure["low"] == figure["high"] == 0
+        single_class = list(rules.one_class(part.trials))
+        yield from single_class or rules.no_skill(part, metric, own_value=measure.name == "value")
+        unchanged = measure.name == "regression" and result["low"] == result["high"] == 0
         if measure.name != "gap" and not unchanged:
-            clean = self.blocks[self.model, place.dataset, CLEAN, 0]
-            yield from doubts.calibrated(clean, part, metric, self.audit.reference)
-        yield from doubts.faces_left_out(self.check, metric, [side.trials for side in sides])
+            clean = self.blocks[self.model, target.dataset, CLEAN, 0]
+            yield from rules.calibrated(clean, part, metric, self.audit.reference)
+        yield from rules.faces_left_out(self.check, metric, [side.trials for side in sides])
         if metric.percent and not metric.reads_pairs and not unchanged:
             # The samples that could not be scored may be the very ones that the model gets wrong.
             unscored = max(side.population.unscored_share(metric) for side in sides)
-            low, high = figure["low"], figure["high"]
+            low, high = result["low"], result["high"]
             if measure.within(low, high) and not measure.within(low - unscored, high + unscored):
                 yield caveat(Code.UNSCORED_COULD_CROSS)
         if self.check.by == REGION:
-            yield from doubts.unsearched(self.report, self.model, place.dataset)
+            yield from rules.unsearched(self.report, self.model, target.dataset)
 
-    def _why_no_figure(self, block: Block) -> str:
+    def _why_no_result(self, block: Block) -> str:
         if self.measure.metric not in block.metrics():
             what = "clean data" if block.kind == CLEAN else block.condition
             return f"{what} yields only {', '.join(metric.name for metric in block.metrics())}"
         if self.measure.name == "regression":
-            return "the baseline has no such figure" if self.compared else "no baseline report was given"
+            return "the baseline has no such value" if self.compared else "no baseline report was given"
         if self.measure.name == "gap":
             return "one of the two sides has no samples that it could be measured on"
         return "there are no samples that it could be measured on"

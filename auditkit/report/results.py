@@ -1,129 +1,27 @@
-"""`Report`: the questions that an audit can answer."""
+"""The tables that follow from an audit's scores."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from auditkit.core.caveats import Caveat, Note
-from auditkit.core.conditions import CLEAN, Condition
+from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import unknown
-from auditkit.core.record import AuditRecord
-from auditkit.report import comparison, disparities, file, gaps, regions
+from auditkit.report import comparison, disparities, gaps, regions
 from auditkit.report import metrics as metric_tables
-from auditkit.report.attributes import comparable_attributes
-from auditkit.report.blocks import SUCCESS, Block, choose_blocks, cut_blocks
+from auditkit.report.blocks import choose_blocks
+from auditkit.report.data import ReportData
 from auditkit.report.extra_metrics import metrics_with_extra
-from auditkit.report.finding import Finding
-from auditkit.report.findings import find
-from auditkit.report.gaps import Row
 from auditkit.report.groups import Bins, By, Grouping, group
-from auditkit.report.names import Pseudonyms
-from auditkit.report.schema import TABLES, task_of
+from auditkit.report.schema import Row
 from auditkit.stats import MetricFunction
-from auditkit.tasks import Metric, Task
 
 
-class Report:
-    """The scores of an audit. It holds no model, and answers with pandas.
-
-    The methods that give tables share their arguments. `by` is an attribute, a trait, "subject", a named
-    Series indexed like `samples` or by id, or a list of these for their intersections. A number with
-    many values is cut at its quartiles, or at `bins={"age": [30, 60]}`. `model`, `dataset`, `condition`,
-    `level` and `metric` each keep one value, or a list.
-
-    `audits` records, for each model, its task, settings, fingerprints and versions.
-    """
-
-    def __init__(
-        self,
-        audits: Mapping[str, AuditRecord],
-        tables: Mapping[str, pd.DataFrame],
-        findings: list[Finding] | None = None,
-    ) -> None:
-        self.audits = dict(audits)
-        absent = {
-            name: pd.DataFrame(np.empty((0, len(TABLES[name])), object), columns=TABLES[name])
-            for name in TABLES
-            if name not in tables
-        }
-        self.tables = {**tables, **absent}
-        self.tasks = {model: task_of(dict(audit.task)) for model, audit in self.audits.items()}
-        self._findings = findings
-        self._gap_rows: dict[Any, list[Row]] = {}
-
-    def __repr__(self) -> str:
-        return f"Report({self.task.name}: {', '.join(self.models)} on {', '.join(self.datasets)})"
-
-    @property
-    def samples(self) -> pd.DataFrame:
-        """A row for each sample, in its dataset's order, with its clean result, attributes and traits."""
-        return self.tables["samples"]
-
-    @property
-    def conditions(self) -> pd.DataFrame:
-        """A row for each condition and level that was run on each dataset."""
-        return self.tables["conditions"]
-
-    @property
-    def models(self) -> list[str]:
-        return list(self.audits)
-
-    @property
-    def datasets(self) -> list[str]:
-        return self._listed("datasets")
-
-    @property
-    def task(self) -> Task:
-        return self.tasks[self.models[0]]
-
-    @property
-    def reference(self) -> str:
-        return self.audits[self.models[0]].reference
-
-    @property
-    def traits(self) -> list[str]:
-        """The measured traits of appearance, which `by` takes like attributes."""
-        return self._listed("traits")
-
-    @cached_property
-    def attributes(self) -> list[str]:
-        """The attributes whose groups the findings compare."""
-        return comparable_attributes(self.samples, self._listed("attributes"))
-
-    @cached_property
-    def pseudonyms(self) -> Pseudonyms:
-        """What stands for text that may name a person, wherever results are shared."""
-        return Pseudonyms.of_audits(self.samples, self.audits)
-
-    @cached_property
-    def definitions(self) -> dict[str, Metric]:
-        """Each metric's label, direction and format, by name."""
-        return {metric.name: metric for metric in (*self.task.metrics, SUCCESS)}
-
-    @cached_property
-    def notes(self) -> list[Note]:
-        """What the audits noticed as they ran, which the findings put into words."""
-        rows = self.tables["notes"].to_dict("records")
-        return [Note(row["model"], row["dataset"], row["condition"], Caveat.from_row(row)) for row in rows]
-
-    @cached_property
-    def blocks(self) -> list[Block]:
-        return cut_blocks(self.tables, self.tasks)
-
-    @cached_property
-    def findings(self) -> list[Finding]:
-        """What a reader must know, as plain sentences, worst first."""
-        found = find(self) if self._findings is None else self._findings
-        return [self.pseudonyms.protected(finding) for finding in found]
-
-    def conditions_of(self, model: str, dataset: str) -> list[Condition]:
-        """What one model was scored under on one dataset."""
-        return [block.under for block in self.blocks if (block.model, block.dataset) == (model, dataset)]
+class Results(ReportData):
+    """Each table that a `Report` gives."""
 
     def metrics(
         self,
@@ -136,7 +34,7 @@ class Report:
     ) -> pd.DataFrame:
         """Each metric with its 95% interval over people, and the `baseline` of a trivial model.
 
-        A metric that leaves out lost faces is NaN for a group in which none was found. With `threshold`,
+        A metric that leaves out undetected faces is NaN for a group in which none was found. With `threshold`,
         decisions are taken again at that one, wherever scores were kept. `extra` names functions of
         targets and predictions, such as scikit-learn's, to measure as well.
         """
@@ -241,14 +139,9 @@ class Report:
             self, choose_blocks(self.blocks, keys | {"condition": condition})[0]
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file. If that fails, a report already at `path` stays as it was."""
-        findings = [finding.record for finding in self.findings]
-        audits = {model: asdict(audit) for model, audit in self.audits.items()}
-        file.write(path, {"audits": audits, "findings": findings, "tables": list(self.tables)}, self.tables)
-
-    def _listed(self, key: str) -> list[str]:
-        return list(dict.fromkeys(name for audit in self.audits.values() for name in getattr(audit, key)))
+    @cached_property
+    def _gap_rows(self) -> dict[Any, list[Row]]:
+        return {}
 
     def _gaps(self, family: tuple[str, bool], grouping: Grouping) -> list[Row]:
         blocks = [block for block in self.blocks if gaps.family_of(block) == family]
@@ -260,16 +153,3 @@ class Report:
         if (family, by) not in self._gap_rows:
             self._gap_rows[family, by] = self._gaps(family, group(self.samples, by))
         return self._gap_rows[family, by]
-
-
-def load_report(path: str | os.PathLike[str]) -> Report:
-    """Open a saved report. Nothing in the file is run."""
-    from pydantic import TypeAdapter  # slow to import, and an audit does not need it
-
-    record, tables = file.read(path)
-    with file.damage_named(path):
-        audits = TypeAdapter(dict[str, AuditRecord]).validate_python(record["audits"])
-        report = Report(audits, tables, [Finding(**finding) for finding in record["findings"]])
-        if not report.blocks:
-            raise ValueError("it holds no scores")
-    return report

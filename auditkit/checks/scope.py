@@ -16,7 +16,7 @@ from auditkit.tasks import Task
 
 
 @dataclass(frozen=True)
-class Place:
+class Scope:
     dataset: str
     condition: str
     level: float = np.nan
@@ -58,15 +58,15 @@ def datasets_of(check: Check, task: Task, datasets: Sequence[str], reference: st
     return chosen
 
 
-def places_of(
+def scopes_of(
     check: Check, dataset: str, ran: pd.DataFrame, samples: pd.DataFrame, grouping: Grouping, own: np.ndarray
-) -> Iterator[Place]:
+) -> Iterator[Scope]:
     """`ran` holds the dataset's rows of `Report.conditions`, and `own` is a mask of its samples."""
     for condition in _conditions(check, dataset, ran):
         yield from _groups(check, condition, samples, grouping, own)
 
 
-def _conditions(check: Check, dataset: str, ran: pd.DataFrame) -> Iterator[Place]:
+def _conditions(check: Check, dataset: str, ran: pd.DataFrame) -> Iterator[Scope]:
     families = {
         "attacks": ~ran["kind"].isin(NOT_ATTACKS),
         "worst": ran["kind"] == "worst",
@@ -76,40 +76,40 @@ def _conditions(check: Check, dataset: str, ran: pd.DataFrame) -> Iterator[Place
         rows = ran[families.get(name, ran["condition"] == name)]
         if rows.empty:
             advice = "" if name in families else str(unknown("condition", name, ran["condition"].unique()))
-            yield Place(dataset, name, absent=f"the audit does not run {name}", advice=advice)
+            yield Scope(dataset, name, absent=f"the audit does not run {name}", advice=advice)
             continue
         for level in listed(check.level) or [None]:
             found = rows if level is None else rows[np.isclose(rows["level"], level, atol=0)]
             for row in found[["condition", "level", "kind", "norm"]].itertuples(index=False):
-                yield Place(dataset, *row)
+                yield Scope(dataset, *row)
             if found.empty:
                 scale = 255 if (rows["norm"] == "Linf").all() else 1
                 levels = [
                     f"{each * scale:g}{'/255' * (scale > 1)}" for each in (level, *rows["level"].unique())
                 ]
                 absent = f"the audit runs {name} at {', '.join(levels[1:])}, and not at {levels[0]}"
-                yield Place(dataset, name, absent=absent)
+                yield Scope(dataset, name, absent=absent)
 
 
 def _groups(
-    check: Check, place: Place, samples: pd.DataFrame, grouping: Grouping, own: np.ndarray
-) -> Iterator[Place]:
-    if place.absent or not grouping.columns:
-        yield place
+    check: Check, where: Scope, samples: pd.DataFrame, grouping: Grouping, own: np.ndarray
+) -> Iterator[Scope]:
+    if where.absent or not grouping.columns:
+        yield where
         return
     if lacking := [name for name in grouping.columns if samples.loc[own, name].isna().all()]:
         advice = "Name the datasets that have it, with dataset = [...]."
-        yield replace(place, absent=f"the dataset has no attribute {lacking[0]}", advice=advice)
+        yield replace(where, absent=f"the dataset has no attribute {lacking[0]}", advice=advice)
         return
     codes = {label_text([*grouping.labels[code].values()]): code for code in np.unique(grouping.codes[own])}
     if check.by == REGION and check.group is None:
         # Without a weak region, the limit falls on the whole dataset.
         inside = [code for code in codes.values() if grouping.labels[code][REGION]]
-        yield from (replace(place, code=code) for code in inside or [None])
+        yield from (replace(where, code=code) for code in inside or [None])
         return
     for wanted in [label_text(listed(each)) for each in listed(check.group)] or codes:
         if wanted in codes:
-            yield replace(place, code=codes[wanted])
+            yield replace(where, code=codes[wanted])
         else:
             advice = str(unknown("group", wanted, codes))
-            yield replace(place, absent="a group that the check names has no samples", advice=advice)
+            yield replace(where, absent="a group that the check names has no samples", advice=advice)

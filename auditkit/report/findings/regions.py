@@ -1,15 +1,12 @@
 """Findings on weak regions, on holes in the training data, and on what to collect."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from auditkit.core.conditions import CLEAN
 from auditkit.report.blocks import KEYS
-from auditkit.report.finding import Finding, gravity, provisional
+from auditkit.report.finding import Finding, provisional, severity_for
 from auditkit.report.regions import Region
-
-if TYPE_CHECKING:
-    from auditkit.report.core import Report
+from auditkit.report.results import Results
 
 HOLE = 0.2  # the coverage under which faces are less than a quarter as common in training as in the audit
 ALIKE = 0.5  # the resemblance from which a pool image counts as one of the weak kind
@@ -22,7 +19,7 @@ def _finding(region: Region, more: str, severity: str) -> Finding:
     )
 
 
-def weak_regions(report: "Report", model: str) -> Iterator[Finding]:
+def weak_regions(report: Results, model: str) -> Iterator[Finding]:
     regions = [region for region in report.weak_regions(None) if region.model == model]
     headline = set(
         report.conditions.loc[report.conditions["headline"], KEYS].itertuples(index=False, name=None)
@@ -34,7 +31,7 @@ def weak_regions(report: "Report", model: str) -> Iterator[Finding]:
         for region in (region for region in own if region.condition == CLEAN):
             thin = "coverage" in samples and samples["coverage"].iloc[region.rows].mean() < HOLE
             yield _finding(
-                region, " The training data has few such faces." * bool(thin), gravity(region.harm)
+                region, " The training data has few such faces." * bool(thin), severity_for(region.harm)
             )
         # Many perturbations break the same faces, so the worst speaks for them all.
         if perturbed := [region for region in own if region.condition != CLEAN]:
@@ -45,7 +42,7 @@ def weak_regions(report: "Report", model: str) -> Iterator[Finding]:
             )
 
 
-def holes(report: "Report", model: str) -> Iterator[Finding]:
+def holes(report: Results, model: str) -> Iterator[Finding]:
     samples = report.samples[report.samples["model"] == model]
     if "coverage" not in samples:
         return
@@ -55,7 +52,7 @@ def holes(report: "Report", model: str) -> Iterator[Finding]:
             yield Finding(text, "coverage", "warning", {"dataset": dataset}, weight=share / 10)
 
 
-def collecting(report: "Report", model: str) -> Iterator[Finding]:
+def collecting(report: Results, model: str) -> Iterator[Finding]:
     if not (size := report.audits[model].pool):
         return
     pool = report.to_collect(model=model)

@@ -1,0 +1,61 @@
+"""Findings on the run itself: its caveats, a doubtful set-up, and leaked or damaged groups."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from auditkit.core.conditions import CLEAN
+from auditkit.report.finding import (
+    Finding,
+    among,
+)
+from auditkit.report.groups import group
+from auditkit.report.population import Population
+from auditkit.report.results import Results
+
+
+def notes(report: Results, model: str) -> Iterator[Finding]:
+    for note in report.notes:
+        if note.model != model:
+            continue
+        caveat, where = note.caveat, f"On {note.dataset}, " if note.dataset else ""
+        keys = {
+            key: value for key, value in (("dataset", note.dataset), ("condition", note.condition)) if value
+        }
+        weight = float(caveat.severity == "critical")  # these put every other result in doubt
+        yield Finding(
+            where + caveat.text, caveat.kind, caveat.severity, keys, where + caveat.anonymous, weight
+        )
+
+
+def doubts(report: Results, model: str) -> Iterator[Finding]:
+    for block in report.blocks:
+        if (block.model, block.kind) == (model, CLEAN):
+            for doubt in block.task.doubts(block.trials):
+                yield Finding(f"On {block.dataset}, {doubt}", "setup", "critical", block.keys, weight=2)
+
+
+def tainted_groups(report: Results, model: str) -> Iterator[Finding]:
+    """Leakage or damage that is slight in a dataset, and yet takes much of one group or class."""
+    headline = report.definitions[report.task.headline]
+    for block in report.blocks:
+        population = block.population
+        if (block.model, block.kind) != (model, CLEAN) or not len(population.samples):
+            continue
+        parts: list[tuple[dict[str, Any], Population]] = [({}, population)]
+        for by in report.attributes:
+            grouping = group(report.samples, by)
+            codes = grouping.codes[population.samples]
+            parts += [
+                ({"by": by, "group": grouping.labels[code][by]}, population.where(codes == code))
+                for code in np.unique(codes)
+            ]
+        shares = [part.leaked_share(headline) + part.unscored_share(headline) for _, part in parts]
+        # The dataset's own notes speak for a fault that is spread evenly.
+        worst = int(np.argmax(shares)) if max(shares) > 2 * shares[0] else 0
+        keys, reasons = parts[worst][0], [each.text for each in parts[worst][1].caveats(headline)]
+        if reasons and (keys or not block.caveats):
+            where = f", {among(keys['by'], keys['group'])}" if keys else ""
+            text = f"On {block.dataset}{where}, {' and '.join(reasons)}, so those results are provisional."
+            yield Finding(text, "tainted group", "warning", {"dataset": block.dataset, **keys}, weight=0.5)

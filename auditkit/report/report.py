@@ -1,0 +1,108 @@
+"""`Report`: an audit's results with their findings, and the ways to save, open and combine reports."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import cached_property
+
+import pandas as pd
+
+from auditkit.core.errors import InputError
+from auditkit.core.record import AuditRecord
+from auditkit.report import file
+from auditkit.report.finding import Finding
+from auditkit.report.findings.rules import find
+from auditkit.report.groups import one_type
+from auditkit.report.results import Results
+
+
+class Report(Results):
+    """The scores of an audit. It holds no model, and answers with pandas.
+
+    The methods that give tables share their arguments. `by` is an attribute, a trait, "subject", a named
+    Series indexed like `samples` or by id, or a list of these for their intersections. A number with
+    many values is cut at its quartiles, or at `bins={"age": [30, 60]}`. `model`, `dataset`, `condition`,
+    `level` and `metric` each keep one value, or a list.
+
+    `audits` records, for each model, its task, settings, fingerprints and versions.
+
+    Args:
+        audits: Each model's record. `Auditor.run`, `load_report` and `compare` make reports; you need not.
+        tables: The samples, conditions, scores and the analyses' tables.
+        findings: Those that were saved with the report; by default they are worked out on first use.
+    """
+
+    def __init__(
+        self,
+        audits: Mapping[str, AuditRecord],
+        tables: Mapping[str, pd.DataFrame],
+        findings: list[Finding] | None = None,
+    ) -> None:
+        super().__init__(audits, tables)
+        self._findings = findings
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What a reader must know, as plain sentences, worst first."""
+        found = find(self) if self._findings is None else self._findings
+        return [self.pseudonyms.protected(finding) for finding in found]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file. If that fails, a report already at `path` stays as it was.
+
+        Args:
+            path: The file to write, by custom ending in .audit.
+        """
+        findings = [finding.record for finding in self.findings]
+        audits = {model: asdict(audit) for model, audit in self.audits.items()}
+        file.write(path, {"audits": audits, "findings": findings, "tables": list(self.tables)}, self.tables)
+
+
+def load_report(path: str | os.PathLike[str]) -> Report:
+    """Open a saved report. Nothing in the file is run.
+
+    Args:
+        path: A file that `Report.save` wrote, in this release or an earlier one.
+    """
+    from pydantic import TypeAdapter  # slow to import, and an audit does not need it
+
+    record, tables = file.read(path)
+    with file.damage_named(path):
+        audits = TypeAdapter(dict[str, AuditRecord]).validate_python(record["audits"])
+        report = Report(audits, tables, [Finding(**finding) for finding in record["findings"]])
+        if not report.blocks:
+            raise ValueError("it holds no scores")
+    return report
+
+
+def compare(*reports: Report) -> Report:
+    """One report that holds every model of `reports`. A repeated model name gets a number.
+
+    Args:
+        reports: Reports of one task. `model_gaps` and `changed_samples` set each model against the first.
+    """
+    if not reports:
+        raise InputError("There is nothing to compare; give one report or more.")
+    kinds = {(report.task.name, report.task.headline) for report in reports}
+    if len(kinds) > 1:
+        found = " and ".join(f"{name} (by {headline})" for name, headline in sorted(kinds))
+        raise InputError(f"Found reports on {found}; only audits of one task can be compared.")
+    audits: dict[str, AuditRecord] = {}
+    parts: dict[str, list[pd.DataFrame]] = {}
+    for report in reports:
+        names = {}
+        for model, audit in report.audits.items():
+            free = (name for n in range(1, len(audits) + 2) if (name := _numbered(model, n)) not in audits)
+            names[model] = next(free)
+            audits[names[model]] = audit
+        for name, rows in report.tables.items():
+            if len(rows):
+                parts.setdefault(name, []).append(rows.assign(model=rows["model"].astype(str).map(names)))
+    tables = {name: pd.concat(rows, ignore_index=True) for name, rows in parts.items()}
+    for name in {name for audit in audits.values() for name in audit.attributes}:
+        tables["samples"][name] = one_type(tables["samples"][name])
+    return Report(audits, tables)
+
+
+def _numbered(name: str, number: int) -> str:
+    return name if number == 1 else f"{name} ({number})"
