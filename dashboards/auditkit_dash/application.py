@@ -40,7 +40,7 @@ class Dashboard(Dash):
 
 
 def app(report: Report, *, images: Images = None) -> Dash:
-    """The dashboard of a report. In a notebook, `app(report).run()` shows it in the cell.
+    """The dashboard of `report`, as a Dash app. In a notebook, `app(report).run()` shows it in the cell.
 
     `images` is the folder that holds the samples' files, or a folder for each dataset.
     """

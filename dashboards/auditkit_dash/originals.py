@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from auditkit.core.errors import InputError, unknown
+from auditkit.datasets.filenames import on_disk
 from auditkit.datasets.images import read_image
 from auditkit.report import Report
 
@@ -74,5 +75,5 @@ class Originals:
 
 def _inside(folder: Path, name: str) -> Path | None:
     """A report may come from a stranger, so an id must not lead out of the folder."""
-    path = (folder / name).resolve()
+    path = Path(on_disk(str(folder / name))).resolve()
     return path if path.is_relative_to(folder) else None

@@ -33,7 +33,17 @@ def listening(report: Report, host: str, port: int, images: Images = None) -> Ba
 
 
 def serve(report: Report, *, host: str = "127.0.0.1", port: int = 8050, images: Images = None) -> None:
-    """Serve a report's dashboard. `images` is the folder of the samples' files, or a folder for each dataset."""
+    """Serve a report's dashboard until interrupted.
+
+    Parameters
+    ----------
+    report : Report
+        What to show.
+    host, port
+        Where to listen. There is no password, so whoever can reach the address sees the report.
+    images : path or dict of str to path, optional
+        The folder of the samples' files, or a folder for each dataset, to show the original images.
+    """
     server = listening(report, host, port, images)
     address = f"[{host}]" if ":" in host else host
     print(f"The dashboard is at http://{address}:{server.port}/ (Ctrl+C stops it).", flush=True)

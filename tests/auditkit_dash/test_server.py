@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import socket
 
 import numpy as np
@@ -37,6 +38,12 @@ def test_only_a_samples_own_image_inside_the_folder_is_served(folder):
     assert [client.get(f"/original/{n}").status_code for n in (1, 2, 3, 4, 10**6)] == [404] * 5
     assert client.get("/original/other.png").mimetype != "image/png"
     assert app(report).server.test_client().get("/original/0").status_code == 404
+
+
+def test_a_file_with_a_latin_1_name_is_served(folder):
+    (folder / "a.png").rename(folder / os.fsdecode("José.png".encode("latin-1")))
+    client = app(with_ids("José.png"), images=folder).server.test_client()
+    assert Image.open(io.BytesIO(client.get("/original/0").data)).size == (40, 30)
 
 
 def test_a_missing_or_wrong_folder_is_named(folder):
