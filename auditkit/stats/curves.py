@@ -1,4 +1,4 @@
-"""Figures that look at every threshold: the area under the ROC curve and the equal error rate."""
+"""Metrics that look at every threshold: the area under the ROC curve and the equal error rate."""
 
 from dataclasses import replace
 

@@ -15,7 +15,7 @@ TAIL = 0.025
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A figure, its 95% interval, and how far each person moves it."""
+    """A value, its 95% interval, and how far each person moves it."""
 
     value: float
     low: float
@@ -37,7 +37,7 @@ def jackknife(
     weights: np.ndarray | None = None,
     partners: np.ndarray | None = None,
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-    """A weighted mean, the people in it, their pulls on it and their shares of its weight.
+    """A weighted mean, the people in it, their influence values and their shares of its weight.
 
     A row with a partner, such as an impostor pair, leaves with either of its two people.
     """
@@ -138,7 +138,7 @@ def root_mean(squares: np.ndarray, people: np.ndarray) -> Estimate | None:
 
 
 def on_same_people(parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    """Several (people, pulls) as one list of people and a row of pulls for each part."""
+    """Several (people, influences) as one list of people and a row of influences for each part."""
     people = np.flatnonzero(np.bincount(np.concatenate([codes for codes, _ in parts])))
     influences = np.zeros((len(parts), len(people)))
     for row, (codes, values) in zip(influences, parts, strict=True):

@@ -14,7 +14,7 @@ def difference(first: Estimate, second: Estimate, *, paired: bool = False) -> Es
     """`first` minus `second`, allowing for the people they share. `paired` means the same samples."""
     gap = combine([first, second], [1, -1])
     if paired and gap.support >= MIN_PEOPLE:
-        # What the two sides have in common cancels, so their own intervals would overstate the doubt. This is
+        # What the two sides have in common cancels, so their own intervals would be too wide. This is
         # a t interval, lengthened by Edgeworth's term on the side to which the people's changes are skewed.
         error, quantile = gap.variance**0.5, -special.stdtrit(degrees_of_freedom(gap.influences), TAIL)
         skew = (gap.influences**3).sum() / max(error, 1e-12) ** 3 * (2 * quantile**2 + 1) / 6

@@ -19,7 +19,8 @@ _EYE_COLUMNS = [f"{side}_eye_center_{axis}" for side in ("left", "right") for ax
 @dataclass(frozen=True, eq=False)
 class Faces:
     """`images` is N×size×size×3 uint8, `drowsy` is 1 where the eyes are shut or nearly so, and `keypoints`
-    is N×15×2 in the kaggle15 scheme. `attributes` holds `skin_tone`, `glasses`, `lighting` and `pose`."""
+    is N×15×2 in the kaggle15 scheme. `attributes` holds `skin_tone`, `glasses`, `lighting` and `pose`, and
+    `subjects` names the person in each image."""
 
     images: np.ndarray
     drowsy: np.ndarray
@@ -28,8 +29,10 @@ class Faces:
     attributes: pd.DataFrame
 
     def dataset(self, task: str) -> Dataset:
-        """These faces with the targets of "drowsiness", "keypoints" or "recognition". The eye centres
-        join the attributes, so that sunglasses and masks fit."""
+        """These faces with the targets of `task`: "drowsiness", "keypoints" or "recognition".
+
+        The eye centres join the attributes, so that sunglasses and masks fit.
+        """
         targets = {"drowsiness": self.drowsy, "keypoints": self.keypoints, "recognition": self.subjects}
         if task not in targets:
             raise unknown("task", task, targets)
@@ -46,8 +49,8 @@ class Faces:
 def draw_faces(
     people: int, frames: int = 8, *, size: int = 64, population: Population = BROAD, seed: int = 0
 ) -> Faces:
-    """Draw `frames` pictures of each of `people` invented people. Another seed or population gives other
-    people; another size gives the same pictures at that size.
+    """Draw `frames` pictures of each of `people` invented people. Another `seed` or `population` gives other
+    people; another `size`, in pixels, gives the same pictures at that size.
 
     >>> draw_faces(3, frames=2).images.shape
     (6, 64, 64, 3)

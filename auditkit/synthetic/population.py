@@ -23,8 +23,21 @@ _BACKDROPS = [(190, 212, 228), (200, 220, 206), (232, 218, 198), (214, 206, 228)
 
 @dataclass(frozen=True)
 class Population:
-    """Shares of light, medium and dark skin; of people in glasses; of bright, side and dim light; and
-    the greatest turn of the head, in degrees (up to 35)."""
+    """Who is drawn, and in what light.
+
+    Parameters
+    ----------
+    name : str
+        Begins each subject's id, and joins the seed.
+    skin_tones : three floats
+        The shares of light, medium and dark skin.
+    glasses : float
+        The share of people in glasses.
+    lighting : three floats
+        The shares of bright, side and dim light.
+    yaw : float
+        The greatest turn of the head, in degrees, up to 35.
+    """
 
     name: str
     skin_tones: tuple[float, float, float]

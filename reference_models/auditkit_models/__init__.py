@@ -32,10 +32,18 @@ __all__ = [
 
 
 def auditor(name: str | os.PathLike[str], **changes: Any) -> Auditor:
-    """A bundled model, or a file from `auditkit train`, ready to run. `changes` replace arguments of `Auditor`."""
+    """An `Auditor` for a reference model, ready to run.
+
+    Parameters
+    ----------
+    name : str or path
+        A bundled model, or a file from `auditkit train`.
+    **changes
+        Arguments of `Auditor` that replace the model's own, as in `crop="box"`.
+    """
     return load(name).auditor(**changes)
 
 
 def held_out(name: str | os.PathLike[str], dataset: Dataset) -> Dataset:
-    """The samples of `dataset` that this model never learnt from; see `TrainedModel.held_out`."""
+    """The samples of `dataset` that the bundled model or file `name` never learnt from; see `TrainedModel.held_out`."""
     return load(name).held_out(dataset)

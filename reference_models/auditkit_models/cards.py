@@ -46,7 +46,7 @@ def audit_rows(report: Report) -> list[dict[str, Any]]:
 
 
 def card(model: str | os.PathLike[str] | TrainedModel) -> str:
-    """The card of a bundled model or a model file, as Markdown."""
+    """The card of `model` (a bundled name, a model file or a `TrainedModel`), as Markdown."""
     model = model if isinstance(model, TrainedModel) else load(model)
     facts = model.record["card"]
     recipe, crop = facts["recipe"], facts["recipe"]["crop"]

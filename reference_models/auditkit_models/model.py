@@ -23,7 +23,7 @@ from auditkit.report.schema import task_of
 from auditkit.similarity import pixel_digests
 from auditkit.tasks import Task
 
-from .networks import ARCHITECTURES, Transfer
+from .networks import ARCHITECTURES, FrozenBackbone
 
 FORMAT = 2
 WEIGHTS = Path(__file__).parent / "weights"
@@ -31,10 +31,11 @@ WEIGHTS = Path(__file__).parent / "weights"
 
 @dataclass(frozen=True, eq=False)
 class TrainedModel:
-    """A network with all that an audit needs to run it.
+    """A `network` with all that an audit needs to run it.
 
     `record` holds its `name`, `architecture`, `task`, `preparation` and `card`. `trained_on` knows its training
-    images and people, of which a file keeps only one-way hashes.
+    images and people, of which a file keeps only one-way hashes. `aligner` is the keypoint model that aligns
+    its faces, if any.
     """
 
     record: dict[str, Any]
@@ -51,11 +52,15 @@ class TrainedModel:
         return task_of(self.record["task"])
 
     def preprocessing(self, device: Any = None) -> Preprocessing:
-        return Preprocessing(**self._seeing(device))
+        return Preprocessing(**self._preparation(device))
 
     def auditor(self, **changes: Any) -> Auditor:
         """An auditor for this model. `changes` replace its arguments, as in `crop="box"` or `device="cpu"`."""
-        arguments = {"task": self.task, "name": self.name, **self._seeing(changes.get("device"))} | changes
+        arguments = {
+            "task": self.task,
+            "name": self.name,
+            **self._preparation(changes.get("device")),
+        } | changes
         auditor = Auditor(self.network, **arguments)
         auditor.trained_on = self.trained_on if len(self.trained_on.images) else None
         return auditor
@@ -79,6 +84,7 @@ class TrainedModel:
         return dataset.select(keep)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to `path`, as safetensors."""
         # Sorted, the hashes do not tell which images belong together.
         hashes = {"images": self.trained_on.images, "people": self.trained_on.people}
         tensors = self._tensors("network.") | {
@@ -91,7 +97,7 @@ class TrainedModel:
         with replacing(path) as draft:
             draft.write_bytes(save(tensors, {"auditkit": json.dumps(record)}))
 
-    def _seeing(self, device: Any) -> dict[str, Any]:
+    def _preparation(self, device: Any) -> dict[str, Any]:
         size, color, crop = (self.record["preparation"][key] for key in ("size", "color", "crop"))
         if self.aligner:
             crop = Aligner(self.aligner.auditor(device=device), **crop)
@@ -107,7 +113,7 @@ def names() -> list[str]:
 
 
 def load(model: str | os.PathLike[str]) -> TrainedModel:
-    """A bundled model by its name, or the file that `auditkit train` wrote."""
+    """Open `model`: a bundled model's name, or a file that `auditkit train` wrote."""
     path = WEIGHTS / f"{model}.safetensors" if str(model) in names() else Path(model)
     if not path.is_file():
         raise InputError(f"There is no model at {path}.") if path.suffix else unknown("model", model, names())
@@ -132,10 +138,10 @@ def load(model: str | os.PathLike[str]) -> TrainedModel:
 
 def build_network(record: dict[str, Any]) -> nn.Module:
     """The untrained network of a record."""
-    architecture, seeing = record["architecture"], record["preparation"]
+    architecture, preparation = record["architecture"], record["preparation"]
     if architecture["name"] not in ARCHITECTURES:
         raise unknown("architecture", architecture["name"], ARCHITECTURES)
-    shape = (1 if seeing["color"] == "gray" else 3, *seeing["size"])
+    shape = (1 if preparation["color"] == "gray" else 3, *preparation["size"])
     return ARCHITECTURES[architecture["name"]](shape, architecture["outputs"], **architecture["options"])
 
 
@@ -144,7 +150,7 @@ def stored_weights(network: nn.Module) -> dict[str, Tensor]:
     learnt = {
         name for name, weights in network.named_parameters() if weights.requires_grad and weights.ndim > 1
     }
-    downloads = isinstance(network, Transfer) and network.downloads
+    downloads = isinstance(network, FrozenBackbone) and network.downloads
     return {
         name: (tensor.half() if name in learnt else tensor).cpu().clone(memory_format=torch.contiguous_format)
         for name, tensor in network.state_dict().items()

@@ -4,7 +4,7 @@ from safetensors.torch import save_file
 
 from auditkit.core.errors import InputError
 from auditkit_models import RECIPES
-from auditkit_models.networks import ARCHITECTURES, CapsNet, SimpleCNN, Transfer, wide_resnet
+from auditkit_models.networks import ARCHITECTURES, CapsNet, FrozenBackbone, SimpleCNN, wide_resnet
 from auditkit_models.networks.layers import LocalContrast, Standardise
 
 
@@ -49,7 +49,7 @@ def test_every_keypoint_preset_gives_points(name):
 
 def test_vgg_face_weights_load_in_layer_order_whatever_their_names(tmp_path):
     with torch.device("meta"):
-        network = Transfer((3, 32, 32), 1, backbone="vgg-face")
+        network = FrozenBackbone((3, 32, 32), 1, backbone="vgg-face")
     network.to_empty(device="cpu")
     own = [layer for layer in network.backbone.modules() if isinstance(layer, torch.nn.Conv2d)]
     numbers = [0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28]  # "features.10" sorts before "features.2"

@@ -54,7 +54,7 @@ def haq(
     """
     if by is not None and by not in dataset.attributes:
         raise unknown("attribute", by, dataset.attributes)
-    capsnet = RECIPES["recognition-capsnet" + "-paper" * paper]
+    capsnet = RECIPES["recognition-capsnet-paper" if paper else "recognition-capsnet"]
     held = _held_out(capsnet, dataset, hold_out, seed)
     boxed = _with_square_boxes(dataset, centre)
     plain = aligned = _cut(boxed, Box())
@@ -80,7 +80,7 @@ def haq(
     trials = [
         *(trial(f"CapsNet-FR {size}", at(size)) for size in SIZES),
         trial("CapsNet-FR 40, trained on turns", replace(capsnet, augmentation=turning)),
-        *[trial("plain CapsNet", capsnet, plain)] * (aligned is not plain),
+        *([] if aligned is plain else [trial("plain CapsNet", capsnet, plain)]),
         trial("CNN embedding", embedding, auditor=_nearest_mean),
         trial("Eigenfaces", replace(capsnet, color="gray"), auditor=partial(_classical, eigenfaces)),
         trial("boosted LDA", replace(capsnet, color="gray"), auditor=partial(_classical, boosted_lda)),

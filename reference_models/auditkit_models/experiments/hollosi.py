@@ -67,7 +67,7 @@ def _setting(datasets: Datasets, paper: bool, seed: int) -> tuple[dict[str, Reci
     if any(np.ndim(data.targets) != 3 for data in datasets.values()):
         raise InputError("This experiment needs keypoints, and a dataset has none.")
     complete = {name: data.select(np.isfinite(data.targets).all((1, 2))) for name, data in datasets.items()}
-    recipes = {name: RECIPES[recipe + "-paper" * paper] for name, recipe in NETWORKS.items()}
+    recipes = {name: RECIPES[f"{recipe}-paper" if paper else recipe] for name, recipe in NETWORKS.items()}
     recipes = {name: replace(recipe, epochs=recipes["CapsNet"].epochs) for name, recipe in recipes.items()}
     return recipes, *split(recipes["CapsNet"], complete, seed=seed)
 

@@ -18,7 +18,7 @@ MUCT = "MUCT (Milborrow, Morkel and Nicolls, 2010) forbids reproducing its image
 LFW = "LFW (Huang, Ramesh, Berg and Learned-Miller, 2007; a subset) states no licence."
 CEW_FAULTS = (
     "CEW's open eyes come from LFW and its closed eyes from other web pictures, so the source gives the class "
-    "away and its scores flatter. Its closed faces have no names, so each counts as a person. The faces are crops "
+    "away and its scores are optimistic. Its closed faces have no names, so each counts as a person. The faces are crops "
     "rebuilt from a public copy. A closed eye in one frame is not drowsiness."
 )
 LFW_FAULTS = "LFW shows public figures in press photographs, mostly light-skinned men."
@@ -27,7 +27,7 @@ EYE_FRAMINGS = (0.6, 1.0)
 
 
 @dataclass(frozen=True)
-class Source:
+class TrainingSource:
     purpose: str
     terms: str
     faults: str
@@ -71,8 +71,8 @@ def _identities(root: Path) -> Datasets:
     return {"lfw": load_dataset(root / "lfw"), "muct15": muct.replace(targets=muct.subjects, points=None)}
 
 
-def _keypoints(paper: str) -> Source:
-    return Source(
+def _keypoints(paper: str) -> TrainingSource:
+    return TrainingSource(
         "Places Kaggle's 15 points on a tightly cropped face.",
         MUCT,
         "muct15 is MUCT cropped to Kaggle's framing, with 15 of its 76 points: adults in one studio, near frontal.",
@@ -83,13 +83,13 @@ def _keypoints(paper: str) -> Source:
 
 _DROWSY = "Tells closed eyes from open ones in a cropped face."
 SOURCES = {
-    "landmarks5-cnn": Source(
+    "landmarks5-cnn": TrainingSource(
         "Places five points on a face that fills a quarter of the image's width or more, for alignment.",
         f"{LFW} Its five points are by Sun, Wang and Tang (2013). {MUCT}",
         f"{LFW_FAULTS} It has seen no profiles, and gives five points even where there is no face.",
         _folders("lfw_points5", "muct15"),
     ),
-    "eyes-cnn": Source(
+    "eyes-cnn": TrainingSource(
         "Tells a closed eye from an open one in a crop of one eye, in visible or infrared light.",
         f"{CEW} {MRL}",
         f"{CEW_FAULTS} The eyes cut from cew_faces carry their face's class, at computed centres. "
@@ -97,8 +97,8 @@ SOURCES = {
         _eyes,
         untested=("eyes cut from cew_faces",),
     ),
-    "drowsiness-cnn": Source(_DROWSY, CEW, CEW_FAULTS, _folders("cew_faces")),
-    "drowsiness-resnet": Source(
+    "drowsiness-cnn": TrainingSource(_DROWSY, CEW, CEW_FAULTS, _folders("cew_faces")),
+    "drowsiness-resnet": TrainingSource(
         f"{_DROWSY} The file holds the head; the frozen ImageNet backbone downloads through timm.",
         f"{CEW} The backbone has its own terms.",
         CEW_FAULTS,
@@ -109,14 +109,14 @@ SOURCES = {
         f"keypoints-{name}": _keypoints(f"keypoints-{name}-paper")
         for name in ("capsnet", "capsnet-uniform", "wideresnet", "simplecnn")
     },
-    "recognition-capsnet": Source(
+    "recognition-capsnet": TrainingSource(
         "Names which of the 42 LFW people with 25 images or more a photograph shows. It knows nobody else.",
         LFW,
         f"{LFW_FAULTS} A fifth of the images show one man, and photographs of one event can lie on both sides.",
         lambda root: {"lfw": load_dataset(root / "lfw").filter(min_images=25)},
         "recognition-capsnet-paper",
     ),
-    "recognition-cnn": Source(
+    "recognition-cnn": TrainingSource(
         "Gives a 128-number embedding of a face, to compare by cosine.",
         f"{LFW} {MUCT}",
         f"{LFW_FAULTS} It learnt from a few hundred people, so it is far weaker than a production recogniser.",

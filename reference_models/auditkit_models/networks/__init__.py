@@ -7,13 +7,13 @@ from torch import nn
 from .capsnet import CapsNet
 from .capsules import PrimaryCapsules, Routing, exponential_squash, margin_loss, squash
 from .convolutional import SimpleCNN, wide_resnet
-from .pretrained import VGG_FACE, Transfer
+from .pretrained import VGG_FACE, FrozenBackbone
 
 # Each is called with the C×H×W shape, the number of outputs (classes, points or dimensions) and its options.
 ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
     "capsnet": CapsNet,
     "simplecnn": SimpleCNN,
-    "transfer": Transfer,
+    "transfer": FrozenBackbone,
     "wideresnet": wide_resnet,
 }
 
@@ -21,10 +21,10 @@ __all__ = [
     "ARCHITECTURES",
     "VGG_FACE",
     "CapsNet",
+    "FrozenBackbone",
     "PrimaryCapsules",
     "Routing",
     "SimpleCNN",
-    "Transfer",
     "exponential_squash",
     "margin_loss",
     "squash",

@@ -11,7 +11,7 @@ from auditkit.core.errors import unknown
 from .layers import (
     Coordinates,
     FullPrecision,
-    Pool,
+    MeanMaxPool,
     SoftArgmax,
     Standardise,
     convolution,
@@ -41,7 +41,7 @@ def wide_resnet(
     trunk = residual_trunk(shape, widths, blocks, side, local)
     width, features = widths[-1], output_shape(trunk, shape).numel()
     heads = {
-        "classes": lambda: [Pool(), nn.Dropout(dropout), nn.Linear(2 * width, outputs)],
+        "classes": lambda: [MeanMaxPool(), nn.Dropout(dropout), nn.Linear(2 * width, outputs)],
         "embedding": lambda: [
             nn.Flatten(),
             nn.Dropout(dropout),

@@ -53,7 +53,7 @@ class Residual(nn.Module):
         return self.body(active) + (self.shortcut(active) if self.shortcut else features)
 
 
-class Pool(nn.Module):
+class MeanMaxPool(nn.Module):
     """The mean and the maximum of each map: a closed eye is a small part of a face."""
 
     def forward(self, features: Tensor) -> Tensor:

@@ -11,14 +11,14 @@ from torch import Tensor, nn
 
 from auditkit.core.errors import InputError, require
 
-from .layers import Pool, convolution, output_shape
+from .layers import MeanMaxPool, convolution, output_shape
 
 VGG_FACE = "vgg-face"
 # VGG-Face takes 0–255 RGB values less these means.
 VGG_FACE_INPUT = {"mean": (129.186 / 255, 104.762 / 255, 93.594 / 255), "std": (1 / 255,) * 3}
 
 
-class Transfer(nn.Module):
+class FrozenBackbone(nn.Module):
     """Frozen features, then batch norm and dense layers of 512, 128 and `outputs`, with dropout 0.5.
 
     `backbone` is a timm name, which downloads, or "vgg-face", which waits for `load_vgg_face`. The features
@@ -45,7 +45,9 @@ class Transfer(nn.Module):
             values = (self.backbone.pretrained_cfg if self.downloads else VGG_FACE_INPUT)[key]
             self.register_buffer(key, torch.tensor(values).view(3, 1, 1))
         channels = self.backbone.feature_info.channels()[0]
-        pool = [convolution(channels, neck), Pool()] if neck else [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+        pool = (
+            [convolution(channels, neck), MeanMaxPool()] if neck else [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+        )
         features = output_shape(nn.Sequential(*pool), (channels, 1, 1))[0]
         self.head = nn.Sequential(
             *pool,

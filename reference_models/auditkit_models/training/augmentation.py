@@ -10,23 +10,43 @@ from torch.nn import functional as F
 
 @dataclass(frozen=True)
 class Augmentation:
-    """How far each change may go. Lengths are fractions of the image's side; the default changes nothing."""
+    """How far each change may go. Lengths are fractions of the image's side; the default changes nothing.
+
+    Parameters
+    ----------
+    flip : bool
+        Mirrors half of the images.
+    rotation : float
+        In degrees.
+    quarter_turns : float
+        The chance of a further turn by 90, 180 or 270 degrees.
+    zoom : pair of floats
+        The least and the greatest factor.
+    shear, shift : float
+        Shear also stretches one axis against the other.
+    light : float
+        The strength of changes to gamma, contrast, shading and tint.
+    blur, noise : float
+        Standard deviations, each for half of the images.
+    glare, occlusion, spectacles : float
+        The chance of bright spots, of a patch of one colour, and of a dim picture with a rim and reflections.
+    """
 
     flip: bool = False
-    rotation: float = 0.0  # degrees
-    quarter_turns: float = 0.0  # the chance of a further turn by 90, 180 or 270 degrees
+    rotation: float = 0.0
+    quarter_turns: float = 0.0
     zoom: tuple[float, float] = (1.0, 1.0)
-    shear: float = 0.0  # also stretches one axis against the other
+    shear: float = 0.0
     shift: float = 0.0
-    light: float = 0.0  # gamma, contrast, shading and tint
-    blur: float = 0.0  # the Gaussian's standard deviation, for half of the images
-    noise: float = 0.0  # likewise
-    glare: float = 0.0  # the chance of bright spots, as on glasses
-    occlusion: float = 0.0  # the chance of a patch of one colour
-    spectacles: float = 0.0  # the chance of a dim, flat picture, with a rim and the reflections of lamps
+    light: float = 0.0
+    blur: float = 0.0
+    noise: float = 0.0
+    glare: float = 0.0
+    occlusion: float = 0.0
+    spectacles: float = 0.0
 
     def move(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """Warp N×C×H×W images. Also gives the N×2×3 maps from old to new places, in [-1, 1] coordinates."""
+        """Warp `pixels`, N×C×H×W. Also gives the N×2×3 maps from old to new places, in [-1, 1] coordinates."""
         count, _, height, width = pixels.shape
 
         def spread(limit: float) -> Tensor:
@@ -49,7 +69,7 @@ class Augmentation:
         return moved, torch.cat([linear, shift], 2)
 
     def degrade(self, pixels: Tensor) -> Tensor:
-        """Change the light and quality of N×C×H×W images in [0, 1], and move nothing."""
+        """Change the light and quality of `pixels`, N×C×H×W in [0, 1], and move nothing."""
         height, width = pixels.shape[2:]
         x = torch.linspace(-0.5, 0.5, width, device=pixels.device)
         y = torch.linspace(-0.5, 0.5, height, device=pixels.device)[:, None]

@@ -11,26 +11,54 @@ from .augmentation import Augmentation
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything that decides a model but its data and seed. Change one with `dataclasses.replace`."""
+    """Everything that decides a model but its data and seed. Change one with `dataclasses.replace`.
+
+    Parameters
+    ----------
+    goal : str
+        "drowsiness", "keypoints", "identities" or "embedding".
+    architecture, options
+        The network's name, and the keyword arguments that build it.
+    loss : str
+        The name of the training loss.
+    size : int
+        The side of the square input, in pixels.
+    color : str
+        "gray" or "rgb".
+    crop : str, optional
+        "box", or the keypoint model that aligns the faces: a bundled name or a path.
+    margin : float
+        Around the aligned landmarks, as a share of their extent.
+    points : str, optional
+        The keypoint scheme; by default that of the first dataset.
+    epochs, batch_size, learning_rate, weight_decay, schedule
+        The optimiser's settings. The schedule is "cosine", "constant" or "exponential".
+    augmentation : Augmentation
+        Random changes to each batch.
+    attack, budget
+        The attack whose images are trained on, and its eps (GN's std); by default the attack's own.
+    backbone_weights : str, optional
+        The file behind the backbone "vgg-face".
+    """
 
     goal: Literal["drowsiness", "keypoints", "identities", "embedding"]
     architecture: str
     options: Mapping[str, Any]
     loss: str
-    size: int  # the side of the square input
+    size: int
     color: Literal["gray", "rgb"] = "gray"
-    crop: str | None = None  # "box", or the keypoint model that aligns the faces: a bundled name or a path
-    margin: float = 0.5  # around the aligned landmarks, as a share of their extent
-    points: str | None = None  # by default, those of the first dataset
+    crop: str | None = None
+    margin: float = 0.5
+    points: str | None = None
     epochs: int = 100
     batch_size: int = 32
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
     schedule: Literal["cosine", "constant", "exponential"] = "cosine"
     augmentation: Augmentation = field(default_factory=Augmentation)
-    attack: str | None = None  # train on this attack's images
-    budget: float | None = None  # its eps, or GN's std; by default the attack's own
-    backbone_weights: str | None = None  # the file behind the backbone "vgg-face"
+    attack: str | None = None
+    budget: float | None = None
+    backbone_weights: str | None = None
 
     def __post_init__(self) -> None:
         for name, least in {"size": 16, "epochs": 1, "batch_size": 2, "learning_rate": 1e-9}.items():
@@ -40,7 +68,7 @@ class Recipe:
             raise InputError("Found a budget but no attack; name the attack to train under.")
 
     def with_options(self, **options: Any) -> "Recipe":
-        """The same recipe with some of the architecture's options changed."""
+        """The same recipe with some of the architecture's `options` changed."""
         return replace(self, options={**self.options, **options})
 
 

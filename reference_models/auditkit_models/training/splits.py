@@ -21,6 +21,17 @@ def split(recipe: Recipe, datasets: Datasets, fold: int = 0, seed: int = 0) -> t
 
     Folds are by person, and a name that two datasets share is one person. Closed-set recognition must see
     everyone, so its folds are by image, within each person, with near duplicates together.
+
+    Parameters
+    ----------
+    recipe : Recipe
+        Its goal decides whether people or images are split.
+    datasets : dict of str to Dataset
+        Split together.
+    fold : int
+        The fifth to hold out, from 0 to 4.
+    seed : int
+        Decides the folds.
     """
     if fold not in range(FOLDS):
         raise InputError(f"Found fold {fold}; give one from 0 to {FOLDS - 1}.")
@@ -54,7 +65,7 @@ def describe_split(recipe: Recipe, datasets: Datasets, fold: int = 0, seed: int 
         return f"{start}, by person."
     return (
         f"{start}, by clip or near duplicate in {', '.join(unnamed)}, which names no subjects, so one person may be on "
-        "both sides and the scores may flatter."
+        "both sides and the scores may be optimistic."
     )
 
 

@@ -16,7 +16,7 @@ from auditkit.core.errors import InputError
 from auditkit.models import adapt
 
 from ..model import TrainedModel, build_network, learnt_parameters, load, stored_weights
-from ..networks import Transfer
+from ..networks import FrozenBackbone
 from .examples import gather
 from .goals import find_goal
 from .loop import Checkpoint, Progress, fit, mixes_precision, training_attack
@@ -36,8 +36,22 @@ def train(
 ) -> TrainedModel:
     """Train on all of `datasets`; `split` holds people out beforehand. Mixed precision is used where it is fast.
 
-    With `checkpoint`, the run keeps its state in that file and resumes from it. The caller removes it once
-    the model is saved.
+    Parameters
+    ----------
+    recipe : Recipe
+        The network, its input and its schedule, such as one of `RECIPES`.
+    datasets : dict of str to Dataset
+        The training data.
+    name : str
+        What reports call the model.
+    seed : int
+        Decides the first weights, the batches and the augmentation.
+    device : str or torch.device, optional
+        By default a GPU, if there is one.
+    checkpoint : Path, optional
+        The run keeps its state in this file and resumes from it. Remove it once the model is saved.
+    progress : callable, optional
+        Called after each epoch with the number done and that epoch's mean loss.
 
     >>> from auditkit.synthetic import draw_faces
     >>> from auditkit_models import RECIPES
@@ -110,10 +124,10 @@ def _network(recipe: Recipe, record: dict[str, Any]) -> torch.nn.Module:
         raise InputError(
             f"This {recipe.architecture} cannot be built for {recipe.size} pixels ({error}); change the size."
         ) from error
-    waits = isinstance(network, Transfer) and not network.downloads
+    waits = isinstance(network, FrozenBackbone) and not network.downloads
     if waits != (recipe.backbone_weights is not None):
         raise InputError('The backbone "vgg-face" and its weights go together; give both or neither.')
-    if isinstance(network, Transfer) and recipe.backbone_weights:
+    if isinstance(network, FrozenBackbone) and recipe.backbone_weights:
         network.load_vgg_face(Path(recipe.backbone_weights))
     return network
 
