@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo docs test lint
 
 demo: .venv/installed
 	$(BIN)/auditkit demo
+
+docs: .venv/installed
+	$(BIN)/python docs/make_api.py
 
 # One thread for each test process, as they already fill the cores.
 test: .venv/installed-dev

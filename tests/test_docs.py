@@ -1,13 +1,17 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 import torch
+from typer.testing import CliRunner
 
 import auditkit as ak
+from auditkit.cli import app
 from auditkit.synthetic import draw_faces
+from docs import make_api
 
 ROOT = Path(__file__).parents[1]
 # The examples of the other pages need files of their own, and are run beside their packages' tests.
@@ -63,3 +67,36 @@ def test_examples_that_go_on_from_an_audit_run(page, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_tutorial_leads_from_a_model_file_to_each_verdict(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config, codes = Path("audit.toml"), []
+    for language, code in re.findall(
+        r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.S
+    ):
+        if language == "python":
+            exec(code, {})
+        elif language == "toml":
+            before = "" if code.startswith("[model]") else config.read_text()
+            config.write_text(f"{before}\n{code}")
+        else:
+            result = CliRunner().invoke(app, shlex.split(code, comments=True)[1:])
+            stated = re.search(r"# exits (\d)", code)
+            assert result.exit_code == (int(stated[1]) if stated else 0), result.output
+            codes.append(result.exit_code)
+    assert {*codes} == {0, 1}
+    assert "<failure" in Path("out/checks.xml").read_text()
+
+
+def test_a_parameter_that_the_docstring_leaves_out_is_found():
+    def resize(image, size, smooth):
+        """Resize `image`, and smooth it.
+
+        Parameters
+        ----------
+        size : int
+            In pixels.
+        """
+
+    assert make_api.undocumented(resize) == ["smooth"]
