@@ -11,7 +11,13 @@ from auditkit.tasks import Metric
 from auditkit.tasks.score_table import NO_FACE
 from auditkit.views.queries import Row
 
+THIN = "too little evidence"
+
+
 RESULTS = {"nme": "NME", "score": "Score", "rank": "Rank"}  # of one sample
+
+
+THIN = "too little evidence"
 
 
 def capital(text: str) -> str:

@@ -128,7 +128,7 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
         rest = [
             f"95% interval {span}",
             wording.evidence(row),
-            "Too little evidence" if wording.is_thin(row) else "",
+            wording.capital(wording.THIN) if wording.is_thin(row) else "",
             "Leaves out lost faces" * wording.loses_faces(row),
         ]
         return f"<b>{plotting.text(f'{title}: {value}')}</b><br>" + plotting.text(
