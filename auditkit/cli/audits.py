@@ -59,11 +59,13 @@ def init(
     if output.exists():
         raise InputError(f"{output} exists already; remove it, or name another file with -o.")
     check_outputs([output])
-    from auditkit.cli.init import draft
+    from auditkit.cli.init import draft_config
 
-    text, account = draft(model, data, output, task=task, size=size, classes=classes or [], progress=progress)
+    text, summary = draft_config(
+        model, data, output, task=task, size=size, classes=classes or [], progress=progress
+    )
     write_text(output, text)
-    print(account)
+    print(summary)
 
 
 def run(
@@ -83,16 +85,16 @@ def run(
     """Run the audit that a TOML file describes, and its checks."""
     from auditkit.cli.config import read_config
 
-    plan = read_config(config, Outputs(output, html, junit, json, markdown))
-    baseline = baseline or plan.baseline
-    plan.outputs.check([config, baseline], gated=bool(plan.checks))
-    shows_names = plan.sections["run"].get("faces") == "original"
-    with redacting(None if shows_names else Redactor(plan.inputs, plan.datasets)):
-        _run(plan, baseline, cluster, resume, progress)
+    settings = read_config(config, Outputs(output, html, junit, json, markdown))
+    baseline = baseline or settings.baseline
+    settings.outputs.check([config, baseline], gated=bool(settings.checks))
+    shows_names = settings.sections["run"].get("faces") == "original"
+    with redacting(None if shows_names else Redactor(settings.inputs, settings.datasets)):
+        _run(settings, baseline, cluster, resume, progress)
 
 
 def _run(
-    plan: "Config", baseline: Path | None, cluster: str | None, resume: bool, progress: bool | None
+    settings: "Config", baseline: Path | None, cluster: str | None, resume: bool, progress: bool | None
 ) -> None:
     from auditkit import checks
     from auditkit.cli.build import auditor_of, run_options
@@ -101,26 +103,26 @@ def _run(
     from auditkit.cli.summary import finish, show_report
     from auditkit.cli.work import audited, cluster_at, work_folder
 
-    auditor = auditor_of(plan)
-    options = run_options(plan, auditor.task)
-    check_outputs(plan.outputs.paths.values(), plan.inputs)
-    before = foresee(plan, auditor, options, baseline) if plan.checks else None
-    if plan.guesses:
+    auditor = auditor_of(settings)
+    options = run_options(settings, auditor.task)
+    check_outputs(settings.outputs.paths.values(), settings.inputs)
+    before = foresee(settings, auditor, options, baseline) if settings.checks else None
+    if settings.guesses:
         echo(
-            f"Note: the results rest on {plan.guesses} guessed settings, marked {CONFIRM} in {plan.path}.",
+            f"Note: the results rest on {settings.guesses} guessed settings, marked {CONFIRM} in {settings.path}.",
             err=True,
         )
     with (
-        cluster_at(cluster, plan.path.parent) if cluster else nullcontext() as executor,
-        work_folder(plan.report) if resume else nullcontext() as folder,
+        cluster_at(cluster, settings.path.parent) if cluster else nullcontext() as executor,
+        work_folder(settings.report) if resume else nullcontext() as folder,
     ):
         report = audited(auditor, folder, executor=executor, progress=progress, **options)
-        gate = checks.check(report, plan.checks, baseline=before) if plan.checks else None
+        gate = checks.check(report, settings.checks, baseline=before) if settings.checks else None
         if gate:
             gate.keep_with(report)
-        plan.outputs.write(report, gate)
+        settings.outputs.write(report, gate)
     show_report(report)
-    finish(report, gate, plan.outputs)
+    finish(report, gate, settings.outputs)
 
 
 COMMANDS = [demo, init, run]

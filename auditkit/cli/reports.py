@@ -13,7 +13,7 @@ from auditkit.core.errors import InputError, unknown
 Reports = Annotated[list[Path], Argument(metavar="REPORT...", help="Saved reports of one task.")]
 
 
-def _opened(paths: list[Path]) -> "auditkit.Report":
+def _load_reports(paths: list[Path]) -> "auditkit.Report":
     reports = [auditkit.load_report(path) for path in paths]
     return auditkit.compare(*reports) if len(reports) > 1 else reports[0]
 
@@ -31,7 +31,7 @@ def html(
     """Write one HTML page that works offline."""
     if output is None and len(reports) > 1:
         raise InputError("Found several reports; name their page with -o FILE.")
-    report = _opened(reports)
+    report = _load_reports(reports)
     path = output or reports[0].with_suffix(".html")
     Outputs(html=path).check(reports, gated=False)
     auditkit.write_html(report, path, public=public or [])
@@ -50,7 +50,7 @@ def serve(
     ] = None,
 ) -> None:
     """Explore reports in the dashboard."""
-    report = _opened(reports)
+    report = _load_reports(reports)
     folders = _image_folders(images or [], report.datasets)
     import auditkit_dash
 
@@ -82,24 +82,24 @@ def check(
     html: Page = None,
     output: Saved = None,
 ) -> None:
-    """Scorer a saved report: pass, fail, or too little evidence."""
+    """Check a saved report: pass, fail, or too little evidence."""
     from auditkit import checks
     from auditkit.cli.config import read_config
     from auditkit.cli.summary import finish
 
     if config is None and report.suffix == ".toml":
         config, report = report, read_config(report).report
-    plan = read_config(config) if config else None
-    if plan and not plan.checks:
+    settings = read_config(config) if config else None
+    if settings and not settings.checks:
         raise InputError(f"{config} has no [checks]; add one, such as accuracy = {{ at_least = 0.9 }}.")
-    if baseline and not plan:
+    if baseline and not settings:
         raise InputError("--baseline needs the checks to judge again; give their file after the report.")
-    baseline = baseline or (plan.baseline if plan else None)
+    baseline = baseline or (settings.baseline if settings else None)
     outputs = Outputs(output, html, junit, json, markdown)
     outputs.check([report, config, baseline], gated=True)
     opened = auditkit.load_report(report)
-    if plan:
-        checks.check(opened, plan.checks, baseline=baseline).keep_with(opened)
+    if settings:
+        checks.check(opened, settings.checks, baseline=baseline).keep_with(opened)
     if (gate := checks.kept_gate(opened)) is None:
         raise InputError(f"{report} was never checked; give a file with [checks] after it.")
     outputs.write(opened, gate)
@@ -114,7 +114,7 @@ def compare(reports: Reports, output: Saved = None, html: Page = None) -> None:
         raise InputError("Found one report; give two or more to compare.")
     outputs = Outputs(output, html)
     outputs.check(reports, gated=False)
-    report = _opened(reports)
+    report = _load_reports(reports)
     outputs.write(report, None)
     show_model_gaps(report)
     finish(report, None, outputs)

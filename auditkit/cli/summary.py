@@ -46,16 +46,16 @@ def show_rows(rows: Iterable[Sequence[str]], title: str = "", header: Sequence[s
 
 
 def show_report(report: Report) -> None:
-    """The headline figure of each dataset, and the gravest findings."""
-    metric, figures = report.definitions[report.task.headline], []
+    """The headline metric of each dataset, and the most severe findings."""
+    metric, rows = report.definitions[report.task.headline], []
     for row in report.metrics(condition=CLEAN, metric=metric.name).to_dict("records"):
         value, low, high, trivial = (metric.text(row[key]) for key in ("value", "low", "high", "baseline"))
         people = report.audits[row["model"]].datasets[row["dataset"]].subjects
-        name = f"{row['model']} on " * (len(report.models) > 1) + row["dataset"]
+        name = f"{row['model']} on {row['dataset']}" if len(report.models) > 1 else row["dataset"]
         counts = f"{row['n']:,}", f"{people:,}" if people else "unknown"
-        figures.append([name, value, f"{low} to {high}", trivial, *counts])
+        rows.append([name, value, f"{low} to {high}", trivial, *counts])
     header = ["", metric.label, "95% interval", "trivial model", "samples", "people"]
-    show_rows(figures, f"{', '.join(report.models)}: {report.task.name}", header)
+    show_rows(rows, f"{', '.join(report.models)}: {report.task.name}", header)
     findings, named = [each for each in report.findings if each.kind != "headline"], may_name(report)
     title = f"Findings (the first {FINDINGS} of {len(findings)})" if len(findings) > FINDINGS else "Findings"
     show_rows(([each.severity, each if named else each.anonymous] for each in findings[:FINDINGS]), title)
@@ -66,12 +66,14 @@ def show_model_gaps(report: Report) -> None:
     for row in report.model_gaps(condition=CLEAN).to_dict("records"):
         metric = report.definitions[row["metric"]]
         change = "better" if (row["difference"] > 0) == metric.higher_is_better else "worse"
-        reading = (change if row["significant"] else "not shown") + " (provisional)" * (not row["reliable"])
+        reading = change if row["significant"] else "not shown"
+        if not row["reliable"]:
+            reading += " (provisional)"
         low, high = (
             f"{100 * row[end]:+.1f}" if metric.percent else f"{row[end]:+.3f}" for end in ("low", "high")
         )
         values = (metric.text(row[side]) for side in ("other", "value"))
-        where = f"{row['model']} on " * (len(report.models) > 2) + row["dataset"]
+        where = f"{row['model']} on {row['dataset']}" if len(report.models) > 2 else row["dataset"]
         rows.append([where, metric.label, *values, f"{low} to {high}", reading])
     title = f"{', '.join(report.models[1:])} against {report.models[0]}, on the clean samples that they share"
     show_rows(rows, title, ["", "", "before", "after", "95% interval", "change"])

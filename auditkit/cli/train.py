@@ -25,7 +25,7 @@ Device: TypeAlias = Annotated[str | None, Option(help="cpu or cuda; by default, 
 Paper: TypeAlias = Annotated[bool, Option("--paper", help="The paper's sizes and recipe, not the slim ones.")]
 Backbone: TypeAlias = Annotated[str | None, Option(help="A timm name, for the recipes with a backbone.")]
 Weights: TypeAlias = Annotated[Path | None, Option(metavar="FILE", help="VGG-Face's state dict.")]
-Least: TypeAlias = Annotated[int, Option(min=1, help="Keep the people with this many images or more.")]
+MinImages: TypeAlias = Annotated[int, Option(min=1, help="Keep the people with this many images or more.")]
 
 
 def train(
@@ -43,7 +43,7 @@ def train(
     budget: Annotated[float | None, Option(help="Its budget, in pixels from 0 to 1.")] = None,
     backbone: Backbone = None,
     backbone_weights: Weights = None,
-    min_images: Least = 1,
+    min_images: MinImages = 1,
     fold: Annotated[int, Option(min=0, max=4, help="Which fifth of the people to hold out.")] = 0,
     seed: Seed = 0,
     device: Device = None,
@@ -58,13 +58,19 @@ def train(
     changes = {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate, "size": size}
     chosen = _recipe(recipe, backbone, backbone_weights, crop=crop, attack=attack, budget=budget, **changes)
     datasets, checkpoint = _datasets(data, min_images), output.with_suffix(".resume")
-    learnt, held_out = split(chosen, datasets, fold, seed)
+    training_data, held_out = split(chosen, datasets, fold, seed)
 
     def progress(epoch: int, loss: float) -> None:
         echo(f"Epoch {epoch} of {chosen.epochs}: loss {loss:.4g}", err=True)
 
     model = training.train(
-        chosen, learnt, name=output.stem, seed=seed, device=device, checkpoint=checkpoint, progress=progress
+        chosen,
+        training_data,
+        name=output.stem,
+        seed=seed,
+        device=device,
+        checkpoint=checkpoint,
+        progress=progress,
     )
     model.save(output)  # before the audit, which may still refuse the held-out data
     checkpoint.unlink(missing_ok=True)
@@ -139,7 +145,7 @@ def haq(
         float,
         Option(min=0.1, max=1, help="Without face boxes, the share of the image that plain CapsNet sees."),
     ] = 1.0,
-    min_images: Least = 1,
+    min_images: MinImages = 1,
     paper: Paper = False,
     html: Page = None,
     epochs: Epochs = None,

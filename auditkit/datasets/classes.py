@@ -39,7 +39,13 @@ def class_key(name: object) -> str:
 
 
 def drowsy_targets(targets: ArrayLike | None) -> np.ndarray:
-    """Numbers, booleans or class names as 1 for drowsy and 0 for alert.
+    """Convert labels to N integers: 1 for drowsy and 0 for alert.
+
+    Args:
+        targets: N numbers, booleans or class names.
+
+    Raises:
+        UnclearClassesError: If a name means neither.
 
     >>> drowsy_targets(["Drowsy", "Non Drowsy", "closed_eyes"]).tolist()
     [1, 0, 1]

@@ -16,24 +16,31 @@ from auditkit.datasets.exif import MIRRORED, displayed_boxes, displayed_points
 from auditkit.datasets.filenames import from_common_folder, legible
 from auditkit.datasets.images import Images, ImageSource, as_pixels
 from auditkit.datasets.points import Points, PointScheme, point_scheme, without_placeholders
-from auditkit.datasets.tables.table import written_numbers
+from auditkit.datasets.tables.table import numeric_columns
 
 BOX = ("box_left", "box_top", "box_right", "box_bottom")
 _PER_IMAGE = ("targets", "subjects", "attributes", "clips")
 
 
 class Dataset:
-    """Images, read lazily, and what is known of each.
-
-    `images` are paths, or uint8 arrays of H×W or H×W×C, grey or RGB. `targets` are classes, identities, or
-    N×K×2 keypoints in the scheme `points`. `subjects` name the person in each image; "distinct" says that no
-    one appears twice. `clips` name the recording of each frame. `pairs` lists verification pairs, as the
-    columns `first` and `second` (row positions), `same` and `fold`. `notes` say what a reader left out.
-    `exif` says whether keypoints and boxes are in "displayed" or "stored" pixels, where an EXIF tag turns an
-    image; stored ones are converted.
+    """N images, read lazily, and what is known of each.
 
     A Series or DataFrame goes by its index if that holds the ids, or if `images` is a Series with the same row
     labels. Otherwise it goes by position, and indexes that disagree on the order are refused.
+
+    Args:
+        images: Paths, or uint8 arrays of H×W or H×W×C, grey or RGB.
+        targets: N classes or identities, or N×K×2 keypoints as (x, y) in pixels, with NaN where unlabelled.
+        subjects: The person in each image, or "distinct" if no one appears twice.
+        attributes: Columns of N values by which to group, such as age or glasses. Those named in `BOX` are a
+            face box in pixels.
+        ids: A unique name for each image; by default, its path or position.
+        points: The scheme of the keypoints: its name, or the names of its K points.
+        clips: The recording that each frame came from.
+        pairs: Verification pairs, as the columns `first` and `second` (row positions), `same` and `fold`.
+        notes: Sentences for the report about what a reader left out or guessed.
+        exif: Whether keypoints and boxes are in "displayed" or "stored" pixels, where an EXIF tag turns an
+            image. Stored ones are converted.
 
     >>> faces = Dataset(np.zeros((4, 24, 24), np.uint8), [0, 1, 0, 1], subjects=["a", "a", "b", "b"])
     >>> [len(part) for part in faces.split(0.5)]
@@ -92,7 +99,14 @@ class Dataset:
         return [self._source.path(row) for row in self._rows.tolist()]
 
     def read(self, rows: ArrayLike | slice = slice(None)) -> list[np.ndarray | None]:
-        """The images at these positions, as uint8 H×W×C, grey or RGB; None for a damaged file."""
+        """Decode images.
+
+        Args:
+            rows: Positions, a slice, or a mask of N booleans; by default, all.
+
+        Returns:
+            For each row, uint8 H×W×C pixels, grey or RGB; None for a damaged file.
+        """
         rows = self._rows[self._positions(rows)]
         if isinstance(self._source, Images) and self.exif is None and (self._has_points or self._has_boxes):
             return self._source.read(rows, refuse_turned=True)
@@ -101,7 +115,8 @@ class Dataset:
     def read_again(self, rows: ArrayLike | slice = slice(None)) -> list[np.ndarray]:
         """As `read`, for images that were readable earlier in the run, and whose results already count."""
         images = self.read(rows)
-        if lost := [image is None for image in images].count(True):
+        lost = sum(image is None for image in images)
+        if lost:
             raise InputError(
                 f"Found that {lost} of the images could no longer be read, so the data changed during the run; "
                 "run again, and leave its files alone meanwhile."
@@ -131,7 +146,11 @@ class Dataset:
         return indexed
 
     def select(self, rows: ArrayLike | slice) -> "Dataset":
-        """The samples at these positions, or where this mask is true. They keep their ids."""
+        """A subset, whose samples keep their ids.
+
+        Args:
+            rows: Positions, a slice, or a mask of N booleans.
+        """
         rows = self._positions(rows)
         part = copy.copy(self)
         for name in ("_rows", "_index", "ids", "targets", "subjects", "clips"):
@@ -157,10 +176,12 @@ class Dataset:
         return part
 
     def filter(self, /, *, min_images: int = 1, **conditions: Any) -> "Dataset":
-        """The samples that meet every condition, of people who then have at least `min_images`.
+        """The samples that meet every condition, as in `filter(glasses="yes", age=lambda age: age >= 60)`.
 
-        A condition names an attribute, `subject` or `target`. It gives a value, a list of values, or a
-        function from the column to a mask: `filter(glasses="yes", age=lambda age: age >= 60)`.
+        Args:
+            min_images: Keep only the people who have this many samples that meet the conditions.
+            **conditions: For an attribute, `subject` or `target`: a value, a list of values, or a function from
+                the column to a mask.
         """
         own = {"subject": self.subjects, "target": self.targets}
         columns = self.attributes.assign(**{name: v for name, v in own.items() if np.ndim(v) == 1})
@@ -177,7 +198,15 @@ class Dataset:
         return self.select(keep)
 
     def split(self, fraction: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
-        """(rest, held out), with about `fraction` of the samples held out and no person on both sides."""
+        """Split by person, so that no one is on both sides.
+
+        Args:
+            fraction: About what share of the samples to hold out, between 0 and 1.
+            seed: Decides which people are held out.
+
+        Returns:
+            The rest, and the held-out part.
+        """
         if not 0 < fraction < 1:
             raise InputError(f"Found the fraction {fraction}; hold out more than 0 and less than 1.")
         people = self._people("A split by person")
@@ -257,7 +286,7 @@ class Dataset:
         self.attributes = self._one_each(table, "attribute rows") if table.shape[1] else _blank(len(self))
         self.points = None if self.points is None else point_scheme(self.points)
         new = [name for name in table if name not in typed or not table[name].equals(typed[name])]
-        numbers, notes = written_numbers(table[new])
+        numbers, notes = numeric_columns(table[new])
         for name in numbers:
             self.attributes[name] = numbers[name]
         self.notes = tuple(map(legible, [*self.notes, *notes]))

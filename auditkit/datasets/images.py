@@ -74,21 +74,21 @@ class Images:
 
     def contents(self, rows: np.ndarray) -> Iterator[bytes]:
         # The scale of 16-bit images also depends on those that are left out.
-        partial, deep = len(np.unique(rows)) < len(self), False
+        partial, has_16_bit = len(np.unique(rows)) < len(self), False
         for row in rows.tolist():
             item = self.items[row]
-            deep = deep or (partial and _is_deep(item))
+            has_16_bit = has_16_bit or (partial and _is_16_bit(item))
             if isinstance(item, str):
                 yield file_digest(item)
             elif (image := decoded(item)) is not None:
                 yield str(image.pixels.shape).encode() + image.pixels.tobytes()
-        if deep:
+        if has_16_bit:
             yield f"{self._measured_bits()} bits".encode()
 
     def subset(self, rows: np.ndarray) -> "Images":
         """Only these images, which read as they do among the rest."""
         items = [self.items[row] for row in rows.tolist()]
-        return Images(items, self._measured_bits() if any(map(_is_deep, items)) else None)
+        return Images(items, self._measured_bits() if any(map(_is_16_bit, items)) else None)
 
     def orientations(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each image's EXIF orientation, and its displayed width and height."""
@@ -113,7 +113,7 @@ class Images:
 
     def depth_notes(self) -> list[str]:
         """A note on the scale of 16-bit files. Only a few headers are read, so that other datasets load quickly."""
-        if not isinstance(self.items, list) or not any(map(_is_deep, self.items[:: 1 + len(self) // 16])):
+        if not isinstance(self.items, list) or not any(map(_is_16_bit, self.items[:: 1 + len(self) // 16])):
             return []
         depth = self._measure_depth()
         self.bits = depth.bits
@@ -127,7 +127,7 @@ class Images:
 
     def _measure_depth(self) -> BitDepth:
         items = ((self.path(row), self.items[row]) for row in range(len(self)))
-        images = ((path, decoded(item)) for path, item in items if _is_deep(item))
+        images = ((path, decoded(item)) for path, item in items if _is_16_bit(item))
         return measure_bit_depth((path, image.pixels) for path, image in images if image)
 
     def path(self, row: int) -> str | None:
@@ -152,9 +152,14 @@ def check_size(width: int, height: int, name: object) -> None:
 
 
 def read_image(item: Any) -> np.ndarray | None:
-    """A path, encoded file, PIL image or array as new uint8 H×W×C pixels, upright; None if it is damaged.
+    """Decode one image, upright.
 
-    16 bits are scaled over their full range, since one image does not tell how many its camera uses.
+    Args:
+        item: A path, an encoded file's bytes, a PIL image or a uint8 array. 16 bits are scaled over their full
+            range, since one image does not tell how many its camera uses.
+
+    Returns:
+        New uint8 H×W×C pixels, grey or RGB; None if the file is damaged.
     """
     if (image := decoded(item)) is None:
         return None
@@ -188,9 +193,9 @@ def _decode(data: bytes, name: object) -> Decoded | None:
     try:
         with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
             check_size(*image.size, name)
-            deep_color = _has_deep_color(image)
+            color_16_bit = _has_16_bit_color(image)
             found = _upright(image)
-        if not deep_color:
+        if not color_16_bit:
             return found
         return Decoded(found.pixels.astype(np.uint16) << 8 | _low_bytes(data), found.orientation)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
@@ -216,7 +221,7 @@ def _orientation(image: Image.Image) -> int:
     return int(tag) if tag in range(1, 9) else 1
 
 
-def _has_deep_color(image: Any) -> bool:
+def _has_16_bit_color(image: Any) -> bool:
     return image.mode.startswith("RGB") and any(re.search(r"RGB\w?;16[BLN]", str(t.args)) for t in image.tile)
 
 
@@ -232,7 +237,7 @@ def _low_bytes(data: bytes) -> np.ndarray:
         return _upright(image).pixels
 
 
-def _is_deep(item: Any) -> bool:
+def _is_16_bit(item: Any) -> bool:
     """Whether an image has 16 bits a channel, from its header."""
     if isinstance(item, Image.Image):
         return item.mode.startswith("I")
@@ -241,11 +246,11 @@ def _is_deep(item: Any) -> bool:
     try:
         with io.BytesIO(item) if isinstance(item, bytes) else open(item, "rb", buffering=0) as file:
             head = file.read(25)
-            # The commonest formats are spared Pillow's slower look.
+            # The commonest formats are known without Pillow, which is slower.
             if head.startswith(b"\xff\xd8") or (head.startswith(b"\x89PNG") and head[24] < 16):
                 return False
             image = Image.open(file, formats=_FORMATS)
-            return image.mode.startswith("I") or _has_deep_color(image)
+            return image.mode.startswith("I") or _has_16_bit_color(image)
     except Exception:  # A damaged file, as in _decode.
         return False
 

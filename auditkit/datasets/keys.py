@@ -22,6 +22,10 @@ def match_keys(wanted: Iterable[str], offered: Iterable[str]) -> np.ndarray:
     An exact match wins. Failing that, letter case, slashes and leading zeros are ignored, and one path may be
     the end of the other.
 
+    Args:
+        wanted: N ids or paths to look up.
+        offered: The ids or paths to look among.
+
     >>> match_keys(["Open\\\\A.jpg", "7", "b.jpg"], ["data/open/a.jpg", "007"]).tolist()
     [0, 1, -1]
     """

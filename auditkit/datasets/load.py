@@ -41,18 +41,24 @@ def load_dataset(
     drowsy_from: int = 7,
     exif: str | None = None,
 ) -> Dataset:
-    """Read a folder, a table, a video, a DataFrame, or a torch or Hugging Face dataset.
+    """Read a dataset. Its images are decoded only when they are needed.
 
-    format: one of `READERS`, where the guess is wrong.
-    classes: class names to targets, as in {"yawn": 1, "neutral": 0}. Other classes are left out.
-    columns: a table's own names for "image", "target", "subject", "id" and "clip".
-    pattern: fields in the file names, as in "{subject}/{glasses}_*.png", or a regular expression.
-    join: tables with more columns, one row for each file, id or subject.
-    subjects: one for each sample, or "distinct" if no person appears twice.
-    points: the scheme of numbered keypoints.
-    rate: frames to take from each second of video; by default, all.
-    drowsy_from: the sleepiness score from which a DROZY driver counts as drowsy.
-    exif: whether keypoints and boxes are in "displayed" or "stored" pixels, where an EXIF tag turns an image.
+    Args:
+        path: A folder, a table, a video, a DataFrame, or a torch or Hugging Face dataset.
+        format: A name from `FORMATS`, where the inferred one is wrong, or your own `Reader`: a function from
+            the path to a `Dataset`.
+        classes: Class names to targets, as in {"yawn": 1, "neutral": 0}. Other classes are left out.
+        columns: A table's own names for "image", "target", "subject", "id" and "clip".
+        pattern: Fields in the file names, as in "{subject}/{glasses}_*.png", or a regular expression.
+        join: Tables with more columns, one row for each file, id or subject.
+        subjects: One name for each sample, or "distinct" if no person appears twice.
+        points: The scheme of numbered keypoints: its name, or the names of its points.
+        rate: Frames to take from each second of video; by default, all.
+        drowsy_from: The Karolinska sleepiness score, from 1 to 9, from which a DROZY driver counts as drowsy.
+        exif: Whether keypoints and boxes are in "displayed" or "stored" pixels, where an EXIF tag turns an image.
+
+    Returns:
+        The dataset. Its `notes` say what was left out or guessed.
     """
     if rate is not None and not 0 < rate < np.inf:
         raise InputError(f"Found rate={rate}; give the frames to take from each second, more than 0.")

@@ -158,7 +158,11 @@ def without_placeholders(coords: np.ndarray) -> np.ndarray:
 
 
 def point_scheme(points: Points) -> PointScheme:
-    """A scheme from its name, or from the names of its points."""
+    """Look up a keypoint scheme, or make one.
+
+    Args:
+        points: A name from `SCHEMES`, such as "ibug68", or the names of the points in order.
+    """
     if isinstance(points, PointScheme):
         return points
     if isinstance(points, str):

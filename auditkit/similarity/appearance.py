@@ -11,8 +11,8 @@ from auditkit.similarity.features import detail
 TRAITS = ("skin_lightness", "exposure", "contrast", "sharpness", "color_cast", "yaw", "roll")
 """The columns of `traits`. The last two need keypoints."""
 
-_LEAST_EFFECT = 0.5
-_MOST_CODES = 10
+_MIN_EFFECT = 0.5
+_MAX_CODES = 10
 _NOSE_DEPTH = 0.5  # How far the tip of the nose stands before the eyes, in distances between their centres.
 
 _LEVELS = np.arange(256) / 255
@@ -30,7 +30,7 @@ def traits(faces: np.ndarray, eyes: np.ndarray | None = None, nose: np.ndarray |
     - `sharpness`: the mean size of the Laplacian, over the contrast.
     - `color_cast`: CIELAB b* of the mean colour; negative is blue and positive yellow.
     - `roll` and `yaw`: degrees away from level and from frontal, either way. `roll` needs `eyes` (N×2×2, in
-      the source's pixels), and `yaw`, a rough figure, also the tip of the `nose` (N×2).
+      the source's pixels), and `yaw`, a rough estimate, also the tip of the `nose` (N×2).
     """
     table = pd.DataFrame(in_chunks(_appearance, faces).astype(np.float64), columns=list(TRAITS[:5]))
     if eyes is not None:
@@ -39,7 +39,7 @@ def traits(faces: np.ndarray, eyes: np.ndarray | None = None, nose: np.ndarray |
             aside = np.abs(((nose - eyes.mean(axis=1)) * line).sum(axis=1))
             table["yaw"] = np.degrees(np.arctan2(aside, _NOSE_DEPTH * (line**2).sum(axis=1)))
         table["roll"] = np.degrees(np.arctan2(np.abs(line[:, 1]), np.abs(line[:, 0])))
-    return table.round(3) + 0.0  # Adding zero turns -0.0 into 0.0.
+    return table.round(3) + 0.0  # Adding zero eigenvectors -0.0 into 0.0.
 
 
 def distinguishing(table: pd.DataFrame, rows: np.ndarray, classes: np.ndarray | None = None) -> pd.DataFrame:
@@ -59,7 +59,7 @@ def distinguishing(table: pd.DataFrame, rows: np.ndarray, classes: np.ndarray | 
         ours, theirs = numbers[known & inside].mean(), np.average(numbers[known], weights=weights[known])
         spread = np.average((numbers[known] - theirs) ** 2, weights=weights[known])
         spread = np.sqrt((spread + numbers[known & inside].var()) / 2) or numbers[known].std()
-        if spread > 1e-9 * abs(theirs) and abs(ours - theirs) >= _LEAST_EFFECT * spread:
+        if spread > 1e-9 * abs(theirs) and abs(ours - theirs) >= _MIN_EFFECT * spread:
             found.append((name, value, ours, theirs, (ours - theirs) / spread))
     # That a region lacks one category says nothing new once it is known to be full of another.
     named = {name for name, value, *_, effect in found if value and effect > 0}
@@ -81,7 +81,7 @@ def _columns(table: pd.DataFrame, inside: np.ndarray) -> Iterator[tuple[str, str
         if numeric:
             numbers = column.to_numpy(np.float64, na_value=np.nan)
             distinct = np.unique(numbers[np.isfinite(numbers)])
-            if name in TRAITS or len(distinct) > _MOST_CODES or (distinct % 1).any():
+            if name in TRAITS or len(distinct) > _MAX_CODES or (distinct % 1).any():
                 yield str(name), "", numbers
                 continue
         codes, values = pd.factorize(column, use_na_sentinel=False)

@@ -5,19 +5,28 @@ import pandas as pd
 
 from auditkit.similarity.faces import in_chunks, some_rows
 from auditkit.similarity.features import reduced
-from auditkit.similarity.ridge import Folded, HeldOutRidge
+from auditkit.similarity.ridge import FoldedFeatures, HeldOutRidge
 
-_LANDMARKS = 1500
+_MAX_KERNEL_ROWS = 1500
 
 
 def training_density(
     features: np.ndarray, train_features: np.ndarray, subjects: np.ndarray | None = None, seed: int = 0
 ) -> np.ndarray:
-    """For each audited face, the training set's share of the faces like it, from 0 to 1.
+    """Estimate how well the training set covers each audited face.
 
-    Both sets get the same total weight, so 0.5 means that such faces are as common in training as in the
-    audit, and 0 is a hole. Likeness is a score that learns, from other people, to tell the two sets apart:
-    plain distances follow pose and framing, and hardly notice that a whole population is missing.
+    Similarity is a score that learns, from other people, to tell the two sets apart: plain distances follow pose
+    and framing, and hardly notice that a whole population is missing.
+
+    Args:
+        features: N×D, of the audited faces.
+        train_features: M×D, of the training set.
+        subjects: The person in each audited face; None if all differ.
+        seed: Decides the folds.
+
+    Returns:
+        N shares from 0 to 1. 0.5 means that such faces are as common in training as in the audit, and 0 that
+        training has none.
     """
     count, trained = len(features), len(train_features)
     if not count or not trained:
@@ -27,7 +36,7 @@ def training_density(
     folds = np.concatenate([random.permutation(people.max() + 1)[people], random.permutation(trained)]) % 5
     both = np.concatenate(reduced([features, train_features], 128, seed))
     is_training = np.arange(len(both)) >= count
-    ridge = HeldOutRidge(Folded(both, np.zeros(len(both)), folds), np.arange(len(both)))
+    ridge = HeldOutRidge(FoldedFeatures(both, np.zeros(len(both)), folds), np.arange(len(both)))
     scores = ridge.scores(is_training - is_training.mean())
     # Places along the score run from 0 to 2, as each set weighs 1. A window is wider where people are few.
     order, places = np.argsort(scores), np.empty(len(both))
@@ -49,19 +58,29 @@ def training_density(
 def resemblance(
     features: np.ndarray, weak: np.ndarray, pool_features: np.ndarray, seed: int = 0
 ) -> np.ndarray:
-    """How much each pool image looks like each weak set rather than like other faces: M×K, from 0 to 1.
+    """Score how much each pool image looks like each weak set rather than like other faces.
 
-    `features` are those of the audited faces, and `weak` is K×N booleans. The fit is a kernel ridge
-    regression, which falls to 0 away from the audited faces; a linear one would favour the oddest images.
+    The fit is a kernel ridge regression, which falls to 0 away from the audited faces; a linear one would favour
+    the oddest images.
+
+    Args:
+        features: N×D, of the audited faces.
+        weak: K×N booleans, the members of each weak set.
+        pool_features: M×D, of the unlabelled images.
+        seed: Chooses the audited faces to fit, if there are many.
+
+    Returns:
+        M×K scores from 0 to 1.
     """
     # Small sets must not vanish when a large audit is thinned.
     groups = [np.flatnonzero(members) for members in (*weak, ~weak.any(axis=0))]
-    limits = [_LANDMARKS // (2 * max(len(weak), 1))] * len(weak) + [_LANDMARKS // 2]
+    limits = [_MAX_KERNEL_ROWS // (2 * max(len(weak), 1))] * len(weak) + [_MAX_KERNEL_ROWS // 2]
     rows = np.unique(
         np.concatenate([g[some_rows(len(g), n, seed)] for g, n in zip(groups, limits, strict=True)])
     )
     known, pool = reduced([features[rows], pool_features], 64, seed)
     width = known.var(axis=0).sum() or 1
+    # scikit-learn's KernelRidge gives the same fit, but takes twice as long and almost a second to import.
     kernel = np.exp(-_squared_distances(known, known) / width)
     fit = np.linalg.solve(kernel + np.eye(len(known), dtype=np.float32), weak[:, rows].T.astype(np.float32))
     return in_chunks(lambda block: np.exp(-_squared_distances(block, known) / width) @ fit, pool).clip(0, 1)
@@ -70,11 +89,17 @@ def resemblance(
 def rank_pool(
     resemblances: np.ndarray, weights: np.ndarray | float = 1.0, duplicates: np.ndarray | None = None
 ) -> pd.DataFrame:
-    """The pool in the order in which to label it: `row`, the weak set (`region`) it serves, and `resemblance`.
+    """Order unlabelled images by how much labelling them should help.
 
-    An image's worth is its M×K `resemblances` times the sets' `weights`, such as their excess errors. Each
-    further pick for a set counts for a little less, so that one set cannot take the whole budget. Of the
-    images that share a number in `duplicates`, all but the best go to the end.
+    Each further pick for a weak set counts for a little less, so that one set cannot take the whole budget.
+
+    Args:
+        resemblances: M×K, from `resemblance`.
+        weights: What each of the K sets is worth, such as its excess error.
+        duplicates: M numbers from `duplicate_groups`. All but the best of a group go to the end.
+
+    Returns:
+        M rows of `row`, `region` (the weak set that it serves) and `resemblance`, best first.
     """
     worth = (resemblances * weights).sum(axis=1)
     rows = np.argsort(-worth, kind="stable")

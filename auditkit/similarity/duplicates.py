@@ -16,12 +16,14 @@ from auditkit.core.errors import InputError
 from auditkit.similarity.faces import FACE, grey, in_chunks, some_rows
 
 _ORDER = 12
-_SAME = 0.97  # The least cosine between two fingerprints of one picture.
-_SURELY_SAME = 0.994
+_MIN_COSINE = 0.97  # The least cosine between two fingerprints of one picture.
+_CERTAIN_COSINE = 0.994
 _THUMBNAIL = 16
-_RESAVED = 0.35  # The most that saving again changes a thumbnail's pixel, in standard deviations of them all.
+_MAX_PIXEL_CHANGE = (
+    0.35  # The most that saving again changes a thumbnail's pixel, in standard deviations of them all.
+)
 _BLOCK = 512
-_TABLES = 16
+_HASH_TABLES = 16
 
 _BASIS = np.cos(np.pi * np.outer(np.arange(_ORDER), np.arange(FACE) + 0.5) / FACE).astype(np.float32)
 _DOWN, _ACROSS = np.nonzero(np.hypot(*np.mgrid[:_ORDER, :_ORDER]) < _ORDER)
@@ -30,7 +32,14 @@ _MIRRORED = _ACROSS % 2 == 1  # These change sign when the image is mirrored.
 
 
 def fingerprints(faces: np.ndarray) -> np.ndarray:
-    """A uint8 row of 121 bytes for each face."""
+    """Perceptual hashes, by which near duplicates are found.
+
+    Args:
+        faces: uint8 N×48×48×3, RGB.
+
+    Returns:
+        uint8 N×121.
+    """
     return in_chunks(_fingerprint, faces)
 
 
@@ -69,7 +78,7 @@ def resaved_from(hashes: np.ndarray, thumbnails: Any) -> np.ndarray:
     """
     distinct, positions = _distinct(hashes)
     vectors, sources = distinct[positions], np.arange(len(hashes))
-    best = np.full(len(hashes), _SAME, np.float32)
+    best = np.full(len(hashes), _MIN_COSINE, np.float32)
     for rows, _ in _buckets(vectors, vectors):
         ours = vectors[rows]
         for start in range(0, len(rows), _BLOCK):
@@ -83,7 +92,9 @@ def resaved_from(hashes: np.ndarray, thumbnails: Any) -> np.ndarray:
     candidates = np.flatnonzero(sources != np.arange(len(sources)))
     for start in range(0, len(candidates), _BLOCK):
         block = candidates[start : start + _BLOCK]
-        others = block[_greatest_difference(thumbnails[block], thumbnails[sources[block]]) > _RESAVED]
+        others = block[
+            _greatest_difference(thumbnails[block], thumbnails[sources[block]]) > _MAX_PIXEL_CHANGE
+        ]
         sources[others] = others
     return sources
 
@@ -95,11 +106,18 @@ def _greatest_difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def duplicate_groups(hashes: np.ndarray) -> np.ndarray:
-    """A number for each fingerprint, shared by near duplicates and by chains of them, as in a video."""
+    """Group near duplicates, and chains of them, as in a video.
+
+    Args:
+        hashes: uint8 N×121, from `fingerprints`.
+
+    Returns:
+        N group numbers, counted from 0.
+    """
     distinct, positions = _distinct(hashes)
     groups = np.arange(len(distinct))
     links, count = [], 0
-    for first, second in _near_pairs(distinct, distinct, np.full(len(distinct), _SAME, np.float32)):
+    for first, second in _near_pairs(distinct, distinct, np.full(len(distinct), _MIN_COSINE, np.float32)):
         apart = groups[first] != groups[second]
         links.append(np.stack([first[apart], second[apart]]))
         count += links[-1].shape[1]
@@ -118,7 +136,15 @@ def _merged(groups: np.ndarray, links: list[np.ndarray]) -> np.ndarray:
 
 
 def matches(hashes: np.ndarray, other_hashes: np.ndarray) -> np.ndarray:
-    """For each of `hashes`, whether `other_hashes` holds a near duplicate."""
+    """Find the images that have a near duplicate in another set.
+
+    Args:
+        hashes: uint8 N×121, from `fingerprints`.
+        other_hashes: uint8 M×121, those of the other set.
+
+    Returns:
+        N booleans.
+    """
     distinct, positions = _distinct(hashes)
     others = _distinct(other_hashes)[0]
     found = np.zeros(len(distinct), bool)
@@ -153,11 +179,11 @@ def _least_cosines(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
 
     Different faces in one frame, mask or drawing style all lie close, and must not pass for copies.
     """
-    crowd = theirs[some_rows(len(theirs), 500, 0)]
-    if len(crowd) < 10:
-        return np.full(len(ours), _SAME, np.float32)
-    usual = in_chunks(lambda block: np.partition(block @ crowd.T, -5)[:, -5], ours)
-    return np.clip(1 - (1 - usual) / 24, _SAME, _SURELY_SAME)
+    sample = theirs[some_rows(len(theirs), 500, 0)]
+    if len(sample) < 10:
+        return np.full(len(ours), _MIN_COSINE, np.float32)
+    usual = in_chunks(lambda block: np.partition(block @ sample.T, -5)[:, -5], ours)
+    return np.clip(1 - (1 - usual) / 24, _MIN_COSINE, _CERTAIN_COSINE)
 
 
 def _near_pairs(
@@ -176,17 +202,19 @@ def _near_pairs(
 
 
 def _buckets(ours: np.ndarray, theirs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Sets of positions to compare: everything while that is cheap, else those alike under random cuts."""
+    """Sets of positions to compare: everything while that is cheap, else the buckets of a locality-sensitive hash."""
     smaller = min(len(ours), len(theirs))
-    if smaller <= _TABLES * _BLOCK:
+    if smaller <= _HASH_TABLES * _BLOCK:
         if smaller:
             yield np.arange(len(ours)), np.arange(len(theirs))
         return
     bits = int(np.log2(smaller / _BLOCK)) + 2
     random = np.random.default_rng(0)
     centre = ours.mean(axis=0) * ~_MIRRORED
-    for _ in range(_TABLES):
-        cuts = (random.standard_normal((bits, len(_MIRRORED))) * ~_MIRRORED).astype(np.float32).T
-        rows, columns = ((side @ cuts > centre @ cuts) @ (1 << np.arange(bits)) for side in (ours, theirs))
+    for _ in range(_HASH_TABLES):
+        hyperplanes = (random.standard_normal((bits, len(_MIRRORED))) * ~_MIRRORED).astype(np.float32).T
+        rows, columns = (
+            (side @ hyperplanes > centre @ hyperplanes) @ (1 << np.arange(bits)) for side in (ours, theirs)
+        )
         for key in np.intersect1d(rows, columns):
             yield np.flatnonzero(rows == key), np.flatnonzero(columns == key)

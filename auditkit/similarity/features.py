@@ -8,15 +8,21 @@ from auditkit.core.errors import InputError
 from auditkit.similarity.faces import FACE, flat, grey, in_chunks, some_rows
 from auditkit.similarity.pca import principal_axes
 
-_FITTED = 4000
+_MAX_FITTED = 4000
 _CELLS = 6
 _ORIENTATIONS = 12
 
 
 def pixel_features(faces: np.ndarray) -> np.ndarray:
-    """A float16 row for each face: its shape, edges, texture, light and colour.
+    """Describe faces by shape, edges, texture, light and colour, without a model.
 
     A row depends on its own face only, so those of several datasets can be compared.
+
+    Args:
+        faces: uint8 N×48×48×3, RGB.
+
+    Returns:
+        float16 N×D.
     """
     return in_chunks(_describe, faces)
 
@@ -32,7 +38,7 @@ def reduced(matrices: list[np.ndarray], count: int, seed: int = 0) -> list[np.nd
             f"Found features of shape {' and '.join(str(matrix.shape) for matrix in matrices)}, expected "
             "one row of the same length for every image; flatten or pool the encoder's output."
         )
-    limit = _FITTED // len(matrices)
+    limit = _MAX_FITTED // len(matrices)
     sample = np.concatenate([_finite(matrix[some_rows(len(matrix), limit, seed)]) for matrix in matrices])
     mean = sample.sum(axis=0) / max(len(sample), 1)
     sample -= mean

@@ -1,7 +1,7 @@
 """Ways to lay N×2 points on a square grid.
 
-Each returns N×2 integers, (column, row), with -1 for a sample that is left out. Columns grow with the first
-coordinate and rows with the second.
+Each takes the `points` and the `side` of the grid in cells, and returns N×2 integers, (column, row), with -1 for a
+sample that is left out. Columns grow with the first coordinate and rows with the second.
 """
 
 import numpy as np

@@ -6,7 +6,7 @@ import numpy as np
 
 from auditkit.similarity.faces import flat, in_chunks, some_rows
 
-_FITTED = 2000
+_MAX_FITTED = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +23,16 @@ class Plane:
 
 
 def principal_plane(faces: np.ndarray, seed: int = 0) -> Plane:
-    """The plane of Ngxande, Tapamo and Burke. Its axes come from at most 2,000 faces; all are placed."""
-    sample = flat(faces[some_rows(len(faces), _FITTED, seed)]).astype(np.float32)
+    """Project faces on their first two principal components, as Ngxande, Tapamo and Burke do.
+
+    Args:
+        faces: uint8 N×48×48×3, RGB.
+        seed: Chooses the faces, 2,000 at most, to which the axes are fitted.
+
+    Returns:
+        The axes, and the N×2 points of all the faces.
+    """
+    sample = flat(faces[some_rows(len(faces), _MAX_FITTED, seed)]).astype(np.float32)
     mean = sample.sum(axis=0) / max(len(sample), 1)
     sample -= mean
     axes = principal_axes(sample, 2, seed, passes=4)
@@ -37,10 +45,10 @@ def principal_axes(centred: np.ndarray, count: int, seed: int, passes: int = 1) 
     for _ in range(passes):
         span = np.linalg.qr(centred @ (span.T @ centred).T)[0]
     reduced = span.T @ centred
-    variances, turns = np.linalg.eigh((reduced @ reduced.T).astype(np.float64))
+    variances, eigenvectors = np.linalg.eigh((reduced @ reduced.T).astype(np.float64))
     kept = np.flatnonzero(variances > 1e-6 * variances.max(initial=0))[::-1][:count]
     axes = np.zeros((centred.shape[1], count), np.float32)
-    axes[:, : len(kept)] = reduced.T @ (turns[:, kept] / np.sqrt(variances[kept])).astype(np.float32)
+    axes[:, : len(kept)] = reduced.T @ (eigenvectors[:, kept] / np.sqrt(variances[kept])).astype(np.float32)
     # An axis has no sign of its own. This one puts the brighter faces on the right and at the top.
     return axes * np.where(axes.sum(axis=0) < 0, np.float32(-1), np.float32(1))
 

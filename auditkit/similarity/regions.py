@@ -1,6 +1,6 @@
 """Weak regions: sets of similar faces in which a model errs more than on the rest of the same class.
 
-People are dealt into ten folds. A ridge regression of the errors on the features, fitted to nine, scores the
+People are split into ten folds. A ridge regression of the errors on the features, fitted to nine, scores the
 faces of the tenth, so no face is scored with its own person's errors. A region is the top of that score.
 """
 
@@ -12,20 +12,19 @@ import numpy as np
 from auditkit.core.errors import InputError
 from auditkit.similarity.features import reduced
 from auditkit.similarity.pca import principal_axes
-from auditkit.similarity.ridge import Folded, HeldOutRidge
-from auditkit.similarity.significance import centred, weigh
+from auditkit.similarity.ridge import FoldedFeatures, HeldOutRidge
+from auditkit.similarity.significance import centred, score_test
 
 FEWEST_PEOPLE = 10
 """With fewer people than this, no search is made."""
 
 _FOLDS = 10
-_MOST_REGIONS = 4
-_MOST_CLASSES = 4
-_FEWEST_SAMPLES = 10
+_MAX_REGIONS = 4
+_MAX_CLASSES = 4
+_MIN_SAMPLES = 10
 _SHARES = np.array([0.05, 0.07, 0.1, 0.14, 0.2, 0.25, 0.3, 0.4, 0.5])
-_UNLIKE = (
-    0.1  # Two populations are distinct if each one's direction says less than this of the other's errors.
-)
+# Two populations are distinct if each one's direction explains less than this share of the other's errors.
+_MAX_TRANSFER = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +63,11 @@ class RegionSearch:
         # in one class and dark ones in the other, and the two cancel when pooled.
         kinds = np.unique(self._classes)
         scopes = [np.arange(count)]
-        if 1 < len(kinds) <= _MOST_CLASSES:
+        if 1 < len(kinds) <= _MAX_CLASSES:
             scopes += [np.flatnonzero(self._classes == kind) for kind in kinds]
         self._ridges = []
         if scopes := [rows for rows in scopes if len(np.unique(self._people[rows])) >= FEWEST_PEOPLE]:
-            folded = Folded(self._features, self._classes, self._folds[self._people])
+            folded = FoldedFeatures(self._features, self._classes, self._folds[self._people])
             self._ridges = [HeldOutRidge(folded, rows) for rows in scopes]
 
     def find(self, errors: np.ndarray, alpha: float = 0.05) -> list[Region]:
@@ -79,28 +78,30 @@ class RegionSearch:
         """
         if not 0 < alpha < 1:
             raise InputError(f"Found an alpha of {alpha}, expected a chance between 0 and 1.")
-        errors, tamed, strata = self._start(errors)
+        errors, winsorised, strata = self._prepare_errors(errors)
         measured = strata
         regions: list[Region] = []
-        while self._ridges and len(regions) < _MOST_REGIONS:
-            trials = [self._trial(ridge, tamed, strata) for ridge in self._ridges]
-            # Each fold both teaches and tests, which at most doubles the variance of the pooled gain.
-            tails = np.array([_tail(trial.t / np.sqrt(2)) for trial in trials])
-            stakes = np.array([3.0] + [1.0] * (len(trials) - 1))  # Most of alpha goes to the pooled classes.
-            chances = tails * stakes.sum() / stakes
-            best, p = trials[chances.argmin()], float(chances.min())
+        while self._ridges and len(regions) < _MAX_REGIONS:
+            candidates = [self._candidate(ridge, winsorised, strata) for ridge in self._ridges]
+            # Each fold is both fitted and tested, which at most doubles the variance of the pooled gain.
+            tails = np.array([_normal_tail(candidate.t / np.sqrt(2)) for candidate in candidates])
+            alpha_shares = np.array(
+                [3.0] + [1.0] * (len(candidates) - 1)
+            )  # Most of alpha goes to the pooled classes.
+            p_values = tails * alpha_shares.sum() / alpha_shares
+            best, p = candidates[p_values.argmin()], float(p_values.min())
             if p > alpha:
                 break
-            scores = self._purified(best)
-            rows = self._top(scores, best)
+            scores = self._unmixed_scores(best)
+            rows = self._region_rows(scores, best)
             inside = np.isin(np.arange(len(errors)), rows)[None]
-            if _tail(weigh(inside, best.residuals, best.strata, self._people).t[0]) > 0.05:
+            if _normal_tail(score_test(inside, best.residuals, best.strata, self._people).t[0]) > 0.05:
                 break
-            excess = weigh(inside, centred(errors, measured), measured, self._people).effect[0]
+            excess = score_test(inside, centred(errors, measured), measured, self._people).effect[0]
             regions.append(Region(rows, scores, float(excess), p))
             # The next region has to show among faces that this direction scores alike, or it would only
             # be this one's fringe.
-            bands = np.searchsorted(_SHARES, _standing(scores, best.strata)) * (best.strata >= 0)
+            bands = np.searchsorted(_SHARES, _top_share(scores, best.strata)) * (best.strata >= 0)
             banded = np.unique(strata * (len(_SHARES) + 1) + bands, return_inverse=True)[1]
             strata = np.where((strata < 0) | inside[0], -1, banded)
         return sorted((region for region in regions if region.excess > 0), key=lambda region: -region.excess)
@@ -113,14 +114,14 @@ class RegionSearch:
         """
         directions = [region.scores for region in regions[:2]]
         if not directions and self._ridges:
-            directions = [self._trial(self._ridges[0], *self._start(errors)[1:]).scores]
+            directions = [self._candidate(self._ridges[0], *self._prepare_errors(errors)[1:]).scores]
         known = np.array(directions).reshape(len(directions), len(self._features)).T
         rest = known.astype(np.float32) @ (-np.linalg.pinv(known).astype(np.float32) @ self._features)
         rest += self._features
         return np.hstack([known, rest @ principal_axes(rest, 2, self._seed, passes=3)])[:, :2]
 
-    def _start(self, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The errors, the same with their wildest values cut back, and the strata."""
+    def _prepare_errors(self, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The errors, the same winsorised at the top, and the strata."""
         errors = np.asarray(errors, np.float64)
         if errors.shape != self._classes.shape:
             raise InputError(
@@ -128,49 +129,51 @@ class RegionSearch:
             )
         known = np.isfinite(errors)
         raised = errors[known & (errors > errors[known].min(initial=np.inf))]
-        tamed = np.minimum(errors, np.quantile(raised, 0.97)) if len(raised) else errors
-        return errors, tamed, np.where(known, self._classes, -1)
+        winsorised = np.minimum(errors, np.quantile(raised, 0.97)) if len(raised) else errors
+        return errors, winsorised, np.where(known, self._classes, -1)
 
-    def _trial(self, ridge: HeldOutRidge, errors: np.ndarray, strata: np.ndarray) -> "_Candidate":
+    def _candidate(self, ridge: HeldOutRidge, errors: np.ndarray, strata: np.ndarray) -> "_Candidate":
         strata = np.where(ridge.covers, strata, -1)
         residuals = centred(errors, strata)
         scores = ridge.scores(residuals)
         # Steps that rise towards the top suit a weak population of any size, and outliers cannot sway them.
-        standing = _standing(scores, strata)
-        weights = sum((standing < share) / np.sqrt(share) for share in (0.05, 0.1, 0.2, 0.35, 0.5))
-        t = weigh(np.array([weights]), residuals, strata, self._people).t[0]
+        top_share = _top_share(scores, strata)
+        weights = sum((top_share < share) / np.sqrt(share) for share in (0.05, 0.1, 0.2, 0.35, 0.5))
+        t = score_test(np.array([weights]), residuals, strata, self._people).t[0]
         enough = np.count_nonzero(np.bincount(self._people[strata >= 0])) >= FEWEST_PEOPLE
         return _Candidate(ridge, strata, residuals, scores, float(t) if enough else -np.inf)
 
-    def _purified(self, trial: "_Candidate") -> np.ndarray:
-        """The trial's scores or, if they blend unlike populations, those of the one with most evidence."""
-        scores, kept = trial.scores, trial.strata >= 0
+    def _unmixed_scores(self, candidate: "_Candidate") -> np.ndarray:
+        """The candidate's scores or, if they blend unlike populations, those of the one with the strongest signal."""
+        scores, kept = candidate.scores, candidate.strata >= 0
         # Measured from the mean, any two populations would have in common that they are not the rest.
-        sound = kept & (_standing(scores, trial.strata) > 0.5)
-        residuals = (trial.residuals - trial.residuals[sound].sum() / max(sound.sum(), 1)) * kept
+        lower_half = kept & (_top_share(scores, candidate.strata) > 0.5)
+        residuals = (
+            candidate.residuals - candidate.residuals[lower_half].sum() / max(lower_half.sum(), 1)
+        ) * kept
         for _ in range(2):
-            side = trial.ridge.divide(_standing(scores, trial.strata) < 0.15, self._seed)
+            side = candidate.ridge.divide(_top_share(scores, candidate.strata) < 0.15, self._seed)
             halves = np.array([residuals * side, residuals * ~side])
-            learned = np.array([trial.ridge.scores(half) for half in halves])
+            learned = np.array([candidate.ridge.scores(half) for half in halves])
             transfer = learned @ halves.T
             own = np.diag(transfer)
-            if own.min() <= 0 or transfer[0, 1] > _UNLIKE * np.sqrt(own.prod()):
+            if own.min() <= 0 or transfer[0, 1] > _MAX_TRANSFER * np.sqrt(own.prod()):
                 break
             residuals, scores = halves[own.argmax()], learned[own.argmax()]
         return scores
 
-    def _top(self, scores: np.ndarray, trial: "_Candidate") -> np.ndarray:
-        """The rows of the region. Each fold's cut is chosen on the others, so it cannot flatter the error."""
-        open_rows = np.flatnonzero(trial.strata >= 0)
+    def _region_rows(self, scores: np.ndarray, candidate: "_Candidate") -> np.ndarray:
+        """The rows of the region. Each fold's cut is chosen on the others, so selection cannot inflate the error."""
+        open_rows = np.flatnonzero(candidate.strata >= 0)
         ranked = open_rows[np.argsort(-scores[open_rows], kind="stable")]
         place = np.full(len(scores), len(scores))
         place[ranked] = np.arange(len(ranked))
-        wanted = np.maximum(np.ceil(_SHARES * min(len(scores), 5 * len(ranked))), _FEWEST_SAMPLES)
+        wanted = np.maximum(np.ceil(_SHARES * min(len(scores), 5 * len(ranked))), _MIN_SAMPLES)
         sizes = np.unique(np.minimum(wanted, len(ranked) // 2))
-        evidence = weigh(place < sizes[:, None], trial.residuals, trial.strata, self._people)
+        test = score_test(place < sizes[:, None], candidate.residuals, candidate.strata, self._people)
         cuts = np.empty(_FOLDS)
         for fold in range(_FOLDS):
-            others = evidence.among(self._folds != fold)
+            others = test.of_people(self._folds != fold)
             t, effect = others.t, others.effect
             # The smallest size that is clearly weak, widened for as long as it surely stays about as weak.
             core = int(np.argmax(t >= min(2, t.max())))
@@ -189,6 +192,14 @@ def find_regions(
 ) -> list[Region]:
     """The confirmed weak regions, worst first. See `RegionSearch`, which serves several vectors of errors.
 
+    Args:
+        features: N×D, from `pixel_features` or any encoder.
+        errors: N values, each 0 or 1 or the size of an error. NaN leaves a sample out.
+        classes: The N true classes, within which errors are compared.
+        subjects: The person in each sample; None if all samples are independent.
+        seed: Decides the folds.
+        alpha: The most chance of any region, if errors have nothing to do with the features.
+
     >>> features = np.random.default_rng(0).normal(size=(500, 8))
     >>> [region] = find_regions(features, errors=features[:, 0] > 1)
     >>> bool((features[region.rows, 0] > 0.5).all())
@@ -206,11 +217,11 @@ class _Candidate:
     t: float
 
 
-def _tail(deviations: float) -> float:
+def _normal_tail(deviations: float) -> float:
     return math.erfc(deviations / math.sqrt(2)) / 2
 
 
-def _standing(scores: np.ndarray, strata: np.ndarray) -> np.ndarray:
+def _top_share(scores: np.ndarray, strata: np.ndarray) -> np.ndarray:
     """The share of the samples still in the search that score at least as high; 1 for the others."""
     kept = np.sort(scores[strata >= 0])
     return np.where(strata >= 0, 1 - np.searchsorted(kept, scores) / max(len(kept), 1), 1)

@@ -9,7 +9,7 @@ from auditkit.similarity.pca import principal_axes
 _PENALTY = 10.0  # For features with a total variance of 1.
 
 
-class Folded:
+class FoldedFeatures:
     """N×D `features`, centred within `classes`, and stored fold by fold. Several regressions can share them."""
 
     def __init__(self, features: np.ndarray, classes: np.ndarray, folds: np.ndarray) -> None:
@@ -37,10 +37,10 @@ class Folded:
 class HeldOutRidge:
     """Regresses on the `rows` of the features. Other rows are only scored."""
 
-    def __init__(self, features: Folded, rows: np.ndarray) -> None:
+    def __init__(self, features: FoldedFeatures, rows: np.ndarray) -> None:
         self.covers, self._features = np.isin(np.arange(len(features)), rows), features
-        taught = (features[members[self.covers[members]]] for members in features.members)
-        grams = np.array([block.T @ block for block in taught])
+        fitted = (features[members[self.covers[members]]] for members in features.members)
+        grams = np.array([block.T @ block for block in fitted])
         self._gram = grams.sum(axis=0) + _PENALTY * np.eye(grams.shape[1], dtype=np.float32)
         self._inverses = np.linalg.inv(self._gram - grams)
 

@@ -1,4 +1,4 @@
-"""How surely errors go with a weighting of the samples, when people are the unit of evidence."""
+"""A score test of whether errors go with a weighting of the samples, clustered by person."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ def _stratum_means(values: np.ndarray, strata: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class ScoreTest:
     """For each of several weightings, what each person adds to the test of it: arrays of people×weightings."""
 
     gain: np.ndarray
@@ -25,8 +25,8 @@ class Evidence:
     chance: np.ndarray
     """2×people×weightings: the variance of `gain` if people, or if samples, erred regardless of the weights."""
 
-    def among(self, people: np.ndarray) -> "Evidence":
-        return Evidence(self.gain[people], self.scale[people], self.chance[:, people])
+    def of_people(self, people: np.ndarray) -> "ScoreTest":
+        return ScoreTest(self.gain[people], self.scale[people], self.chance[:, people])
 
     @property
     def effect(self) -> np.ndarray:
@@ -46,7 +46,9 @@ class Evidence:
         return self.gain.sum(axis=0) / np.sqrt(np.maximum(variance, 1e-18))
 
 
-def weigh(weightings: np.ndarray, residuals: np.ndarray, strata: np.ndarray, people: np.ndarray) -> Evidence:
+def score_test(
+    weightings: np.ndarray, residuals: np.ndarray, strata: np.ndarray, people: np.ndarray
+) -> ScoreTest:
     """Set K×N `weightings` against errors that are centred within `strata`. `people` are numbered from 0."""
     weights = [centred(weighting, strata) for weighting in weightings]
 
@@ -58,4 +60,4 @@ def weigh(weightings: np.ndarray, residuals: np.ndarray, strata: np.ndarray, peo
     between_samples = _stratum_means(residuals**2, strata)
     chance = [by_person(weights) ** 2 * between_people, by_person([w**2 * between_samples for w in weights])]
     gain, scale = by_person([w * residuals for w in weights]), by_person([w**2 for w in weights])
-    return Evidence(gain, scale, np.stack(chance))
+    return ScoreTest(gain, scale, np.stack(chance))

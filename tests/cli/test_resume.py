@@ -13,7 +13,7 @@ def test_a_second_run_is_refused_and_leaves_the_firsts_work(project, auditkit):
 
 
 @pytest.mark.parametrize(("gain", "code", "words"), [("1", 0, "Resuming day"), ("-1", 1, "starts over")])
-def test_an_interrupted_run_gives_the_verdict_of_todays_model(
+def test_a_resumed_run_gives_the_verdict_of_the_current_model(
     project, edit, auditkit, monkeypatch, gain, code, words
 ):
     source = (project / "cabin_models.py").read_text().replace("import sys", "import os, sys")

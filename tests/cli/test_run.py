@@ -158,7 +158,7 @@ def test_regression_is_judged_against_a_baseline_that_is_never_overwritten(edit,
         ('{ type = "eyes", landmarks = "cabin_models:five_points", points = "celeba5" }', False),
     ],
 )
-def test_the_file_reaches_crops(edit, auditkit, crop, misses):
+def test_crops_can_be_set_in_the_config(edit, auditkit, crop, misses):
     edit("[task]", f"crop = {crop}\n[task]")
     auditkit(RUN)
     report = ak.load_report(REPORT)

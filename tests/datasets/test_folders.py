@@ -31,7 +31,7 @@ def test_class_folders_are_found_at_any_level(tree, drowsy, alert):
     assert dataset.subjects is None
 
 
-def test_clutter_is_ignored_and_stray_images_are_noted(tree):
+def test_system_files_are_ignored_and_unlabelled_images_are_noted(tree):
     clutter = dict.fromkeys(["open/Thumbs.db", ".DS_Store", "open/._a.png", "open/notes.txt"], "x")
     clutter["notes.csv"] = "date,remark\n2024-01-01,moved open/a.png\n"
     root = tree("open/a.png", "closed/b.png", "__MACOSX/open/a.png", "cover.png", **clutter)

@@ -36,7 +36,7 @@ def test_dense_schemes_give_kaggles_points(name, expected):
     assert scheme.take(numbers, point_scheme("kaggle15").names)[0, :, 0] == pytest.approx(expected)
 
 
-def test_a_missing_point_spoils_only_what_is_made_from_it():
+def test_a_missing_point_makes_only_the_points_derived_from_it_missing():
     coords = np.ones((1, 68, 2))
     coords[0, 37] = np.nan
     taken = point_scheme("ibug68").take(coords, ["right_eye_center", "left_eye_center", "nose_tip"])

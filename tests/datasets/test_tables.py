@@ -159,7 +159,7 @@ def test_a_table_that_cannot_be_trusted_is_refused_with_its_cause(load, text, me
         load(text)
 
 
-def test_a_namesake_never_stands_in_for_a_lost_file(tree):
+def test_a_missing_file_is_never_replaced_by_another_of_its_name(tree):
     root = tree("a.png", "masks/b.png", **{"labels.csv": "image,label\na.png,0\nb.png,1\n"})
     with pytest.raises(InputError, match=r"line 3.*no such file"):
         load_dataset(root)

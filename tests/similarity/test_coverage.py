@@ -15,7 +15,7 @@ def test_density_is_the_training_sets_share_whatever_its_size():
     assert np.quantile(density[300:], 0.8) < 0.02
 
 
-def test_a_population_that_training_lacks_reads_thinner(utkface):
+def test_a_population_that_training_lacks_has_lower_density(utkface):
     dataset, faces = utkface
     features, audited = pixel_features(faces), np.arange(len(faces)) % 2 == 0
     missing = (dataset.attributes["race"] == "Black").to_numpy(bool, na_value=False)
@@ -61,7 +61,7 @@ def test_two_regions_share_the_top_of_the_list_and_copies_come_last():
     assert ranking["row"].tolist()[-2:] == [1, 2]
 
 
-def test_the_images_that_an_audit_picks_mend_a_model_better_than_random_ones(data, monkeypatch):
+def test_training_on_the_picked_images_beats_training_on_random_ones(data, monkeypatch):
     from benchmarks import collect
 
     monkeypatch.setattr(collect, "EPOCHS", 5)

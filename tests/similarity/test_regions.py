@@ -49,7 +49,7 @@ def test_errors_planted_on_a_hidden_group_are_found(utkface, utk_search, query, 
 
 
 @pytest.mark.parametrize("cause", ["nothing", "class", "person", "nearly everything"])
-def test_errors_unrelated_to_looks_seldom_give_a_region_though_frames_repeat(mrl, mrl_search, cause):
+def test_errors_unrelated_to_appearance_seldom_give_a_region_though_frames_repeat(mrl, mrl_search, cause):
     dataset, confirmed = mrl[0], 0
     for random in map(np.random.default_rng, range(100)):
         chance = {
@@ -107,7 +107,7 @@ def test_a_regions_error_is_not_inflated_by_selection():
     assert np.mean(overstated) < 0.025
 
 
-def test_sizes_of_errors_serve_and_one_wild_value_changes_nothing():
+def test_continuous_errors_work_and_one_outlier_changes_nothing():
     features, [group] = populations()
     errors = np.random.default_rng(0).lognormal(np.where(group, -2.5, -3), 0.4)
     errors[1], errors[2::50] = 40, np.nan

@@ -21,34 +21,36 @@ from auditkit.tasks.keypoints import ORDERS, UNITS
 
 COLORS = ("rgb", "bgr", "gray")
 SIDES = (24, 28, 32, 48, 64, 96, 112, 128, 160, 192, 224, 256, 299)
-_LEVEL = 0.00392157  # 1/255
-SCALES: dict[str, dict[str, Any]] = {
+_GREY_LEVEL = 0.00392157  # 1/255
+NORMALISATIONS: dict[str, dict[str, Any]] = {
     "0 to 1": {"mean": 0, "std": 1},
     "-1 to 1": {"mean": 0.5, "std": 0.5},
     "ImageNet": {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]},
-    "0 to 255": {"mean": 0, "std": _LEVEL},
-    "0 to 255, centred": {"mean": 0.45, "std": _LEVEL},
+    "0 to 255": {"mean": 0, "std": _GREY_LEVEL},
+    "0 to 255, centred": {"mean": 0.45, "std": _GREY_LEVEL},
 }
-JUDGED_BY = {"drowsiness": ("balanced_accuracy", "accuracy"), "keypoints": ("nme",), "recognition": ("eer",)}
+RANKED_BY = {"drowsiness": ("balanced_accuracy", "accuracy"), "keypoints": ("nme",), "recognition": ("eer",)}
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """One choice of colour order, normalisation and task options, with its outputs and its score."""
+
     color: str
     scale: str
     normalisation: dict[str, Any]
-    reading: dict[str, Any]  # the task's arguments
+    task_options: dict[str, Any]
     outputs: np.ndarray
     metric: Metric
     score: Estimate
 
     @property
-    def merit(self) -> float:
+    def signed_score(self) -> float:
         return self.score.value * (1 if self.metric.higher_is_better else -1)
 
 
 @dataclass(frozen=True, eq=False)
-class Bench:
+class SettingsSearch:
     """A model and the few images that it is tried on."""
 
     model: Any
@@ -61,8 +63,8 @@ class Bench:
     def network(self) -> Network:
         return self.model if isinstance(self.model, Network) else from_object(self.model, [])
 
-    def outputs(self, count: int | None = None, **seeing: Any) -> tuple[np.ndarray, InputMap]:
-        auditor = Auditor(self.model, TASKS[self.task](), **seeing)
+    def outputs(self, count: int | None = None, **preprocessing: Any) -> tuple[np.ndarray, InputMap]:
+        auditor = Auditor(self.model, TASKS[self.task](), **preprocessing)
         pipeline, images = Pipeline(auditor.model, auditor.preprocessing, auditor.task), self.images[:count]
         parts = pipeline.inputs(self.sample, np.arange(len(images)), images)
         with nullcontext() if isinstance(self.model, Predictions) else auditor.model.evaluating():
@@ -92,7 +94,7 @@ class Bench:
             )
         return found
 
-    def trials(
+    def candidates(
         self, size: tuple[int, int] | None, colors: list[str], advance: Callable[[float], None]
     ) -> list[Candidate]:
         """The one to choose, and then the others, best first."""
@@ -100,24 +102,28 @@ class Bench:
         for color in colors:
             for scale, normalisation in self._scales(color).items():
                 outputs, input_map = self.outputs(size=size, color=color, **normalisation)
-                for reading in READINGS[self.task](outputs, self.sample):
-                    if scored := self._scored(TASKS[self.task](**reading), outputs, input_map):
-                        found.append(Candidate(color, scale, normalisation, reading, outputs, *scored))
+                for task_options in TASK_OPTIONS[self.task](outputs, self.sample):
+                    if scored := self._scored(TASKS[self.task](**task_options), outputs, input_map):
+                        found.append(Candidate(color, scale, normalisation, task_options, outputs, *scored))
             advance(1 / len(colors))
         if not found:
             raise InputError(
                 f"The model found no face in the {len(self.images)} images tried; check the data."
             )
-        ranked = sorted(found, key=lambda trial: -trial.merit)
+        ranked = sorted(found, key=lambda candidate: -candidate.signed_score)
         # The commoner conventions were tried first, and a rarer one must beat them by a standard error.
-        gaps = ((trial, difference(ranked[0].score, trial.score)) for trial in found)
-        chosen = next(trial for trial, gap in gaps if gap.value**2 <= gap.variance + 1e-18)
-        return [chosen, *(trial for trial in ranked if trial is not chosen)]
+        gaps = ((candidate, difference(ranked[0].score, candidate.score)) for candidate in found)
+        chosen = next(candidate for candidate, gap in gaps if gap.value**2 <= gap.variance + 1e-18)
+        return [chosen, *(candidate for candidate in ranked if candidate is not chosen)]
 
     def _scales(self, color: str) -> dict[str, dict[str, Any]]:
         if isinstance(self.model, Predictions) or self.network.raw:
             return {"": {}}
-        scales = SCALES | {"ImageNet": {"mean": 0.449, "std": 0.226}} if color == "gray" else SCALES
+        scales = (
+            NORMALISATIONS | {"ImageNet": {"mean": 0.449, "std": 0.226}}
+            if color == "gray"
+            else NORMALISATIONS
+        )
         taken = {}
         for name, normalisation in scales.items():
             with suppress(InputError):  # a quantised model takes only the range that it was made for
@@ -135,9 +141,9 @@ class Bench:
         scores = scorer.score(rows, predictions[rows], 10_000)
         people = pd.factorize(self.sample.ids if self.sample.subjects is None else self.sample.subjects)[0]
         pairs = scores.pairs and scores.pairs | {"partner": people[scores.pairs["other"]]}
-        trials = ScoreTable(scores.columns | {"person": people[scores.columns["row"]]}, pairs)
+        table = ScoreTable(scores.columns | {"person": people[scores.columns["row"]]}, pairs)
         metrics = {metric.name: metric for metric in task.metrics}
-        estimates = ((metrics[name], metrics[name].estimate(trials)) for name in JUDGED_BY[self.task])
+        estimates = ((metrics[name], metrics[name].estimate(table)) for name in RANKED_BY[self.task])
         return next(((metric, estimate) for metric, estimate in estimates if estimate), None)
 
 
@@ -168,7 +174,7 @@ def _keypoints(outputs: np.ndarray, sample: Dataset) -> Iterator[dict[str, Any]]
     return ({"points": points, "units": u, "order": o} for points in schemes for u in UNITS for o in ORDERS)
 
 
-READINGS: dict[str, Callable[[np.ndarray, Dataset], Iterator[dict[str, Any]]]] = {
+TASK_OPTIONS: dict[str, Callable[[np.ndarray, Dataset], Iterator[dict[str, Any]]]] = {
     "drowsiness": _drowsiness,
     "keypoints": _keypoints,
     "recognition": lambda outputs, sample: iter([{"output": "embedding"}]),

@@ -14,22 +14,22 @@ from auditkit.datasets.filenames import legible
 from auditkit.datasets.subject_names import name_pattern
 from auditkit.stats import MIN_PEOPLE
 
-TRIED = 160  # images on which settings are compared
-SAY_CLASSES = "say which are drowsy and which alert with --class NAME=1 and --class NAME=0"
+SEARCH_IMAGES = 160  # images on which settings are compared
+CLASS_ADVICE = "say which are drowsy and which alert with --class NAME=1 and --class NAME=0"
 
 
 def named_classes(given: Sequence[str]) -> dict[str, int]:
     pairs = [text.rpartition("=") for text in given]
     if odd := ["".join(pair) for pair in pairs if not pair[0] or pair[2] not in ("0", "1")]:
-        raise InputError(f"Found --class {odd[0]}; {SAY_CLASSES}.")
+        raise InputError(f"Found --class {odd[0]}; {CLASS_ADVICE}.")
     return {name: int(target) for name, _, target in pairs}
 
 
-def opened(path: Path, classes: dict[str, int]) -> Dataset:
+def load(path: Path, classes: dict[str, int]) -> Dataset:
     try:
         return load_dataset(path, classes=classes or None)
     except UnclearClassesError as error:
-        raise InputError(f"{error} To init, {SAY_CLASSES}.") from error
+        raise InputError(f"{error} To init, {CLASS_ADVICE}.") from error
 
 
 def dataset_names(paths: Sequence[Path]) -> list[str]:
@@ -53,14 +53,14 @@ def suggested_task(name: str, dataset: Dataset) -> str:
     except UnclearClassesError:
         if len(labels := np.unique(dataset.targets).tolist()) < MIN_PEOPLE:
             raise InputError(
-                f"Found the classes {', '.join(map(str, labels))} in {name}; {SAY_CLASSES}, "
+                f"Found the classes {', '.join(map(str, labels))} in {name}; {CLASS_ADVICE}, "
                 "or give --task recognition if they are people."
             ) from None
         return "recognition"
     return "drowsiness"
 
 
-def described(dataset: Dataset, task: str, format: str) -> str:
+def describe(dataset: Dataset, task: str, format: str) -> str:
     """`dataset` has the targets that the task made of its labels."""
     people = "unknown people" if dataset.subjects is None else f"{len(set(dataset.subjects)):,} people"
     text = f"{len(dataset):,} images of {people}, read as {format}"
@@ -75,7 +75,7 @@ def described(dataset: Dataset, task: str, format: str) -> str:
     )
 
 
-def advice(dataset: Dataset) -> Iterator[Entry]:
+def subject_advice(dataset: Dataset) -> Iterator[Entry]:
     if dataset.subjects is None:
         why = "Without subjects, findings are provisional and no check can pass. If no one appears twice:"
         yield Entry({"subjects": "distinct"}, why, example=True)
@@ -93,15 +93,15 @@ def has_boxes(dataset: Dataset) -> bool:
     return {*BOX} <= {*dataset.attributes}
 
 
-def trial_sample(dataset: Dataset) -> Dataset:
-    """About `TRIED` images, as many of each class, or a few of each of some people."""
+def search_sample(dataset: Dataset) -> Dataset:
+    """About `SEARCH_IMAGES` images, as many of each class, or a few of each of some people."""
     rows = np.random.default_rng(0).permutation(len(dataset))
     if dataset.targets.ndim == 1:
         labels = pd.Series(pd.factorize(dataset.targets[rows])[0])
-        each = max(TRIED // labels.nunique(), 4)
+        each = max(SEARCH_IMAGES // labels.nunique(), 4)
         # Labels with several images come first, as one image gives recognition nothing to match.
         rank = labels.groupby(labels).transform("size").clip(upper=2)
         order = labels.to_frame("label").assign(rank=-rank).sort_values(["rank", "label"], kind="stable")
         rows = rows[order.groupby("label").head(each).index]
-    sample = dataset.select(np.sort(rows[:TRIED]))
+    sample = dataset.select(np.sort(rows[:SEARCH_IMAGES]))
     return sample.replace(pairs=None, attributes=sample.attributes.drop(columns="role", errors="ignore"))

@@ -1,4 +1,4 @@
-"""The audit.toml for a model and its data, and an account of it for the terminal."""
+"""The audit.toml for a model and its data, and a summary of it for the terminal."""
 
 import shlex
 import textwrap
@@ -11,9 +11,8 @@ import numpy as np
 import auditkit_models
 from auditkit.auditor import Auditor
 from auditkit.auditor.progress import progress_bars
-from auditkit.cli.init import data
-from auditkit.cli.init import settings as choices
-from auditkit.cli.init.candidates import SIDES, Bench, Candidate
+from auditkit.cli.init import data, model_settings
+from auditkit.cli.init.candidates import SIDES, Candidate, SettingsSearch
 from auditkit.cli.init.toml_file import CONFIRM, Entry, from_file, section
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import Dataset, infer_format
@@ -25,7 +24,7 @@ from auditkit.tasks import TASKS, Task
 Size = tuple[int, int] | None
 
 
-def draft(
+def draft_config(
     model: str,
     paths: Sequence[Path],
     config: Path,
@@ -38,45 +37,45 @@ def draft(
     """The text of the file that will lie at `config`, and what to tell the user."""
     if task is not None and task not in TASKS:
         raise unknown("task", task, TASKS)
-    source, loaded = _source(model, config)
+    source, loaded = _load_model(model, config)
     mapping, names = data.named_classes(classes), data.dataset_names(paths)
     stored = isinstance(loaded, Predictions)
-    datasets = {name: data.opened(path, mapping) for name, path in zip(names, paths, strict=True)}
+    datasets = {name: data.load(path, mapping) for name, path in zip(names, paths, strict=True)}
     first = datasets[names[0]]
     if isinstance(loaded, Auditor):
         if size or task not in (None, loaded.task.name):
             raise InputError(
                 f"{model} is a {loaded.task.name} model of its own size; leave out --task and --size."
             )
-        reading, sections = loaded.task, {"model": [source]}
+        found_task, sections = loaded.task, {"model": [source]}
         caveat = "The model's own file says how it sees images and what its outputs mean."
     else:
         why = "As given with --task." if task else f"Suggested by the labels of {names[0]}."
         task = task or data.suggested_task(names[0], first)
-        bench = _bench(loaded, task, names[0], first)
+        search = _settings_search(loaded, task, names[0], first)
         with progress_bars(progress) as track:
-            seeing, trials = _seeing(bench, size, track("Trying settings", 1))
-        reading = TASKS[task](**trials[0].reading)
+            preprocessing, candidates = _preprocessing_entries(search, size, track("Trying settings", 1))
+        found_task = TASKS[task](**candidates[0].task_options)
         caveat = (
-            f"Each {CONFIRM} is a guess that changes the results. Its scores come from {len(bench.images)} images "
-            f"of {names[0]}. They are evidence, not proof, and choosing on test data flatters a model: set what "
-            f"yours was trained with, and then delete the word. {choices.misgiving(trials[0])}"
+            f"Each {CONFIRM} is a guess that changes the results. Its scores come from {len(search.images)} images "
+            f"of {names[0]}. They are evidence, not proof, and choosing on test data is optimistic: set what "
+            f"yours was trained with, and then delete the word. {model_settings.failure_warning(candidates[0])}"
         )
         sections = {
-            "model": [source, *seeing],
-            "task": [Entry({"type": task}, why), *choices.task_entries(task, trials)],
+            "model": [source, *preprocessing],
+            "task": [Entry({"type": task}, why), *model_settings.task_entries(task, candidates)],
         }
     if all(map(data.has_boxes, datasets.values())) and not stored:
         comment = (
             "the data has face boxes, which are not used. If the model expects faces cut out by them, add:"
         )
         sections["model"].append(Entry({"crop": "box"}, comment, confirm=True, example=True))
-    for (name, dataset), path in zip(reading.prepare(datasets, names[0]).items(), paths, strict=True):
+    for (name, dataset), path in zip(found_task.prepare(datasets, names[0]).items(), paths, strict=True):
         keys = {"path": from_file(config, path)} | ({"classes": mapping} if mapping else {})
         found = Entry(
-            keys, data.described(dataset, reading.name, infer_format(path, classes=mapping or None).name)
+            keys, data.describe(dataset, found_task.name, infer_format(path, classes=mapping or None).name)
         )
-        sections[f"datasets.{name}"] = [found, *data.advice(dataset)]
+        sections[f"datasets.{name}"] = [found, *data.subject_advice(dataset)]
         if isinstance(loaded, Auditor):
             comment = "If the model learnt from some of this data, leave out those images and people:"
             sections[f"datasets.{name}"].append(Entry({"held_out": True}, comment, example=True))
@@ -84,16 +83,20 @@ def draft(
     header = "\n".join(
         Entry({}, f"Written by `auditkit init`. Paths are relative to this file. {caveat}").lines
     )
-    text = [header, *settings, *(section(*each) for each in _further(reading, first, config, stored))]
-    account = [
+    text = [
+        header,
+        *settings,
+        *(section(*each) for each in _default_sections(found_task, first, config, stored)),
+    ]
+    summary = [
         *settings,
         textwrap.fill(caveat, 110),
         f"Wrote {config}. Next: auditkit run {shlex.quote(str(config))}",
     ]
-    return "\n\n".join(text) + "\n", "\n\n".join(account)
+    return "\n\n".join(text) + "\n", "\n\n".join(summary)
 
 
-def _source(model: str, config: Path) -> tuple[Entry, Any]:
+def _load_model(model: str, config: Path) -> tuple[Entry, Any]:
     """The key that names the model, and the model."""
     path = Path(model).expanduser()
     if model in auditkit_models.names() or path.suffix == ".safetensors":
@@ -116,32 +119,34 @@ def _source(model: str, config: Path) -> tuple[Entry, Any]:
     return Entry({"path": from_file(config, path)}), load_model(path)
 
 
-def _bench(model: Any, task: str, name: str, dataset: Dataset) -> Bench:
+def _settings_search(model: Any, task: str, name: str, dataset: Dataset) -> SettingsSearch:
     lenient: dict[str, Any] = {
         "recognition": {"threshold": 0},
         "keypoints": {"points": dataset.points or "kaggle15"},
     }
-    sample = data.trial_sample(TASKS[task](**lenient.get(task, {})).prepare({name: dataset}, name)[name])
+    sample = data.search_sample(TASKS[task](**lenient.get(task, {})).prepare({name: dataset}, name)[name])
     images = sample.read()
     if not (readable := [image for image in images if image is not None]):
         raise InputError(f"None of the images of {name} that were tried could be read; check the files.")
-    return Bench(model, task, name, sample.select([image is not None for image in images]), readable)
+    return SettingsSearch(model, task, name, sample.select([image is not None for image in images]), readable)
 
 
-def _seeing(bench: Bench, given: Size, advance: Any) -> tuple[list[Entry], list[Candidate]]:
-    """The keys that say how the model sees images, and the trials behind them."""
-    if isinstance(bench.model, Predictions):
-        return [], bench.trials(None, ["rgb"], advance)
-    own = bench.network.size
-    height, width = np.median([image.shape[:2] for image in bench.images], axis=0).astype(int).tolist()
+def _preprocessing_entries(
+    search: SettingsSearch, given: Size, advance: Any
+) -> tuple[list[Entry], list[Candidate]]:
+    """The keys that say how the model sees images, and the candidates behind them."""
+    if isinstance(search.model, Predictions):
+        return [], search.candidates(None, ["rgb"], advance)
+    own = search.network.size
+    height, width = np.median([image.shape[:2] for image in search.images], axis=0).astype(int).tolist()
     if given or own:
-        accepted = bench.accepted([given or own])
+        accepted = search.accepted([given or own])
         entry = Entry(
             {"size": given or own}, f"Height and width, from {'--size' if given else 'the model file'}."
         )
     else:
-        natural = None if bench.network.raw else (height, width)
-        accepted = bench.accepted([*dict.fromkeys([natural, *((side, side) for side in SIDES)])])
+        natural = None if search.network.raw else (height, width)
+        accepted = search.accepted([*dict.fromkeys([natural, *((side, side) for side in SIDES)])])
         sizes = ", ".join("the images' own" if size is None else f"{size[0]}×{size[1]}" for size in accepted)
         comment = (
             f"the height and width that it was trained at; its file does not say. Of those tried, it runs at: "
@@ -150,14 +155,16 @@ def _seeing(bench: Bench, given: Size, advance: Any) -> tuple[list[Entry], list[
         first = next(iter(accepted))
         entry = Entry({"size": first or (height, width)}, comment, confirm=True, example=first is None)
     size, colors = next(iter(accepted.items()))
-    trials = bench.trials(size, colors, advance)
+    candidates = search.candidates(size, colors, advance)
     resize = Entry(
         {"resize": "stretch"}, 'Or "letterbox" or "crop"; they differ for images of another shape.'
     )
-    return [entry, resize, *choices.preparation_entries(trials, colors)], trials
+    return [entry, resize, *model_settings.preprocessing_entries(candidates, colors)], candidates
 
 
-def _further(task: Task, dataset: Dataset, config: Path, stored: bool) -> Iterator[tuple[str, list[Entry]]]:
+def _default_sections(
+    task: Task, dataset: Dataset, config: Path, stored: bool
+) -> Iterator[tuple[str, list[Entry]]]:
     """The sections that hold defaults and examples."""
     comment = "The training data is never scored. Without it, leakage and coverage are not checked."
     yield "train", [Entry({"own": {"path": "training/images"}}, comment, example=True)]
@@ -173,7 +180,7 @@ def _further(task: Task, dataset: Dataset, config: Path, stored: bool) -> Iterat
         ),
     ]
     faces = Entry({"faces": "blur"}, 'Pictures in the report: "blur", "none" or "original".')
-    yield "run", [*perturbations * (not stored), faces]
+    yield "run", [faces] if stored else [*perturbations, faces]
     metric = next(each for each in task.metrics if each.name == task.headline)
     limit = {"at_least": 0.9} if metric.higher_is_better else {"at_most": 0.1}
     examples = [Entry({metric.name: limit}, "Limits that decide the exit code. Set your own.", example=True)]

@@ -59,7 +59,7 @@ def _pts(path: Path) -> np.ndarray:
         except ValueError as error:
             raise line_error(path, line, f"found {text!r}; expected x and y, with decimal points.") from error
     if count != len(points) or not points:
-        raise InputError(f"{path} holds {len(points)} points, but its n_points is {count}; mend the file.")
+        raise InputError(f"{path} holds {len(points)} points, but its n_points is {count}; fix the file.")
     # The format counts pixels from 1, as MATLAB does.
     return without_placeholders(np.array(points)) - 1
 

@@ -13,7 +13,7 @@ from auditkit.datasets.readers.request import VIDEO_SUFFIXES, Request, left_out
 from auditkit.datasets.readers.video import frames
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
-_ALSO_NAMES = {"dev", "val"}  # People are called so too.
+_ALSO_FIRST_NAMES = {"dev", "val"}  # People are called so too.
 
 
 def read_folders(request: Request, *, people: bool = False) -> Dataset:
@@ -53,19 +53,19 @@ def folder_classes(files: list[str], classes: Mapping[Any, Any] | None) -> list[
     """Each file's class: its folder on the level that is named for classes, or else on the top level."""
     levels = _levels(files)
     keys = {class_key(name): target for name, target in (classes or {}).items()}
-    sense: Callable[[str], Any] = (lambda name: keys.get(class_key(name))) if keys else meaning
+    class_of: Callable[[str], Any] = (lambda name: keys.get(class_key(name))) if keys else meaning
     names = _by_depth(levels)
-    shares = [_share(level, sense) for level in names]
+    shares = [_share(level, class_of) for level in names]
     if not any(shares) and len(set(levels.values()) - {()}) < 2:
         return [None] * len(files)
-    depth, *rivals = [depth for depth, share in enumerate(shares) if share == max(shares)]
+    depth, *others = [depth for depth, share in enumerate(shares) if share == max(shares)]
     for folder, parts in levels.items():
-        if len({sense(parts[level]) for level in (depth, *rivals) if level < len(parts)} - {None}) > 1:
+        if len({class_of(parts[level]) for level in (depth, *others) if level < len(parts)} - {None}) > 1:
             raise UnclearClassesError(
                 f"The folders {folder} name both classes; say which level counts with classes=."
             )
     # A folder that ends above that level may still bear one of its names, as open/ does beside extra/open/.
-    known = set(keys) or {class_key(name) for name in names[depth] if sense(name) is not None}
+    known = set(keys) or {class_key(name) for name in names[depth] if class_of(name) is not None}
     chosen = {
         folder: parts[depth]
         if depth < len(parts)
@@ -86,7 +86,7 @@ def _folder_people(files: list[str]) -> list[str | None]:
 
 
 def _labelled(request: Request, files: list[str], notes: list[str], people: bool) -> Dataset:
-    targets, found, marked = None, [], _marked(files)
+    targets, found, marked = None, [], _mark_splits(files)
     if "target" not in pattern_fields(request.pattern):
         by_person = people and not request.classes
         found = _folder_people(files) if by_person else folder_classes(files, request.classes)
@@ -109,11 +109,11 @@ def _by_depth(levels: dict[str, tuple[str, ...]]) -> list[set[str]]:
     return [set(level) - {""} for level in zip_longest(*levels.values(), fillvalue="")]
 
 
-def _share(names: set[str], sense: Callable[[str], Any]) -> float:
-    return sum(sense(name) is not None for name in names) / len(names)
+def _share(names: set[str], class_of: Callable[[str], Any]) -> float:
+    return sum(class_of(name) is not None for name in names) / len(names)
 
 
-def _marked(files: list[str]) -> dict[str, list[tuple[str, bool]]]:
+def _mark_splits(files: list[str]) -> dict[str, list[tuple[str, bool]]]:
     """Each folder's parts, and for each whether it names a split."""
     folders = {folder: tuple(filter(None, folder.lower().split("/"))) for folder in set(map(_folder, files))}
     children: dict[tuple[str, ...], set[str]] = {}
@@ -123,12 +123,14 @@ def _marked(files: list[str]) -> dict[str, list[tuple[str, bool]]]:
 
     @functools.cache
     def is_split(path: tuple[str, ...]) -> bool:
-        if path[-1] not in _ALSO_NAMES:
+        if path[-1] not in _ALSO_FIRST_NAMES:
             return path[-1] in _SPLITS
         siblings = children[path[:-1]]
-        if siblings <= _ALSO_NAMES:
+        if siblings <= _ALSO_FIRST_NAMES:
             return path in children
-        among_splits = siblings & (_SPLITS - _ALSO_NAMES) and 2 * len(siblings & _SPLITS) >= len(siblings)
+        among_splits = siblings & (_SPLITS - _ALSO_FIRST_NAMES) and 2 * len(siblings & _SPLITS) >= len(
+            siblings
+        )
         return bool(among_splits) or _share(siblings - _SPLITS, read_class) > 0.5
 
     return {
@@ -143,7 +145,7 @@ def _levels(files: list[str]) -> dict[str, tuple[str, ...]]:
     """Each folder's parts, without those that name a split or that wrap the whole dataset."""
     levels = {
         folder: tuple(name for name, is_split in parts if not is_split)
-        for folder, parts in _marked(files).items()
+        for folder, parts in _mark_splits(files).items()
     }
     nested = {parts for parts in levels.values() if parts}
     shared = sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*nested, strict=False)))

@@ -97,7 +97,7 @@ def _merge(
         changes.update(targets=read_targets(table, role["target"], request.classes)[rows], points=None)
     box_columns, box = read_box(table)
     added = attributes_of(table, [*keys, *role.values(), *box_columns])
-    changes["notes"] = [*dataset.notes, *table.stray_notes(added)]
+    changes["notes"] = [*dataset.notes, *table.conversion_notes(added)]
     added = added.assign(**box).reindex(rows).reset_index(drop=True)
     kept = dataset.attributes.drop(columns=added.columns, errors="ignore")
     return dataset.replace(attributes=kept.join(added), **changes)

@@ -68,12 +68,12 @@ def from_table(table: Table, request: Request, images: Images | None = None) -> 
         used = [c for c in used if c != role.get("target")] + [c for pair in pairs.values() for c in pair]
     elif "target" in role:
         targets = read_targets(table, role["target"], request.classes)
-        known["notes"] = [] if "target" in request.columns else _rival_labels(table, role["target"])
+        known["notes"] = [] if "target" in request.columns else _other_label_columns(table, role["target"])
     else:
         targets = known["subjects"] if role.get("subject") == "identity" else _by_folder(source, request)
     attributes = attributes_of(table, used)
     known["attributes"] = attributes.assign(**box)
-    known["notes"] = [*known.get("notes", []), *table.stray_notes(attributes)]
+    known["notes"] = [*known.get("notes", []), *table.conversion_notes(attributes)]
     if "id" in role and not videos:
         known["ids"] = table.text(role["id"])
         table.refuse(pd.Index(known["ids"]).duplicated(), role["id"], "an earlier row has the same id.")
@@ -105,13 +105,13 @@ def _roles(table: Table, request: Request) -> dict[str, str]:
     return roles(table, request.columns_in(table) | request.unjoined)
 
 
-def _rival_labels(table: Table, column: str) -> list[str]:
+def _other_label_columns(table: Table, column: str) -> list[str]:
     """A note, if the targets were guessed from among several columns."""
-    first, *rivals = class_columns(table) or [""]
+    first, *others = class_columns(table) or [""]
     note = (
-        f"The labels come from the column {column}, and not from {', '.join(rivals)}; choose with columns=."
+        f"The labels come from the column {column}, and not from {', '.join(others)}; choose with columns=."
     )
-    return [note] if column == first and rivals else []
+    return [note] if column == first and others else []
 
 
 def _check_against_folders(table: Path, files: list[str], targets: np.ndarray) -> None:

@@ -17,7 +17,7 @@ from auditkit.datasets.tables.table import Table
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg")
 MEDIA_SUFFIXES = IMAGE_SUFFIXES + VIDEO_SUFFIXES
-_CLUTTER = (".", "~$", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
+_SYSTEM_FILES = (".", "~$", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def _portable(names: list[str]) -> list[str]:
 def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> list[str]:
     try:
         with os.scandir(folder) as listing:
-            entries = [entry for entry in listing if not entry.name.startswith(_CLUTTER)]
+            entries = [entry for entry in listing if not entry.name.startswith(_SYSTEM_FILES)]
     except OSError as error:
         raise InputError(f"Cannot list {folder} ({error.strerror}); check its rights.") from error
     here = os.path.realpath(folder)

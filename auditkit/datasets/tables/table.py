@@ -90,9 +90,9 @@ class Table:
         if are_numbers(distinct) and not distinct.str.fullmatch(r"(0\d+|\d{16,})").any():
             numbers = pd.Series(replace(self, cells=kept.to_frame()).numbers([column])[:, 0])
             return numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers
-        return cells.astype(object).map(_spellings(cells))
+        return cells.astype(object).map(_commonest_spellings(cells))
 
-    def stray_notes(self, values: pd.DataFrame) -> list[str]:
+    def conversion_notes(self, values: pd.DataFrame) -> list[str]:
         """A note for each of these columns of `values` in which words were read as missing, or brackets as a minus."""
         notes = []
         for column in values:
@@ -120,11 +120,14 @@ class Table:
         rounded = cells.str.fullmatch(r"\d([.,]\d+)?E\+[1-9]\d").to_numpy(bool)
         self.refuse(rounded, column, "a spreadsheet has rounded this id, so format the column as text.")
         places, words = pd.factorize(cells)
-        return np.array(list(map(_spellings(cells).get, words.tolist())))[places]
+        return np.array(list(map(_commonest_spellings(cells).get, words.tolist())))[places]
 
 
 def read_table(source: str | os.PathLike[str] | pd.DataFrame) -> Table:
     """Read a CSV, Excel or Parquet file, or wrap a DataFrame.
+
+    Args:
+        source: The path of a table with a header and at least one row, or a DataFrame.
 
     >>> table = read_table(pd.DataFrame({"Subject ID": ["007"], "Score": ["0,5"]}))
     >>> table.text("subject_id").tolist(), table.numbers(["score"]).tolist()
@@ -150,7 +153,7 @@ def read_table(source: str | os.PathLike[str] | pd.DataFrame) -> Table:
     return table
 
 
-def written_numbers(attributes: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+def numeric_columns(attributes: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Those columns of text that a table would give as numbers, and the notes on their stray words."""
     texts = {}
     for name, column in attributes.items():
@@ -159,7 +162,7 @@ def written_numbers(attributes: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
             texts[name] = cells.mask(cells.isin([""]))
     table = Table(pd.DataFrame(texts), "The attributes", unit="row")
     numbers = pd.DataFrame({name: table.values(name) for name in table.columns}).select_dtypes("number")
-    return numbers, table.stray_notes(numbers)
+    return numbers, table.conversion_notes(numbers)
 
 
 def header_key(title: object) -> str:
@@ -191,7 +194,7 @@ def _has_text(column: pd.Series) -> bool:
     return column.dtype.kind in "OU" and any(isinstance(cell, str) for cell in column)
 
 
-def _spellings(cells: pd.Series) -> dict[str, str]:
+def _commonest_spellings(cells: pd.Series) -> dict[str, str]:
     """Each word's commonest spelling."""
     commonest: dict[str, str] = {}
     words = cells.value_counts().index.tolist()

@@ -51,7 +51,7 @@ def test_the_assigned_grid_moves_the_faces_least():
     assert ((points - assigned_grid(points, 2)) ** 2).sum() == pytest.approx(least)
 
 
-def test_a_crowded_assigned_grid_shows_typical_faces_and_the_greedy_one_outliers():
+def test_with_more_faces_than_cells_the_assigned_grid_shows_typical_ones():
     points = np.random.default_rng(0).normal(size=(3000, 2))
     outer = np.hypot(*points.T) > np.quantile(np.hypot(*points.T), 0.9)
     assigned, greedy = assigned_grid(points, 10), greedy_grid(points, 10)
