@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from auditkit.report import Report
-from auditkit.views.queries import Derived, positions, remembered
+from auditkit.views.queries import Derived, cached, positions
 from auditkit.views.view import View
 
 LAYOUTS = {
@@ -52,7 +52,7 @@ class Cells:
         return sums / np.where(counts, counts, np.nan)
 
 
-@remembered
+@cached
 def layouts(report: Report) -> dict[Any, Any]:
     """Each (model, dataset, layout), and its rows in the report's table."""
     return report.tables["layouts"].groupby(["model", "dataset", "layout"], observed=True).indices
@@ -62,7 +62,7 @@ def layout_number(report: Report, view: View) -> int:
     return list(layouts(report)).index((view.model, view.dataset, view.layout))
 
 
-@remembered
+@cached
 def cells_of(report: Report, number: int) -> Cells:
     (model, dataset, _), rows = list(layouts(report).items())[number]
     row, x, y = report.tables["layouts"][["row", "cell_x", "cell_y"]].to_numpy(int)[rows].T

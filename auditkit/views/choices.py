@@ -13,7 +13,7 @@ from auditkit.report.blocks import SUCCESS, undetected_faces
 from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, layouts
 from auditkit.views.panel import Control, Section
-from auditkit.views.queries import Row, ask, block, part, positions, remembered
+from auditkit.views.queries import Row, ask, block, cached, part, positions
 from auditkit.views.selection import selection
 from auditkit.views.view import View, condition_key
 
@@ -32,7 +32,7 @@ def _caveat(condition: Condition, ran: list[Condition]) -> str:
     return "indirect" if any(each.white_box for each in behind) else "no gradients"
 
 
-@remembered
+@cached
 def conditions(report: Report, model: str, dataset: str, section: str = "") -> dict[str, Row]:
     """The rows of `Report.conditions` that a section is about, each with its `caveat`, by their key in a view."""
     rows = part(report, "conditions", model, dataset).to_dict("records")
@@ -56,9 +56,9 @@ def condition_of(report: Report, view: View) -> Row:
     return conditions(report, view.model, view.dataset)[view.condition]
 
 
-@remembered
+@cached
 def notable(report: Report, model: str, dataset: str, section: str = "") -> list[str]:
-    """The conditions that findings name, gravest first; failing those, the one with most errors."""
+    """The conditions that findings name, most severe first; failing those, the one with most errors."""
     known = conditions(report, model, dataset, section)
     ranked = sorted(report.findings, key=lambda finding: finding.kind not in ("corruption", "attack"))
     named = (
@@ -78,7 +78,7 @@ def notable(report: Report, model: str, dataset: str, section: str = "") -> list
     return sorted(known, key=lambda key: (known[key]["headline"], errors[key]))[-1:]
 
 
-@remembered
+@cached
 def groupings(report: Report, model: str, dataset: str) -> list[str]:
     """The attributes, then the traits, that vary in a dataset; those that findings name come first."""
     rows = positions(report, model, dataset)
@@ -90,7 +90,7 @@ def groupings(report: Report, model: str, dataset: str) -> list[str]:
     return [name for name in ordered if report.samples[name].iloc[rows].nunique(dropna=False) > 1]
 
 
-@remembered
+@cached
 def _measured(report: Report, model: str, dataset: str) -> list[str]:
     """The metrics that a dataset has, led by the headline."""
     rows = ask(report, "metrics", model=model, dataset=dataset, condition=CLEAN)
@@ -101,7 +101,7 @@ def _models(report: Report, view: View) -> Options:
     return {name: name for name in report.models[view.section == "models" :]}
 
 
-def gravest_datasets(report: Report, model: str) -> list[str]:
+def datasets_by_severity(report: Report, model: str) -> list[str]:
     """A model's datasets, in the order in which findings name them."""
     own = report.audits[model].datasets
     named = (finding.keys.get("dataset", "") for finding in report.findings if finding.severity != "note")
@@ -109,7 +109,7 @@ def gravest_datasets(report: Report, model: str) -> list[str]:
 
 
 def _datasets(report: Report, view: View) -> Options:
-    return {name: name for name in gravest_datasets(report, view.model)}
+    return {name: name for name in datasets_by_severity(report, view.model)}
 
 
 def _conditions(report: Report, view: View) -> Options:
@@ -117,8 +117,8 @@ def _conditions(report: Report, view: View) -> Options:
     return {key: wording.condition_name(row) for key, row in known.items()}
 
 
-@remembered
-def _corruptions_lose_faces(report: Report, model: str, dataset: str) -> bool:
+@cached
+def _corruptions_hide_faces(report: Report, model: str, dataset: str) -> bool:
     """Whether the headline metric would leave out many of the faces that a corruption takes from the model."""
     own = (
         each
@@ -135,7 +135,7 @@ def _metrics(report: Report, view: View) -> Options:
     else:
         own = [metric.name for metric in block(report, **view.when).metrics()]
         names = [name for name in names if name in own] or own
-    if view.section == CONDITIONS and _corruptions_lose_faces(report, **view.where):
+    if view.section == CONDITIONS and _corruptions_hide_faces(report, **view.where):
         names = sorted(names, key=lambda name: report.definitions[name].skips_no_face)
     return {name: wording.capital(report.definitions[name].label) for name in names}
 
@@ -143,7 +143,7 @@ def _metrics(report: Report, view: View) -> Options:
 def _groupings(report: Report, view: View) -> Options:
     names = groupings(report, view.model, view.dataset)
     labels = {
-        name: wording.capital(wording.spaced(name)) + " (measured)" * (name in report.traits)
+        name: wording.capital(wording.spaced(name)) + (" (measured)" if name in report.traits else "")
         for name in names
     }
     everyone = {"": "Every attribute" if view.section == "groups" else "Everyone"}
@@ -203,7 +203,7 @@ def _changed(view: View, name: str, value: str) -> View:
     return replace(view, **changes)
 
 
-def settled(report: Report, view: View, section: Section) -> View:
+def with_defaults(report: Report, view: View, section: Section) -> View:
     """The view with a default for each choice that is missing, or that this report and section do not offer."""
     view = replace(view, section=section.name)
     for name, (_, offer) in MENUS.items():

@@ -1,4 +1,4 @@
-"""Figures laid along one scale, each as a dot in its interval."""
+"""Values laid along one scale, each as a dot in its interval."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -27,7 +27,11 @@ def extent(metric: Metric, rows: Iterable[Row], baseline: bool = True) -> tuple[
     """A range with round ends. A thin group's interval may run off it, so as not to squeeze the others."""
     names = ("value", "low", "high", "baseline") if baseline else ("value", "low", "high")
     numbers = np.array(
-        [row.get(name, np.nan) for row in rows for name in (names[:1] if wording.is_thin(row) else names)],
+        [
+            row.get(name, np.nan)
+            for row in rows
+            for name in (names[:1] if wording.has_few_people(row) else names)
+        ],
         float,
     )
     numbers = numbers[np.isfinite(numbers)]
@@ -38,22 +42,24 @@ def extent(metric: Metric, rows: Iterable[Row], baseline: bool = True) -> tuple[
     return (float(low), float(high)) if high > low else (0.0, 1.0)
 
 
-def steady(metric: Metric) -> tuple[float, float] | None:
-    """A scale that stays put as the figures move. False matches are too rare to be seen on it."""
+def fixed_range(metric: Metric) -> tuple[float, float] | None:
+    """A scale that stays put as the values move. False matches are too rare to be seen on it."""
     return (0, 1) if metric.percent and not metric.skips_no_face else None
 
 
 def tone_of(metric: Metric, gap: Row | None) -> str:
     if not gap or not gap["significant"] or gap.get("class_mix"):
         return ""
-    # Doubt counts against a model: a failed attack or a lost face makes it look better than it is.
-    return "bad" if wording.worsening(metric, gap) > 0 else "good" * gap["reliable"]
+    # Uncertainty counts against a model: a failed attack or an undetected face makes it look better than it is.
+    return "bad" if wording.worsening(metric, gap) > 0 else ("good" if gap["reliable"] else "")
 
 
 def weakness(metric: Metric, row: Row) -> tuple[float, float]:
-    """A key that is greatest for the weakest group. Lost faces outweigh the figure of those that are left."""
+    """A key that is greatest for the weakest group. Undetected faces outweigh the value on the others."""
     value = float(np.nan_to_num(row["value"]))
-    return row["no_face"] if wording.loses_faces(row) else 0, -value if metric.higher_is_better else value
+    return row["no_face"] if wording.omits_undetected(
+        row
+    ) else 0, -value if metric.higher_is_better else value
 
 
 def marks(metric: Metric, line: Line, ends: tuple[float, float]) -> dict[str, Any]:
@@ -72,10 +78,10 @@ def marks(metric: Metric, line: Line, ends: tuple[float, float]) -> dict[str, An
         "evidence": wording.evidence(row),
         "change": line.gap and wording.change(metric, line.gap),
         "tone": line.tone or tone_of(metric, line.gap),
-        "flag": "faces lost"
-        if wording.loses_faces(row)
+        "flag": "undetected faces"
+        if wording.omits_undetected(row)
         else wording.THIN
-        if wording.is_thin(row)
+        if wording.has_few_people(row)
         else "unreliable",
         "places": places,
     }

@@ -17,7 +17,7 @@ from auditkit.report import Report
 from auditkit.report.findings.gaps import first_of_each
 from auditkit.views import choices, wording
 from auditkit.views.figures.stress import condition_rows
-from auditkit.views.panel import Control, Section, drawn, masthead, render
+from auditkit.views.panel import Control, Section, drawn, page_header, render
 from auditkit.views.privacy import anonymised
 from auditkit.views.sections import SECTIONS, panels
 from auditkit.views.view import View, condition_key
@@ -53,10 +53,9 @@ def _switch(report: Report, view: View, name: str) -> Control:
         }
         options |= {query: label for query, label in control.options.items() if query != control.chosen}
     elif name == "by" and (report.attributes or view.section == "groups"):
+        omitted = report.traits + report.attributes if view.section == "groups" else report.traits
         options = {
-            query: label
-            for query, label in control.options.items()
-            if view.changed(query).by not in (report.traits + report.attributes * (view.section == "groups"))
+            query: label for query, label in control.options.items() if view.changed(query).by not in omitted
         }
     else:
         return control
@@ -68,11 +67,11 @@ def _places(report: Report, section: Section) -> Iterator[View]:
     every = [
         View(section.name, model, name)
         for model in report.models
-        for name in choices.gravest_datasets(report, model)
+        for name in choices.datasets_by_severity(report, model)
     ]
     for view in every if "dataset" in section.controls else every[:1]:
         if section.applies(report, view):
-            yield choices.settled(report, view, section)
+            yield choices.with_defaults(report, view, section)
 
 
 def _board(report: Report, view: View, section: Section, pool: dict[str, int]) -> dict[str, Any]:
@@ -82,7 +81,7 @@ def _board(report: Report, view: View, section: Section, pool: dict[str, int]) -
     ]
     variants = {}
     for queries in product(*(switch.options for switch in switches)):
-        own = choices.settled(report, view.changed("&".join(queries)), section)
+        own = choices.with_defaults(report, view.changed("&".join(queries)), section)
         found = drawn(panels(report, own, section), own)
         variants["&".join(queries)] = [pool.setdefault(json.dumps(panel), len(pool)) for panel in found]
     named = [
@@ -92,7 +91,7 @@ def _board(report: Report, view: View, section: Section, pool: dict[str, int]) -
     ]
     return {
         "view": view,
-        "heading": " on ".join(named) * ("dataset" in section.controls),
+        "heading": " on ".join(named) if "dataset" in section.controls else "",
         "switches": switches,
         "variants": variants,
         "first": drawn(panels(report, view, section), view),
@@ -112,7 +111,7 @@ def page(report: Report, public: Sequence[str] = ()) -> str:
         lambda found: f"data:{pictures.setdefault(found[0], len(pictures))},", ",".join(pool)
     )
     stock = f'{{"pictures":{json.dumps(list(pictures))},"panels":[{listed}]}}'.replace("<", "\\u003c")
-    return render("page.html", boards=boards, stock=stock, plotly=get_plotlyjs(), **masthead(report))
+    return render("page.html", boards=boards, stock=stock, plotly=get_plotlyjs(), **page_header(report))
 
 
 def write_html(report: Report, path: str | os.PathLike[str], *, public: Sequence[str] = ()) -> None:

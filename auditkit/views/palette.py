@@ -10,7 +10,7 @@ COLOURS = {
     "ink": ("#161c28", "#e9edf3"),
     "accent": ("#1f5fd0", "#7db1ff"),
     "bad": ("#b92d16", "#ff8a70"),
-    "doubt": ("#8a5a00", "#f0be5a"),
+    "warning": ("#8a5a00", "#f0be5a"),
     "good": ("#0a7266", "#56cfbe"),
 }
 # Okabe and Ito's hues, which colour-blind readers can tell apart; each line also has its own marker.

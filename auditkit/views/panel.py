@@ -20,14 +20,14 @@ the tens of milliseconds that Plotly's classes spend on checking."""
 
 @dataclass(frozen=True)
 class Panel:
-    """A card. `body` names a template, which is given `facts`; `doubt` says why its figures are unreliable."""
+    """A card. `body` names a template, which is given `facts`; `unreliable` says why its values are unreliable."""
 
     title: str = ""
     caption: str = ""
     body: str = ""
     facts: dict[str, Any] = field(default_factory=dict)
     figure: Figure | None = None
-    doubt: str = ""
+    unreliable: str = ""
     area: str = "main"  # or the "side" column, the "top" of both, or a "drawer" over them
     style: str = ""  # CSS classes, such as "half"
 
@@ -56,7 +56,7 @@ class Section:
 
 
 def _emphasised(sentence: str) -> Markup:
-    """A sentence with its figures in bold and their intervals quiet."""
+    """A sentence with its numbers in bold and their intervals quiet."""
     pieces = re.split(
         r"(\((?:95% interval|[^()]* against) [^()]*\))|(?<![\w.])(\d+\.\d+(?:%| points)|0\.\d{3}\b)", sentence
     )
@@ -96,7 +96,7 @@ def drawn(panels: Iterable[Panel], view: View) -> list[dict[str, Any]]:
     ]
 
 
-def masthead(report: Report) -> dict[str, Any]:
+def page_header(report: Report) -> dict[str, Any]:
     """What heads the page and the dashboard."""
     audit = report.audits[report.models[0]]
     images = sum(dataset.images for dataset in audit.datasets.values())

@@ -9,14 +9,14 @@ from PIL import Image, ImageDraw, ImageOps
 
 from auditkit.report import Report
 from auditkit.views.cells import cells_of, layouts
-from auditkit.views.queries import part, positions, remembered
+from auditkit.views.queries import cached, part, positions
 from auditkit.views.view import UNPERTURBED, View, condition_key
 
 MOSAIC = 864  # pixels along a side, at most
 INSET = 0.15  # of a cell, on each side of its face, where the colour shows
 
 
-@remembered
+@cached
 def stored(report: Report, model: str, dataset: str, kind: str) -> dict[tuple[str, Any], bytes]:
     """Pictures of one kind, by their condition and their row or, for several samples, their key."""
     rows = part(report, "pictures", model, dataset)
@@ -34,7 +34,7 @@ def blurred(report: Report, view: View) -> bool:
 def blend_note(report: Report, view: View) -> str:
     """What a reader must know before taking a picture for its sample."""
     note = " For privacy, each picture is a blend of people who look alike, not the sample itself."
-    return note * (blurred(report, view) and not view.originals)
+    return note if blurred(report, view) and not view.originals else ""
 
 
 def _uri(image: bytes) -> str:
@@ -68,7 +68,7 @@ def picture(report: Report, view: View, kind: str, name: int | str, condition: s
     return _uri(image) if image else ""
 
 
-@remembered
+@cached
 def mosaic(report: Report, number: int) -> str:
     """A layout's faces as one picture, clear between them: each cell's mean face, or else one of its own."""
     model, dataset, layout = list(layouts(report))[number]

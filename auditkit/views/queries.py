@@ -15,17 +15,17 @@ from auditkit.report.blocks import KEYS, Block, choose_blocks
 P = ParamSpec("P")
 T = TypeVar("T")
 Row = dict[Any, Any]
-MOST_ANSWERS = 2000
+MAX_ANSWERS = 2000
 
 
-def remembered(question: Callable[Concatenate[Report, P], T]) -> Callable[Concatenate[Report, P], T]:
+def cached(question: Callable[Concatenate[Report, P], T]) -> Callable[Concatenate[Report, P], T]:
     """Keep a function's answers for as long as their report lives. Callers must not change an answer."""
     memory: WeakKeyDictionary[Report, dict[Any, T]] = WeakKeyDictionary()
 
     @wraps(question)
     def answer(report: Report, /, *args: P.args, **kwargs: P.kwargs) -> T:
         answers, key = memory.get(report), (args, frozenset(kwargs.items()))
-        if answers is None or len(answers) > MOST_ANSWERS:
+        if answers is None or len(answers) > MAX_ANSWERS:
             answers = memory[report] = {}
         if key not in answers:
             answers[key] = question(report, *args, **kwargs)
@@ -43,7 +43,7 @@ class Derived:
     name: str
 
 
-@remembered
+@cached
 def ask(report: Report, question: str, *by: str | Derived, **keys: Any) -> list[Row]:
     """The rows of one of the report's tables, such as "metrics" or "gaps"."""
     parts = [
@@ -53,19 +53,21 @@ def ask(report: Report, question: str, *by: str | Derived, **keys: Any) -> list[
     rows = getattr(report, question)(parts[0] if len(parts) == 1 else parts or None, **keys).to_dict(
         "records"
     )
-    return _with_lost_faces(report, rows, by, keys) if question == "metrics" else rows
+    return _with_no_face_rate(report, rows, by, keys) if question == "metrics" else rows
 
 
-@remembered
-def _loses_faces(report: Report) -> bool:
+@cached
+def _has_undetected_faces(report: Report) -> bool:
     return any(each.trials["no_face"].any() for each in report.blocks)
 
 
-def _with_lost_faces(report: Report, rows: list[Row], by: tuple[str | Derived, ...], keys: Row) -> list[Row]:
-    """Give a figure that leaves out lost faces their share, as `no_face`."""
+def _with_no_face_rate(
+    report: Report, rows: list[Row], by: tuple[str | Derived, ...], keys: Row
+) -> list[Row]:
+    """Give a value that leaves out undetected faces their share, as `no_face`."""
     asked = np.atleast_1d(keys.get("metric", list(report.definitions))).tolist()
     names = [name for name in asked if report.definitions[name].skips_no_face]
-    if not names or not _loses_faces(report):
+    if not names or not _has_undetected_faces(report):
         return rows
     columns = [*KEYS, *(part.name if isinstance(part, Derived) else part for part in by), "metric"]
     known = {tuple(row[column] for column in columns): row for row in rows}
@@ -83,13 +85,13 @@ def paired_with(rows: list[Row], gaps: list[Row], *columns: str) -> Iterator[tup
     return ((row, known.get(tuple(row[name] for name in columns))) for row in rows)
 
 
-@remembered
+@cached
 def positions(report: Report, model: str, dataset: str) -> np.ndarray:
     """Where each of a dataset's rows lies in `report.samples`."""
     return np.flatnonzero((report.samples["model"] == model) & (report.samples["dataset"] == dataset))
 
 
-@remembered
+@cached
 def part(report: Report, table: str, model: str, dataset: str) -> pd.DataFrame:
     """One model's rows for one dataset."""
     rows = report.tables.get(table, pd.DataFrame(columns=["model", "dataset"]))

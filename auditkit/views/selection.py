@@ -12,7 +12,7 @@ from auditkit.report.blocks import KEYS
 from auditkit.report.groups import group
 from auditkit.views import wording
 from auditkit.views.cells import cells_of
-from auditkit.views.queries import Derived, Row, ask, positions, remembered
+from auditkit.views.queries import Derived, Row, ask, cached, positions
 from auditkit.views.view import View
 
 INSIDE, REST = "Selection", "The rest"
@@ -27,7 +27,7 @@ class Selection:
     exploratory: bool = False
 
 
-@remembered
+@cached
 def regions(report: Report) -> list[Region]:
     return report.weak_regions(None)
 
@@ -66,8 +66,8 @@ def _rows(report: Report, model: str, dataset: str, rows: Any) -> np.ndarray:
 
 def _region(report: Report, number: str) -> Selection:
     region = regions(report)[int(number)]
-    label = f"Weak region {region.region}" + f" of {region.model}" * (len(report.models) > 1)
-    label += f" under {wording.spaced(region.setting)}" * bool(region.setting)
+    label = f"Weak region {region.region}" + (f" of {region.model}" if len(report.models) > 1 else "")
+    label += f" under {wording.spaced(region.setting)}" if region.setting else ""
     return Selection(label, _rows(report, region.model, region.dataset, region.rows))
 
 
@@ -80,7 +80,7 @@ def _cells(report: Report, text: str) -> Selection:
     )
 
 
-@remembered
+@cached
 def changed_rows(report: Report, change: str, **keys: Any) -> np.ndarray:
     changes = report.changed_samples(**keys)
     return changes.loc[changes["change"] == change, "row"].to_numpy(int)
@@ -89,16 +89,18 @@ def changed_rows(report: Report, change: str, **keys: Any) -> np.ndarray:
 def _changed(report: Report, text: str) -> Selection:
     model, dataset, condition, change = json.loads(text)
     rows = changed_rows(report, change, **View(model=model, dataset=dataset, condition=condition).when)
-    return Selection(f"{wording.capital(change)} by {model}", _rows(report, model, dataset, rows), True)
+    return Selection(
+        f"{wording.capital(wording.CHANGES[change])} by {model}", _rows(report, model, dataset, rows), True
+    )
 
 
-@remembered
+@cached
 def _images(report: Report) -> np.ndarray:
     """A code that one image has under every model."""
     return report.samples.groupby(["dataset", "id"], sort=False).ngroup().to_numpy()
 
 
-@remembered
+@cached
 def selection(report: Report, text: str) -> Selection | None:
     """None for a text that names nothing in this report, as an old or mistyped address may."""
     kind, _, rest = text.partition(":")

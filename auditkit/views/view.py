@@ -9,7 +9,7 @@ from auditkit.core.conditions import CLEAN
 
 @dataclass(frozen=True)
 class View:
-    """Every choice is text, and an empty one is left to `settled` to fill in."""
+    """Every choice is text, and an empty one is left to `with_defaults` to fill in."""
 
     section: str = ""
     model: str = ""

@@ -14,6 +14,7 @@ from auditkit.views.queries import Row
 THIN = "too little evidence"
 
 
+CHANGES = {"broken": "broken", "mended": "fixed"}  # the values of `Report.changed_samples`, as shown
 RESULTS = {"nme": "NME", "score": "Score", "rank": "Rank"}  # of one sample
 
 
@@ -45,7 +46,8 @@ def difference(row: Row) -> float:
 
 def span(metric: Metric, row: Row) -> str:
     """An interval. An end that all but touches 0 or 100% is rounded outwards, to spare a row of nines."""
-    low, high = (row["low"] * (row["low"] > 1e-5), 1 if 0.9995 < row["high"] < 1 else row["high"])
+    low = 0 if abs(row["low"]) <= 1e-5 else row["low"]
+    high = 1 if 0.9995 < row["high"] < 1 else row["high"]
     return f"{metric.text(low)} to {metric.text(high)}"
 
 
@@ -59,7 +61,7 @@ def signed(metric: Metric, difference: float) -> str:
 
 def change(metric: Metric, row: Row) -> tuple[str, str]:
     """The size and the interval of a gap, or of a change from clean."""
-    size = signed(metric, difference(row)) + " pts" * metric.percent
+    size = signed(metric, difference(row)) + (" pts" if metric.percent else "")
     return size, f"{signed(metric, row['low'])} to {signed(metric, row['high'])}"
 
 
@@ -87,24 +89,28 @@ def caveat(levels: Sequence[Row]) -> str:
     """What must follow the name of a condition, given some of its levels."""
     found = dict.fromkeys(row["caveat"] for row in levels)
     words = " or ".join(filter(None, found))
-    return words and f" ({words}{' at some levels' * ('' in found)})"
+    if not words:
+        return ""
+    return f" ({words} at some levels)" if "" in found else f" ({words})"
 
 
-def is_thin(row: Row) -> bool:
+def has_few_people(row: Row) -> bool:
     return has_caveat(row, Code.FEW_PEOPLE)
 
 
-def loses_faces(row: Row) -> bool:
-    """Whether a figure leaves out so many faces that it may flatter."""
+def omits_undetected(row: Row) -> bool:
+    """Whether a value leaves out so many faces that it may be optimistic."""
     return has_caveat(row, Code.UNDETECTED_FACES)
 
 
 def flag(rows: Sequence[Row]) -> str:
-    """What must follow the name of a line through these figures."""
-    return "" if all(row["reliable"] for row in rows) else " (unreliable)" if doubts(rows) else " (thin)"
+    """What must follow the name of a line through these values."""
+    return (
+        "" if all(row["reliable"] for row in rows) else " (unreliable)" if unreliability(rows) else " (thin)"
+    )
 
 
-def doubts(rows: Iterable[Row]) -> str:
-    """Why these figures are unreliable, apart from thin evidence, which each row shows for itself."""
+def unreliability(rows: Iterable[Row]) -> str:
+    """Why these values are unreliable, apart from thin evidence, which each row shows for itself."""
     caveats = (each for row in rows for each in caveats_in(row))
     return "; ".join(dict.fromkeys(each.text for each in caveats if each.code != Code.FEW_PEOPLE))

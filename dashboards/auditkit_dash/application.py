@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 
 from auditkit.core.writing import csv_text
 from auditkit.report import Report
-from auditkit.views.panel import Section, masthead
+from auditkit.views.panel import Section, page_header
 from auditkit.views.view import View
 from auditkit_dash import table
 from auditkit_dash.hosts import answer_only_to
@@ -36,7 +36,7 @@ class Dashboard(Dash):
         # The first screen's text comes with the index, so that it can be read while the scripts load.
         first = screen(self.report, *self.locate(_query()))
         facts = {"dash": parts, "sections": offered(self.report), "first": first}
-        return OWN_TEMPLATES.get_template("dashboard.html").render(facts | masthead(self.report))
+        return OWN_TEMPLATES.get_template("dashboard.html").render(facts | page_header(self.report))
 
 
 def app(report: Report, *, images: Images = None) -> Dash:
@@ -48,7 +48,7 @@ def app(report: Report, *, images: Images = None) -> Dash:
     dashboard = Dashboard(
         __name__, suppress_callback_exceptions=True, update_title=None, include_assets_files=False
     )
-    dashboard.report, dashboard.title = report, f"{masthead(report)['title']} · auditkit"
+    dashboard.report, dashboard.title = report, f"{page_header(report)['title']} · auditkit"
     stores = [dcc.Store(name) for name in ("screen", "listed")]
     dashboard.layout = html.Div([dcc.Location("address", refresh=False), *stores, html.Div(id="table")])
 
@@ -79,7 +79,9 @@ def _list_samples(dashboard: Dash, report: Report, locate: Locate) -> None:
     def rows(request: dict[str, Any] | None, query: str) -> Any:
         if not request:
             return no_update
-        sort = "".join("-" * (each["sort"] == "desc") + each["colId"] for each in request["sortModel"])
+        sort = "".join(
+            ("-" if each["sort"] == "desc" else "") + each["colId"] for each in request["sortModel"]
+        )
         return table.page_of_rows(report, replace(locate(query)[0], sort=sort), request)
 
     dashboard.clientside_callback("request => noteSort(request)", Input("samples", "getRowsRequest"))

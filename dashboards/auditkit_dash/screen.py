@@ -8,7 +8,7 @@ from jinja2 import ChoiceLoader, PackageLoader
 from auditkit.report import Report
 from auditkit.views import choices
 from auditkit.views.panel import TEMPLATES, Section, drawn
-from auditkit.views.queries import remembered
+from auditkit.views.queries import cached
 from auditkit.views.sections import SECTIONS, panels
 from auditkit.views.selection import selection
 from auditkit.views.view import View
@@ -18,7 +18,7 @@ OWN_TEMPLATES = TEMPLATES.overlay(
 )
 
 
-@remembered
+@cached
 def offered(report: Report) -> list[Section]:
     places = [
         View("", model, name, live=True) for model, audit in report.audits.items() for name in audit.datasets
@@ -33,7 +33,7 @@ def offered(report: Report) -> list[Section]:
 def located(report: Report, start: View, query: str | None) -> tuple[View, Section]:
     view, sections = start.changed(query or ""), offered(report)
     section = next((each for each in sections if each.name == view.section), sections[0])
-    return choices.settled(report, view, section), section
+    return choices.with_defaults(report, view, section), section
 
 
 def screen(report: Report, view: View, section: Section) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import pandas as pd
 from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
 from auditkit.views import wording
-from auditkit.views.queries import block, remembered
+from auditkit.views.queries import block, cached
 from auditkit.views.sections.samples import answer, cell_text, outcomes
 from auditkit.views.selection import chosen_samples
 from auditkit.views.view import View
@@ -21,7 +21,7 @@ THEME = (
 )
 
 
-@remembered
+@cached
 def _everything(report: Report, model: str, dataset: str, condition: str) -> pd.DataFrame:
     view = View(model=model, dataset=dataset, condition=condition)
     own = chosen_samples(report, view)
@@ -29,7 +29,9 @@ def _everything(report: Report, model: str, dataset: str, condition: str) -> pd.
     table = samples[["id", "subject"]].assign(
         result=np.array(["right", "wrong", "not scored"])[outcomes(report, model, dataset, condition)[own]]
     )
-    said = ("best match" if "rank" in samples else "prediction") + " when clean" * (scores.condition != CLEAN)
+    said = ("best match" if "rank" in samples else "prediction") + (
+        " when clean" if scores.condition != CLEAN else ""
+    )
     for name, label in (("target", "truth"), ("prediction", said)):
         if name in samples and not np.ndim(samples[name].iloc[0]):
             codes, values = pd.factorize(samples[name])
@@ -42,12 +44,16 @@ def _everything(report: Report, model: str, dataset: str, condition: str) -> pd.
         table[name] = values[~values.index.duplicated(keep=False)]
     extras = [*report.audits[model].attributes, *report.traits, "weak_region", "coverage"]
     table = table.assign(
-        **{name + " (attribute)" * (name in table): samples[name] for name in extras if name in samples}
+        **{
+            name + (" (attribute)" if name in table else ""): samples[name]
+            for name in extras
+            if name in samples
+        }
     )
     return table.dropna(axis=1, how="all")
 
 
-@remembered
+@cached
 def _order(report: Report, view: View) -> pd.Index:
     table = _everything(report, view.model, view.dataset, view.condition)
     name, rows = view.sort.removeprefix("-"), chosen_samples(report, view)

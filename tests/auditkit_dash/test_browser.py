@@ -66,8 +66,8 @@ def test_from_the_summary_to_a_cells_faces_its_curves_and_its_export(task, tab):
         tab.click("summary")
         tab.click(".findings [href*='section=attacks']")
         settle(tab)
-        assert (tab.inner_text("h2"), tab.locator(".exhibits img").count() % 3) == ("Attacks", 0)
-        assert tab.locator(".exhibits img").count()
+        assert (tab.inner_text("h2"), tab.locator(".examples img").count() % 3) == ("Attacks", 0)
+        assert tab.locator(".examples img").count()
 
         tab.goto(f"{address}?section=faces&dataset=road")
         settle(tab)

@@ -6,7 +6,7 @@ import pytest
 
 import auditkit as ak
 from auditkit.views import choices
-from auditkit.views.panel import masthead
+from auditkit.views.panel import page_header
 from auditkit.views.view import View
 from auditkit_dash.screen import located, offered, screen
 from auditkit_dash.table import sample_table
@@ -14,7 +14,7 @@ from tests.views import audits
 
 STORED = Path(__file__).parents[1] / "report/stored"
 REPORTS = {
-    "lost faces": audits.night_blind,
+    "undetected faces": audits.night_blind,
     "an aimed attack": partial(audits.aimed, "drowsiness", "miss"),
     "a closed set": partial(audits.recogniser, "scores"),
     "listed pairs": partial(audits.recogniser, "pairs"),
@@ -48,4 +48,4 @@ def test_a_probe_in_two_listed_pairs_is_not_given_the_score_of_one():
 
 def test_many_models_get_a_short_title():
     report = ak.compare(*[audits.stored_predictions()] * 32)
-    assert masthead(report)["title"] == "predictions vs 31 other models"
+    assert page_header(report)["title"] == "predictions vs 31 other models"

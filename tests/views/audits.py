@@ -18,7 +18,7 @@ NAMED = {section.name: section for section in SECTIONS}
 
 
 def viewed(report, section, **chosen):
-    return choices.settled(report, View(dataset="road", live=True, **chosen), NAMED[section])
+    return choices.with_defaults(report, View(dataset="road", live=True, **chosen), NAMED[section])
 
 
 def linear(task, ridge=1.0):

@@ -87,7 +87,7 @@ def test_an_unreliable_attack_is_dashed_named_and_explained():
     panel = panels(report, viewed(report, "attacks"), NAMED["attacks"])[0]
     lines = {trace["name"]: trace["line"].get("dash") for trace in panel.figure["data"] if "name" in trace}
     assert (lines["PGD (unreliable)"], lines["FGSM"]) == ("dash", None)
-    assert panel.doubt == "its gradients are zero"
+    assert panel.unreliable == "its gradients are zero"
 
 
 def test_the_heat_map_marks_a_condition_that_hides_the_eyes_and_does_not_colour_it():
@@ -135,7 +135,7 @@ def test_tags_in_a_name_stay_text_in_a_figure():
 def test_a_stale_or_mistyped_address_falls_back_to_the_defaults(query):
     report = audit("drowsiness")
     for name in ("faces", "groups", "threshold", "attacks"):
-        view = choices.settled(report, View(live=True).changed(query), NAMED[name])
+        view = choices.with_defaults(report, View(live=True).changed(query), NAMED[name])
         assert (view.model, view.metric, view.select, view.sample) == ("linear", "accuracy", "", "")
         assert panels(report, view, NAMED[name])
 
@@ -159,7 +159,7 @@ def test_each_finding_leads_to_the_figures_that_it_names(task):
     report = audit(task)
     for finding in report.findings:
         go = evidence(report, finding.keys, finding.kind)
-        view = choices.settled(report, View(**go, live=True), NAMED[go["section"]])
+        view = choices.with_defaults(report, View(**go, live=True), NAMED[go["section"]])
         assert view.dataset == finding.keys.get("dataset", view.dataset)
         if "level" in finding.keys:
             assert (view.when["condition"], view.when["level"]) == (

@@ -1,1 +1,1 @@
-"""Each figure is a function from a report and a settled view to a Plotly figure."""
+"""Each figure is a function from a report and a view to a Plotly figure."""

@@ -68,7 +68,7 @@ def _hatching(cells: Cells, overlay: Overlay) -> plotting.Trace:
     return look | {
         "x": x,
         "y": y,
-        "name": wording.capital(wording.THIN) + ", or faces lost" * overlay.loses_faces,
+        "name": wording.capital(wording.THIN) + (", or undetected faces" if overlay.omits_undetected else ""),
         "hoverinfo": "skip",
     }
 

@@ -9,7 +9,7 @@ from auditkit.views.figures import plotting
 from auditkit.views.panel import Figure
 from auditkit.views.queries import Row
 
-MOST_LABELLED = 8  # groups; beyond that a cell is too narrow for its figure
+MAX_LABELLED = 8  # groups; beyond that a cell is too narrow for its value
 
 
 def false_match_map(report: Report, by: str, rows: list[Row], darkest: float) -> Figure:
@@ -22,8 +22,8 @@ def false_match_map(report: Report, by: str, rows: list[Row], darkest: float) ->
     for row in rows:
         y, x = labels.index(row[by]), labels.index(row["gallery_group"])
         [rates[y][x]] = plotting.plain([row["value"]])
-        figure = metric.text(row["value"]) if len(labels) <= MOST_LABELLED else ""
-        texts[y][x] = figure if row["reliable"] else f"{figure} ?"
+        value = metric.text(row["value"]) if len(labels) <= MAX_LABELLED else ""
+        texts[y][x] = value if row["reliable"] else f"{value} ?"
         hovers[y][x] = plotting.hover(f"Probes: {row[by]}. Gallery: {row['gallery_group']}", metric, row)
     heat = {
         "type": "heatmap",

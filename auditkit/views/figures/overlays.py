@@ -26,14 +26,14 @@ class Overlay:
     hovers: list[str]
     hatched: np.ndarray
     scale: dict[str, Any]
-    loses_faces: bool = False
+    omits_undetected: bool = False
 
 
-def overlay_doubt(report: Report, view: View) -> str:
+def overlay_unreliability(report: Report, view: View) -> str:
     """Why the colours are unreliable, if they are."""
     if view.overlay == "budget":
-        return wording.doubts(levels_of(report, view, view.when["condition"]).values())
-    return "" if view.overlay == "coverage" else wording.doubts(_cell_rows(report, view).values())
+        return wording.unreliability(levels_of(report, view, view.when["condition"]).values())
+    return "" if view.overlay == "coverage" else wording.unreliability(_cell_rows(report, view).values())
 
 
 def _cell_rows(report: Report, view: View) -> dict[str, Row]:
@@ -99,8 +99,8 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
     rows, plain = [found.get(name) for name in cells.names], view.overlay == "metric"
     column = {"metric": "value", "loss": "absolute", "models": "difference"}[view.overlay]
     values = np.array([row[column] if row else np.nan for row in rows])
-    lost = np.array([row is not None and wording.loses_faces(row) for row in rows])
-    hatched = lost | [row is None or (wording.is_thin(row) and not cells.single) for row in rows]
+    lost = np.array([row is not None and wording.omits_undetected(row) for row in rows])
+    hatched = lost | [row is None or (wording.has_few_people(row) and not cells.single) for row in rows]
     # Hatched cells swing widely by chance, so they do not set the scale.
     solid = np.nan_to_num(values if hatched.all() else values[~hatched])
     least, title = 0.2 if metric.percent or metric.higher_is_better else 0.01, wording.capital(metric.label)
@@ -128,8 +128,8 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
         rest = [
             f"95% interval {span}",
             wording.evidence(row),
-            wording.capital(wording.THIN) if wording.is_thin(row) else "",
-            "Leaves out lost faces" * wording.loses_faces(row),
+            wording.capital(wording.THIN) if wording.has_few_people(row) else "",
+            "Leaves out undetected faces" if wording.omits_undetected(row) else "",
         ]
         return f"<b>{plotting.text(f'{title}: {value}')}</b><br>" + plotting.text(
             *(["One face"] if cells.single else rest)

@@ -37,10 +37,10 @@ def plain(values: Iterable[float]) -> list[float | None]:
 
 
 def hover(title: str, metric: Metric, row: Row, *more: str) -> str:
-    figure = f"{wording.capital(metric.label)} {metric.text(row['value'])}"
+    value = f"{wording.capital(metric.label)} {metric.text(row['value'])}"
     reasons = [shorten(wording.capital(each.text), 60, placeholder="…") for each in caveats_in(row)]
     span = "" if np.isnan(row["value"]) else f"95% interval {wording.span(metric, row)}"
-    lines = text(figure, span, *more, wording.evidence(row), *reasons)
+    lines = text(value, span, *more, wording.evidence(row), *reasons)
     return f"<b>{text(title)}</b><br>{lines}"
 
 
@@ -132,7 +132,7 @@ def banded(
         "fillcolor": line["color"],
     }
     band |= {"mode": "none", "opacity": 0.13, "hoverinfo": "skip", "showlegend": False}
-    symbol = SYMBOLS[number % len(SYMBOLS)] + "-open" * (not sure)
+    symbol = SYMBOLS[number % len(SYMBOLS)] + ("" if sure else "-open")
     curve = {
         "name": name + wording.flag(rows),
         "x": list(x),

@@ -76,7 +76,7 @@ def dataset_figure(report: Report, blocks: Sequence[Block]) -> Figure:
             "x": share["x"].round(4).tolist(),
             "y": share["y"].round(4).tolist(),
             "line": {"color": plotting.series_colour(number), "dash": share["dash"]},
-            "name": plotting.short(f"{block.model}: " * several + block.dataset, 40),
+            "name": plotting.short((f"{block.model}: " if several else "") + block.dataset, 40),
             "legendgroup": str(number),
             "showlegend": place == 0,
         }
@@ -102,13 +102,13 @@ def people_figure(report: Report, view: View) -> Figure:
     bottom, top = yaxis["range"]
     dots = {
         "type": "scatter",
-        # A person whose face is never found has no figure, and stands at the top.
+        # A person whose face is never found has no value, and stands at the top.
         "y": np.nan_to_num([row["value"] for row in rows], nan=top + (bottom - top) / 27).tolist(),
         "mode": "markers",
         "marker": {
             "size": [14 if pick == view.select else 9 if len(rows) < 60 else 6 for pick in picks],
             "color": [palette.INK if pick == view.select else palette.SERIES[0] for pick in picks],
-            "symbol": ["x" if wording.loses_faces(row) else "circle" for row in rows],
+            "symbol": ["x" if wording.omits_undetected(row) else "circle" for row in rows],
             "opacity": 1,
             "line": {"width": 0},
         },

@@ -13,7 +13,7 @@ from auditkit.views import palette, wording
 from auditkit.views.choices import CONDITIONS, condition_of, conditions, levels_of
 from auditkit.views.figures import plotting
 from auditkit.views.panel import Figure
-from auditkit.views.queries import Derived, Row, remembered
+from auditkit.views.queries import Derived, Row, cached
 from auditkit.views.selection import split, within
 from auditkit.views.view import View, condition_key
 
@@ -53,7 +53,7 @@ def _curves(
     )
 
 
-@remembered
+@cached
 def _perturbed(report: Report, _: str) -> np.ndarray:
     mask = np.zeros(len(report.samples), bool)
     for block in report.blocks:
@@ -128,8 +128,8 @@ def condition_rows(report: Report, view: View, question: str) -> dict[tuple[str,
 
 
 def _cell_text(metric: Metric, row: Row, about: Row) -> str:
-    figure = "no face" if np.isnan(row["value"]) else metric.text(row["value"])
-    return figure + " †" * (not about["headline"]) + " ?" * (not row["reliable"])
+    value = "no face" if np.isnan(row["value"]) else metric.text(row["value"])
+    return value + ("" if about["headline"] else " †") + ("" if row["reliable"] else " ?")
 
 
 def condition_map(report: Report, view: View) -> Figure:
@@ -137,8 +137,8 @@ def condition_map(report: Report, view: View) -> Figure:
     metric, known = report.definitions[view.metric], conditions(report, **view.where)
     values, changes = (condition_rows(report, view, question) for question in ("metrics", "degradation"))
     counted = [key for key in values if known[condition_key(*key)]["headline"]]
-    # Where faces are lost, the change in those that are left is no measure of the harm.
-    lost = {key: values[key]["no_face"] for key in counted if wording.loses_faces(values[key])}
+    # Where faces go undetected, the change in those that are left is no measure of the harm.
+    lost = {key: values[key]["no_face"] for key in counted if wording.omits_undetected(values[key])}
     harm = {
         key: wording.worsening(metric, changes[key]) for key in counted if key in changes and key not in lost
     }

@@ -56,7 +56,7 @@ SECTIONS = (
         CONDITIONS,
         "Conditions",
         "What do darkness, glare and a poor camera cost?",
-        [stress.corruptions, stress.by_group, stress.exhibits],
+        [stress.corruptions, stress.by_group, stress.examples],
         controls=(*WHERE, "condition", "metric", "by"),
         switches=("condition", "by"),
         applies=_was_run,
@@ -65,7 +65,7 @@ SECTIONS = (
         ATTACKS,
         "Attacks",
         "How small a change is enough to fool it?",
-        [stress.attacks, stress.by_group, stress.attack_table, stress.exhibits],
+        [stress.attacks, stress.by_group, stress.attack_table, stress.examples],
         controls=(*WHERE, "condition", "metric", "by"),
         switches=("condition", "by"),
         applies=_was_run,
@@ -92,5 +92,5 @@ SECTIONS = (
 
 
 def panels(report: Report, view: View, section: Section) -> list[Panel]:
-    """A section's panels for a settled view."""
+    """A section's panels for a view that has its defaults."""
     return [panel for make in (*section.panels, samples.inspected) for panel in make(report, view)]

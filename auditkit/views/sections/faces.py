@@ -12,7 +12,7 @@ from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, cells_of, layout_number
 from auditkit.views.choices import condition_of, conditions
 from auditkit.views.figures.grid import face_grid
-from auditkit.views.figures.overlays import overlay_doubt
+from auditkit.views.figures.overlays import overlay_unreliability
 from auditkit.views.intervals import Line, scale
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import blend_note, picture, stored
@@ -20,7 +20,7 @@ from auditkit.views.queries import part
 from auditkit.views.selection import regions
 from auditkit.views.view import View, condition_key
 
-MOST_REGIONS = 6
+MAX_REGIONS = 6
 LISTED = 10
 
 
@@ -34,9 +34,11 @@ def grid(report: Report, view: View) -> Iterator[Panel]:
         )
     elif stored(report, **view.where, kind="cell"):
         caption += " Each shows its mean face."
-    caption += " Click a cell, draw round several, or use the arrow keys." * view.live
-    title += f": {wording.condition_name(condition_of(report, view))}" * (view.overlay != "coverage")
-    yield Panel(title, caption, figure=face_grid(report, view), doubt=overlay_doubt(report, view))
+    caption += " Click a cell, draw round several, or use the arrow keys." if view.live else ""
+    title += f": {wording.condition_name(condition_of(report, view))}" if view.overlay != "coverage" else ""
+    yield Panel(
+        title, caption, figure=face_grid(report, view), unreliable=overlay_unreliability(report, view)
+    )
 
 
 def weak_regions(report: Report, view: View) -> Iterator[Panel]:
@@ -57,7 +59,7 @@ def weak_regions(report: Report, view: View) -> Iterator[Panel]:
     for index, region in own:
         distinct.setdefault(region.description if region.setting else str(index), (index, region))
     cards = []
-    for index, region in list(distinct.values())[:MOST_REGIONS]:
+    for index, region in list(distinct.values())[:MAX_REGIONS]:
         key, metric = condition_key(region.condition, region.level), region.definition
         go = {"select": f"region:{index}", "condition": key, "overlay": "loss", "sample": ""}
         line = Line(wording.capital(metric.label), vars(region) | {"baseline": region.other}, tone="bad")

@@ -15,11 +15,11 @@ from auditkit.views.figures.impostors import false_match_map
 from auditkit.views.figures.threshold import trade_off
 from auditkit.views.intervals import Line, extent, scale, tone_of
 from auditkit.views.panel import Panel
-from auditkit.views.queries import ask, block, paired_with, positions, remembered
+from auditkit.views.queries import ask, block, cached, paired_with, positions
 from auditkit.views.selection import of_group
 from auditkit.views.view import View
 
-MOST_PEOPLE = 400
+MAX_PEOPLE = 400
 SPREADS = {
     "difference": "Widest gap",
     "ratio": "Least ÷ greatest",
@@ -39,18 +39,18 @@ def datasets(report: Report, view: View) -> Iterator[Panel]:
     gaps = ask(report, "gaps", condition=CLEAN) if several else []
     lines: dict[str, list[Line]] = {report.task.headline: []}
     for row, gap in paired_with(rows, gaps, "model", "dataset", "metric"):
-        label = f"{row['model']}: " * (len(report.models) > 1) + row["dataset"]
+        label = (f"{row['model']}: " if len(report.models) > 1 else "") + row["dataset"]
         lines.setdefault(row["metric"], []).append(Line(label, row, gap))
     parts = [
         scale(wording.capital(report.definitions[name].label), report.definitions[name], own)
         for name, own in lines.items()
     ]
     caption = f"On clean images. The trivial model is {report.task.trivial}."
-    caption += " “Worse” and “better” allow for all of the audit's tests." * several
+    caption += " “Worse” and “better” allow for all of the audit's tests." if several else ""
     references = {audit.reference for audit in report.audits.values()}
     against = f"Against {report.reference}" if len(references) == 1 else "Against the model's reference"
-    facts = {"parts": parts, "gap": against * several}
-    yield Panel("Every metric", caption, "intervals", facts, doubt=wording.doubts(rows))
+    facts = {"parts": parts, "gap": against if several else ""}
+    yield Panel("Every metric", caption, "intervals", facts, unreliable=wording.unreliability(rows))
 
 
 def spreads(report: Report, view: View) -> Iterator[Panel]:
@@ -98,11 +98,11 @@ def _crossed(view: View, name: str) -> tuple[str, ...]:
 
 def groups(report: Report, view: View) -> Iterator[Panel]:
     metric, about = report.definitions[view.metric], condition_of(report, view)
-    found = {
-        " × ".join(map(wording.spaced, by)): lines
-        for name in _shown(report, view)
-        if (lines := [*_group_lines(report, view, by := _crossed(view, name))])
-    }
+    found = {}
+    for name in _shown(report, view):
+        by = _crossed(view, name)
+        if lines := list(_group_lines(report, view, by)):
+            found[" × ".join(map(wording.spaced, by))] = lines
     everyone = ask(report, "metrics", **view.when, metric=view.metric)
     rows = [*everyone, *(line.row for lines in found.values() for line in lines)]
     ends = extent(metric, rows, baseline=False)
@@ -110,22 +110,27 @@ def groups(report: Report, view: View) -> Iterator[Panel]:
     parts += [scale(wording.capital(heading), metric, lines, ends) for heading, lines in found.items()]
     clean = about["kind"] == CLEAN
     caption = f"{wording.capital(wording.direction(metric))}. "
-    caption += "Gaps are tested within the true class, allowing for all of the audit's tests." * clean
+    caption += (
+        "Gaps are tested within the true class, allowing for all of the audit's tests." if clean else ""
+    )
     caption = " ".join(
         [caption, *(finding for finding in report.findings if finding.kind == "hidden values")]
     )
-    title = f"{wording.capital(metric.label)} by group" + f": {wording.condition_name(about)}" * (not clean)
+    title = f"{wording.capital(metric.label)} by group" + (
+        "" if clean else f": {wording.condition_name(about)}"
+    )
     facts = {"parts": parts, "gap": "Against the rest" if clean else "Against clean"}
-    yield Panel(title, caption, "intervals", facts, doubt=wording.doubts(rows))
+    yield Panel(title, caption, "intervals", facts, unreliable=wording.unreliability(rows))
 
 
 def _disparities(report: Report, view: View, by: tuple[str, ...], every: bool) -> Iterator[list[str]]:
     """The view's metric and equalised odds or, with `every`, also the errors that a threshold trades."""
     keys = view.when | {"metric": (view.metric, *trade_off(report))}
-    if not (figures := ask(report, "metrics", *by, **keys)):
+    values = ask(report, "metrics", *by, **keys)
+    if not values:
         return
-    lost = {row["metric"] for row in figures if wording.loses_faces(row)}
-    for row in over_groups(pd.DataFrame(figures), list(by), report.definitions).to_dict("records"):
+    lost = {row["metric"] for row in values if wording.omits_undetected(row)}
+    for row in over_groups(pd.DataFrame(values), list(by), report.definitions).to_dict("records"):
         odds = row["metric"] == "equalised_odds"
         if every or odds or row["metric"] == view.metric:
             metric = report.definitions[report.task.headline if odds else row["metric"]]
@@ -133,8 +138,9 @@ def _disparities(report: Report, view: View, by: tuple[str, ...], every: bool) -
             yield [
                 wording.capital(" × ".join(map(wording.spaced, by))),
                 "Equalised odds" if odds else wording.capital(metric.label),
-                row["worst_group"] + " (unreliable)" * (not row["reliable"] or row["metric"] in lost),
-                spread + " pts" * metric.percent if np.isfinite(row["difference"]) else "–",
+                row["worst_group"]
+                + (" (unreliable)" if not row["reliable"] or row["metric"] in lost else ""),
+                spread + (" pts" if metric.percent else "") if np.isfinite(row["difference"]) else "–",
                 *(f"{row[name]:.2f}" if np.isfinite(row[name]) else "–" for name in list(SPREADS)[1:]),
             ]
 
@@ -155,7 +161,7 @@ def disparities(report: Report, view: View) -> Iterator[Panel]:
         yield Panel("Disparities", caption, "table", facts)
 
 
-@remembered
+@cached
 def _people(report: Report, model: str, dataset: str) -> float:
     subjects = report.samples["subject"].iloc[positions(report, model, dataset)]
     return subjects.nunique() if len(subjects) >= 2 * subjects.nunique() else 0
@@ -163,25 +169,27 @@ def _people(report: Report, model: str, dataset: str) -> float:
 
 def people(report: Report, view: View) -> Iterator[Panel]:
     keys = view.when | {"metric": view.metric}
-    if 1 < _people(report, **view.where) <= MOST_PEOPLE and (
+    if 1 < _people(report, **view.where) <= MAX_PEOPLE and (
         rows := ask(report, "metrics", "subject", **keys)
     ):
         caption = "An average can hide a driver on whom the model fails."
-        caption += " A cross is one whose face is often not found; at the top, never." * any(
-            map(wording.loses_faces, rows)
+        caption += (
+            " A cross is one whose face is often not found; at the top, never."
+            if any(map(wording.omits_undetected, rows))
+            else ""
         )
-        caption += " Click a dot to select that person." * view.live
-        doubt = wording.doubts(ask(report, "metrics", **keys))
-        yield Panel("Each person", caption, figure=spread.people_figure(report, view), doubt=doubt)
+        caption += " Click a dot to select that person." if view.live else ""
+        reasons = wording.unreliability(ask(report, "metrics", **keys))
+        yield Panel("Each person", caption, figure=spread.people_figure(report, view), unreliable=reasons)
 
 
 def false_matches(report: Report, view: View) -> Iterator[Panel]:
-    """Shown under every metric, as the headline figure says nothing of impostors."""
+    """Shown under every metric, as the headline metric says nothing of impostors."""
     if not block(report, **view.when).trials.pairs:
         return
     caption = (
         "Each group's probes against other people's gallery images. The diagonal is the group's own false match "
-        "rate. A ? marks too little evidence, or an unreliable figure."
+        "rate. A ? marks too little evidence, or an unreliable value."
     )
     found = {name: ask(report, "fmr_matrix", name, **view.when) for name in _shown(report, view)}
     # One scale serves all maps, on which neither an ordinary rate nor the chance of a thin cell is darkest.
@@ -192,4 +200,4 @@ def false_matches(report: Report, view: View) -> Iterator[Panel]:
         if rows:
             title = f"False matches between groups: {wording.spaced(name)}"
             figure = false_match_map(report, name, rows, darkest)
-            yield Panel(title, caption, figure=figure, doubt=wording.doubts(rows))
+            yield Panel(title, caption, figure=figure, unreliable=wording.unreliability(rows))

@@ -35,31 +35,31 @@ def model_gaps(report: Report, view: View) -> Iterator[Panel]:
             lines = [
                 Line(row["model"], row, gap) for row, gap in paired_with(own, gaps[group], "model", "metric")
             ]
-            heading = wording.capital(metric.label) + f": {group}" * ("metric" in keys)
+            heading = wording.capital(metric.label) + (f": {group}" if "metric" in keys else "")
             parts.append(scale(heading, metric, lines, extent(metric, own, baseline=False)))
     caption = "Differences are paired on the samples that both share."
     caption = caption if parts else _why_not(report, view)
-    doubt = wording.doubts(gap for rows in gaps.values() for gap in rows)
+    reasons = wording.unreliability(gap for rows in gaps.values() for gap in rows)
     title = f"{view.model} against {first}: {wording.condition_name(condition_of(report, view))}"
     facts = {"parts": parts, "gap": "Paired difference"}
-    yield Panel(title, caption, "intervals" * bool(parts), facts, doubt=doubt)
+    yield Panel(title, caption, "intervals" if parts else "", facts, unreliable=reasons)
 
 
 def curves(report: Report, view: View) -> Iterator[Panel]:
-    """Under the chosen condition or, on clean images, under the gravest attack and corruption."""
-    gravest = [
+    """Under the chosen condition or, on clean images, under the most severe attack and corruption."""
+    most_severe = [
         key for kind in (ATTACKS, CONDITIONS) for key in notable(report, **view.where, section=kind)[:1]
     ]
-    for key in gravest if view.when["condition"] == CLEAN else [view.condition]:
+    for key in most_severe if view.when["condition"] == CLEAN else [view.condition]:
         own = replace(view, condition=key)
         name = own.when["condition"]
         metric = metric_for(report, own, name)
         if gaps := ask(report, "model_gaps", **own.when, metric=metric):
             yield Panel(
-                curve_name(report, view, name, "model") + ", on the selection" * bool(view.select),
+                curve_name(report, view, name, "model") + (", on the selection" if view.select else ""),
                 "Bands are 95% intervals.",
                 figure=model_curves(report, own, metric),
-                doubt=wording.doubts(gaps),
+                unreliable=wording.unreliability(gaps),
             )
 
 
@@ -71,5 +71,7 @@ def changes(report: Report, view: View) -> Iterator[Panel]:
         go = view.where | {"section": "samples", "select": of_changes(view, change)} if len(chosen) else {}
         caption = f"{report.models[0]} gets these {before}, and {view.model} {now}.{blend_note(report, view)}"
         facts = {"cards": gallery(report, view, chosen), "go": go}
-        title = f"{wording.counted(len(chosen), 'sample')} {change}" + " in all" * bool(view.select)
+        title = f"{wording.counted(len(chosen), 'sample')} {wording.CHANGES[change]}" + (
+            " in all" if view.select else ""
+        )
         yield Panel(title, caption, "gallery", facts, area="side")

@@ -33,15 +33,17 @@ def _facts(title: str, facts: Mapping[str, Any]) -> Panel:
 def record(report: Report, view: View) -> Iterator[Panel]:
     left = [str(finding) for finding in report.findings if finding.kind in OMISSIONS]
     for model, audit in report.audits.items():
-        named = f"{model}: " * (len(report.models) > 1)
+        named = f"{model}: " if len(report.models) > 1 else ""
         run = {
             row["kind"] for dataset in audit.datasets for row in conditions(report, model, dataset).values()
         }
-        left += [f"{named}No corruptions were run."] * ("corruption" not in run)
-        left += [f"{named}No attacks were run."] * (run <= {*NOT_ATTACKS})
+        if "corruption" not in run:
+            left.append(f"{named}No corruptions were run.")
+        if run <= {*NOT_ATTACKS}:
+            left.append(f"{named}No attacks were run.")
     yield Panel("What was skipped, and why", "" if left else "Nothing.", "sentences", {"sentences": left})
     for model, audit in report.audits.items():
-        whose = f" ({model})" * (len(report.models) > 1)
+        whose = f" ({model})" if len(report.models) > 1 else ""
         task = {"task": audit.task["name"]} | {
             key: value for key, value in audit.task.items() if key != "name"
         }

@@ -1,4 +1,4 @@
-"""The selection's figures and faces, and one sample in full."""
+"""The selection's metrics and faces, and one sample in full."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,10 +10,10 @@ from auditkit.core.conditions import CLEAN, NOT_ATTACKS
 from auditkit.report import Report
 from auditkit.views import wording
 from auditkit.views.choices import condition_of, conditions
-from auditkit.views.intervals import Line, scale, steady
+from auditkit.views.intervals import Line, fixed_range, scale
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import blend_note, blurred, picture, stored
-from auditkit.views.queries import block, positions, remembered
+from auditkit.views.queries import block, cached, positions
 from auditkit.views.selection import chosen_samples, selection, split
 from auditkit.views.view import View
 
@@ -33,7 +33,7 @@ def _points(value: Any) -> list[list[float]]:
     return (100 * np.reshape(value, (-1, 2)).astype(float)).round(1).tolist() if np.ndim(value) else []
 
 
-@remembered
+@cached
 def outcomes(report: Report, model: str, dataset: str, condition: str) -> np.ndarray:
     """For each sample of the report: 1 if the model errs under this condition, 0 if not, -1 if it was not scored."""
     when = View(model=model, dataset=dataset, condition=condition).when
@@ -109,13 +109,15 @@ def selected_results(report: Report, view: View) -> Iterator[Panel]:
         if lines := [
             Line(label, row) for label, rows in found.items() for row in rows if row["metric"] == metric.name
         ]:
-            parts.append(scale(wording.capital(metric.label), metric, lines, steady(metric)))
+            parts.append(scale(wording.capital(metric.label), metric, lines, fixed_range(metric)))
     caption = (
-        "Exploratory: chosen after seeing the results, so its intervals confirm nothing." * chosen.exploratory
+        "Exploratory: chosen after seeing the results, so its intervals confirm nothing."
+        if chosen.exploratory
+        else ""
     )
-    doubt = wording.doubts(row for rows in found.values() for row in rows)
+    reasons = wording.unreliability(row for rows in found.values() for row in rows)
     yield Panel(
-        "Against the rest", caption, "intervals", {"parts": parts, "gap": ""}, doubt=doubt, area="side"
+        "Against the rest", caption, "intervals", {"parts": parts, "gap": ""}, unreliable=reasons, area="side"
     )
 
 
@@ -142,7 +144,7 @@ def inspected(report: Report, view: View) -> Iterator[Panel]:
     row, about = sample["row"], condition_of(report, view)
     shown = [key for key, own in stored(report, **view.where, kind="perturbed") if own == row]
     key = view.condition if view.condition in shown or not shown else shown[-1]
-    blended = " (stand-in)" * blurred(report, view)
+    blended = " (stand-in)" if blurred(report, view) else ""
     pictures = {
         "Saliency" + blended: picture(report, view, "saliency", row),
         wording.condition_name(conditions(report, **view.where)[key]) + blended: picture(
@@ -152,7 +154,7 @@ def inspected(report: Report, view: View) -> Iterator[Panel]:
     }
     facts = {
         "Truth": answer(sample["target"]),
-        "Prediction, clean": answer(sample.get("prediction", [])) * bool(sample["scored"]),
+        "Prediction, clean": answer(sample.get("prediction", [])) if sample["scored"] else "",
     }
     names = wording.RESULTS | {
         name: wording.capital(wording.spaced(name))

@@ -27,8 +27,8 @@ FAMILIES = {
     "aimed": ("Aimed attacks", "Each seeks one kind of error."),
 }
 WEAK = "An attack that is indirect or has no gradients can show a weakness, but not that there is none."
-EXHIBITS = 2
-STAGED = "For privacy, this is acted out on a blend of many faces, and an attack's changes are shuffled."
+EXAMPLES = 2
+ANONYMISED = "For privacy, this is shown on a blend of many faces, and an attack's changes are shuffled."
 
 
 def metric_for(report: Report, view: View, condition: str) -> str:
@@ -58,18 +58,22 @@ def _families(report: Report, view: View) -> Iterator[tuple[str, tuple[str, ...]
 def attacks(report: Report, view: View) -> Iterator[Panel]:
     for family, names, metric, rows in _families(report, view):
         title, caption = FAMILIES.get(family, ("Other attacks", ""))
-        title += ", on the selection" * bool(view.select)
-        caption += " Bands are 95% intervals." + " A stronger attack may do more." * (family != "noise")
-        caption += f" {WEAK}" * any(
-            row["caveat"] for name in names for row in levels_of(report, view, name).values()
+        title += ", on the selection" if view.select else ""
+        caption += " Bands are 95% intervals." + (
+            " A stronger attack may do more." if family != "noise" else ""
+        )
+        caption += (
+            f" {WEAK}"
+            if any(row["caveat"] for name in names for row in levels_of(report, view, name).values())
+            else ""
         )
         figure = stress.attack_curves(report, view, names, metric)
-        yield Panel(title, caption, figure=figure, doubt=wording.doubts(rows), style="half")
+        yield Panel(title, caption, figure=figure, unreliable=wording.unreliability(rows), style="half")
 
 
 def _unsure(rows: list[Row]) -> str:
-    meaning = "is unreliable" if wording.doubts(rows) else f"has {wording.THIN}"
-    return f" ? {meaning}." * (not all(row["reliable"] for row in rows))
+    meaning = "is unreliable" if wording.unreliability(rows) else f"has {wording.THIN}"
+    return "" if all(row["reliable"] for row in rows) else f" ? {meaning}."
 
 
 def attack_table(report: Report, view: View) -> Iterator[Panel]:
@@ -79,15 +83,19 @@ def attack_table(report: Report, view: View) -> Iterator[Panel]:
         levels = dict(sorted(levels.items()))
         cells = {
             (row["condition"], row["level"]): metric.text(row["value"])
-            + " ‡" * bool(known[condition_key(row["condition"], row["level"])]["caveat"])
-            + " ?" * (not row["reliable"])
+            + (" ‡" if known[condition_key(row["condition"], row["level"])]["caveat"] else "")
+            + ("" if row["reliable"] else " ?")
             for row in rows
         }
         table = [[attack, *(cells.get((attack, level), "") for level in levels)] for attack in names]
         facts = {"columns": ["Attack", *map(wording.level_name, levels.values())], "rows": table, "words": 1}
         caption = f"On {wording.evidence(rows[0])}." + _unsure(rows)
-        caption += " ‡ is indirect or had no gradients." * any("‡" in cell for cell in cells.values())
-        title = f"{wording.capital(metric.label)} at each budget" + ", on the selection" * bool(view.select)
+        caption += (
+            " ‡ is indirect or had no gradients." if any("‡" in cell for cell in cells.values()) else ""
+        )
+        title = f"{wording.capital(metric.label)} at each budget" + (
+            ", on the selection" if view.select else ""
+        )
         yield Panel(title, caption, "table", facts, style="half")
 
 
@@ -107,14 +115,18 @@ def corruptions(report: Report, view: View) -> Iterator[Panel]:
         )
     if any(row["caveat"] for row in conditions(report, **view.where, section=CONDITIONS).values()):
         caption += " † hides the evidence that the task needs, and is left out of the findings."
-    caption += _unsure(rows) + " Where faces are lost, a cell is grey." * any(map(wording.loses_faces, rows))
-    caption += " Click a cell to look closer." * view.live
-    title = f"{wording.capital(metric.label)} under each condition" + ", on the selection" * bool(view.select)
+    caption += _unsure(rows) + (
+        " Where faces go undetected, a cell is grey." if any(map(wording.omits_undetected, rows)) else ""
+    )
+    caption += " Click a cell to look closer." if view.live else ""
+    title = f"{wording.capital(metric.label)} under each condition" + (
+        ", on the selection" if view.select else ""
+    )
     yield Panel(
         title,
         caption,
         figure=stress.condition_map(report, view),
-        doubt=wording.doubts(rows),
+        unreliable=wording.unreliability(rows),
         style="half tall",
     )
 
@@ -130,12 +142,12 @@ def by_group(report: Report, view: View) -> Iterator[Panel]:
             curve_name(report, view, name, whom),
             caption,
             figure=figure,
-            doubt=wording.doubts(rows),
+            unreliable=wording.unreliability(rows),
             style="half",
         )
 
 
-def exhibits(report: Report, view: View) -> Iterator[Panel]:
+def examples(report: Report, view: View) -> Iterator[Panel]:
     rows = [
         row
         for condition, row in stored(report, **view.where, kind="perturbed")
@@ -147,14 +159,14 @@ def exhibits(report: Report, view: View) -> Iterator[Panel]:
             "Perturbed": picture(report, view, "perturbed", row, view.condition),
             "Difference, amplified": picture(report, view, "difference", row, view.condition),
         }
-        for row in rows[:EXHIBITS]
+        for row in rows[:EXAMPLES]
     ]
     if strips:
-        caption = STAGED if blurred(report, view) else "As the model sees them."
+        caption = ANONYMISED if blurred(report, view) else "As the model sees them."
         yield Panel(
             wording.condition_name(condition_of(report, view)),
             caption,
-            "exhibits",
+            "examples",
             {"strips": strips},
             style="half",
         )

@@ -9,17 +9,17 @@ from auditkit.core.conditions import CLEAN
 from auditkit.report import Finding, Report
 from auditkit.report.blocks import KEYS
 from auditkit.views import wording
-from auditkit.views.choices import ATTACKS, CONDITIONS, conditions, gravest_datasets, groupings
+from auditkit.views.choices import ATTACKS, CONDITIONS, conditions, datasets_by_severity, groupings
 from auditkit.views.intervals import Line, extent, marks, scale, weakness
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import picture
-from auditkit.views.queries import Row, ask, remembered
+from auditkit.views.queries import Row, ask, cached
 from auditkit.views.selection import of_group, of_region
 from auditkit.views.view import CHOICES, UNPERTURBED, View, condition_key
 
 TONES = {PASS: "good", FAIL: "bad"}
 FIRST_FINDINGS = 6
-MOST_ATTRIBUTES = 6
+MAX_ATTRIBUTES = 6
 HOMES = {"model gap": "models", "leakage": "samples", "skipped": "record", "hidden evidence": CONDITIONS}
 
 
@@ -49,7 +49,7 @@ def evidence(report: Report, keys: dict[str, Any], kind: str = "") -> dict[str, 
     return go | {"section": HOMES.get(kind, go["section"])}
 
 
-_gate = remembered(kept_gate)
+_gate = cached(kept_gate)
 
 
 def verdict(report: Report, view: View) -> Iterator[Panel]:
@@ -61,10 +61,10 @@ def verdict(report: Report, view: View) -> Iterator[Panel]:
     tally = " and ".join(text for text, count in zip(found, counts.values(), strict=True) if count)
     tally = tally or "No critical finding or warning"
     if gate := _gate(report, names=view.live):
-        tone, title = TONES.get(gate.verdict, "doubt"), gate.verdict
+        tone, title = TONES.get(gate.verdict, "warning"), gate.verdict
         text = f"{wording.capital(gate.headline.split(': ')[-1])} {tally}."
     else:
-        tone = "bad" if counts["critical"] else "doubt" if counts["warning"] else ""
+        tone = "bad" if counts["critical"] else "warning" if counts["warning"] else ""
         title, text = tally, "No checks were set, so this audit neither passes nor fails."
     yield Panel(
         body="verdict",
@@ -75,7 +75,7 @@ def verdict(report: Report, view: View) -> Iterator[Panel]:
 
 
 def _beside(report: Report, keys: dict[str, Any]) -> str:
-    """A lax threshold turns nobody away, so that rate alone would flatter it."""
+    """A lax threshold turns nobody away, so that rate alone would be optimistic."""
     if keys["metric"] != "fnmr" or keys["condition"] != CLEAN:
         return ""
     metric = report.definitions["fmr"]
@@ -88,7 +88,10 @@ def _tile(report: Report, keys: dict[str, Any], label: str, note: str) -> Iterat
     chosen = {key: value for key, value in keys.items() if key in (*KEYS, "metric")}
     for row in ask(report, "metrics", **chosen):
         line = Line(
-            f"{keys['model']}: " * (len(report.models) > 1) + label, row, go=evidence(report, keys), note=note
+            (f"{keys['model']}: " if len(report.models) > 1 else "") + label,
+            row,
+            go=evidence(report, keys),
+            note=note,
         )
         ends = (0, 1) if metric.percent else extent(metric, [row])
         yield marks(metric, line, ends) | {"metric": metric.label, "beside": _beside(report, chosen)}
@@ -100,7 +103,7 @@ def headlines(report: Report, view: View) -> Iterator[Panel]:
         for dataset in audit.datasets:
             keys = {"model": model, "dataset": dataset, "condition": CLEAN, "metric": report.task.headline}
             leads = dataset == audit.reference and len(audit.datasets) > 1
-            tiles += _tile(report, keys, dataset, "clean" + ", the reference" * leads)
+            tiles += _tile(report, keys, dataset, "clean" + (", the reference" if leads else ""))
     for kind in ("corruption", "attack") if len(report.models) == 1 else ():
         for keys in [finding.keys for finding in report.findings if finding.kind == kind][:1]:
             about = conditions(report, keys["model"], keys["dataset"])[
@@ -117,7 +120,7 @@ def checks(report: Report, view: View) -> Iterator[Panel]:
         ]
         entries = [
             {
-                "tone": TONES.get(row["verdict"], "doubt"),
+                "tone": TONES.get(row["verdict"], "warning"),
                 "badge": row["verdict"],
                 "kind": wording.spaced(row["check"]),
                 "text": row["text"],
@@ -129,7 +132,7 @@ def checks(report: Report, view: View) -> Iterator[Panel]:
             }
             for row in rows
         ]
-        caption = "Each is judged on its interval, and shows its worst figure."
+        caption = "Each is judged on its interval, and shows its worst value."
         first = max(sum(row["verdict"] != PASS for row in rows), 1)
         yield Panel("Checks", caption, "findings", {"entries": entries, "first": first, "rest": "passed"})
 
@@ -146,7 +149,7 @@ def _entry(report: Report, view: View, finding: Finding) -> dict[str, Any]:
     if go["section"] == "faces":
         own = replace(view, model=go["model"], dataset=go["dataset"])
         face = picture(report, own, "region", str(finding.keys["region"]), go["condition"] or UNPERTURBED)
-    tone = {"critical": "bad", "warning": "doubt"}.get(finding.severity, "")
+    tone = {"critical": "bad", "warning": "warning"}.get(finding.severity, "")
     return {
         "tone": tone,
         "badge": finding.severity,
@@ -162,12 +165,12 @@ def findings(report: Report, view: View) -> Iterator[Panel]:
     entries = [_entry(report, view, finding) for finding in report.findings]
     first = max(sum(finding.severity == "critical" for finding in report.findings), FIRST_FINDINGS)
     yield Panel(
-        "Findings", "The gravest first.", "findings", {"entries": entries, "first": first, "rest": ""}
+        "Findings", "The most severe first.", "findings", {"entries": entries, "first": first, "rest": ""}
     )
 
 
 def _weakest(report: Report, model: str, dataset: str) -> Iterator[Line]:
-    """For each attribute, the gap that a finding confirms, or else the group with the worst headline figure."""
+    """For each attribute, the gap that a finding confirms, or else the group with the worst headline value."""
     keys = {"model": model, "dataset": dataset, "condition": CLEAN, "metric": report.task.headline}
     gaps = [
         f.keys
@@ -177,7 +180,7 @@ def _weakest(report: Report, model: str, dataset: str) -> Iterator[Line]:
     yield from (Line("Everyone", row) for row in ask(report, "metrics", **keys))
     metric = report.definitions[report.task.headline]
     known = groupings(report, model, dataset)
-    for by in ([name for name in known if name in report.attributes] or known)[:MOST_ATTRIBUTES]:
+    for by in ([name for name in known if name in report.attributes] or known)[:MAX_ATTRIBUTES]:
         found = {gap["group"]: gap for gap in gaps[::-1] if gap.get("by") == by}
         rows = ask(report, "metrics", by, **keys)
         for row in sorted(rows, key=lambda row: (row[by] in found, weakness(metric, row)), reverse=True)[:1]:
@@ -188,7 +191,7 @@ def _weakest(report: Report, model: str, dataset: str) -> Iterator[Line]:
                 f"{wording.capital(wording.spaced(by))}: {row[by]}",
                 row,
                 go=go,
-                tone="bad" * bool(gap),
+                tone="bad" if gap else "",
                 note=note,
             )
 
@@ -196,9 +199,9 @@ def _weakest(report: Report, model: str, dataset: str) -> Iterator[Line]:
 def weakest_groups(report: Report, view: View) -> Iterator[Panel]:
     metric = report.definitions[report.task.headline]
     found = {
-        f"{model}: " * (len(report.models) > 1) + dataset: list(_weakest(report, model, dataset))
+        (f"{model}: " if len(report.models) > 1 else "") + dataset: list(_weakest(report, model, dataset))
         for model in report.models
-        for dataset in gravest_datasets(report, model)
+        for dataset in datasets_by_severity(report, model)
     }
     rows = [line.row for lines in found.values() for line in lines]
     parts = [
@@ -207,5 +210,10 @@ def weakest_groups(report: Report, view: View) -> Iterator[Panel]:
     ]
     caption = f"The {metric.label} of each attribute's weakest group; {wording.direction(metric)}."
     yield Panel(
-        "For whom", caption, "intervals", {"parts": parts, "gap": ""}, doubt=wording.doubts(rows), area="side"
+        "For whom",
+        caption,
+        "intervals",
+        {"parts": parts, "gap": ""},
+        unreliable=wording.unreliability(rows),
+        area="side",
     )

@@ -6,7 +6,7 @@ from typing import Any
 from auditkit.report import Report
 from auditkit.views import wording
 from auditkit.views.figures import threshold
-from auditkit.views.intervals import Line, scale, steady
+from auditkit.views.intervals import Line, fixed_range, scale
 from auditkit.views.panel import Panel
 from auditkit.views.view import View
 
@@ -29,7 +29,7 @@ def thresholds(report: Report, view: View) -> Iterator[Panel]:
     )
     value = audited if chosen is None else chosen
     found = threshold.error_rates(report, view)
-    whom = f", by {wording.spaced(view.by)}" * bool(view.by and not view.select)
+    whom = f", by {wording.spaced(view.by)}" if view.by and not view.select else ""
     if view.live:
         facts: dict[str, Any] = {
             "ends": threshold.threshold_range(report, view),
@@ -41,17 +41,17 @@ def thresholds(report: Report, view: View) -> Iterator[Panel]:
         lines = [
             Line(name, row) for name, rows in found.items() for row in rows if row["metric"] == metric.name
         ]
-        facts = {"parts": [scale("", metric, lines, steady(metric))], "gap": ""}
+        facts = {"parts": [scale("", metric, lines, fixed_range(metric))], "gap": ""}
         caption = (
             "At the audited threshold."
             if chosen is None
             else "Exploratory: confirm this choice on other data."
         )
-        title, doubt = (
+        title, reasons = (
             f"{wording.capital(metric.label)} at {value:.3g}{whom}",
-            wording.doubts(line.row for line in lines),
+            wording.unreliability(line.row for line in lines),
         )
-        yield Panel(title, caption, "intervals", facts, doubt=doubt, style="half")
+        yield Panel(title, caption, "intervals", facts, unreliable=reasons, style="half")
     caption = f"Solid lines are the {first.label}, dotted ones the {second.label}."
     yield Panel(
         f"Errors over the threshold{whom}",

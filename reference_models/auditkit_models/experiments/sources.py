@@ -18,8 +18,8 @@ MUCT = "MUCT (Milborrow, Morkel and Nicolls, 2010) forbids reproducing its image
 LFW = "LFW (Huang, Ramesh, Berg and Learned-Miller, 2007; a subset) states no licence."
 CEW_FAULTS = (
     "CEW's open eyes come from LFW and its closed eyes from other web pictures, so the source gives the class "
-    "away and its scores are optimistic. Its closed faces have no names, so each counts as a person. The faces are crops "
-    "rebuilt from a public copy. A closed eye in one frame is not drowsiness."
+    "away and its scores are optimistic. Its closed faces have no names, so each counts as a person. The faces are "
+    "crops rebuilt from a public copy. A closed eye in one frame is not drowsiness."
 )
 LFW_FAULTS = "LFW shows public figures in press photographs, mostly light-skinned men."
 # The side of an eye crop, as a share of the distance between the eyes.

@@ -1,4 +1,4 @@
-"""Ways in which a right table could still be shown so that it flatters a model, or speaks of another."""
+"""Ways in which a right table could still be shown so that a model looks better than it is, or is taken for another."""
 
 import numpy as np
 import pytest
@@ -42,14 +42,14 @@ def names(found):
 def test_a_group_whose_faces_are_never_found_is_shown_and_is_the_weakest():
     report = night_blind()
     groups = marks(panel(report, "groups", "by group"))
-    assert (groups["night"]["value"], groups["night"]["flag"]) == ("unknown", "faces lost")
+    assert (groups["night"]["value"], groups["night"]["flag"]) == ("unknown", "undetected faces")
     assert "Cabin: night" in marks(panel(report, "summary", "For whom"))
     [dots] = panel(report, "groups", "Each person").figure["data"]
     assert dots["marker"]["symbol"] == ["x"] + ["circle"] * 39
     assert dots["y"][0] == max(dots["y"])
 
 
-def test_an_error_that_leaves_out_lost_faces_stands_beside_their_share():
+def test_an_error_that_leaves_out_undetected_faces_stands_beside_their_share():
     tile = panel(night_blind(), "summary", "tiles").facts["tiles"][0]
     assert tile["evidence"].endswith("no face in 2.5%")
 
