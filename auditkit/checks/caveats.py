@@ -65,6 +65,23 @@ def faces_left_out(check: Check, metric: Metric, sides: Sequence[ScoreTable]) ->
         yield caveat(Code.FACES_LEFT_OUT, metric=metric.label)
 
 
+def unscored_reach(metric: Metric, sides: Sequence[Block]) -> float:
+    """How far the samples that could not be scored might move a value, as they may be the very ones that are wrong.
+
+    A rate takes each as an error. An error without an upper bound takes each to be as large as the trivial model's.
+    """
+    share = max(side.population.unscored_share(metric) for side in sides)
+    if not share or metric.reads_pairs:
+        return 0.0
+    span, trials = metric.bounds[1] - metric.bounds[0], sides[0].trials
+    if np.isfinite(span):
+        return share * span
+    estimate = metric.estimate(trials)
+    return share * max(
+        abs(metric.baseline(trials)) if metric.baseline else 0, 2 * abs(estimate.value) if estimate else 0
+    )
+
+
 def unsearched(report: Report, model: str, dataset: str) -> Iterator[Caveat]:
     own = (note for note in report.notes if (note.model, note.dataset) == (model, dataset))
     if any(note.caveat.code in UNCOVERED for note in own):

@@ -114,21 +114,21 @@ class _Evaluation:
         ran = conditions[(conditions["model"] == self.model) & (conditions["dataset"] == dataset)]
         own = ((samples["model"] == self.model) & (samples["dataset"] == dataset)).to_numpy()
         found = list(scope.scopes_of(self.check, dataset, ran, samples, self.grouping, own))
-        present = [target for target in found if not target.absent]
+        present = [where for where in found if not where.absent]
         results = self._results(present) if present else {}
         misread = list(rules.set_up(self.blocks[self.model, dataset, CLEAN, 0])) if present else []
-        checked = {target.condition for target in present}
-        for target in found:
-            result = results.get((target.condition, target.level, target.code))
-            result, verdict, reason = self._verdict(target, result, misread, checked)
-            row = described(self.report, self.check, self.measure, self.grouping, target, result, reason)
+        checked = {where.condition for where in present}
+        for where in found:
+            result = results.get((where.condition, where.level, where.code))
+            result, verdict, reason = self._verdict(where, result, misread, checked)
+            row = described(self.report, self.check, self.measure, self.grouping, where, result, reason)
             yield row | {"verdict": verdict}
 
     def _results(self, present: list[Scope]) -> dict[tuple[str, float, int | None], Row]:
         """The values of one dataset, by condition, level and group."""
         by = None if present[0].code is None else self.check.by
         keys = {
-            key: [*{getattr(target, key) for target in present}] for key in ("dataset", "condition", "level")
+            key: [*{getattr(where, key) for where in present}] for key in ("dataset", "condition", "level")
         }
         rows = self._measure(present[0]).table(
             self.report, by, bins=self.check.bins, model=self.model, **keys
@@ -139,27 +139,27 @@ class _Evaluation:
             for row in rows.to_dict("records")
         }
 
-    def _measure(self, target: Scope) -> Measure:
+    def _measure(self, where: Scope) -> Measure:
         """Where no weak region was confirmed there is no gap, and the plain value says how far to trust that."""
-        if self.measure.name == "gap" and self.check.by == REGION and target.code is None:
+        if self.measure.name == "gap" and self.check.by == REGION and where.code is None:
             return replace(self.measure, name="value", at_least=np.nan, at_most=np.nan)
         return self.measure
 
     def _verdict(
-        self, target: Scope, result: Row | None, misread: list[Caveat], checked: set[str]
+        self, where: Scope, result: Row | None, misread: list[Caveat], checked: set[str]
     ) -> tuple[Row | None, str, str]:
-        if target.absent:
-            return None, UNPROVEN, target.absent
-        block = self.blocks[self.model, target.dataset, target.condition, target.level]
+        if where.absent:
+            return None, UNPROVEN, where.absent
+        block = self.blocks[self.model, where.dataset, where.condition, where.level]
         if result is None or np.isnan(result["value"]):
             return None, UNPROVEN, self._why_no_result(block)
-        measure = self._measure(target)
-        own, ran = caveats_in(result), self.report.conditions_of(self.model, target.dataset)
+        measure = self._measure(where)
+        own, ran = caveats_in(result), self.report.conditions_of(self.model, where.dataset)
         caveats = [
             *own,
             *misread,
             *rules.weak_attack(block.under, ran, checked),
-            *self._caveats(target, block, result),
+            *self._caveats(where, block, result),
         ]
         # A gap that comes from the mix of classes, or is hidden by it, is no evidence either way.
         even = result["within_class" if measure.name == "gap" else "value"]
@@ -174,28 +174,26 @@ class _Evaluation:
         verdict, reason = PASS if met and not caveats else UNPROVEN, caveat_columns(caveats)["reason"]
         return result if measure is self.measure else None, verdict, reason
 
-    def _caveats(self, target: Scope, block: Block, result: Row) -> Iterator[Caveat]:
-        measure, metric = self._measure(target), self.measure.metric
-        part = block if target.code is None else block.part(self.grouping, self.grouping.codes == target.code)
+    def _caveats(self, where: Scope, block: Block, result: Row) -> Iterator[Caveat]:
+        measure, metric = self._measure(where), self.measure.metric
+        part = block if where.code is None else block.part(self.grouping, self.grouping.codes == where.code)
         sides = [part]
         if self.measure.name == "gap":
-            other = (self.model, self.audit.reference, target.condition, target.level)
+            other = (self.model, self.audit.reference, where.condition, where.level)
             sides.append(block if self.check.by else self.blocks[other])
         single_class = list(rules.one_class(part.trials))
         yield from single_class or rules.no_skill(part, metric, own_value=measure.name == "value")
         unchanged = measure.name == "regression" and result["low"] == result["high"] == 0
         if measure.name != "gap" and not unchanged:
-            clean = self.blocks[self.model, target.dataset, CLEAN, 0]
+            clean = self.blocks[self.model, where.dataset, CLEAN, 0]
             yield from rules.calibrated(clean, part, metric, self.audit.reference)
         yield from rules.faces_left_out(self.check, metric, [side.trials for side in sides])
-        if metric.percent and not metric.reads_pairs and not unchanged:
-            # The samples that could not be scored may be the very ones that the model gets wrong.
-            unscored = max(side.population.unscored_share(metric) for side in sides)
-            low, high = result["low"], result["high"]
-            if measure.within(low, high) and not measure.within(low - unscored, high + unscored):
+        if not unchanged:
+            low, high, reach = result["low"], result["high"], rules.unscored_reach(metric, sides)
+            if measure.within(low, high) and not measure.within(low - reach, high + reach):
                 yield caveat(Code.UNSCORED_COULD_CROSS)
         if self.check.by == REGION:
-            yield from rules.unsearched(self.report, self.model, target.dataset)
+            yield from rules.unsearched(self.report, self.model, where.dataset)
 
     def _why_no_result(self, block: Block) -> str:
         if self.measure.metric not in block.metrics():

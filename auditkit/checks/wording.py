@@ -19,7 +19,7 @@ def described(
     check: Check,
     measure: Measure,
     grouping: Grouping,
-    target: Scope,
+    where: Scope,
     result: Mapping[str, Any] | None,
     reason: str,
 ) -> dict[str, Any]:
@@ -27,28 +27,28 @@ def described(
     by = ", ".join(listed(check.by))
     public = not any(map(report.pseudonyms.of, listed(check.by)))
     group = pseudonym = ""
-    if target.code is not None:
-        labels = grouping.labels[target.code]
+    if where.code is not None:
+        labels = grouping.labels[where.code]
         group = label_text([*labels.values()])
         pseudonym = label_text([report.pseudonyms.label(name, value) for name, value in labels.items()])
 
     def sentence(group: str, advice: str) -> str:
-        where = [f"On {target.dataset}"]
-        if target.condition != CLEAN and np.isfinite(target.level):
-            where.append(f"under {target.condition} at {level_text(target.level, target.kind, target.norm)}")
-        if target.code is not None:
-            where.append(f"in weak region {group}" if by == REGION else f"where {by} = {group}")
-        elif by == REGION and not target.absent:
-            where.append("which has no confirmed weak region")
+        parts = [f"On {where.dataset}"]
+        if where.condition != CLEAN and np.isfinite(where.level):
+            parts.append(f"under {where.condition} at {level_text(where.level, where.kind, where.norm)}")
+        if where.code is not None:
+            parts.append(f"in weak region {group}" if by == REGION else f"where {by} = {group}")
+        elif by == REGION and not where.absent:
+            parts.append("which has no confirmed weak region")
         subject = measure.subject(bool(by))
         if result is not None:
             claim = f"{subject} is {measure.stated(**numbers)}, and must be {measure.limit}"
         else:
             claim = f"{subject} {'cannot be judged' if reason else 'has nothing to apply to'}"
-        return f"{', '.join([*where, claim])}{f'; {reason}' if reason else ''}. {advice}".strip()
+        return f"{', '.join([*parts, claim])}{f'; {reason}' if reason else ''}. {advice}".strip()
 
     return numbers | {
-        **{key: getattr(target, key) for key in ("dataset", "condition", "level")},
+        **{key: getattr(where, key) for key in ("dataset", "condition", "level")},
         "by": by,
         "group": group,
         "pseudonym": pseudonym,
@@ -57,6 +57,6 @@ def described(
         "at_least": measure.at_least,
         "at_most": measure.at_most,
         "reason": reason,
-        "text": sentence(group, target.advice),
-        "anonymous": sentence(pseudonym, target.advice if public else ""),
+        "text": sentence(group, where.advice),
+        "anonymous": sentence(pseudonym, where.advice if public else ""),
     }

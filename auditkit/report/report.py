@@ -26,10 +26,14 @@ class Report(Results):
 
     `audits` records, for each model, its task, settings, fingerprints and versions.
 
-    Args:
-        audits: Each model's record. `Auditor.run`, `load_report` and `compare` make reports; you need not.
-        tables: The samples, conditions, scores and the analyses' tables.
-        findings: Those that were saved with the report; by default they are worked out on first use.
+    Parameters
+    ----------
+    audits : dict of str to AuditRecord
+        Each model's record. `Auditor.run`, `load_report` and `compare` make reports, so you need not.
+    tables : dict of str to DataFrame
+        The samples, conditions, scores and the analyses' tables.
+    findings : list of Finding, optional
+        Those that were saved with the report. By default they are worked out on first use.
     """
 
     def __init__(
@@ -50,8 +54,10 @@ class Report(Results):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file. If that fails, a report already at `path` stays as it was.
 
-        Args:
-            path: The file to write, by custom ending in .audit.
+        Parameters
+        ----------
+        path : str or Path
+            The file to write, by custom ending in .audit.
         """
         findings = [finding.record for finding in self.findings]
         audits = {model: asdict(audit) for model, audit in self.audits.items()}
@@ -61,8 +67,10 @@ class Report(Results):
 def load_report(path: str | os.PathLike[str]) -> Report:
     """Open a saved report. Nothing in the file is run.
 
-    Args:
-        path: A file that `Report.save` wrote, in this release or an earlier one.
+    Parameters
+    ----------
+    path : str or Path
+        A file that `Report.save` wrote, in this release or an earlier one.
     """
     from pydantic import TypeAdapter  # slow to import, and an audit does not need it
 
@@ -78,8 +86,10 @@ def load_report(path: str | os.PathLike[str]) -> Report:
 def compare(*reports: Report) -> Report:
     """One report that holds every model of `reports`. A repeated model name gets a number.
 
-    Args:
-        reports: Reports of one task. `model_gaps` and `changed_samples` set each model against the first.
+    Parameters
+    ----------
+    reports : Report
+        Reports of one task. `model_gaps` and `changed_samples` set each model against the first.
     """
     if not reports:
         raise InputError("There is nothing to compare; give one report or more.")

@@ -18,9 +18,6 @@ CHANGES = {"broken": "broken", "mended": "fixed"}  # the values of `Report.chang
 RESULTS = {"nme": "NME", "score": "Score", "rank": "Rank"}  # of one sample
 
 
-THIN = "too little evidence"
-
-
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 

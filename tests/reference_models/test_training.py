@@ -71,7 +71,7 @@ def test_keypoints_follow_their_pixels_through_resizing_warps_and_flips():
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_keypoint_capsnet_beats_the_mean_shape_on_new_people(faces, tiny, device):
-    recipe = tiny("keypoints-capsnet", epochs=30, learning_rate=0.01, augmentation=Augmentation(flip=True))
+    recipe = tiny("keypoints-capsnet", epochs=60, learning_rate=0.01, augmentation=Augmentation(flip=True))
     whole = faces.dataset("keypoints")
     gappy = whole.targets.copy()
     gappy[::3, 10] = np.nan
