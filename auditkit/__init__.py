@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from auditkit.tasks import Recognition as Recognition
     from auditkit.views import write_html as write_html
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Aligner": "models",
