@@ -4,10 +4,15 @@ Budgets are in pixels from 0 to 1, before the model's own normalisation.
 """
 
 from auditkit.attacks.apgd import APGD
+from auditkit.attacks.ball import Ball
 from auditkit.attacks.base import BUDGETS, L2_BUDGETS, Attack
 from auditkit.attacks.curves import Curve
-from auditkit.attacks.paper import BIM, FFGSM, FGSM, GN, PAPER, PGD, PGDL2, TPGD
-from auditkit.attacks.plan import check, resolve, standard
+from auditkit.attacks.fgsm import FFGSM, FGSM
+from auditkit.attacks.iterative import GradientAttack, IterativeAttack
+from auditkit.attacks.loop import AttackState
+from auditkit.attacks.noise import GN
+from auditkit.attacks.pgd import BIM, PGD, PGDL2, TPGD
+from auditkit.attacks.plan import PAPER, check, conditions, resolve, standard
 from auditkit.attacks.run import run_attacks
 from auditkit.attacks.square import Square
 from auditkit.attacks.torchattack import TorchAttack
@@ -26,11 +31,16 @@ __all__ = [
     "PGDL2",
     "TPGD",
     "Attack",
+    "AttackState",
+    "Ball",
     "Curve",
+    "GradientAttack",
+    "IterativeAttack",
     "Square",
     "TorchAttack",
     "Transfer",
     "check",
+    "conditions",
     "resolve",
     "run_attacks",
     "standard",

@@ -1,4 +1,4 @@
-"""The images that a budget allows."""
+"""The norm ball of images that a budget allows: projection, steps and random points."""
 
 from dataclasses import dataclass
 
@@ -9,14 +9,15 @@ from auditkit.attacks import seeded_random
 from auditkit.losses import Rows
 
 
-def each(values: Tensor) -> Tensor:
+def per_image(values: Tensor) -> Tensor:
     """N values, shaped to act on N images."""
     return values.reshape(-1, 1, 1, 1)
 
 
 def length(vectors: Tensor, norm: str | None) -> Tensor:
+    """Each image's L∞ or L2 norm, N×1×1×1."""
     flat = vectors.flatten(1)
-    return each(flat.abs().amax(dim=1) if norm == "Linf" else flat.norm(dim=1))
+    return per_image(flat.abs().amax(dim=1) if norm == "Linf" else flat.norm(dim=1))
 
 
 def dot(first: Tensor, second: Tensor) -> Tensor:
@@ -36,6 +37,7 @@ class Ball(Rows):
         return values if self.mask is None else values * self.mask
 
     def project(self, points: Tensor) -> Tensor:
+        """The nearest images inside the ball to N×C×H×W `points`."""
         change = self._inside(points - self.centre)
         if self.norm == "Linf":
             change = change.clamp_max_(self.radius).clamp_min_(-self.radius)
@@ -52,15 +54,16 @@ class Ball(Rows):
         gradient = gradient / length(gradient, "Linf").clamp(min=1e-37)
         return gradient / length(gradient, "L2").clamp(min=1e-30)
 
-    def step(self, points: Tensor, gradient: Tensor, stride: float | Tensor) -> Tensor:
-        """Go uphill by `stride` times the radius."""
-        return self.project(torch.addcmul(points, self.steepest(gradient), stride * self.radius))
+    def step(self, points: Tensor, gradient: Tensor, step_size: float | Tensor) -> Tensor:
+        """Move `points` along the steepest ascent by `step_size` times the radius, and project them."""
+        return self.project(torch.addcmul(points, self.steepest(gradient), step_size * self.radius))
 
     def corner(self, gradient: Tensor) -> Tensor:
         """The worst point, if the loss were linear."""
         return self.step(self.centre, gradient, 1)
 
     def random(self, keys: Tensor, stream: str) -> Tensor:
+        """A random image in each ball, decided by N integer `keys` and the name of a `stream`."""
         shape = self.centre.shape[1:]
         if self.norm == "Linf":
             return self.project(self.centre + self.radius * seeded_random.uniform(keys, shape, stream))

@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from auditkit.attacks.curves import Record
+from auditkit.attacks.curves import WorstResults
 from auditkit.attacks.masks import checked_mask, draw_mask
-from auditkit.attacks.problem import Victim
+from auditkit.attacks.problem import AttackProblem
 from auditkit.core.caveats import Caveat
+from auditkit.core.conditions import ConditionKind
 from auditkit.core.errors import InputError, unknown
 from auditkit.losses import AIMS, Objective, objective_type
 from auditkit.tasks import Task
@@ -29,11 +30,23 @@ def check_steps(steps: object) -> None:
 
 
 @dataclass(frozen=True)
-class Attack:
-    """`aim` is "miss" or "false_alarm" for drowsiness, and "dodging" or "impersonation" for embeddings.
+class ThreatModel:
+    """What an attacker may change, and to what end."""
 
-    `mask` confines the changes to "eyes", to a box (left, top, right, bottom) in fractions of the model's
-    input, or to the true part of an H×W array.
+    norm: str | None
+    aim: str | None
+    mask: Any
+
+
+@dataclass(frozen=True)
+class Attack:
+    """The base class of all attacks, with the keywords that they share.
+
+    Args:
+        name: The condition's name in a report. By default it is the class's, with the aim and the mask.
+        aim: "miss" or "false_alarm" for drowsiness; "dodging" or "impersonation" for embeddings.
+        mask: Confines the changes to "eyes", to a box (left, top, right, bottom) in fractions of the model's
+            input, or to the true part of an H×W array.
     """
 
     _: KW_ONLY
@@ -42,11 +55,11 @@ class Attack:
     mask: Any = None
 
     budget_field: ClassVar[str] = "eps"
-    access: ClassVar[str] = "gradient"  # or "gradient-free", "transfer" or "noise"
-    stops: ClassVar[bool] = True  # leaves a sample once it is broken
+    access: ClassVar[ConditionKind] = ConditionKind.GRADIENT  # or GRADIENT_FREE, TRANSFER or NOISE
+    stops_when_broken: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        if self.norm not in ("Linf", "L2") and self.access != "noise":
+        if self.norm not in ("Linf", "L2") and self.access != ConditionKind.NOISE:
             raise unknown("norm", self.norm, ("Linf", "L2"))
         object.__setattr__(self, self.budget_field, self._checked(getattr(self, self.budget_field)))
         if self.aim is not None and self.aim not in AIMS:
@@ -83,12 +96,19 @@ class Attack:
         return getattr(self, self.budget_field)
 
     @property
-    def kind(self) -> str:
-        if self.access == "noise":
-            return "noise"
-        if self.mask or self.aim:
-            return "masked" if self.mask else "aimed"
-        return "indirect" if self.access == "gradient" and not self.direct else self.access
+    def white_box(self) -> bool:
+        """Whether it uses the model's own gradients."""
+        return self.access == ConditionKind.GRADIENT
+
+    @property
+    def kind(self) -> ConditionKind:
+        if self.access == ConditionKind.NOISE:
+            return self.access
+        if self.mask:
+            return ConditionKind.MASKED
+        if self.aim:
+            return ConditionKind.AIMED
+        return ConditionKind.INDIRECT if self.white_box and not self.direct else self.access
 
     @property
     def direct(self) -> bool:
@@ -96,44 +116,51 @@ class Attack:
         return True
 
     @property
-    def handicap(self) -> Caveat | None:
+    def limitation(self) -> Caveat | None:
         """Why its curve cannot be relied on for any model, if it cannot."""
         return None
 
     @property
-    def threat(self) -> tuple[Any, ...]:
+    def threat_model(self) -> ThreatModel:
         """Attacks can be compared where this is equal."""
-        return self.norm, self.aim, self.mask
+        return ThreatModel(self.norm, self.aim, self.mask)
 
     def check(self, task: Task) -> None:
+        """Raise an InputError if this attack does not fit `task`."""
         objective_type(task).check_aim(self.aim)
 
     def at(self, budgets: Budgets) -> Self:
-        """The same attack at other budgets."""
+        """The same attack at other `budgets`, in pixels from 0 to 1."""
         changes: dict[str, Any] = {self.budget_field: budgets}
         return replace(self, **changes)
 
-    def event(self, objective: Objective) -> str | None:
-        """All that this attack's outputs show, or None if they serve every metric."""
-        return objective.event if self.aim or (self.stops and not objective.is_regression) else None
+    def event(self, objective: Objective) -> str:
+        """The one kind of failure that this attack's outputs show, or "" if they serve every metric."""
+        if self.aim or (self.stops_when_broken and not objective.is_regression):
+            return objective.aimed(self.aim).event
+        return ""
 
-    def prepare(self, victim: Victim) -> Victim:
-        """The victim as this attack sees it."""
-        mask = draw_mask(self.mask, victim.pixels, victim.eyes) if self.mask else None
-        seen = replace(victim, objective=victim.objective.aimed(self.aim), mask=mask)
-        if self.access != "gradient":
-            return replace(seen, slope=None)
-        return seen.surveyed(True) if self.aim == "impersonation" else seen
+    def prepare(self, problem: AttackProblem) -> AttackProblem:
+        """The problem as this attack sees it."""
+        mask = draw_mask(self.mask, problem.pixels, problem.eyes) if self.mask else None
+        prepared = replace(problem, objective=problem.objective.aimed(self.aim), mask=mask)
+        if not self.white_box:
+            return replace(prepared, first_gradient=None)
+        return prepared.with_first_pass(True) if self.aim == "impersonation" else prepared
 
-    def trace(self, victim: Victim, record: Record, advance: Callable[[int], None]) -> None:
-        """Attack the samples at every level, and call `advance` with the number of each lot finished."""
-        for block in victim.blocks():
-            damage = record.damage[record.first :, block.rows]
-            if self.stops and not block.objective.is_regression:
-                damage = damage.where(damage <= 0, math.inf)
-            if (unsettled := damage.isfinite().any(dim=0)).any():
-                self.attack(block[unsettled], record)
+    def attack_all(
+        self, problem: AttackProblem, results: WorstResults, advance: Callable[[int], None]
+    ) -> None:
+        """Attack the samples at every level, and call `advance` with the number of samples in each finished block."""
+        for block in problem.blocks():
+            margin = results.margin[results.first :, block.rows]
+            if self.stops_when_broken and not block.objective.is_regression:
+                margin = margin.where(margin <= 0, math.inf)
+            unsettled = margin.isfinite().any(dim=0)
+            if unsettled.any():
+                self.attack_block(block[unsettled], results)
             advance(len(block))
 
-    def attack(self, block: Victim, record: Record) -> None:
+    def attack_block(self, block: AttackProblem, results: WorstResults) -> None:
+        """Attack some samples at every level, and update `results` with what is found."""
         raise NotImplementedError

@@ -1,101 +1,28 @@
-"""Attacks that walk from a start, and the three ways in which their curves are filled."""
+"""Base classes for attacks of many steps."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from auditkit.attacks.ball import Ball
-from auditkit.attacks.base import Attack, Budgets, check_steps
-from auditkit.attacks.curves import Record
-from auditkit.attacks.early_stopping import bracket
-from auditkit.attacks.loop import Ascent, Walk, follow
-from auditkit.attacks.masks import draw_mask
-from auditkit.attacks.problem import Function, Victim, differentiate
-from auditkit.core.errors import InputError
-
-WARM_SHARE = 0.3  # of an attack's steps, at a budget that starts from the one below
+from auditkit.attacks.base import Budgets, check_steps
+from auditkit.attacks.budget_search import ascend_budgets, search_budgets, verify_search
+from auditkit.attacks.curves import WorstResults
+from auditkit.attacks.loop import AttackState
+from auditkit.attacks.loop_attack import LoopAttack
+from auditkit.attacks.problem import AttackProblem
 
 
 @dataclass(frozen=True)
-class Stepwise(Attack):
-    def start(self, ball: Ball, keys: Tensor) -> Tensor:
-        return ball.random(keys, self.title)
+class IterativeAttack(LoopAttack):
+    """An attack of many steps, whose curve is filled by the budget search. A subclass defines `initial_state`.
 
-    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: int = 0) -> Walk:
-        """The whole attack or, from a start that is already near the worst point, `warm` steps of it."""
-        raise NotImplementedError
-
-    def loss(self, model: Function, pixels: Tensor, loss: Function) -> Function:
-        return loss
-
-    @torch.no_grad()
-    def perturb(
-        self,
-        model: Function,
-        pixels: Tensor,
-        loss: Function,
-        *,
-        keys: Tensor | np.ndarray | None = None,
-        start: Tensor | None = None,
-    ) -> Tensor:
-        """Run the attack's one budget to the end, and return the perturbed images.
-
-        `model` is any function of `pixels`, which are N×C×H×W floats in [0, 1]. `loss` turns its outputs into
-        what the attack raises; APGD and Square need a value for each sample. Random draws follow `keys`, an
-        integer for each sample, or else torch's generator. `start` replaces the attack's own first point.
-
-        >>> from auditkit.attacks import PGD
-        >>> PGD(eps=0.25).perturb(lambda x: x, torch.full((1, 1, 1, 2), 0.5), torch.sum)
-        tensor([[[[0.7500, 0.7500]]]])
-        """
-        if len(self.levels) != 1:
-            raise InputError(
-                f"perturb runs one budget, and this {self.title} has {len(self.levels)}; give one."
-            )
-        if pixels.ndim != 4 or not pixels.is_floating_point():
-            raise InputError(
-                f"Found {pixels.dtype} {tuple(pixels.shape)}; perturb takes N×C×H×W floats in [0, 1]."
-            )
-        count, device = len(pixels), pixels.device
-        keys = (
-            torch.randint(2**62, (count,), device=device)
-            if keys is None
-            else torch.as_tensor(keys).to(device)
-        )
-        mask = draw_mask(self.mask, pixels) if self.mask else None
-        ball = Ball(pixels.detach(), pixels.new_full((count, 1, 1, 1), self.levels[0]), self.norm, mask)
-        return self.finish(model, ball, self.loss(model, pixels, loss), keys, start)
-
-    def finish(
-        self, model: Function, ball: Ball, loss: Function, keys: Tensor, start: Tensor | None = None
-    ) -> Tensor:
-        """Take every step without looking at the results, so that a GPU never waits for the host."""
-        walk = self.walk(ball, keys, self.start(ball, keys) if start is None else start)
-        for step in range(walk.steps):
-            if walk.uses_gradient:
-                _, losses, gradient = differentiate(model, loss, walk.point)
-                walk = walk.advance(step, losses, gradient)
-            else:
-                walk = walk.advance(step, loss(model(walk.point)), None)
-        return walk.point if isinstance(walk, Ascent) else walk.result(loss(model(walk.point)))
-
-    def run(self, block: Victim, record: Record, level: Tensor, stop: bool) -> Tensor:
-        """The whole attack, from its own start, with each sample at its own level."""
-        ball = block.ball(self.norm, record.radii[level])
-        return follow(self.walk(ball, block.keys, self.start(ball, block.keys)), block, record, level, stop)
-
-    def attack(self, block: Victim, record: Record) -> None:
-        for level in range(record.first, len(record.levels)):
-            self.run(block, record, torch.full_like(block.rows, level), stop=False)
-
-
-@dataclass(frozen=True)
-class Iterative(Stepwise):
-    """An attack of many steps, which is too dear to run in full at every budget."""
+    Args:
+        eps: One budget or several, in pixels from 0 to 1. By default `BUDGETS`, or `L2_BUDGETS` in L2.
+        steps: The number of iterations at one budget.
+    """
 
     eps: Budgets | None = None
     steps: int = 10
@@ -104,62 +31,51 @@ class Iterative(Stepwise):
         check_steps(self.steps)
         super().__post_init__()
 
-    def trace(self, victim: Victim, record: Record, advance: Callable[[int], None]) -> None:
-        super().trace(victim, record, advance)
-        if victim.objective.is_regression:
-            return
-        # The search takes survival at one budget as survival at all below, and may cut a run short. A few
-        # samples get the whole attack, at the last budget that they survived or the one below. If that breaks
-        # any of them, every sample gets the whole attack at every budget.
-        survived = record.survived(victim.rows)
-        assumed = (survived > record.first) & record.clean.isfinite()
-        if not len(few := victim.few(assumed)):
-            return
-        below = torch.arange(len(few), device=survived.device) % 2
-        self.run(few, record, (survived[few.rows] - 1 - below).clamp(min=record.first), stop=True)
-        if (record.survived(victim.rows) < survived).any():
-            for block in victim[assumed].blocks():
-                for level in range(record.first, len(record.levels)):
-                    if len(left := block[record.survived(block.rows) > level]):
-                        self.run(left, record, torch.full_like(left.rows, level), stop=True)
+    def attack_all(
+        self, problem: AttackProblem, results: WorstResults, advance: Callable[[int], None]
+    ) -> None:
+        super().attack_all(problem, results, advance)
+        if not problem.objective.is_regression:
+            verify_search(self, problem, results)
 
-    def attack(self, block: Victim, record: Record) -> None:
-        (self._climb if block.objective.is_regression else self._search)(block, record)
+    def attack_block(self, block: AttackProblem, results: WorstResults) -> None:
+        if block.objective.is_regression:
+            ascend_budgets(self, self.steps, block, results)
+        else:
+            search_budgets(self, block, results)
 
-    def settle(self, block: Victim, record: Record, level: Tensor) -> None:
-        """Find out whether each sample breaks at its level."""
-        self.run(block, record, level, stop=True)
 
-    def _search(self, block: Victim, record: Record) -> None:
-        """Go down from the least budget known to break a sample, as only its one survival is dear."""
-        if block.slope is not None:
-            bracket(block, record, self.norm)
-        level = record.survived(block.rows) - 1
-        going = level >= record.first
-        while going.any():
-            block, level = block[going], level[going]
-            self.settle(block, record, level)
-            below = record.survived(block.rows) - 1
-            level, going = below, (below < level) & (below >= record.first)
+@dataclass(frozen=True, eq=False)
+class _UpdateRule(AttackState):
+    update: Callable[[Ball, Tensor, Tensor, int], Tensor]
 
-    def _climb(self, block: Victim, record: Record) -> None:
-        """Go up the budgets, starting each from the last one's perturbation, enlarged."""
-        # Within a grey level a model is nearly linear, so its clean gradient is as good as a rung below.
-        near = (1 if self.norm == "Linf" else block.pixels[0].numel() ** 0.5) / 255
-        warm = min(max(math.ceil(WARM_SHARE * self.steps), 3), self.steps)
-        change, last = None, 0.0
-        for place, budget in list(enumerate(record.levels))[record.first :]:
-            ball, level = block.ball(self.norm, budget), torch.full_like(block.rows, place)
-            start, linear = None, block.slope is not None and budget <= near
-            if change is not None and budget <= 2.5 * last:
-                start = ball.project(ball.centre + change * (budget / last))
-            elif linear and block.slope is not None:
-                start = ball.corner(block.slope.float())
-            if start is None:
-                end = self.run(block, record, level, stop=False)
-            else:
-                # The loss bends most at the largest budget, and least at the smallest ones.
-                share = 2 / 3 if linear else 5 / 3 if budget == record.levels[-1] else 1
-                walk = self.walk(ball, block.keys, start, min(math.ceil(share * warm), self.steps))
-                end = follow(walk, block, record, level, stop=False)
-            change, last = end - ball.centre, budget
+    def advance(self, step: int, loss: Tensor, gradient: Tensor | None) -> Self:
+        assert gradient is not None
+        return replace(self, point=self.ball.project(self.update(self.ball, self.point, gradient, step)))
+
+
+@dataclass(frozen=True)
+class GradientAttack(IterativeAttack):
+    """The base class for a gradient attack of your own: define `update`. It takes `eps` and `steps`.
+
+    >>> import torch
+    >>> class Decaying(GradientAttack):
+    ...     def update(self, ball, images, gradient, step):
+    ...         return images + ball.radius * gradient.sign() * 2 / (step + 1)
+    >>> Decaying(eps=0.25).perturb(lambda x: x, torch.full((1, 1, 1, 2), 0.5), torch.sum)
+    tensor([[[[0.7500, 0.7500]]]])
+    """
+
+    def update(self, ball: Ball, images: Tensor, gradient: Tensor, step: int) -> Tensor:
+        """The next images, which are then projected into the budget, the mask and [0, 1].
+
+        Args:
+            ball: The clean images as `centre`, and each one's budget as `radius`, N×1×1×1.
+            images: The present images, N×C×H×W floats in [0, 1]. N falls as samples break.
+            gradient: That of the loss to maximise, at `images` and of their shape.
+            step: The iteration, from 0.
+        """
+        raise NotImplementedError(f"{self.title} must define update(ball, images, gradient, step).")
+
+    def initial_state(self, ball: Ball, keys: Tensor, start: Tensor, warm_steps: int = 0) -> AttackState:
+        return _UpdateRule(ball, start, warm_steps or self.steps, self.update)

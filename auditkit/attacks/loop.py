@@ -1,4 +1,4 @@
-"""The attack loop: ask the model, note what it said, and take a step."""
+"""The one attack loop, which audits, `perturb` and `Transfer` all run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,59 +7,92 @@ from typing import ClassVar, Self
 from torch import Tensor
 
 from auditkit.attacks.ball import Ball
-from auditkit.attacks.curves import Record
-from auditkit.attacks.problem import Answer, Victim
+from auditkit.attacks.curves import WorstResults
+from auditkit.attacks.gradients import Evaluation, Evaluator
 from auditkit.losses import Rows
 
 
 @dataclass(frozen=True, eq=False)
-class Walk(Rows):
-    """Where an attack stands for each sample."""
+class AttackState(Rows):
+    """The state of an attack on N samples. Each tensor in it has a row for each, so that samples can drop out."""
 
     ball: Ball
-    point: Tensor  # the next images to try
+    point: Tensor  # N×C×H×W, the next images to evaluate
     steps: int
 
     uses_gradient: ClassVar[bool] = True
+    keeps_best: ClassVar[bool] = False  # whether `best_point` may be other than the last one
 
     def advance(self, step: int, loss: Tensor, gradient: Tensor | None) -> Self:
-        """Move on, given the loss and its gradient at `point`."""
+        """The state after step number `step`, from 0, given the loss and its gradient at `point`."""
         raise NotImplementedError
 
-    def result(self, loss: Tensor) -> Tensor:
+    def best_point(self, loss: Tensor) -> Tensor:
         """The images to end on, given the loss at `point`."""
         return self.point
 
-    def cleared(self, step: int, victim: Victim, answer: Answer) -> Tensor | bool:
-        """The samples that need no more steps, though they are not broken."""
+    def can_stop_early(self, step: int, evaluator: Evaluator, result: Evaluation) -> Tensor | bool:
+        """Which samples need no more steps, though they are not broken."""
         return False
 
 
 @dataclass(frozen=True, eq=False)
-class Ascent(Walk):
-    """Projected gradient ascent, with each stride a share of the budget."""
+class GradientAscent(AttackState):
+    """Projected gradient ascent, with each step size a share of the budget."""
 
-    strides: Sequence[float]
+    step_sizes: Sequence[float]
 
     def advance(self, step: int, loss: Tensor, gradient: Tensor | None) -> Self:
         assert gradient is not None
-        return replace(self, point=self.ball.step(self.point, gradient, self.strides[step]))
+        return replace(self, point=self.ball.step(self.point, gradient, self.step_sizes[step]))
 
 
-def follow(walk: Walk, victim: Victim, record: Record, level: Tensor, stop: bool) -> Tensor:
-    """Take a walk's steps, each sample at its own level. With `stop`, a sample leaves when it breaks.
+@dataclass(frozen=True, eq=False)
+class Recorder(Rows):
+    """Where an audit keeps what the loop finds."""
 
-    Returns the images that the remaining samples end on.
+    results: WorstResults
+    rows: Tensor  # N positions among the samples of `results`
+    level: Tensor  # N positions among its budgets
+
+    def record(self, result: Evaluation) -> None:
+        self.results.update(self.rows, self.level, result)
+
+
+def attack_loop(
+    state: AttackState,
+    evaluator: Evaluator,
+    recorder: Recorder | None = None,
+    *,
+    stop_when_broken: bool = False,
+) -> Tensor:
+    """Evaluate the model and take a step, `state.steps` times.
+
+    Args:
+        state: The attack at its start, on N samples.
+        evaluator: The model and the loss on those samples.
+        recorder: Receives every evaluation, the last point's included.
+        stop_when_broken: Drop each sample once the model fails on it. Only this makes the host wait for a GPU.
+
+    Returns:
+        The final images of the samples that were not dropped, as floats in [0, 1].
     """
-    for step in range(walk.steps):
-        answer = victim.ask(walk.point, gradient=walk.uses_gradient)
-        record.note(victim.rows, level, answer)
-        done = (answer.damage > 0) | walk.cleared(step, victim, answer) if stop else None
-        if done is not None and len(left := (~done).nonzero()[:, 0]) < len(victim):
-            if not len(left):
-                return walk.point[left]
-            walk, victim, level, answer = walk[left], victim[left], level[left], answer[left]
-        walk = walk.advance(step, answer.loss, answer.gradient)
-    answer = victim.ask(walk.point)
-    record.note(victim.rows, level, answer)
-    return walk.result(answer.loss)
+    for step in range(state.steps):
+        result = evaluator.evaluate(state.point, gradient=state.uses_gradient)
+        if recorder is not None:
+            recorder.record(result)
+        if stop_when_broken:
+            done = (result.margin > 0) | state.can_stop_early(step, evaluator, result)
+            active = (~done).nonzero()[:, 0]
+            if not len(active):
+                return state.point[active]
+            if len(active) < len(done):
+                state, evaluator, result = state[active], evaluator[active], result[active]
+                recorder = None if recorder is None else recorder[active]
+        state = state.advance(step, result.loss, result.gradient)
+    if recorder is None and not state.keeps_best:
+        return state.point  # nothing would read the last evaluation
+    result = evaluator.evaluate(state.point)
+    if recorder is not None:
+        recorder.record(result)
+    return state.best_point(result.loss)

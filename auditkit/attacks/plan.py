@@ -1,18 +1,23 @@
-"""Which attacks an audit runs on a given model."""
+"""Which attacks an audit runs on a given model, and the conditions that they yield."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from auditkit.attacks.apgd import APGD
 from auditkit.attacks.base import GREY_LEVEL, Attack
-from auditkit.attacks.paper import FGSM, GN, PGD
+from auditkit.attacks.fgsm import FFGSM, FGSM
+from auditkit.attacks.noise import GN
+from auditkit.attacks.pgd import BIM, PGD, PGDL2, TPGD
 from auditkit.attacks.square import Square
 from auditkit.core.caveats import Caveat, Code, caveat
+from auditkit.core.conditions import POOLED, Condition, ConditionKind
 from auditkit.core.errors import InputError
+from auditkit.losses import Objective
 from auditkit.tasks import Task
 
 WORST = {"Linf": "Worst case (L∞)", "L2": "Worst case (L2)"}
+PAPER = (FGSM(), FFGSM(), PGD(), PGDL2(), BIM(), TPGD(), GN())  # those of Hollósi and others (2023)
 
 
 def standard(differentiable: bool) -> list[Attack]:
@@ -23,19 +28,23 @@ def standard(differentiable: bool) -> list[Attack]:
 def resolve(attacks: Any, model: Any) -> tuple[list[Attack], list[Caveat]]:
     """The attacks that can run on `model`, each with its own name, and a caveat for whatever cannot.
 
-    `attacks` is an attack, a list of them (which may hold lists, such as `PAPER`), or None for the standard set.
+    Args:
+        attacks: An attack, a list of them (which may hold lists, such as `PAPER`), or None for the standard set.
+        model: A `Model`, of which only `differentiable` and `takes_uint8` are read.
     """
     wanted = standard(model.differentiable) if attacks is None else _flat(attacks)
-    lacking = [] if model.differentiable else [a for a in wanted if a.access == "gradient"]
+    unavailable = []
+    if not model.differentiable:
+        unavailable = standard(True) if attacks is None else [attack for attack in wanted if attack.white_box]
     skipped = []
-    if names := [
-        a.name for a in (standard(True) if attacks is None and not model.differentiable else lacking)
-    ]:
-        skipped.append(caveat(Code.ATTACKS_NEED_GRADIENTS, attacks=", ".join(dict.fromkeys(names))))
+    if unavailable:
+        names = dict.fromkeys(attack.name for attack in unavailable)
+        skipped.append(caveat(Code.ATTACKS_NEED_GRADIENTS, attacks=", ".join(names)))
     chosen: dict[str, Attack] = {}
-    for attack in (attack for attack in wanted if attack not in lacking):
+    for attack in (attack for attack in wanted if attack not in unavailable):
         if model.takes_uint8 and attack.norm != "L2":
-            if small := [level for level in attack.levels if 0 < level < GREY_LEVEL]:
+            small = [level for level in attack.levels if 0 < level < GREY_LEVEL]
+            if small:
                 listed = ", ".join(f"{level * 255:.3g}/255" for level in small)
                 skipped.append(caveat(Code.BUDGETS_UNDER_A_GREY_LEVEL, attack=attack.name, budgets=listed))
             if len(small) == len(attack.levels):
@@ -43,9 +52,61 @@ def resolve(attacks: Any, model: Any) -> tuple[list[Attack], list[Caveat]]:
             attack = attack.at([level for level in attack.levels if level not in small])
         name, count = attack.name, 1
         while name in chosen or name in WORST.values():
-            name = f"{attack.name} {(count := count + 1)}"
+            count += 1
+            name = f"{attack.name} {count}"
         chosen[name] = replace(attack, name=name)
     return list(chosen.values()), skipped
+
+
+def conditions(attacks: Sequence[Attack], objective: Objective | None = None) -> list[Condition]:
+    """Every condition that `run_attacks` yields, in its order: each attack's, and then each norm's worst case.
+
+    Args:
+        attacks: With a name each, as `resolve` gives them.
+        objective: Decides each condition's `event`. Without it, as in a plan, `event` is only the attack's aim.
+
+    >>> [(each.name, each.level) for each in conditions([FGSM(0.1), GN(0.2)])]
+    [('FGSM', 0.1), ('GN', 0.2), ('Worst case (L∞)', 0.1)]
+    """
+    found = []
+    events = {
+        attack: attack.aim or "" if objective is None else attack.event(objective) for attack in attacks
+    }
+    for attack in attacks:
+        shared = Condition(
+            attack.name,
+            kind=attack.kind,
+            norm=attack.norm or "",
+            event=events[attack],
+            white_box=attack.white_box,
+            direct=attack.direct,
+        )
+        found += [replace(shared, level=level) for level in attack.levels]
+    for norm, name in WORST.items():
+        pooled, aimed = worst_case_members(attacks, norm)
+        event = next((events[attack] for attack in pooled if events[attack]), "")
+        shared = Condition(
+            name,
+            kind=ConditionKind.WORST,
+            norm=norm,
+            event=objective.event if aimed and objective is not None else event,
+            white_box=any(attack.white_box for attack in pooled),
+            direct=any(attack.direct for attack in pooled),
+        )
+        levels = sorted({level for attack in pooled for level in attack.levels})
+        found += [replace(shared, level=level) for level in levels]
+    return found
+
+
+def worst_case_members(attacks: Sequence[Attack], norm: str) -> tuple[list[Attack], list[Attack]]:
+    """The attacks that give the worst case of `norm` its budgets, and the aimed ones that add what they break."""
+    in_norm = [attack for attack in attacks if attack.norm == norm]
+    pooled = [attack for attack in in_norm if attack.kind in POOLED]
+    # Impersonation is another event; every other aim is a way to the same errors.
+    aimed = [
+        attack for attack in in_norm if attack.kind == ConditionKind.AIMED and attack.aim != "impersonation"
+    ]
+    return pooled, aimed
 
 
 def check(attacks: Iterable[Attack], task: Task) -> None:

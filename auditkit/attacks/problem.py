@@ -1,4 +1,4 @@
-"""A model with the samples that it is attacked on: the one place where attacks run the model."""
+"""`AttackProblem`: a model, an objective and the samples that an audit attacks."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -7,47 +7,47 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from auditkit.attacks.ball import Ball, each
-from auditkit.attacks.gradients import Function, differentiate
+from auditkit.attacks.ball import Ball, per_image
+from auditkit.attacks.gradients import Evaluation, Evaluator, Function, differentiate
 from auditkit.core.errors import InputError, first_line
-from auditkit.losses import Objective, Rows
+from auditkit.losses import Objective
 
 Divergence = Callable[[Tensor, Tensor], Tensor]
 
 # Values in one working tensor: within a processor's cache, or enough to keep a GPU's batches full.
 BLOCK = {"cpu": 2**21, "cuda": 2**25}
-CHECK_SAMPLES = 8
+CHECK_SAMPLES = 8  # on which the self-checks run
 
 
 @dataclass(frozen=True, eq=False)
-class Answer(Rows):
-    """What the model made of some images."""
+class AttackProblem(Evaluator):
+    """Indexing it selects samples. Every verdict comes from `evaluate`, and every gradient from `gradient_model`."""
 
-    points: Tensor
-    outputs: Tensor
-    damage: Tensor  # by the task's objective; positive if broken
-    loss: Tensor  # what the attack raises, which for TPGD is not the damage
-    gradient: Tensor | None
-
-
-@dataclass(frozen=True, eq=False)
-class Victim(Rows):
     model: Function
     pixels: Tensor  # uint8, N×C×H×W
     objective: Objective
-    keys: Tensor
-    rows: Tensor  # positions among all the samples of the run
-    clean: Tensor  # outputs
+    keys: Tensor  # N integers, which seed each sample's random numbers
+    rows: Tensor  # N positions among all the samples of the run
+    clean: Tensor  # the outputs on `pixels`
     batch_size: int
     takes_uint8: bool = False
-    eyes: Tensor | None = None
-    mask: Tensor | None = None
-    slope: Tensor | None = None  # the first gradient, which every budget shares; bfloat16, to save memory
-    divergence: Divergence | None = None  # raised in place of the objective
-    had_gradient: bool = False  # in the survey, after which a failing backward pass is an error
+    eyes: Tensor | None = None  # N×2×2, in these pixels
+    mask: Tensor | None = None  # N×1×H×W, true where an attack may change the image
+    first_gradient: Tensor | None = None  # shared by every budget; bfloat16, to save memory
+    divergence: Divergence | None = None  # maximised in place of the objective
+    had_gradient: bool = False  # once it has, a failing backward pass is an error
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def gradient_model(self) -> Function:
+        """The function that attacks and self-checks differentiate."""
+        return self.model
+
+    @property
+    def loss_is_margin(self) -> bool:
+        return self.divergence is None
 
     def blocks(self) -> Iterator[Self]:
         """Parts that are attacked together. As samples drop out of one, the rest refill its batches."""
@@ -58,8 +58,8 @@ class Victim(Rows):
         size = count * self.batch_size
         return (self[start : start + size] for start in range(0, len(self), size))
 
-    def few(self, among: Tensor) -> Self:
-        """A handful of the samples in a mask, the same in any order."""
+    def subsample(self, among: Tensor) -> Self:
+        """Up to `CHECK_SAMPLES` of the samples in a boolean mask, chosen by key and so the same in any order."""
         keys, order = self.keys[among].sort(stable=True)
         distinct = keys.diff(prepend=keys[:1] - 1) != 0  # a probe comes once for each of its listed pairs
         return self[among.nonzero()[:, 0][order[distinct][:CHECK_SAMPLES]]]
@@ -70,14 +70,15 @@ class Victim(Rows):
 
     def ball(self, norm: str | None, radius: Tensor | float) -> Ball:
         radii = torch.as_tensor(radius, dtype=torch.float32, device=self.pixels.device).expand(len(self))
-        return Ball(self.pixels / 255, each(radii), norm, self.mask)
+        return Ball(self.pixels / 255, per_image(radii), norm, self.mask)
 
     def _loss(self, outputs: Tensor) -> Tensor:
         return self.divergence(outputs, self.clean) if self.divergence else self.objective(outputs)
 
-    def _sloped(self, points: Tensor) -> tuple[Tensor, Tensor]:
+    def _outputs_and_gradient(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """One batch. The outputs decide verdicts, so they must be those of `model` itself."""
         try:
-            return differentiate(self.model, self._loss, points)[::2]
+            return differentiate(self.gradient_model, self._loss, points)[::2]
         except torch.OutOfMemoryError:
             raise
         except RuntimeError as error:
@@ -90,32 +91,39 @@ class Victim(Rows):
             return self.model(points), torch.zeros_like(points)
 
     @torch.no_grad()
-    def ask(self, points: Tensor, gradient: bool = False) -> Answer:
+    def evaluate(self, points: Tensor, gradient: bool = False) -> Evaluation:
         if self.takes_uint8:
             # Toward the clean image, so that rounding never spends more than the budget.
             change = points * 255 - self.pixels
             points = (self.pixels + (change + 1e-4 * change.sign()).trunc()) / 255
-        batches, slope = points.split(self.batch_size), None
+        batches, gradients = points.split(self.batch_size), None
         if gradient:
-            parts = [some._sloped(batch) for some, batch in zip(self.batches(), batches, strict=True)]
-            outputs, slope = (torch.cat(part) for part in zip(*parts, strict=True))
+            parts = [
+                part._outputs_and_gradient(batch) for part, batch in zip(self.batches(), batches, strict=True)
+            ]
+            outputs, gradients = (torch.cat(part) for part in zip(*parts, strict=True))
         else:
             outputs = torch.cat([self.model(batch) for batch in batches])
-        damage = self.objective.failure_margin(outputs)
-        return Answer(points, outputs, damage, self._loss(outputs) if self.divergence else damage, slope)
+        margin = self.objective.failure_margin(outputs)
+        loss = margin if self.loss_is_margin else self._loss(outputs)
+        return Evaluation(points, outputs, margin, loss, gradients)
 
-    def leap(self, norm: str | None, radius: Tensor) -> Answer:
-        """What one step of the whole radius along the first gradient does."""
-        assert self.slope is not None
-        return self.ask(self.ball(norm, radius).corner(self.slope.float()))
+    def evaluate_one_step(self, norm: str | None, radius: Tensor) -> Evaluation:
+        """Evaluate one step of the whole radius along the first gradient, as FGSM takes."""
+        assert self.first_gradient is not None
+        return self.evaluate(self.ball(norm, radius).corner(self.first_gradient.float()))
 
-    def surveyed(self, gradient: bool, start: Callable[[Self], Tensor] | None = None) -> Self:
-        """With the clean outputs and, if asked, their gradient; or only the gradient at another `start`."""
-        outputs, slopes = [], []
+    def with_first_pass(self, gradient: bool, start: Callable[[Self], Tensor] | None = None) -> Self:
+        """Fill in `clean` and, with `gradient`, `first_gradient`. With `start`, only the gradient at its images."""
+        outputs, gradients = [], []
         for block in self.blocks():
-            answer = block.ask(start(block) if start else block.pixels / 255, gradient)
-            outputs.append(answer.outputs)
-            slopes += [] if answer.gradient is None else [answer.gradient.bfloat16()]
-        clean = self.clean if start else torch.cat(outputs)
-        slope, had_gradient = torch.cat(slopes) if gradient else None, any(part.any() for part in slopes)
-        return replace(self, clean=clean, slope=slope, had_gradient=self.had_gradient or had_gradient)
+            result = block.evaluate(start(block) if start else block.pixels / 255, gradient)
+            outputs.append(result.outputs)
+            if result.gradient is not None:
+                gradients.append(result.gradient.bfloat16())
+        return replace(
+            self,
+            clean=self.clean if start else torch.cat(outputs),
+            first_gradient=torch.cat(gradients) if gradient else None,
+            had_gradient=self.had_gradient or any(part.any() for part in gradients),
+        )

@@ -1,5 +1,6 @@
 """Run a list of attacks on some samples, check the results, and take the worst case."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,12 +10,10 @@ from torch import Tensor
 
 from auditkit.attacks import gradient_masking
 from auditkit.attacks.base import Attack
-from auditkit.attacks.curves import Curve, Record
-from auditkit.attacks.plan import WORST
-from auditkit.attacks.problem import Victim
+from auditkit.attacks.curves import Curve, WorstResults
+from auditkit.attacks.plan import WORST, conditions, worst_case_members
+from auditkit.attacks.problem import AttackProblem
 from auditkit.losses import Objective
-
-POOLED = ("gradient", "indirect", "gradient-free", "transfer")  # the kinds that make a worst case
 
 
 @torch.inference_mode(False)
@@ -32,12 +31,18 @@ def run_attacks(
 ) -> list[Curve]:
     """A curve for each attack, and then the worst case for each norm.
 
-    `model` is an adapted model, or any function of float pixels. `pixels` is uint8, N×C×H×W. `keys` has an
-    integer for each sample, which decides its random draws. `eyes` is N×2×2, in these pixels, for attacks
-    masked to the eyes. `advance` is called with each share of the work as it is done.
+    Args:
+        attacks: With a name each, as `resolve` gives them.
+        model: A `Model`, or any function of N×C×H×W floats in [0, 1].
+        pixels: The clean images, uint8 N×C×H×W.
+        objective: The truth about these samples, as a loss.
+        keys: N integers, which seed each sample's random numbers.
+        batch_size: The most images in one call of the model.
+        eyes: N×2×2 eye centres in these pixels, for attacks that are masked to the eyes.
+        advance: Called with each share of the work as it is done. The shares add up to 1.
     """
     device = getattr(model, "device", pixels.device)
-    victim = Victim(
+    problem = AttackProblem(
         model,
         pixels.to(device),
         objective.to(device),
@@ -48,34 +53,32 @@ def run_attacks(
         getattr(model, "takes_uint8", False),
         None if eyes is None else torch.tensor(eyes, dtype=torch.float32, device=device),
     )
-    victim = victim.surveyed(gradient=any(attack.access == "gradient" for attack in attacks))
-    records: dict[Attack, Record] = {}
-    events = {}
+    problem = problem.with_first_pass(gradient=any(attack.white_box for attack in attacks))
+    by_attack: dict[Attack, WorstResults] = {}
     for attack in attacks:
-        seen = attack.prepare(victim)
-        record = Record(seen, attack.levels, within=attack.norm is not None)
+        prepared = attack.prepare(problem)
+        results = WorstResults(prepared, attack.levels, cumulative=attack.norm is not None)
         if getattr(attack, "resume", False):
-            for earlier in records:
-                if earlier.threat == attack.threat:
-                    record.merge(records[earlier])
-        attack.trace(seen, record, lambda count: advance(count / len(victim) / len(attacks)))
-        records[attack], events[attack] = record, attack.event(seen.objective)
-    reasons = gradient_masking.reasons(victim, records)
-    curves = [
-        record.curve(a.name, a.norm, a.kind, events[a], reasons[a], a.access == "gradient")
-        for a, record in records.items()
-    ]
+            for earlier, earlier_results in by_attack.items():
+                if earlier.threat_model == attack.threat_model:
+                    results.merge(earlier_results)
+        attack.attack_all(prepared, results, lambda count: advance(count / len(problem) / len(attacks)))
+        by_attack[attack] = results
+    caveats = gradient_masking.find_caveats(problem, by_attack)
+
+    by_name = defaultdict(list)
+    for condition in conditions(attacks, objective):
+        by_name[condition.name].append(condition)
+    curves = [results.curve(by_name[attack.name], caveats[attack]) for attack, results in by_attack.items()]
     for norm, name in WORST.items():
-        if pooled := [a for a in records if a.norm == norm and a.kind in POOLED]:
-            worst = Record(victim, sorted({level for attack in pooled for level in attack.levels}))
-            # Impersonation is another event; every other aim is a way to the same errors.
-            aimed = [a for a in records if a.norm == norm and a.kind == "aimed" and a.aim != "impersonation"]
-            for attack in (*pooled, *aimed):
-                worst.merge(records[attack])
-            event = objective.event if aimed else next((events[a] for a in pooled if events[a]), None)
-            counted = [a for a in pooled if not a.handicap] or pooled
-            reason = next((reasons[a] for a in counted if reasons[a]), None)
-            curves.append(
-                worst.curve(name, norm, "worst", event, reason, any(a.access == "gradient" for a in pooled))
-            )
+        pooled, aimed = worst_case_members(attacks, norm)
+        if not pooled:
+            continue
+        worst = WorstResults(problem, [condition.level for condition in by_name[name]])
+        for attack in (*pooled, *aimed):
+            worst.merge(by_attack[attack])
+        # An attack that is weak on every model casts no doubt on the others.
+        counted = [attack for attack in pooled if not attack.limitation] or pooled
+        caveat = next((caveats[attack] for attack in counted if caveats[attack]), None)
+        curves.append(worst.curve(by_name[name], caveat))
     return curves

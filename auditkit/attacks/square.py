@@ -8,27 +8,29 @@ import torch
 from torch import Tensor
 
 from auditkit.attacks import seeded_random
-from auditkit.attacks.ball import Ball, each
-from auditkit.attacks.iterative import Iterative
-from auditkit.attacks.loop import Walk
+from auditkit.attacks.ball import Ball, per_image
+from auditkit.attacks.iterative import IterativeAttack
+from auditkit.attacks.loop import AttackState
+from auditkit.core.conditions import ConditionKind
 
 SIDES = (0.5, 0.06)  # of the first square and the last, as shares of the image's side
 
 
 @dataclass(frozen=True, eq=False)
-class Patching(Walk):
+class SquareState(AttackState):
     keys: Tensor
     best: Tensor
     best_loss: Tensor
 
     uses_gradient = False
+    keeps_best = True
 
-    def result(self, loss: Tensor) -> Tensor:
+    def best_point(self, loss: Tensor) -> Tensor:
         # Taking ties lets the search wander on a model that gives only its decision.
-        return torch.where(each(loss >= self.best_loss), self.point, self.best)
+        return torch.where(per_image(loss >= self.best_loss), self.point, self.best)
 
     def advance(self, step: int, loss: Tensor, gradient: Tensor | None) -> Self:
-        best, ball = self.result(loss), self.ball
+        best, ball = self.best_point(loss), self.ball
         _, channels, height, width = best.shape
         share = SIDES[0] * (SIDES[1] / SIDES[0]) ** math.sqrt(step / self.steps)
         side = max(round(share * math.sqrt(height * width)), 1)
@@ -52,17 +54,22 @@ def _span(draw: Tensor, side: int, length: int) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Square(Iterative):
-    """Try `steps` random squares of the whole L∞ budget, and keep each one that harms the model."""
+class Square(IterativeAttack):
+    """Try random squares of the whole budget, and keep each one that raises the loss.
+
+    Args:
+        eps: One L∞ budget or several, in pixels from 0 to 1. By default `BUDGETS`.
+        steps: The number of queries for a sample at one budget.
+    """
 
     steps: int = 500
 
-    access = "gradient-free"
+    access = ConditionKind.GRADIENT_FREE
 
     def start(self, ball: Ball, keys: Tensor) -> Tensor:
         _, channels, _, width = ball.centre.shape
         return ball.corner(seeded_random.uniform(keys, (channels, 1, width), "Square"))
 
-    def walk(self, ball: Ball, keys: Tensor, start: Tensor, warm: int = 0) -> Walk:
+    def initial_state(self, ball: Ball, keys: Tensor, start: Tensor, warm_steps: int = 0) -> AttackState:
         lowest = torch.full_like(ball.radius.flatten(), -math.inf)
-        return Patching(ball, start, warm or self.steps, keys, start, lowest)
+        return SquareState(ball, start, warm_steps or self.steps, keys, start, lowest)

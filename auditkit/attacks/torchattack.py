@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from auditkit.attacks.base import Attack, Budgets
-from auditkit.attacks.curves import Record
-from auditkit.attacks.problem import Victim
+from auditkit.attacks.curves import WorstResults
+from auditkit.attacks.problem import AttackProblem
 from auditkit.core.caveats import Caveat, Code, caveat
+from auditkit.core.conditions import ConditionKind
 from auditkit.core.errors import InputError, first_line, require, unknown
 from auditkit.losses import objective_type
 from auditkit.tasks import Task
@@ -23,15 +24,15 @@ GRADIENT_FREE = ("GN", "OnePixel", "Pixle", "SPSA", "Square", "VANILA")
 class _Classifier(torch.nn.Module):
     """Logits as torchattacks expects them: at least four, and too close for a softmax to saturate."""
 
-    def __init__(self, victim: Victim, scale: float) -> None:
+    def __init__(self, problem: AttackProblem, scale: float) -> None:
         super().__init__()
-        self.victim, self.scale = victim, scale
+        self.problem, self.scale = problem, scale
         # torchattacks finds the device from a parameter.
-        self.anchor = torch.nn.Parameter(torch.zeros(1, device=victim.pixels.device), requires_grad=False)
+        self.anchor = torch.nn.Parameter(torch.zeros(1, device=problem.pixels.device), requires_grad=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        victim = self.victim
-        logits = victim.objective.classes(victim.model(pixels))[0] / self.scale
+        problem = self.problem
+        logits = problem.objective.classes(problem.gradient_model(pixels))[0] / self.scale
         # A model that detaches its output would stop torchattacks; this gives it a gradient of zero.
         logits = logits + 0 * pixels.flatten(1)[:, :1]
         never = -1e3 - torch.arange(max(4 - logits.shape[1], 0), device=logits.device)
@@ -44,6 +45,12 @@ class TorchAttack(Attack):
 
     Its `eps` is set to each budget, and an `alpha` that is not given keeps its usual share of that. What it
     returns is projected into the budget, so attacks without one, such as DeepFool, give a curve too.
+
+    Args:
+        method: The attack's name in torchattacks, or its class.
+        eps: One budget or several, in pixels from 0 to 1. By default `BUDGETS`, or `L2_BUDGETS` in L2.
+        norm: "Linf" or "L2". By default "L2" for attacks that are known to use it, such as CW.
+        options: The attack's own arguments, which may also be given as keywords.
     """
 
     method: Any
@@ -83,15 +90,17 @@ class TorchAttack(Attack):
         return f"torchattacks {self.method.__name__}"
 
     @property
-    def access(self) -> str:  # type: ignore[override]
-        return "gradient-free" if self.method.__name__ in GRADIENT_FREE else "gradient"
+    def access(self) -> ConditionKind:  # type: ignore[override]
+        return (
+            ConditionKind.GRADIENT_FREE if self.method.__name__ in GRADIENT_FREE else ConditionKind.GRADIENT
+        )
 
     @property
     def direct(self) -> bool:
         return self.method.__name__ not in (*SPARSE, "TPGD")
 
     @property
-    def handicap(self) -> Caveat | None:
+    def limitation(self) -> Caveat | None:
         sparse = self.method.__name__ in SPARSE and self.norm == "Linf" and self.levels[0] < 1
         return caveat(Code.SPARSE_ATTACK_CLIPPED) if sparse else None
 
@@ -109,15 +118,15 @@ class TorchAttack(Attack):
                 f"TorchAttack needs a classifier, not a model for {kind.task_name}; use PGD or APGD."
             )
 
-    def attack(self, block: Victim, record: Record) -> None:
+    def attack_block(self, block: AttackProblem, results: WorstResults) -> None:
         logits = block.objective.classes(block.clean)[0]
         scale = max(float(logits.topk(2).values.diff().abs().max()) / 10, 1)
         bounded = "eps" in inspect.signature(self.method).parameters
-        levels = range(record.first, len(record.levels))
+        levels = results.attacked_levels
         for run in [[level] for level in levels] if bounded else [list(levels)]:
-            for batch in block[record.survived(block.rows) > run[0]].batches():
+            for batch in block[results.survived(block.rows) > run[0]].batches():
                 attack = self.method(
-                    _Classifier(batch, scale), **self._arguments(record.levels[run[-1]], logits.shape[1])
+                    _Classifier(batch, scale), **self._arguments(results.levels[run[-1]], logits.shape[1])
                 )
                 # torchattacks draws from the global generator, and some of its attacks seed it.
                 with (
@@ -127,10 +136,10 @@ class TorchAttack(Attack):
                     torch.manual_seed(int(batch.keys.min()))
                     points = self._points(attack, batch)
                 for level in run:
-                    ball = batch.ball(self.norm, record.radii[level])
-                    record.note(batch.rows, level, batch.ask(ball.project(points.nan_to_num())))
+                    ball = batch.ball(self.norm, results.radii[level])
+                    results.update(batch.rows, level, batch.evaluate(ball.project(points.nan_to_num())))
 
-    def _points(self, attack: Any, batch: Victim) -> Tensor:
+    def _points(self, attack: Any, batch: AttackProblem) -> Tensor:
         try:
             return attack(batch.pixels / 255, batch.objective.classes(batch.clean)[1]).detach()
         except torch.OutOfMemoryError:

@@ -6,9 +6,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from auditkit.attacks.base import Attack, Budgets, check_steps
-from auditkit.attacks.curves import Record
-from auditkit.attacks.paper import PGD, PGDL2
-from auditkit.attacks.problem import Victim
+from auditkit.attacks.curves import WorstResults
+from auditkit.attacks.pgd import PGD, PGDL2
+from auditkit.attacks.problem import AttackProblem
+from auditkit.core.conditions import ConditionKind
 from auditkit.core.errors import InputError
 from auditkit.losses import surrogate_loss
 from auditkit.models.predictor import HasPredictor, LivePredictor, Predictor, live_predictor
@@ -18,9 +19,15 @@ from auditkit.tasks import Task
 
 @dataclass(frozen=True)
 class Transfer(Attack):
-    """PGD on `surrogate`, an `Auditor` of a model with gradients for the same task.
+    """PGD on a surrogate model, evaluated on the audited one.
 
     The surrogate is shown the audited model's input, at its own size and in its own colours.
+
+    Args:
+        surrogate: An `Auditor` of a model with gradients, for the same task.
+        eps: One budget or several, in pixels from 0 to 1. By default `BUDGETS`, or `L2_BUDGETS` in L2.
+        steps: The number of PGD iterations at each budget.
+        norm: "Linf" or "L2".
     """
 
     surrogate: HasPredictor | Predictor
@@ -28,8 +35,8 @@ class Transfer(Attack):
     steps: int = 10
     norm: str = "Linf"
 
-    access = "transfer"
-    stops = False
+    access = ConditionKind.TRANSFER
+    stops_when_broken = False
 
     def __post_init__(self) -> None:
         check_steps(self.steps)
@@ -64,14 +71,14 @@ class Transfer(Attack):
             seen = functional.interpolate(seen, tuple(preprocessing.size), mode="bilinear", antialias=True)
         return model(seen.to(model.device)).to(pixels.device)
 
-    def attack(self, block: Victim, record: Record) -> None:
+    def attack_block(self, block: AttackProblem, results: WorstResults) -> None:
         with self._predictor.model.evaluating():
             for batch in block.batches():
                 clean = self._outputs(batch.pixels / 255)
                 loss = surrogate_loss(self._predictor.task, batch.objective, clean)
-                for level in range(record.first, len(record.levels)):
-                    pgd = (PGD if self.norm == "Linf" else PGDL2)(record.levels[level], self.steps)
-                    points = pgd.finish(
-                        self._outputs, batch.ball(self.norm, record.radii[level]), loss, batch.keys
+                for level in results.attacked_levels:
+                    pgd = (PGD if self.norm == "Linf" else PGDL2)(results.levels[level], self.steps)
+                    points = pgd.maximise(
+                        self._outputs, batch.ball(self.norm, results.radii[level]), loss, batch.keys
                     )
-                    record.note(batch.rows, level, batch.ask(points))
+                    results.update(batch.rows, level, batch.evaluate(points))

@@ -9,14 +9,13 @@ import pandas as pd
 
 from auditkit import attacks, corruptions
 from auditkit.attacks.plan import WORST
-from auditkit.attacks.run import POOLED
 from auditkit.auditor import Auditor
 from auditkit.auditor.geometry import eyes_of
 from auditkit.checks import Check, scope
 from auditkit.checks.limits import REGION, listed
 from auditkit.checks.verdicts import one_model
 from auditkit.cli.config import Config
-from auditkit.core.conditions import CLEAN
+from auditkit.core.conditions import CLEAN, POOLED
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import Dataset
 from auditkit.models import Predictions
