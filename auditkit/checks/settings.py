@@ -4,6 +4,7 @@ import inspect
 import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import date, time
 from fractions import Fraction
 from pathlib import Path
 from types import NoneType, UnionType
@@ -23,6 +24,7 @@ from pydantic import (
 from auditkit.core.errors import InputError, unknown
 
 SECTIONS = ("model", "task", "datasets", "train", "run", "checks", "output")
+_TOML_VALUES = (str, int, float, list, dict, date, time)
 
 
 def read_settings(path: Path) -> dict[str, dict[str, Any]]:
@@ -97,7 +99,8 @@ def arguments(table: Any, types: Mapping[str, Any], required: Sequence[str] = ()
     for key, value in table.items():
         if key not in types:
             raise unknown("key", key, types)
-        expected = _toml_type(types[key])
+        # Any other value is an object that the caller has built from the file, such as a second model.
+        expected = _toml_type(types[key]) if isinstance(value, _TOML_VALUES) else _ANYTHING
         if expected is None:
             raise InputError(f"Found the key {key!r}, which takes a Python object; set it from Python.")
         try:
@@ -143,7 +146,6 @@ _SCALARS: dict[Any, _TomlType] = {
     float: _TomlType(_Number, "a number"),
     str: _TomlType(StrictStr, "text in quotes"),
     Any: _ANYTHING,
-    Callable: _ANYTHING,  # The caller has imported it from its name.
 }
 
 
