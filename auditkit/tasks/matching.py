@@ -105,7 +105,13 @@ def _pair_accuracy(trials: ScoreTable) -> stats.Estimate | None:
 
 
 FMR = Metric(
-    "fmr", "false match rate", false_match_rate, skips_no_face=True, counts_impostors=True, reads_pairs=True
+    "fmr",
+    "false match rate",
+    false_match_rate,
+    skips_no_face=True,
+    counts_impostors=True,
+    reads_pairs=True,
+    counts="pair",
 )
 RANK5 = Metric("rank5", "rank-5 rate", _rank_rate(5), higher_is_better=True, baseline=_chance(5))
 EMBEDDING_METRICS = (

@@ -136,6 +136,7 @@ class Metric:
     reads_pairs: bool = False  # by group, it counts only the impostor pairs within the group
     true_class: int | None = None  # the one class that it is measured on
     trivial: Callable[[ScoreTable], Estimate | None] | None = None  # the baseline, for a paired comparison
+    counts: str = "sample"  # what its `n` counts
     unit: str = ""  # such as "degrees"; empty for a rate or a pure number
     bounds: tuple[float, float] = (0.0, 1.0)  # the least and the greatest value that it can take
 

@@ -36,7 +36,7 @@ def extent(metric: Metric, rows: Iterable[Row], baseline: bool = True) -> tuple[
     )
     numbers = numbers[np.isfinite(numbers)]
     low, high = (numbers.min(), numbers.max()) if len(numbers) else (0, 1)
-    low = low if metric.higher_is_better else 0
+    low = low if metric.higher_is_better else min(low, 0)
     step = 10 ** np.floor(np.log10(max(high - low, 1e-4) / 1.5))
     low, high = np.floor(low / step) * step, np.ceil(high / step - 1e-9) * step
     return (float(low), float(high)) if high > low else (0.0, 1.0)
@@ -75,7 +75,7 @@ def marks(metric: Metric, line: Line, ends: tuple[float, float]) -> dict[str, An
         "value": metric.text(row["value"]),
         "span": "" if np.isnan(row["value"]) else wording.span(metric, row),
         "baseline": "" if np.isnan(row.get("baseline", np.nan)) else metric.text(row["baseline"]),
-        "evidence": wording.evidence(row),
+        "evidence": wording.evidence(metric, row),
         "change": line.gap and wording.change(metric, line.gap),
         "tone": line.tone or tone_of(metric, line.gap),
         "flag": "undetected faces"

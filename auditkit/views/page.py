@@ -115,10 +115,19 @@ def page(report: Report, public: Sequence[str] = ()) -> str:
 
 
 def write_html(report: Report, path: str | os.PathLike[str], *, public: Sequence[str] = ()) -> None:
-    """Write the report as one page, which loads nothing.
+    """Write a report as one HTML page, which works offline.
 
-    Unless the audit was run with faces="original", it holds pseudonyms in place of names and paths, and
-    numbers in place of groups whose text may be a name. `public` lists more attributes to show as they are.
+    Unless the audit was run with faces="original", the page holds pseudonyms in place of names and paths, and
+    numbers in place of groups whose text may be a name.
+
+    Parameters
+    ----------
+    report : Report
+        One audit, or a comparison.
+    path : str or path
+        The file to write. An older one is replaced only once the new one is whole.
+    public : list of str
+        More attributes whose text is shown as it is.
     """
     text = page(report, public)
     with replacing(path) as draft:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from auditkit.report import Report
 from auditkit.report.blocks import KEYS, Block, choose_blocks
+from auditkit.tasks import Task
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -96,6 +97,11 @@ def part(report: Report, table: str, model: str, dataset: str) -> pd.DataFrame:
     """One model's rows for one dataset."""
     rows = report.tables.get(table, pd.DataFrame(columns=["model", "dataset"]))
     return rows[(rows["model"] == model) & (rows["dataset"] == dataset)]
+
+
+def failure_limit(task: Task) -> float | None:
+    """The error beyond which a sample fails, for a task that has one."""
+    return task.distribution.failure if task.distribution else None
 
 
 def block(report: Report, **keys: Any) -> Block:

@@ -12,10 +12,7 @@ from auditkit.tasks.score_table import NO_FACE
 from auditkit.views.queries import Row
 
 THIN = "too little evidence"
-
-
 CHANGES = {"broken": "broken", "mended": "fixed"}  # the values of `Report.changed_samples`, as shown
-RESULTS = {"nme": "NME", "score": "Score", "rank": "Rank"}  # of one sample
 
 
 def capital(text: str) -> str:
@@ -30,10 +27,14 @@ def counted(count: float, one: str, many: str = "") -> str:
     return f"{int(count):,} {one if count == 1 else many or one + 's'}"
 
 
-def evidence(row: Row) -> str:
-    unit = "pair" if row["metric"] == "fmr" else "sample"
+def titled(metric: Metric) -> str:
+    """A metric's name for an axis, with its unit."""
+    return capital(f"{metric.label} ({metric.unit})" if metric.unit else metric.label)
+
+
+def evidence(metric: Metric, row: Row) -> str:
     lost = f", no face in {NO_FACE.text(row['no_face'])}" if row.get("no_face") else ""
-    return f"{counted(row['subjects'], 'person', 'people')}, {counted(row['n'], unit)}{lost}"
+    return f"{counted(row['subjects'], 'person', 'people')}, {counted(row['n'], metric.counts)}{lost}"
 
 
 def difference(row: Row) -> float:
@@ -52,13 +53,18 @@ def signed(metric: Metric, difference: float) -> str:
     """A difference: of rates, in points."""
     if not np.isfinite(difference):
         return "unbounded"
-    digits = 4 if abs(difference) < 0.01 else 3
+    digits = 4 if abs(difference) < 0.01 else 3 if abs(difference) < 1 else 2
     return (f"{100 * difference:+.1f}" if metric.percent else f"{difference:+.{digits}f}").replace("-", "−")
+
+
+def with_unit(metric: Metric, difference: str) -> str:
+    unit = "pts" if metric.percent else metric.unit
+    return f"{difference} {unit}" if unit else difference
 
 
 def change(metric: Metric, row: Row) -> tuple[str, str]:
     """The size and the interval of a gap, or of a change from clean."""
-    size = signed(metric, difference(row)) + (" pts" if metric.percent else "")
+    size = with_unit(metric, signed(metric, difference(row)))
     return size, f"{signed(metric, row['low'])} to {signed(metric, row['high'])}"
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
+from auditkit.tasks import Task
 from auditkit.views import wording
 from auditkit.views.queries import block, cached
 from auditkit.views.sections.samples import answer, cell_text, outcomes
@@ -21,6 +22,16 @@ THEME = (
 )
 
 
+def _answers(task: Task, values: pd.Series) -> Any:
+    """Targets or predictions: classes and lists as text, and measurements as numbers, which sort as such."""
+    if np.ndim(values.iloc[0]):
+        return [answer(task, value) for value in values]
+    if pd.api.types.is_numeric_dtype(values) and not task.class_names:
+        return values
+    codes, distinct = pd.factorize(values)
+    return np.array([*(answer(task, value) for value in distinct), None])[codes]
+
+
 @cached
 def _everything(report: Report, model: str, dataset: str, condition: str) -> pd.DataFrame:
     view = View(model=model, dataset=dataset, condition=condition)
@@ -29,16 +40,18 @@ def _everything(report: Report, model: str, dataset: str, condition: str) -> pd.
     table = samples[["id", "subject"]].assign(
         result=np.array(["right", "wrong", "not scored"])[outcomes(report, model, dataset, condition)[own]]
     )
-    said = ("best match" if "rank" in samples else "prediction") + (
-        " when clean" if scores.condition != CLEAN else ""
-    )
+    task = report.tasks[model]
+    said = "best match" if task.matches_pictures or task.shares_people else "prediction"
+    if scores.condition != CLEAN:
+        said += " when clean"
     for name, label in (("target", "truth"), ("prediction", said)):
-        if name in samples and not np.ndim(samples[name].iloc[0]):
-            codes, values = pd.factorize(samples[name])
-            table[label] = np.array([*map(answer, values), None])[codes]
+        if name in samples and not task.locates:
+            table[label] = _answers(task, samples[name])
 
     # A search stops at its one event, so its scores say nothing.
-    for name in (name for name in wording.RESULTS if name in scores.trials.columns and not scores.event):
+    for name in (
+        each.name for each in task.columns if each.name in scores.trials.columns and not scores.event
+    ):
         values = pd.Series(scores.trials[name], scores.trials["sample"])
         # A probe in several listed pairs has no one score.
         table[name] = values[~values.index.duplicated(keep=False)]
@@ -80,13 +93,16 @@ def page_of_rows(report: Report, view: View, request: dict[str, Any]) -> dict[st
 def grid(report: Report, view: View) -> dash_ag_grid.AgGrid:
     """Columns are known by number, as the grid reads a dot in a name as a path."""
     table = sample_table(report, view, slice(50))
+    titles = {column.name: column.title for column in report.tasks[view.model].columns}
     columns = [
         {
             "field": str(number),
             "colId": name,
-            "headerName": wording.RESULTS.get(name, wording.capital(wording.spaced(name))),
+            "headerName": titles.get(name, wording.capital(wording.spaced(name))),
             "initialWidth": min(
-                8 * max(len(name) + 3, *(len(cell_text(value)) for value in table[name])) + 40, 320
+                8 * max(len(titles.get(name, name)) + 3, *(len(cell_text(value)) for value in table[name]))
+                + 40,
+                320,
             ),
             "initialSort": {name: "asc", f"-{name}": "desc"}.get(view.sort),
         }

@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 import pytest
 
 import auditkit as ak
+from auditkit.core.caveats import Code
 from auditkit.views import choices
 from auditkit.views.figures import grid, spread, stress
 from auditkit.views.sections import SECTIONS, panels
@@ -82,8 +83,13 @@ def test_a_curve_and_its_band_are_the_reports_figures_for_the_selection():
 
 def test_an_unreliable_attack_is_dashed_named_and_explained():
     report = audit("drowsiness")
-    reasons = np.where(report.conditions["condition"] == "PGD", "its gradients are zero", "")
-    report = renewed(report, conditions=report.conditions.assign(reason=reasons))
+    conditions = report.conditions.copy()
+    # Any words will do, as a view goes by the code.
+    conditions.loc[conditions["condition"] == "PGD", ["reason", "caveats"]] = (
+        "its gradients are zero",
+        str(Code.ZERO_GRADIENTS),
+    )
+    report = renewed(report, conditions=conditions)
     panel = panels(report, viewed(report, "attacks"), NAMED["attacks"])[0]
     lines = {trace["name"]: trace["line"].get("dash") for trace in panel.figure["data"] if "name" in trace}
     assert (lines["PGD (unreliable)"], lines["FGSM"]) == ("dash", None)

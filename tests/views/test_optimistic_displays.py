@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import auditkit as ak
+from auditkit.core.caveats import Code
 from auditkit.views.panel import drawn
 from auditkit.views.sections import panels
 from auditkit.views.sections.samples import outcomes
@@ -104,8 +105,8 @@ def test_an_unreliable_result_is_never_called_better():
     both = comparison()
     scores = both.tables["scores"]
     scores = scores.assign(error=scores["error"] & ~scores.eval("model == 'smoother' and condition == 'PGD'"))
-    for reason, tone in (("", "good"), ("its gradients are zero", "")):
-        report = renewed(both, scores=scores, conditions=both.conditions.assign(reason=reason))
+    for code, tone in (("", "good"), (str(Code.ZERO_GRADIENTS), "")):
+        report = renewed(both, scores=scores, conditions=both.conditions.assign(reason=code, caveats=code))
         found = panel(report, "models", "against", condition=condition_key("PGD", 4 / 255))
         assert found.facts["parts"][0]["marks"][1]["tone"] == tone
 

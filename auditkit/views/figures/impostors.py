@@ -4,6 +4,7 @@ from typing import Any
 
 from auditkit.report import Report
 from auditkit.report.groups import group
+from auditkit.tasks import Metric
 from auditkit.views import palette, wording
 from auditkit.views.figures import plotting
 from auditkit.views.panel import Figure
@@ -12,9 +13,8 @@ from auditkit.views.queries import Row
 MAX_LABELLED = 8  # groups; beyond that a cell is too narrow for its value
 
 
-def false_match_map(report: Report, by: str, rows: list[Row], darkest: float) -> Figure:
+def false_match_map(report: Report, metric: Metric, by: str, rows: list[Row], darkest: float) -> Figure:
     """Rows of `Report.fmr_matrix`, with probes down the side and gallery images along the top."""
-    metric = report.definitions["fmr"]
     present = {row[key] for row in rows for key in (by, "gallery_group")}
     labels = [each[by] for each in group(report.samples, by).labels if each[by] in present]
     rates: list[list[Any]] = [[None] * len(labels) for _ in labels]

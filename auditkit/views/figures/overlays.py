@@ -12,7 +12,7 @@ from auditkit.views import palette, wording
 from auditkit.views.cells import Cells, by_cell
 from auditkit.views.choices import levels_of
 from auditkit.views.figures import plotting
-from auditkit.views.queries import Row, ask, positions
+from auditkit.views.queries import Row, ask, failure_limit, positions
 from auditkit.views.view import View
 
 QUESTIONS = {"metric": "metrics", "loss": "degradation", "models": "model_gaps"}
@@ -103,7 +103,9 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
     hatched = lost | [row is None or (wording.has_few_people(row) and not cells.single) for row in rows]
     # Hatched cells swing widely by chance, so they do not set the scale.
     solid = np.nan_to_num(values if hatched.all() else values[~hatched])
-    least, title = 0.2 if metric.percent or metric.higher_is_better else 0.01, wording.capital(metric.label)
+    is_share = metric.bounds == (0, 1)
+    least = 0.2 if metric.percent or (is_share and metric.higher_is_better) else 0.01
+    title = wording.capital(metric.label)
     if not plain:
         reach = max(np.abs(solid).max(), least / 2)
         ends, title = (
@@ -111,10 +113,11 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
             f"{title}, minus {'clean' if view.overlay == 'loss' else report.models[0]}",
         )
     elif metric.higher_is_better:
-        ends = min(solid.min(), 1 - least), 1
+        best = 1 if is_share else solid.max()
+        ends = min(solid.min(), best - least), best
     else:
         # The best cell of a poor model must not get the colour of no harm.
-        best = 0 if metric.percent else min(solid.min(), getattr(report.tasks[view.model], "failure", 0) / 2)
+        best = 0 if metric.percent else min(solid.min(), (failure_limit(report.tasks[view.model]) or 0) / 2)
         ends = best, max(np.quantile(solid, 0.98), best + least)
     colours = (palette.HARM if plain else palette.DIVERGING)[:: -1 if metric.higher_is_better else 1]
 
@@ -127,7 +130,7 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
         span = wording.span(metric, row) if plain else wording.change(metric, row)[1]
         rest = [
             f"95% interval {span}",
-            wording.evidence(row),
+            wording.evidence(metric, row),
             wording.capital(wording.THIN) if wording.has_few_people(row) else "",
             "Leaves out undetected faces" if wording.omits_undetected(row) else "",
         ]
@@ -135,7 +138,9 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
             *(["One face"] if cells.single else rest)
         )
 
-    bar = plotting.colour_bar(title, tickformat=".3~%" if metric.percent else ".3~f")
+    bar = plotting.colour_bar(
+        f"{title} ({metric.unit})" if metric.unit else title, tickformat=".3~%" if metric.percent else ".3~f"
+    )
     scale = {
         "zmin": float(ends[0]),
         "zmax": float(ends[1]),

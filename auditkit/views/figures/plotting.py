@@ -40,7 +40,7 @@ def hover(title: str, metric: Metric, row: Row, *more: str) -> str:
     value = f"{wording.capital(metric.label)} {metric.text(row['value'])}"
     reasons = [shorten(wording.capital(each.text), 60, placeholder="…") for each in caveats_in(row)]
     span = "" if np.isnan(row["value"]) else f"95% interval {wording.span(metric, row)}"
-    lines = text(value, span, *more, wording.evidence(row), *reasons)
+    lines = text(value, span, *more, wording.evidence(metric, row), *reasons)
     return f"<b>{text(title)}</b><br>{lines}"
 
 
@@ -54,7 +54,7 @@ def metric_axis(metric: Metric, rows: Sequence[Row]) -> dict[str, Any]:
     low, high = extent(metric, rows)
     room = (high - low) / 25
     numbers = ".3~%" if metric.percent else ".3~f"
-    return axis(wording.capital(metric.label), tickformat=numbers, range=[low - room, high + room])
+    return axis(wording.titled(metric), tickformat=numbers, range=[low - room, high + room])
 
 
 def ticks(labels: Sequence[object]) -> dict[str, Any]:

@@ -10,24 +10,24 @@ from auditkit.report import Report
 from auditkit.report.blocks import Block
 from auditkit.views import palette, wording
 from auditkit.views.figures import plotting
-from auditkit.views.figures.threshold import audited_threshold, trade_off
+from auditkit.views.figures.threshold import audited_threshold
 from auditkit.views.intervals import weakness
 from auditkit.views.panel import Figure
-from auditkit.views.queries import ask
+from auditkit.views.queries import ask, failure_limit
 from auditkit.views.selection import of_group
 from auditkit.views.view import View
 
 
-def result_column(report: Report) -> str:
-    """Class scores are ranked, not thresholded, so their ranks say the most."""
-    if trade_off(report):
-        return "score"
-    return next(name for name in ("nme", "rank") if name in report.blocks[0].trials.columns)
-
-
 def limit_of(report: Report, block: Block) -> float | None:
     """The result at which a sample of this block counts as an error."""
-    return getattr(block.task, "failure", None) or audited_threshold(report, block.model, block.dataset)
+    return failure_limit(block.task) or audited_threshold(report, block.model, block.dataset)
+
+
+def _values(block: Block) -> np.ndarray:
+    """The plotted column as the user knows it: a report keeps a distance as its negative."""
+    plot = block.task.distribution
+    assert plot is not None
+    return plot.sign * block.trials[plot.column.name]
 
 
 def _shares(
@@ -41,7 +41,9 @@ def _shares(
             "dash": "solid",
         }
         return
-    classes = np.asarray(block.task.classes(block.trials))
+    classes = block.task.classes(block.trials)
+    if classes is None:
+        classes = np.ones(len(values))
     for kind, dash in ((1, "solid"), (0, "dot")):
         if np.isfinite(own := values[classes == kind]).any():
             yield {
@@ -56,19 +58,19 @@ def dataset_figure(report: Report, blocks: Sequence[Block]) -> Figure:
 
     The blocks share one limit.
     """
-    column, limit = result_column(report), limit_of(report, blocks[0])
-    # A report keeps a distance as its negative, and the threshold as the user gives it.
-    results = [
-        block.trials[column] * getattr(block.task, "sign", 1) ** (column == "score") for block in blocks
-    ]
+    plot, limit = blocks[0].task.distribution, limit_of(report, blocks[0])
+    assert plot is not None
+    results = [_values(block) for block in blocks]
     pooled = np.concatenate(results)
     pooled = pooled[np.isfinite(pooled)] if np.isfinite(pooled).any() else np.arange(2)
     reach = max(np.quantile(pooled, 0.98), 1.2 * (limit or 0))
-    if column == "rank":
+    if plot.kind == "ranks":
         edges = np.unique(np.linspace(1, max(reach, 5), 81).round())
+    elif plot.kind == "cumulative":
+        edges = np.linspace(0, reach, 81)
     else:
-        edges = np.linspace(0, reach, 81) if column == "nme" else np.histogram_bin_edges(pooled, 24)
-    cumulative, several = column != "score", len({block.model for block in blocks}) > 1
+        edges = np.histogram_bin_edges(pooled, 24)
+    cumulative, several = plot.kind != "histogram", len({block.model for block in blocks}) > 1
     traces = [
         {
             "type": "scatter",
@@ -86,7 +88,7 @@ def dataset_figure(report: Report, blocks: Sequence[Block]) -> Figure:
     share = "Share at or under it" if cumulative else "Share of the class"
     return plotting.figure(
         traces,
-        xaxis=plotting.axis(wording.RESULTS[column], showgrid=False),
+        xaxis=plotting.axis(plot.column.title, showgrid=False),
         yaxis=plotting.axis(share, tickformat=".0%", rangemode="tozero"),
         shapes=[] if limit is None else [plotting.rule("failure" if cumulative else "threshold", limit, "x")],
     )
@@ -114,7 +116,8 @@ def people_figure(report: Report, view: View) -> Figure:
         },
         "hoverinfo": "text",
         "hovertext": [
-            plotting.text(row["subject"], metric.text(row["value"]), wording.evidence(row)) for row in rows
+            plotting.text(row["subject"], metric.text(row["value"]), wording.evidence(metric, row))
+            for row in rows
         ],
         "customdata": [urlencode({"select": pick}) for pick in picks],
     }

@@ -177,7 +177,8 @@ def condition_map(report: Report, view: View) -> Figure:
         "colorscale": plotting.colour_scale(palette.HARM),
     }
     heat["colorbar"] = plotting.colour_bar(
-        "Worse than clean by", tickformat=".3~%" if metric.percent else ".3~f"
+        f"Worse than clean by ({metric.unit})" if metric.unit else "Worse than clean by",
+        tickformat=".3~%" if metric.percent else ".3~f",
     )
     chosen, shapes = (view.when["condition"], view.when["level"]), []
     if view.live and chosen in values:

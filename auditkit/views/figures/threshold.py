@@ -11,18 +11,12 @@ from auditkit.views.queries import Row
 from auditkit.views.selection import split
 from auditkit.views.view import View
 
-TRADE_OFFS = (("miss_rate", "false_alarm_rate"), ("fnmr", "fmr"))
 DET_TICKS = np.array([1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95])
 
 
-def trade_off(report: Report) -> tuple[str, ...]:
-    """The two errors that the task's threshold trades, if it has one."""
-    return next((pair for pair in TRADE_OFFS if {*pair} <= report.definitions.keys()), ())
-
-
 def audited_threshold(report: Report, model: str, dataset: str) -> float:
-    audit = report.audits[model]
-    return audit.datasets[dataset].facts.get("threshold", audit.task.get("threshold"))
+    """The one that the audit chose, or else the task's."""
+    return report.audits[model].datasets[dataset].facts.get("threshold", report.tasks[model].threshold)
 
 
 def error_curves(report: Report, view: View) -> dict[str, list[Row]]:
@@ -50,7 +44,7 @@ def error_rates(report: Report, view: View) -> dict[str, list[Row]]:
         view,
         "metrics",
         **view.when,
-        metric=trade_off(report),
+        metric=report.task.trade_off_metrics,
         threshold=chosen_threshold(report, view),
     )
 
@@ -60,7 +54,7 @@ def threshold_figure(report: Report, view: View) -> Figure:
     traces, points = [], error_rates(report, view)
     for number, (name, rows) in enumerate(error_curves(report, view).items()):
         rows = [row for row in rows if np.isfinite(row["threshold"])]
-        for error, dash in zip(trade_off(report), ("solid", "dot"), strict=True):
+        for error, dash in zip(report.task.trade_off_metrics, ("solid", "dot"), strict=True):
             metric = report.definitions[error]
             line: plotting.Trace = {
                 "type": "scatter",
@@ -85,7 +79,7 @@ def threshold_figure(report: Report, view: View) -> Figure:
 
 def det_figure(report: Report, view: View) -> Figure:
     """Detection error trade-off curves, on normal deviate axes, with each group's point at the threshold."""
-    missed, false = (report.definitions[name] for name in trade_off(report))
+    missed, false = (report.definitions[name] for name in report.task.trade_off_metrics)
     traces, least, points = [], [0.01, 0.01], error_rates(report, view)
     for number, (name, rows) in enumerate(error_curves(report, view).items()):
         rates = np.array([[row[false.name], row[missed.name]] for row in rows])

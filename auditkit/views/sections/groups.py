@@ -12,7 +12,6 @@ from auditkit.views import palette, wording
 from auditkit.views.choices import TRAITS, condition_of, groupings
 from auditkit.views.figures import spread
 from auditkit.views.figures.impostors import false_match_map
-from auditkit.views.figures.threshold import trade_off
 from auditkit.views.intervals import Line, extent, scale, tone_of
 from auditkit.views.panel import Panel
 from auditkit.views.queries import ask, block, cached, paired_with, positions
@@ -25,12 +24,6 @@ SPREADS = {
     "ratio": "Least ÷ greatest",
     "max_over_geomean": "Max ÷ geomean",
     "gini": "Gini",
-}
-SPREAD_CAPTIONS = {
-    "accuracy": "Solid lines are drowsy faces and dotted ones alert. The further apart, the better.",
-    "fnmr": "Each probe's similarity to its mate, or its distance. Dotted lines are listed impostor pairs.",
-    "nme": "The cumulative error curve: the sooner it rises, the better.",
-    "rank1": "The cumulative match curve: the sooner it rises, the better.",
 }
 
 
@@ -55,6 +48,9 @@ def datasets(report: Report, view: View) -> Iterator[Panel]:
 
 def spreads(report: Report, view: View) -> Iterator[Panel]:
     """Models share a figure only if they share their limit, and each line can have a colour of its own."""
+    plot = report.task.distribution
+    if plot is None:
+        return
     blocks = [each for each in report.blocks if each.kind == CLEAN]
     parts = {"": blocks}
     if len(report.models) > 1 and (
@@ -62,8 +58,8 @@ def spreads(report: Report, view: View) -> Iterator[Panel]:
     ):
         parts = {f": {model}": [each for each in blocks if each.model == model] for model in report.models}
     for whose, own in parts.items():
-        caption, figure = SPREAD_CAPTIONS[report.task.headline], spread.dataset_figure(report, own)
-        yield Panel(f"How the samples spread{whose}", caption, figure=figure, area="side")
+        figure = spread.dataset_figure(report, own)
+        yield Panel(f"How the samples spread{whose}", plot.caption, figure=figure, area="side")
 
 
 def _group_lines(report: Report, view: View, by: tuple[str, ...]) -> Iterator[Line]:
@@ -125,7 +121,7 @@ def groups(report: Report, view: View) -> Iterator[Panel]:
 
 def _disparities(report: Report, view: View, by: tuple[str, ...], every: bool) -> Iterator[list[str]]:
     """The view's metric and equalised odds or, with `every`, also the errors that a threshold trades."""
-    keys = view.when | {"metric": (view.metric, *trade_off(report))}
+    keys = view.when | {"metric": (view.metric, *report.task.trade_off_metrics)}
     values = ask(report, "metrics", *by, **keys)
     if not values:
         return
@@ -133,14 +129,14 @@ def _disparities(report: Report, view: View, by: tuple[str, ...], every: bool) -
     for row in over_groups(pd.DataFrame(values), list(by), report.definitions).to_dict("records"):
         odds = row["metric"] == "equalised_odds"
         if every or odds or row["metric"] == view.metric:
-            metric = report.definitions[report.task.headline if odds else row["metric"]]
-            spread = wording.signed(metric, row["difference"])[1:]
+            metric = report.definitions[report.task.trade_off_metrics[0] if odds else row["metric"]]
+            spread = wording.with_unit(metric, wording.signed(metric, row["difference"])[1:])
             yield [
                 wording.capital(" × ".join(map(wording.spaced, by))),
                 "Equalised odds" if odds else wording.capital(metric.label),
                 row["worst_group"]
                 + (" (unreliable)" if not row["reliable"] or row["metric"] in lost else ""),
-                spread + (" pts" if metric.percent else "") if np.isfinite(row["difference"]) else "–",
+                spread if np.isfinite(row["difference"]) else "–",
                 *(f"{row[name]:.2f}" if np.isfinite(row[name]) else "–" for name in list(SPREADS)[1:]),
             ]
 
@@ -191,13 +187,14 @@ def false_matches(report: Report, view: View) -> Iterator[Panel]:
         "Each group's probes against other people's gallery images. The diagonal is the group's own false match "
         "rate. A ? marks too little evidence, or an unreliable value."
     )
+    metric = report.definitions[report.task.trade_off_metrics[1]]
     found = {name: ask(report, "fmr_matrix", name, **view.when) for name in _shown(report, view)}
     # One scale serves all maps, on which neither an ordinary rate nor the chance of a thin cell is darkest.
     reliable = [row["value"] for rows in found.values() for row in rows if row["reliable"]]
-    overall = [5 * row["value"] for row in ask(report, "metrics", **view.when, metric="fmr")]
+    overall = [5 * row["value"] for row in ask(report, "metrics", **view.when, metric=metric.name)]
     darkest = float(np.nanmax([*reliable, *overall, 1e-4]))
     for name, rows in found.items():
         if rows:
             title = f"False matches between groups: {wording.spaced(name)}"
-            figure = false_match_map(report, name, rows, darkest)
+            figure = false_match_map(report, metric, name, rows, darkest)
             yield Panel(title, caption, figure=figure, unreliable=wording.unreliability(rows))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from auditkit.core.conditions import CLEAN, NOT_ATTACKS
 from auditkit.report import Report
+from auditkit.tasks import Task
 from auditkit.views import wording
 from auditkit.views.choices import condition_of, conditions
 from auditkit.views.intervals import Line, fixed_range, scale
@@ -20,17 +21,27 @@ from auditkit.views.view import View
 FACES = 12
 
 
-def answer(value: Any) -> str:
-    """A target or a prediction in a word. Points have none; they are drawn."""
+def answer(task: Task, value: Any) -> str:
+    """A target or a prediction as text. Points have none; they are drawn."""
     if np.ndim(value):
+        return "" if task.locates else ", ".join(map(cell_text, np.ravel(value).tolist()))
+    if pd.isna(value):
+        return "no face"
+    return value if isinstance(value, str) else task.class_names.get(value) or cell_text(value)
+
+
+def _points(task: Task, value: Any) -> list[list[float]]:
+    if not task.locates or not np.ndim(value):
+        return []
+    return (100 * np.reshape(value, (-1, 2)).astype(float)).round(1).tolist()
+
+
+def _error_text(task: Task, sample: dict[Any, Any]) -> str:
+    """The size of a sample's clean error, for a task that measures one."""
+    column = task.region_column
+    if column is None or pd.isna(sample.get(column.name)):
         return ""
-    return (
-        "no face" if pd.isna(value) else value if isinstance(value, str) else ("alert", "drowsy")[int(value)]
-    )
-
-
-def _points(value: Any) -> list[list[float]]:
-    return (100 * np.reshape(value, (-1, 2)).astype(float)).round(1).tolist() if np.ndim(value) else []
+    return f"{column.label} {sample[column.name]:.3g} {column.unit}".strip()
 
 
 @cached
@@ -52,18 +63,19 @@ def outcomes(report: Report, model: str, dataset: str, condition: str) -> np.nda
 
 def _card(report: Report, view: View, position: int, sample: dict[Any, Any]) -> dict[str, Any]:
     outcome = outcomes(report, **view.where, condition=view.condition)[position]
-    truth, said = answer(sample["target"]), answer(sample["prediction"]) if "prediction" in sample else ""
+    task = report.tasks[view.model]
+    truth, said = (answer(task, sample.get(name, [])) for name in ("target", "prediction"))
     # The best match can be the right person and still fall short of the threshold.
     said = "no face" if sample["no_face"] else "no match" if said and said == truth else said
     clean = view.when["condition"] == CLEAN
-    points = zip(_points(sample["target"]), _points(sample.get("prediction")), strict=False)
+    error = _error_text(task, sample) if clean and outcome >= 0 and not sample["no_face"] else ""
+    points = zip(_points(task, sample.get("target")), _points(task, sample.get("prediction")), strict=False)
     return {
         "picture": picture(report, view, "face", sample["row"]),
         "outcome": ("right", "wrong", "unscored")[outcome],
         "id": sample["id"],
-        "truth": truth
-        or (f"NME {sample['nme']:.3f}" if clean and outcome >= 0 and not sample["no_face"] else ""),
-        "said": said if clean and outcome > 0 else "",
+        "truth": error or truth,
+        "said": said if clean and outcome > 0 and not error else "",
         "points": [[*target, *guess] for target, guess in points if np.isfinite([*target, *guess]).all()],
         "go": {"sample": str(position)},
     }
@@ -152,11 +164,12 @@ def inspected(report: Report, view: View) -> Iterator[Panel]:
         ),
         "Difference" + blended: picture(report, view, "difference", row, key),
     }
+    task = report.tasks[view.model]
     facts = {
-        "Truth": answer(sample["target"]),
-        "Prediction, clean": answer(sample.get("prediction", [])) if sample["scored"] else "",
+        "Truth": answer(task, sample.get("target", [])),
+        "Prediction, clean": answer(task, sample.get("prediction", [])) if sample["scored"] else "",
     }
-    names = wording.RESULTS | {
+    names = {column.name: column.title for column in task.columns} | {
         name: wording.capital(wording.spaced(name))
         for name in ("subject", *report.attributes, *report.traits)
     }

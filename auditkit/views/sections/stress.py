@@ -89,7 +89,7 @@ def attack_table(report: Report, view: View) -> Iterator[Panel]:
         }
         table = [[attack, *(cells.get((attack, level), "") for level in levels)] for attack in names]
         facts = {"columns": ["Attack", *map(wording.level_name, levels.values())], "rows": table, "words": 1}
-        caption = f"On {wording.evidence(rows[0])}." + _unsure(rows)
+        caption = f"On {wording.evidence(metric, rows[0])}." + _unsure(rows)
         caption += (
             " ‡ is indirect or had no gradients." if any("‡" in cell for cell in cells.values()) else ""
         )

@@ -75,10 +75,11 @@ def verdict(report: Report, view: View) -> Iterator[Panel]:
 
 
 def _beside(report: Report, keys: dict[str, Any]) -> str:
-    """A lax threshold turns nobody away, so that rate alone would be optimistic."""
-    if keys["metric"] != "fnmr" or keys["condition"] != CLEAN:
+    """The other error that the threshold trades: either alone can be made as low as one likes."""
+    traded = report.task.trade_off_metrics
+    if keys["metric"] not in traded or keys["condition"] != CLEAN:
         return ""
-    metric = report.definitions["fmr"]
+    [metric] = (report.definitions[name] for name in traded if name != keys["metric"])
     rows = ask(report, "metrics", **keys | {"metric": metric.name})
     return "".join(f"at a {metric.label} of {metric.text(row['value'])}{wording.flag([row])}" for row in rows)
 

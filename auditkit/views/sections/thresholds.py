@@ -12,7 +12,7 @@ from auditkit.views.view import View
 
 
 def has_threshold(report: Report, view: View) -> bool:
-    return bool(threshold.trade_off(report))
+    return bool(report.task.trade_off_metrics)
 
 
 def thresholds(report: Report, view: View) -> Iterator[Panel]:
@@ -22,7 +22,7 @@ def thresholds(report: Report, view: View) -> Iterator[Panel]:
             "This needs both classes, and a condition under which scores were kept.",
         )
         return
-    first, second = (report.definitions[name] for name in threshold.trade_off(report))
+    first, second = (report.definitions[name] for name in report.task.trade_off_metrics)
     audited, chosen = (
         threshold.audited_threshold(report, **view.where),
         threshold.chosen_threshold(report, view),
