@@ -72,12 +72,14 @@ class Gate:
 
     @property
     def headline(self) -> str:
+        return f"{self.verdict.capitalize()}: {self.tally}"
+
+    @property
+    def tally(self) -> str:
         counts = Counter(outcome.verdict for outcome in self.checks)
         words = {FAIL: "failed", UNPROVEN: "had too little evidence", PASS: "passed"}
         parts = ", ".join(f"{counts[each]} {words[each]}" for each in VERDICTS if counts[each])
-        return (
-            f"{self.verdict.capitalize()}: of {counts.total()} check{'s' * (counts.total() != 1)}, {parts}."
-        )
+        return f"of {counts.total()} {'check' if counts.total() == 1 else 'checks'}, {parts}."
 
     def title(self, outcome: CheckResult) -> str:
         return f"{outcome.name} ({outcome.model})" if self.table["model"].nunique() > 1 else outcome.name

@@ -62,7 +62,7 @@ def verdict(report: Report, view: View) -> Iterator[Panel]:
     tally = tally or "No critical finding or warning"
     if gate := _gate(report, names=view.live):
         tone, title = TONES.get(gate.verdict, "warning"), gate.verdict
-        text = f"{wording.capital(gate.headline.split(': ')[-1])} {tally}."
+        text = f"{wording.capital(gate.tally)} {tally}."
     else:
         tone = "bad" if counts["critical"] else "warning" if counts["warning"] else ""
         title, text = tally, "No checks were set, so this audit neither passes nor fails."
