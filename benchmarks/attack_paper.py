@@ -2,7 +2,7 @@
 
 python -m benchmarks.attack_paper [--device cuda] [--synthetic] [--tasks drowsiness] [--networks cnn,flat]
 
-For keypoints, one PGD curve is set against the greatest damage of torchattacks' seven and the time of its
+For keypoints, one PGD curve is set against the greatest error of torchattacks' seven and the time of its
 fastest ten-step sweep, and also against ten steps of PGD on the landmark error at every budget.
 """
 
@@ -93,12 +93,12 @@ def keypoints(case: Case) -> str:
     report, wall, cpu = timed(partial(case.audit, [attacks.PGD()]))
     sweeps = theirs(case)
     # PGDL2 and GN have budgets of their own.
-    damage = np.max([each[0] for name, each in sweeps.items() if name not in ("PGDL2", "GN")], axis=0)
+    errors = np.max([each[0] for name, each in sweeps.items() if name not in ("PGDL2", "GN")], axis=0)
     peer_wall, peer_cpu = np.min([sweeps[name][1:] for name in ("PGD", "BIM", "TPGD")], axis=0)
     return (
         f"{wall:.2f} s against {peer_wall:.2f} s ({wall / peer_wall:.0%}), by CPU {cpu:.2f} against {peer_cpu:.2f} "
         f"({cpu / peer_cpu:.0%})\n  NME, auditkit     {curve(report, 'PGD', 'nme')['value'].to_numpy().round(4)}"
-        f"\n  NME, torchattacks {damage}\n  NME, PGD in full  {sweep(case, in_full, attacks.BUDGETS)}"
+        f"\n  NME, torchattacks {errors}\n  NME, PGD in full  {sweep(case, in_full, attacks.BUDGETS)}"
     )
 
 

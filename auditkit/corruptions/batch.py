@@ -60,14 +60,14 @@ class Batch:
         """A float N×C×H×W copy, from 0 to 255."""
         return self.bytes().to(torch.float32, memory_format=torch.contiguous_format)
 
-    def seen(self, rgb: Any) -> np.ndarray:
+    def camera_colour(self, rgb: Any) -> np.ndarray:
         """One colour, or one per image, as this camera sees it: ?×C."""
         colours = np.reshape(rgb, (-1, 3))
         return colours if self.images.shape[3] == 3 else colours @ np.array([LUMA]).T
 
     def colour(self, rgb: Any) -> Tensor:
-        """The same, as ?×C×1×1."""
-        return self.tensor(self.seen(rgb))[..., None, None]
+        """`camera_colour` as a tensor, ?×C×1×1."""
+        return self.tensor(self.camera_colour(rgb))[..., None, None]
 
     def axes(self) -> tuple[Tensor, Tensor]:
         """Each pixel's x (W) and y (H×1) from the image's centre, in shorter sides."""
@@ -113,7 +113,7 @@ def batches(
 
 
 def draws(name: str, keys: np.ndarray, count: int) -> Tensor:
-    """N×`count` values in (0, 1). Severity plays no part, so a sample meets the same glare, only stronger."""
+    """N×`count` values in (0, 1). Severity plays no part, so only the strength differs between levels."""
     return (uniform(torch.from_numpy(np.array(keys, np.int64)), [count], name) + 1) / 2
 
 

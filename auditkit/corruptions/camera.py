@@ -21,20 +21,20 @@ _WIDEST_DIRECT = 5  # a blur that reaches more pixels is quicker through Fourier
 def low_resolution(batch: Batch, limits: tuple[int, float]) -> np.ndarray:
     """Fewer pixels, scaled back up. The share limits small images, which would otherwise pass untouched."""
     pixels, share = limits
-    return to_images(_through(batch.images, min(pixels / batch.side, share)))
+    return to_images(_downsampled(batch.images, min(pixels / batch.side, share)))
 
 
 def defocus(batch: Batch, radius: float) -> np.ndarray:
     # A sunflower spiral fills the aperture's disc evenly; its opposite keeps the disc centred.
     seeds = torch.arange(512, device=batch.device) + 0.5
     disc = torch.polar((seeds / len(seeds)).sqrt(), seeds * math.pi * (3 - math.sqrt(5)))
-    return _smear(batch, torch.cat([disc, -disc])[None], radius)
+    return _blur_along(batch, torch.cat([disc, -disc])[None], radius)
 
 
 def motion_blur(batch: Batch, length: float) -> np.ndarray:
     """A straight streak, within 30 degrees of level, as when the head turns."""
     heading = torch.exp(1j * (batch.uniform(1).view(-1, 1) - 0.5) * math.pi / 3)
-    return _smear(batch, heading * torch.linspace(-1, 1, 128, device=batch.device), length / 2)
+    return _blur_along(batch, heading * torch.linspace(-1, 1, 128, device=batch.device), length / 2)
 
 
 def vibration(batch: Batch, amplitude: float) -> np.ndarray:
@@ -42,7 +42,7 @@ def vibration(batch: Batch, amplitude: float) -> np.ndarray:
     tilt, phase = batch.uniform(2).view(2, -1, 1)
     time = torch.arange(128, device=batch.device) * 2 * math.pi / 128
     swing = 0.96j * torch.tanh(2 * time.sin()) + 0.2 * (2 * time + 2 * math.pi * phase).sin()
-    return _smear(batch, swing * torch.exp(0.7j * (tilt - 0.5)), amplitude)
+    return _blur_along(batch, swing * torch.exp(0.7j * (tilt - 0.5)), amplitude)
 
 
 def dirty_lens(batch: Batch, amount: float) -> np.ndarray:
@@ -54,7 +54,7 @@ def dirty_lens(batch: Batch, amount: float) -> np.ndarray:
     mud = _blobs(splashes, grid, 0.025, 0.075) * (_blobs(grains, grid, 0.01, 0.035) + 0.25)
     dirt = mud.add_(1e-3).mul_(0.8 + 1.6 * amount).square_().tanh_() * (0.3 + 0.5 * amount)
     grease, dirt = (F.interpolate(layer, batch.size, mode="bilinear") for layer in (grease, dirt))
-    scattered = batch.tensor(_through(batch.images, min(14 / batch.side, 0.4))).contiguous()
+    scattered = batch.tensor(_downsampled(batch.images, min(14 / batch.side, 0.4))).contiguous()
     pixels = batch.floats().lerp_(scattered.lerp_(batch.colour((214, 206, 190)), 0.36), 0.9 * grease)
     return to_images(pixels.lerp_(batch.colour((72, 62, 46)), dirt))
 
@@ -68,7 +68,7 @@ def jpeg(batch: Batch, quality: int) -> np.ndarray:
     return compressed
 
 
-def _through(images: np.ndarray, scale: float) -> Tensor:
+def _downsampled(images: np.ndarray, scale: float) -> Tensor:
     """Shrink by `scale` and enlarge again, on the CPU: a GPU resizes no bytes, and shrinks only so far."""
     pixels, size = torch.from_numpy(images).permute(0, 3, 1, 2), images.shape[1:3]
     small = F.interpolate(pixels, [max(1, round(n * scale)) for n in size], mode="bilinear", antialias=True)
@@ -86,7 +86,7 @@ def _blobs(draws: Tensor, grid: int, smallest: float, largest: float) -> Tensor:
     return (torch.exp(-down.clamp(max=30) / 2).mT @ torch.exp(-across.clamp(max=30) / 2))[:, None]
 
 
-def _smear(batch: Batch, path: Tensor, reach: float) -> np.ndarray:
+def _blur_along(batch: Batch, path: Tensor, reach: float) -> np.ndarray:
     """The mean of each image shifted along `path` (?×M, x + iy in the unit disc) times `reach`."""
     margin = math.ceil(reach * batch.side)
     taps = torch.arange(-margin, margin + 1, device=batch.device)
@@ -101,10 +101,10 @@ def _smear(batch: Batch, path: Tensor, reach: float) -> np.ndarray:
         return to_images(
             F.conv2d(planes[None], kernels, groups=len(planes)).view(count, channels, height, width)
         )
-    return to_images(_through_spectra(batch.floats(), kernel))
+    return to_images(_fft_convolve(batch.floats(), kernel))
 
 
-def _through_spectra(pixels: Tensor, kernel: Tensor) -> Tensor:
+def _fft_convolve(pixels: Tensor, kernel: Tensor) -> Tensor:
     """The convolution, in overlapping tiles: those that fit the cache transform twice as fast as a frame."""
     rim, size = kernel.shape[-1] - 1, pixels.shape[2:]
     counts = [-(-length // max(_TILE, 3 * rim)) for length in size]

@@ -15,10 +15,10 @@ from PIL import Image
 
 from auditkit.core.errors import InputError, unknown
 from auditkit.corruptions.batch import draws
-from auditkit.corruptions.contract import Corrupted, severities
+from auditkit.corruptions.protocol import Corrupted, severities
 
 _PARTS = ("eyes", "nose", "mouth")
-_STILL = np.eye(2, 3)
+_IDENTITY = np.eye(2, 3)
 _GLOBAL_GENERATORS = threading.Lock()
 
 # Takes an image, a severity and a seed; gives the result and its map, which is None if nothing was said.
@@ -27,11 +27,15 @@ _Call = Callable[[np.ndarray, int, int], tuple[Any, Any]]
 
 @dataclass(frozen=True)
 class Custom:
-    """`transform` is an Albumentations transform, or a function of a uint8 H×W×C image.
+    """A corruption of your own.
 
-    A function may also take `severity` and `rng`, a NumPy generator seeded for the sample. It returns a
-    uint8 image or, if it moves the face, the image and the 2×3 map from old points to new. `covers` names
-    what it hides, among "eyes", "nose" and "mouth".
+    Args:
+        transform: An Albumentations transform, or a function of a uint8 H×W×C image. A function may also take
+            `severity` and `rng`, a NumPy generator seeded for the sample. It returns a uint8 image or, if it
+            moves the face, the image and the 2×3 affine map from old points to new, in pixels.
+        name: The condition's name in a report. By default the function's or the transform's.
+        levels: Severities from 1 to 5. By default 1, 3 and 5 for a function that takes `severity`, and otherwise 1.
+        covers: What it hides, among "eyes", "nose" and "mouth".
 
     >>> Custom(lambda image, severity: image >> severity, name="darker").levels
     (1, 3, 5)
@@ -83,9 +87,9 @@ class Custom:
             call = _albumentations(self.transform, follow)
         else:
             call = _function(self.transform, _extras(self.transform, self.name))
-        corrupted, maps = [], np.tile(_STILL, (len(images), 1, 1))
+        corrupted, maps = [], np.tile(_IDENTITY, (len(images), 1, 1))
         seeds = (draws(self.name, keys, 1)[:, 0] * 2**31).long().tolist()
-        with _borrowed_generators():
+        with _restored_generators():
             for row, (image, seed) in enumerate(zip(images, seeds, strict=True)):
                 for reseed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
                     reseed(seed)
@@ -98,7 +102,7 @@ class Custom:
                 corrupted.append(self._checked(result))
                 if follow and (moved is not None or corrupted[-1].shape[:2] != image.shape[:2]):
                     maps[row] = self._checked_map(moved)
-        return corrupted, None if (maps == _STILL).all() else maps
+        return corrupted, None if (maps == _IDENTITY).all() else maps
 
     def _checked(self, result: Any) -> np.ndarray:
         image = np.asarray(result)
@@ -159,7 +163,7 @@ def _albumentations(transform: Any, follow: bool) -> _Call:
     import albumentations
 
     transform = copy.deepcopy(transform)
-    transform.p = 1.0  # the usual 0.5 would leave half of the images clean, and flatter the model
+    transform.p = 1.0  # the usual 0.5 would leave half of the images clean, and the result optimistic
     pipeline = albumentations.Compose([transform], mask_interpolation=1)
 
     def call(image: np.ndarray, severity: int, seed: int) -> tuple[Any, Any]:
@@ -193,8 +197,8 @@ def _fit_map(origins: np.ndarray) -> np.ndarray:
 
 
 @contextmanager
-def _borrowed_generators() -> Iterator[None]:
-    """Lets the global generators be seeded for each sample, and hands them back as they were."""
+def _restored_generators() -> Iterator[None]:
+    """Lets the global generators be seeded for each sample, and restores them on exit."""
     with _GLOBAL_GENERATORS, torch.random.fork_rng(devices=[]):
         python, numpy = random.getstate(), np.random.get_state()
         try:

@@ -1,6 +1,6 @@
 """Where the eyes are, in a picture of one upright face near its middle.
 
-This places sunglasses and masks on faces that come without keypoints. It matches a sketch of a face
+This places sunglasses and masks on faces that come without keypoints. It matches a template of a face
 against the picture, and is no face detector: where nothing matches, it assumes a tight crop.
 """
 
@@ -17,7 +17,7 @@ _SIDE = 48
 _WEAK_MATCH = 15.0
 _TIGHT_CROP = [(-0.21, -0.13), (0.21, -0.13)]
 # x (also mirrored), y, half width, half height and lightness, in eye distances from between the eyes.
-_SKETCH = [
+_TEMPLATE = [
     (0.5, 0.0, 0.22, 0.1, -1.0),  # eyes
     (0.5, -0.28, 0.28, 0.07, -0.4),  # brows
     (0.55, 0.4, 0.28, 0.2, 0.6),  # cheeks
@@ -39,11 +39,11 @@ def complete_eyes(
         return eyes
     squares = np.array([_square(images[row], None if boxes is None else boxes[row]) for row in rows])
     pictures = np.sqrt([_thumbnail(images[row], *square) for row, square in zip(rows, squares, strict=True)])
-    # Eyes and mouth are busy as well as dark, which tells them from hair and shadow.
+    # Eyes and mouth are textured as well as dark, which tells them from hair and shadow.
     edges = np.abs(np.diff(pictures, 2, axis=1, prepend=pictures[:, :1], append=pictures[:, -1:]))
     detail = _detail(pictures) - _detail(np.sqrt(edges))
-    places, sketches = _candidates()
-    match, choice = (torch.from_numpy(detail).flatten(1) @ sketches.T).max(1)
+    places, templates = _candidates()
+    match, choice = (torch.from_numpy(detail).flatten(1) @ templates.T).max(1)
     best = places[choice.numpy()]
     best[match.numpy() < _WEAK_MATCH] = _TIGHT_CROP
     eyes[rows] = squares[:, None, :2] + (best + 0.5) * squares[:, None, 2:] - 0.5
@@ -74,18 +74,18 @@ def _detail(pictures: np.ndarray) -> np.ndarray:
 
 @cache
 def _candidates() -> tuple[np.ndarray, Tensor]:
-    """Pairs of eyes (M×2×2, in sides from the centre), and the sketch drawn at each, flattened."""
+    """Pairs of eyes (M×2×2, in sides from the centre), and the template drawn at each, flattened."""
     grid = np.meshgrid(
         np.geomspace(0.15, 0.52, 12), np.linspace(-0.12, 0.12, 11), np.linspace(-0.27, 0.06, 17)
     )
     span, x, y = (values.reshape(-1, 1, 1) for values in grid)
     pixels = (np.arange(_SIDE) + 0.5) / _SIDE - 0.5
-    at_x, at_y, wide, tall, lightness = np.array(_SKETCH).T[..., None]
+    at_x, at_y, wide, tall, lightness = np.array(_TEMPLATE).T[..., None]
     across = sum(np.exp(-((((pixels - x) / span - side * at_x) / wide) ** 2)) for side in (1, -1))
     down = lightness * np.exp(-((((pixels - y) / span - at_y) / tall) ** 2))
-    sketches = (down.transpose(0, 2, 1) @ across).reshape(len(span), -1)
-    sketches /= np.linalg.norm(sketches, axis=1, keepdims=True)
-    # A large sketch gathers more evidence by its size alone, and a face is likelier near the middle.
-    sketches *= (span**-0.3 * np.exp(-10 * x**2))[:, 0]
+    templates = (down.transpose(0, 2, 1) @ across).reshape(len(span), -1)
+    templates /= np.linalg.norm(templates, axis=1, keepdims=True)
+    # A large template gathers more evidence by its size alone, and a face is likelier near the middle.
+    templates *= (span**-0.3 * np.exp(-10 * x**2))[:, 0]
     places = np.concatenate([np.dstack([x + side * span / 2, y]) for side in (-1, 1)], axis=1)
-    return places, torch.from_numpy(sketches.round(6).astype(np.float32))
+    return places, torch.from_numpy(templates.round(6).astype(np.float32))

@@ -23,7 +23,7 @@ def occlusion(batch: Batch, area: float) -> np.ndarray:
     stretch = 1.5 ** (draws[:, :1] - 0.5)
     extents = (np.sqrt(area) * room * stretch ** [1, -1]).round().clip(1).astype(int)
     corners = starts + (draws[:, 1:3] * (room - extents + 1)).astype(int)
-    colours = batch.seen(170 * draws[:, 3:4] + 60 * draws[:, 4:]).astype(np.uint8)
+    colours = batch.camera_colour(170 * draws[:, 3:4] + 60 * draws[:, 4:]).astype(np.uint8)
     covered = batch.images.copy()
     for image, (top, left), (height, width), colour in zip(covered, corners, extents, colours, strict=True):
         image[top : top + height, left : left + width] = colour
@@ -32,12 +32,12 @@ def occlusion(batch: Batch, area: float) -> np.ndarray:
 
 def sunglasses(batch: Batch, tint: float) -> np.ndarray:
     """`tint` is the lenses' opacity."""
-    return _wear(batch, _draw_sunglasses, tint)
+    return _overlay(batch, _draw_sunglasses, tint)
 
 
 def mask(batch: Batch, top: float) -> np.ndarray:
     """A pleated face mask from the chin up to `top` eye distances below the eyes."""
-    return _wear(batch, _draw_mask, top)
+    return _overlay(batch, _draw_mask, top)
 
 
 def _draw_sunglasses(pen: ImageDraw.ImageDraw, tint: float) -> None:
@@ -88,7 +88,7 @@ def _sprite(draw: _Drawing, setting: float, detail: int) -> Image.Image:
     return sprite
 
 
-def _wear(batch: Batch, draw: _Drawing, setting: float) -> np.ndarray:
+def _overlay(batch: Batch, draw: _Drawing, setting: float) -> np.ndarray:
     worn = batch.images.copy()
     for image, pair in zip(worn, (batch.eyes + 0.5) @ [1, 1j], strict=True):
         left, right = np.sort(pair)

@@ -5,14 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 from auditkit.core.errors import InputError
-from auditkit.corruptions.catalogue import NAMES, Builtin
-from auditkit.corruptions.contract import Corruption
+from auditkit.corruptions.builtin import NAMES, Builtin
 from auditkit.corruptions.custom import Custom
+from auditkit.corruptions.protocol import Corruption
 
 
 def resolve(chosen: Any = None) -> list[Corruption]:
-    """Names, corruptions, functions and Albumentations transforms, each under a name of its own.
-    None gives the standard set.
+    """The corruptions to run, each under a name of its own.
+
+    Args:
+        chosen: A name, a corruption, a function or an Albumentations transform, or a list of them. None gives
+            the standard set.
 
     >>> [(each.name, each.levels) for each in resolve(["jpeg", Builtin("glare", 2)])]
     [('jpeg', (1, 3, 5)), ('glare', (2,))]

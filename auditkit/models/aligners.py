@@ -76,12 +76,16 @@ class _Landmarks:
 
 @dataclass(frozen=True)
 class Aligner(_Landmarks):
-    """An upright face. `landmarks` is an `Auditor` of a keypoint model, or a function from uint8 N×H×W×3 RGB
-    images to N×K×2 pixels in the scheme `points`, NaN for no face.
+    """Crop to an upright face.
 
-    The template "level" (Haq and others) turns the eyes level, and takes the square around the landmarks with
-    `margin` times their extent on each side: by default 0.1 if they outline the jaw, else 0.5. The template
-    "arcface" fits five points to ArcFace's 112-pixel square.
+    Args:
+        landmarks: An `Auditor` of a keypoint model, or a function from uint8 N×H×W×3 RGB images to N×K×2 pixels,
+            NaN for no face.
+        points: The function's point scheme, such as "celeba5".
+        template: "level" (Haq and others) turns the eyes level, and takes the square around the landmarks.
+            "arcface" fits five points to ArcFace's 112-pixel square.
+        margin: For "level", added on each side as a share of the landmarks' extent. By default 0.1 if they
+            outline the jaw, and otherwise 0.5.
     """
 
     template: str = "level"
@@ -111,8 +115,13 @@ class Aligner(_Landmarks):
 
 @dataclass(frozen=True)
 class Eyes(_Landmarks):
-    """A level square around each eye, `width` times the distance between them. The model's two outputs are
-    averaged. `landmarks` and `points` are as for `Aligner`.
+    """Crop to a level square around each eye. The model's two outputs are averaged.
+
+    Args:
+        landmarks: An `Auditor` of a keypoint model, or a function from uint8 N×H×W×3 RGB images to N×K×2 pixels,
+            NaN for no face.
+        points: The function's point scheme, such as "celeba5".
+        width: The side of each square, as a share of the distance between the eyes.
     """
 
     width: float = 0.7

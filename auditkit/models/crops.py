@@ -100,9 +100,11 @@ def _boxed(images: Sequence[np.ndarray], boxes: np.ndarray, margin: float) -> li
 
 @dataclass(frozen=True)
 class Box:
-    """The dataset's own boxes, in pixels, widened on each side by `margin` times their size.
+    """Crop to the dataset's own face boxes, which are in source pixels.
 
-    `columns` names four attributes (left, top, right, bottom), their common prefix, or one that holds all four.
+    Args:
+        columns: Four attributes (left, top, right, bottom), their common prefix, or one that holds all four.
+        margin: Added on each side, as a share of the box's width or height.
     """
 
     columns: str | Sequence[str] = BOX
@@ -134,7 +136,13 @@ class Box:
 
 @dataclass(frozen=True)
 class Detector:
-    """A function from uint8 N×H×W×3 RGB images to N×4 boxes: left, top, right, bottom, or NaN for no face."""
+    """Crop to the boxes that a face detector finds.
+
+    Args:
+        find: A function from uint8 N×H×W×3 RGB images to N×4 boxes in pixels: left, top, right and bottom, or
+            NaN for no face.
+        margin: Added on each side, as a share of the box's width or height.
+    """
 
     find: Callable[[np.ndarray], Any]
     margin: float = 0.0
@@ -145,6 +153,7 @@ class Detector:
 
 
 def as_crop(crop: Any) -> Crop | None:
+    """What a user's `crop=` stands for."""
     if crop is None or isinstance(crop, Crop):
         return crop
     if isinstance(crop, str | list | tuple):

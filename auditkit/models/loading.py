@@ -16,7 +16,12 @@ REFERENCE = re.compile(r"(?P<module>.+\.py|[\w.]{2,}|\w(?=:\w+$)):(?P<name>[\w.]
 
 
 def import_object(reference: str, folder: Path = Path()) -> Any:
-    """What "package.module:name" or "some/file.py:name" stands for, looked up from `folder`."""
+    """What "package.module:name" or "some/file.py:name" stands for.
+
+    Args:
+        reference: The module or file, a colon, and the object's name.
+        folder: Where the lookup starts. It is put on `sys.path`.
+    """
     if not (parts := REFERENCE.fullmatch(reference)):
         raise InputError(f"Found {reference!r}; name a Python object as module:name or file.py:name.")
     module = parts["module"]
@@ -50,7 +55,12 @@ def _unshadowed(name: str, file: Path) -> str:
 
 
 def load_model(name: str | os.PathLike[str], folder: Path = Path()) -> Any:
-    """A model file, or what the factory "module:function" returns; either can be given to `Auditor`."""
+    """Load a model that can be given to `Auditor`.
+
+    Args:
+        name: The path of a model file, or "module:function" for a factory that takes no arguments.
+        folder: What `name` is relative to.
+    """
     if not REFERENCE.fullmatch(str(name)):
         return from_file(folder / name)
     factory = import_object(str(name), folder)

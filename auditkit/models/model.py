@@ -13,9 +13,14 @@ from torch import Tensor
 
 from auditkit.core.errors import InputError
 from auditkit.models.backends import from_file, from_object
-from auditkit.models.backends.pytorch import first_tensor, lent, outside_inference_mode, weights_digest
+from auditkit.models.backends.pytorch import (
+    evaluation_mode,
+    first_tensor,
+    outside_inference_mode,
+    weights_digest,
+)
 from auditkit.models.network import Network
-from auditkit.models.outputs import Choice, peaks
+from auditkit.models.outputs import OutputSelector, peaks
 from auditkit.tasks import Task
 
 
@@ -28,7 +33,7 @@ class Model:
     mean: Tensor
     std: Tensor
     device: torch.device
-    choice: Choice
+    choice: OutputSelector
     heatmaps: str | None = None  # where a heat map's cells lie, if the task takes heat maps
     wanted: Any = None  # the device that the user asked for
     views: int = 1  # crops that lie side by side in each image, whose outputs are averaged
@@ -46,6 +51,7 @@ class Model:
 
     @property
     def fingerprint(self) -> str | None:
+        """A SHA-256 of the model's file or weights, or None for a plain function."""
         module = self.network.module
         return self.network.digest or (None if module is None else weights_digest(module))
 
@@ -82,18 +88,20 @@ class Model:
         )
 
     def smoothed(self) -> "Model":
+        """This model with heat maps read by soft-argmax, which is what attacks differentiate."""
         return replace(self, smooth=True)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
+        """A context in which the module is in eval mode, frozen and on `device`. It is restored afterwards."""
         module, device = self.network.module, self.device if self.network.movable else None
-        with outside_inference_mode(), nullcontext() if module is None else lent(module, device):
+        with outside_inference_mode(), nullcontext() if module is None else evaluation_mode(module, device):
             yield
 
     def __call__(self, pixels: Tensor) -> Tensor:
         if self.views > 1:
             pixels = torch.cat(pixels.chunk(self.views, dim=3))
-        given, batch = self._arranged(pixels), self.network.batch
+        given, batch = self._network_input(pixels), self.network.batch
         if batch is None:
             outputs = self.choice(self.network.forward(given), len(given))
         else:
@@ -103,19 +111,20 @@ class Model:
             )
             outputs = outputs[: len(given)]
         if self.heatmaps and outputs.ndim == 4:
-            outputs = self._located(outputs, pixels.shape[2:], self.heatmaps)
+            outputs = self._decode_heatmaps(outputs, pixels.shape[2:], self.heatmaps)
         outputs = outputs.to(pixels.device)
         return outputs.unflatten(0, (self.views, -1)).mean(dim=0) if self.views > 1 else outputs
 
-    def _located(self, maps: Tensor, size: torch.Size, cells: str) -> Tensor:
+    def _decode_heatmaps(self, maps: Tensor, size: torch.Size, cells: str) -> Tensor:
         """Points from heat maps, which Keras and TFLite models give as N×h×w×K."""
-        turned, fits = maps.permute(0, 3, 1, 2), self.choice.fits
-        last = fits(turned.shape[1:]) and (self.network.layout == "nhwc" or not fits(maps.shape[1:]))
-        if last and min(turned.shape[2:]) > 3:
-            maps = turned
+        channels_first, fits = maps.permute(0, 3, 1, 2), self.choice.fits
+        last = fits(channels_first.shape[1:]) and (self.network.layout == "nhwc" or not fits(maps.shape[1:]))
+        if last and min(channels_first.shape[2:]) > 3:
+            maps = channels_first
         return peaks(maps, size, self.smooth, cells) if min(maps.shape[2:]) > 3 else maps
 
-    def _arranged(self, pixels: Tensor) -> Tensor:
+    def _network_input(self, pixels: Tensor) -> Tensor:
+        """The pixels in the network's own channel order, scale, type and layout."""
         network = self.network
         values = pixels.flip(1) if self.bgr else pixels
         if network.channels == 3:
@@ -152,8 +161,19 @@ def adapt(
     task: Task | None = None,
     output: str | int | None = None,
 ) -> Model:
-    """Wrap a model. `output`, or else the `task`, chooses among several outputs."""
-    choice = Choice(output) if task is None else Choice(output, task.output_names, task.fits)
+    """Wrap any supported model as a function of N×C×H×W floats in [0, 1].
+
+    Args:
+        model: A torch module, a Keras or scikit-learn model, the path of a model file, or a function of
+            uint8 N×H×W×C images.
+        color: What the model takes: "rgb", "bgr" or "gray".
+        mean: Subtracted from pixels in [0, 1]. One number, or one for each channel in the model's order.
+        std: Divides the result, in the same units.
+        device: Where a torch module runs. By default a GPU, if there is one.
+        task: Chooses among several outputs, by their names and shapes.
+        output: The name or position of the output to read, in place of the task's choice.
+    """
+    choice = OutputSelector(output) if task is None else OutputSelector(output, task.output_names, task.fits)
     if isinstance(model, str | os.PathLike):
         model = from_file(Path(model))
     network = model if isinstance(model, Network) else from_object(model, [str(output), *choice.names])

@@ -60,6 +60,7 @@ def input_format(shape: Sequence[Any]) -> dict[str, Any]:
 
 
 def single_input(inputs: list[Any], path: Path) -> Any:
+    """The only one of a model file's `inputs`."""
     if len(inputs) != 1:
         raise InputError(f"{path} takes {len(inputs)} inputs; wrap it in a function of the images alone.")
     return inputs[0]

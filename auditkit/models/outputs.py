@@ -12,7 +12,7 @@ from auditkit.core.errors import InputError, unknown
 
 
 @dataclass(eq=False)
-class Choice:
+class OutputSelector:
     """Which of several outputs to read: the user's, else one with a name and a shape that suit the task.
 
     The first batch decides, as shapes say less of a batch of one or two.

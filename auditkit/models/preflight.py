@@ -1,4 +1,4 @@
-"""The preflight of a model: that it runs, and that an image's result depends on that image alone."""
+"""The preflight of a model: that it runs, and the determinism check."""
 
 from contextlib import suppress
 
@@ -9,7 +9,7 @@ from auditkit.core.errors import InputError, first_line
 from auditkit.models.backends.pytorch import first_tensor
 from auditkit.models.model import Model
 
-LEAST = 4  # images in the first batch, whose size must not be mistaken for a count of outputs
+MIN_BATCH = 4  # images in the first batch, whose size must not be mistaken for a count of outputs
 
 
 def _agree(first: Tensor, second: Tensor, tolerance: float) -> bool:
@@ -23,23 +23,22 @@ def preflight(model: Model, pixels: Tensor) -> list[str]:
 
     Call it inside `model.evaluating()`. Raises an InputError if the model does not run on them.
     """
-    images = pixels[torch.arange(max(len(pixels), LEAST)) % len(pixels)].to(model.device) / 255
+    images = pixels[torch.arange(max(len(pixels), MIN_BATCH)) % len(pixels)].to(model.device) / 255
     module = model.network.module
-    restrides = model.network.movable and model.device.type == "cpu"
-    if restrides:
+    may_change_layout = model.network.movable and model.device.type == "cpu"
+    if may_change_layout:
         _set_channels_last(model, False)
     statistics = _running_means(module)
     try:
-        # Each image in company, and then alone after either of its neighbours: A, B, A for every pair.
+        # Each image in a batch, and then alone after either of its neighbours: A, B, A for every pair.
         together = model(images)
         singles = images[: len(pixels)].split(1)
         forwards, backwards = ([model(image) for image in order] for order in (singles, singles[::-1]))
     except InputError:
         raise
     except Exception as error:
-        given = "it is given a uint8 NumPy array, N×H×W×C, so " * (
-            model.network.raw and module is None and model.network.layout == "nhwc"
-        )
+        is_function = model.network.raw and module is None and model.network.layout == "nhwc"
+        given = "it is given a uint8 NumPy array, N×H×W×C, so " if is_function else ""
         raise InputError(
             f"The model failed on images of {'×'.join(map(str, pixels.shape[2:]))} pixels with {pixels.shape[1]} "
             f"channels ({first_line(error)}); {given}check size= and color=."
@@ -67,7 +66,7 @@ def preflight(model: Model, pixels: Tensor) -> list[str]:
             "The model's result for an image depends on the other images of its batch, as with batch statistics "
             "or state carried from one image to the next. Its figures depend on the batch size."
         ]
-    if restrides:
+    if may_change_layout:
         _set_channels_last(model, _takes_channels_last(model, images, together))
     return []
 

@@ -19,6 +19,8 @@ from auditkit.tasks.protocol import choose
 
 @dataclass(frozen=True, eq=False)
 class Preprocessed:
+    """N images of one shape, as the model takes them."""
+
     positions: np.ndarray  # among the images given, rising
     pixels: Tensor  # uint8, N×C×H×W, RGB or grey
     to_source: np.ndarray  # N×2×3, from these pixels to the source's
@@ -26,7 +28,14 @@ class Preprocessed:
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """How a model sees images; the arguments are `Auditor`'s. Resizing is bilinear, with antialiasing."""
+    """Crop, colour conversion and resize. Resizing is bilinear, with antialiasing.
+
+    Args:
+        size: The model's input as (height, width) in pixels, or None to keep each image's own.
+        color: "rgb", "bgr" or "gray". The pixels stay RGB for "bgr", as `Model` reverses the channels.
+        resize: "stretch", "letterbox" (black borders) or "crop" (the centre).
+        crop: "box", a `Box`, a detector function, a `Detector`, an `Aligner`, `Eyes`, or None.
+    """
 
     size: tuple[int, int] | None = None
     color: str = "rgb"
@@ -60,7 +69,10 @@ class Preprocessing:
         return replace(model, views=self.views)
 
     def __call__(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[Preprocessed]:
-        """One part for each shape of input. An image in which `crop` finds no face is in none."""
+        """Preprocess uint8 H×W×C `images`, which each have a row in `attributes`.
+
+        Returns one part for each shape of input. An image in which `crop` finds no face is in none.
+        """
         if self.crop is None:
             return self._fitted(images)
         cuts = self.crop.cut(images, attributes)

@@ -8,7 +8,7 @@ import auditkit as ak
 from auditkit import attacks
 from auditkit.attacks import problem, seeded_random
 from auditkit.losses import DrowsyMargin, IdentityMargin, LandmarkError
-from tests.attacks.subjects import (
+from tests.attacks.helpers import (
     Function,
     curves,
     exactly_broken,
@@ -173,7 +173,7 @@ def test_no_face_under_attack_counts_as_broken():
         assert np.isnan(curve.outputs[3:]).all()
 
 
-def test_keypoint_curves_do_nearly_the_damage_of_whole_attacks_and_skip_unlabelled_points():
+def test_keypoint_curves_nearly_reach_the_error_of_whole_attacks_and_skip_unlabelled_points():
     net, pixels = network(10), images(24)
     targets = (net(pixels / 255).detach() + 0.002 * torch.randn(24, 10)).view(24, 5, 2)
     targets[::2, 1:3] = torch.nan
@@ -227,7 +227,7 @@ def test_perturb_leaves_no_gradient_on_the_weights_and_follows_the_global_seed()
     assert all(weight.grad is None for weight in net.parameters())
 
 
-def test_fgsm_is_not_led_astray_by_a_runner_up_that_cannot_win():
+def test_fgsm_is_not_misled_by_a_runner_up_that_cannot_win():
     torchattacks = pytest.importorskip("torchattacks")
 
     def lengths(pixels):

@@ -6,7 +6,7 @@ import auditkit as ak
 from auditkit import attacks
 from auditkit.attacks import seeded_random
 from auditkit.losses import DrowsyMargin, IdentityMargin, LandmarkError, MatchMargin
-from tests.attacks.subjects import Function, audit, curves, images, linear, linear_case, metric, network
+from tests.attacks.helpers import Function, audit, curves, images, linear, linear_case, metric, network
 
 pytestmark = pytest.mark.cuda
 
@@ -43,7 +43,7 @@ def test_an_audit_gives_the_same_curves_on_a_gpu():
 
 
 @pytest.mark.parametrize("task", ["identities", "embeddings", "keypoints"])
-def test_every_objective_does_the_same_damage_on_a_gpu_and_is_not_marked(task):
+def test_every_objective_gives_the_same_curve_on_a_gpu_and_is_not_marked(task):
     net, pixels = network(6), images(40)
     net[-1].bias.data -= net(pixels / 255).mean(dim=0).detach()
     clean, mates = net(pixels / 255).detach(), torch.eye(40).bool()

@@ -8,7 +8,7 @@ import auditkit as ak
 from auditkit import attacks
 from auditkit.attacks import gradient_masking
 from auditkit.losses import LandmarkError
-from tests.attacks.subjects import (
+from tests.attacks.helpers import (
     WEIGHTS,
     Function,
     audit,
@@ -79,7 +79,7 @@ def test_a_huge_budget_that_fails_is_marked():
     assert "every pixel" in curve.reason
 
 
-def test_guesses_that_beat_the_gradient_are_marked(monkeypatch):
+def test_random_search_that_beats_the_gradient_is_marked(monkeypatch):
     monkeypatch.setattr(gradient_masking, "_wrong_gradients", lambda few: "")
     curve = curves([attacks.PGD()], lambda x: 2 * linear(x).detach() - linear(x), *linear_case(40))["PGD"]
     assert "guesses" in curve.reason
@@ -96,7 +96,7 @@ def test_one_step_that_beats_many_is_marked():
     assert "one gradient step" in curves([attacks.PGD()], model, pixels, torch.ones(20).long())["PGD"].reason
 
 
-def test_an_attack_that_square_outdoes_is_marked(monkeypatch):
+def test_an_attack_that_square_beats_is_marked(monkeypatch):
     """The gradient is true near the clean image, and blind to a weakness further out."""
     monkeypatch.setattr(gradient_masking, "_unbounded_survival", lambda few: "")
 

@@ -28,7 +28,7 @@ READERS: dict[str, Callable[[Path], Network]] = {
 
 
 def from_object(model: Any, wanted: Sequence[str]) -> Network:
-    """`wanted` names the outputs that the task prefers, which for scikit-learn are methods."""
+    """A model that is already loaded. `wanted` names the preferred outputs, which for scikit-learn are methods."""
     name = getattr(model, "__name__", type(model).__name__).strip("<>")
     if isinstance(model, type):
         raise InputError(f"Found the class {name}; give an instance of it, with its weights loaded.")
@@ -50,7 +50,7 @@ def from_object(model: Any, wanted: Sequence[str]) -> Network:
 
 @pytorch.outside_inference_mode()
 def from_file(path: Path, expected: str | None = None) -> Network:
-    """`expected` is the digest that the file must have."""
+    """A model file, read by its suffix. `expected` is the SHA-256 that the file must have."""
     if not path.is_file():
         raise InputError(f"There is no model at {path}.")
     if path.suffix.lower() not in READERS:

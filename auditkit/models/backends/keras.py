@@ -12,11 +12,13 @@ from auditkit.models.network import Network, input_format
 
 
 def read(path: Path) -> Network:
+    """A `.keras` or `.h5` file."""
     os.environ.setdefault("KERAS_BACKEND", "torch")  # the backend whose gradients attacks can use
     return from_keras(require("keras", "keras").saving.load_model(path, compile=False), path.stem)
 
 
 def from_keras(model: Any, name: str) -> Network:
+    """A Keras model with one input, in the layout that its `input_shape` gives."""
     shape = getattr(model, "input_shape", None)
     if isinstance(shape, list | dict):
         raise InputError(f"The model takes {len(shape)} inputs; wrap it in a function of the images alone.")

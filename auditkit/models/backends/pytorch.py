@@ -27,6 +27,7 @@ def read(path: Path) -> Network:
 
 
 def from_program(program: torch.export.ExportedProgram, name: str) -> Network:
+    """A program from `torch.export`, with the input size and the batch size that it was exported for."""
     inputs = [node for node in program.graph.nodes if node.name in program.graph_signature.user_inputs]
     if len(inputs) != 1:
         raise InputError(
@@ -59,6 +60,7 @@ def frozen_weights(module: nn.Module) -> Iterator[Tensor]:
 
 
 def weights_digest(module: nn.Module) -> str:
+    """A SHA-256 of the module's layers and weights."""
     digest = hashlib.sha256(str([type(layer).__name__ for layer in module.modules()]).encode())
     stored = list(module.state_dict().values())
     for code, constants in _scripts(module):
@@ -105,8 +107,8 @@ def _ordinary_tensors(module: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def lent(module: nn.Module, device: torch.device | None) -> Iterator[None]:
-    """The module in eval mode, frozen and on `device`. It is handed back as it came, whatever happens."""
+def evaluation_mode(module: nn.Module, device: torch.device | None) -> Iterator[None]:
+    """The module in eval mode, frozen and on `device`. Its state is restored on exit."""
     with _ordinary_tensors(module):
         home = None if device is None else first_tensor(module).device
         # A frozen TorchScript module has no mode.

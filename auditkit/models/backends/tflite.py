@@ -21,6 +21,7 @@ def _signature_outputs(path: Path) -> dict[str, int]:
 
 
 def read(path: Path) -> Network:
+    """A `.tflite` file with one input. Quantised inputs and outputs are converted as the file says."""
     interpreter = require("ai_edge_litert.interpreter", "tflite").Interpreter(str(path))
     interpreter.allocate_tensors()
     given = single_input(interpreter.get_input_details(), path)

@@ -1,4 +1,4 @@
-"""What the auditor asks of a corruption."""
+"""The interface that the auditor needs of a corruption."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol, runtime_checkable
@@ -38,11 +38,19 @@ class Corruption(Protocol):
         follow: bool = True,
         device: Any = "cpu",
     ) -> Corrupted:
-        """New uint8 H×W×C images, and the N×2×3 maps from old points to new, or None if nothing moved.
+        """Corrupt N images.
 
-        An image's random draws depend only on its entry in `keys`. `eyes` is N×2×2 and the faces' `boxes`
-        N×4, NaN where unknown. The arithmetic may be done on `device`.
-        Without `follow`, the caller has no use for the maps, so a movement that none describes is allowed.
+        Args:
+            images: uint8 H×W×C, of any sizes. They are not changed.
+            level: The severity, from 1 to 5.
+            keys: N integers, which seed each image's random numbers.
+            eyes: N×2×2 eye centres in pixels, NaN where unknown.
+            boxes: N×4 face boxes in pixels (left, top, right, bottom), NaN where unknown.
+            follow: Whether points must follow the face. If not, a movement that no affine map describes is allowed.
+            device: Where the arithmetic may be done.
+
+        Returns:
+            The new images, and the N×2×3 affine maps from old points to new, or None if nothing moved.
         """
 
 

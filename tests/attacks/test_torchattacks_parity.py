@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from auditkit import attacks
 from auditkit.losses import LandmarkError, kl_divergence
-from tests.attacks.subjects import Function, curves, images, network, trained
+from tests.attacks.helpers import Function, curves, images, network, trained
 
 torchattacks = pytest.importorskip("torchattacks")
 
@@ -43,6 +43,22 @@ def test_perturb_gives_torchattacks_images_from_the_same_start(attack, draw):
     ours = attack.perturb(net, pixels, partial(functional.cross_entropy, target=labels), start=start)
     assert (theirs - pixels).abs().max() > 0.02
     torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "attack", [attacks.FGSM(2 / 255), attacks.BIM(2 / 255, step=0.25)], ids=["FGSM", "BIM"]
+)
+def test_an_audit_breaks_the_samples_that_torchattacks_breaks(attack):
+    model, pixels, labels = trained()
+    net = Function(model)
+    net.anchor = torch.nn.Parameter(torch.zeros(1))
+    settings = {"alpha": 0.5 / 255, "steps": 10} if attack.name == "BIM" else {}
+    theirs = getattr(torchattacks, attack.name)(net, 2 / 255, **settings)(pixels / 255, labels)
+    wrong = (model(theirs).argmax(dim=1) != labels).numpy()
+    ours = curves([attack], model, pixels, labels)[attack.name].broken[0]
+    assert 0.1 < wrong.mean() < 0.9
+    assert ours[wrong].all()
+    assert ours.mean() < wrong.mean() + 0.02
 
 
 @pytest.mark.parametrize("norm", ["Linf", "L2"])

@@ -87,7 +87,7 @@ def test_a_tracker_is_caught_when_the_first_and_last_images_show_no_face(pixels)
     assert "state" in tried(tracker, some)[1][0]
 
 
-def test_a_steady_output_near_zero_is_not_taken_for_a_random_one(pixels):
+def test_a_deterministic_output_near_zero_is_not_taken_for_a_random_one(pixels):
     noise = np.random.default_rng(0)
     first = float(pixels[0, 0, 0, 0])
     assert not tried(lambda x: x[:, 0, 0, 0] - first + 1e-6 * noise.random(len(x)), pixels)[1]
@@ -112,7 +112,7 @@ def test_heat_maps_are_read_by_the_chosen_convention(heatmaps, expected):
     assert model(torch.zeros(1, 3, 48, 64))[0, 0].tolist() == pytest.approx(expected)
 
 
-def test_a_module_is_handed_back_as_it_came_even_after_an_error(pixels):
+def test_a_module_is_restored_even_after_an_error(pixels):
     class Merging(nn.Identity):  # as a LoRA layer, which merges its weights in eval mode
         merged = False
 

@@ -12,7 +12,7 @@ from auditkit.auditor import shards, stress
 from auditkit.checks import Check, check
 from auditkit.datasets import BOX
 from auditkit.models import Box, Eyes
-from tests.attacks.subjects import Function
+from tests.attacks.helpers import Function
 
 POINTS = np.array([[20, 12], [10, 12], [15, 17], [19, 23], [11, 23.0]])
 ENOUGH = 24 / 255  # to turn any decision of `brightness`
@@ -77,7 +77,7 @@ def test_a_probe_in_several_listed_pairs_is_attacked_for_each():
 def test_a_finding_names_a_corruption_that_hides_a_rare_class():
     targets = (np.arange(1000) % 20 == 0).astype(int)
     images = lit(targets)
-    images[np.flatnonzero(targets == 0)[:50]] += 30  # darkness mends these, so accuracy stays at 95%
+    images[np.flatnonzero(targets == 0)[:50]] += 30  # darkness fixes these, so accuracy stays at 95%
     report = run(ak.Dataset(images, targets, subjects="distinct"), corruptions=["low_light"])
     assert any("miss rate goes from 0.0% to 100.0% under low_light" in finding for finding in report.findings)
 
@@ -219,9 +219,10 @@ def test_an_occlusion_falls_on_what_the_crop_cuts_out(crop, resize):
 
 def test_a_baseline_whose_corruptions_missed_the_face_cannot_pass_a_regression_check():
     data = halves(attributes=pd.DataFrame([[2, 2, 10, 10]] * 200, columns=BOX))
-    report, baseline = (run(data, (), ["shift", "glare"]) for _ in range(2))
+    report, baseline = (run(data, (), ["shift", "jpeg"]) for _ in range(2))
+    assert value(baseline, "jpeg", "accuracy") > 0.9  # a baseline at chance would be refused for that alone
     baseline.audits[baseline.models[0]].versions["auditkit"] = "0.1.0"
-    checks = [Check("accuracy", max_regression=0.2, condition=name) for name in ("shift", "glare")]
+    checks = [Check("accuracy", max_regression=0.2, condition=name) for name in ("shift", "jpeg")]
     assert [check(report, each, baseline=baseline).verdict for each in checks] == [
         "too little evidence",
         "pass",

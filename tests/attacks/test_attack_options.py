@@ -8,7 +8,7 @@ import auditkit as ak
 from auditkit import attacks
 from auditkit.attacks.masks import draw_mask
 from auditkit.losses import DrowsyMargin, MatchMargin
-from tests.attacks.subjects import (
+from tests.attacks.helpers import (
     SIDE,
     WEIGHTS,
     Function,
@@ -251,6 +251,6 @@ def test_attacks_of_one_name_are_told_apart():
         (lambda: attacks.PGD(0.1).perturb(linear, images(1), torch.sum), "floats"),
     ],
 )
-def test_bad_settings_get_a_sentence(make, words):
+def test_bad_settings_are_refused_with_advice(make, words):
     with pytest.raises(ak.InputError, match=words):
         make()
