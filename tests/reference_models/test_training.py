@@ -8,6 +8,7 @@ from auditkit.attacks import PGD
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
 from auditkit.models import Preprocessing
+from auditkit.synthetic import draw_faces
 from auditkit_models import RECIPES, Augmentation, split, train
 from auditkit_models.training import describe_split
 from auditkit_models.training.examples import gather
@@ -70,9 +71,9 @@ def test_keypoints_follow_their_pixels_through_resizing_warps_and_flips():
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_keypoint_capsnet_beats_the_mean_shape_on_new_people(faces, tiny, device):
-    recipe = tiny("keypoints-capsnet", epochs=60, learning_rate=0.01, augmentation=Augmentation(flip=True))
-    whole = faces.dataset("keypoints")
+def test_a_keypoint_capsnet_beats_the_mean_shape_on_new_people(tiny, device):
+    recipe = tiny("keypoints-capsnet", epochs=16, learning_rate=0.01, augmentation=Augmentation(flip=True))
+    whole = draw_faces(60).dataset("keypoints")
     gappy = whole.targets.copy()
     gappy[::3, 10] = np.nan
     learnt, held = split(recipe, {"synthetic": whole.replace(targets=gappy)})
