@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from auditkit.auditor import Auditor
-from auditkit.auditor.progress import Advance, progress_bars
+from auditkit.core.progress import Advance, progress_bars
 from auditkit.report import Report
 from auditkit.synthetic import BROAD, SKEWED, Faces, draw_faces
 from auditkit.tasks import Drowsiness

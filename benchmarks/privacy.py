@@ -31,8 +31,8 @@ from sklearn.linear_model import RidgeCV
 
 import auditkit as ak
 import auditkit_models as models
-from auditkit.auditor import core
-from auditkit.auditor.reading import hashes_of
+from auditkit.auditor import analyse
+from auditkit.evaluation.reading import hashes_of
 from auditkit.synthetic import draw_faces
 
 PHOTOS, ENROLLED_IN_DLIB = 5, 2
@@ -254,13 +254,14 @@ def measure(lfw, whole):
 def cost():
     """CPU seconds that pictures and saliency add to an audit of 500 images."""
 
-    def timed(*arguments, step=core.add_pictures):
+    def timed(*arguments, step=analyse._saliency_and_pictures):
         started = time.process_time()
-        step(*arguments)
-        print(f"faces={arguments[-1]!r}: {time.process_time() - started:.2f} CPU seconds")
+        results = step(*arguments)
+        print(f"faces={arguments[0].settings.faces!r}: {time.process_time() - started:.2f} CPU seconds")
+        return results
 
     dataset = draw_faces(100, 5).dataset("drowsiness")
-    with patch.object(core, "add_pictures", timed):
+    with patch.object(analyse, "_saliency_and_pictures", timed):
         for faces in ("none", "blur", "original"):
             audit(dataset, faces, attacks=None, corruptions=None, layouts=None, max_perturbed=20)
 

@@ -21,8 +21,8 @@ import pandas as pd
 
 import auditkit as ak
 from auditkit import similarity
-from auditkit.auditor.reading import small_faces
-from auditkit.auditor.regions import CLEAN_ALPHA, PERTURBED_ALPHA
+from auditkit.analyses.weak_regions import CLEAN_ALPHA, PERTURBED_ALPHA
+from auditkit.evaluation.reading import small_faces
 
 FIRST_SEED = 2000  # The method was developed on lower seeds.
 RUNS_A_SPLIT = 20  # Folds, and UTKFace's made-up classes, are drawn again after this many runs.

@@ -1,6 +1,5 @@
-"""Running a model over datasets and conditions, into a report."""
+"""An audit's five steps: plan, preflight, evaluate, analyse, build."""
 
-from auditkit.auditor.core import Auditor
-from auditkit.auditor.reading import fingerprints_of
+from auditkit.auditor.auditor import Auditor
 
-__all__ = ["Auditor", "fingerprints_of"]
+__all__ = ["Auditor"]

@@ -11,7 +11,7 @@ from auditkit.report import Report
 from auditkit.report.blocks import Block
 from auditkit.tasks import Metric, ScoreTable
 
-UNCOVERED = (Code.REGIONS_ON_A_SAMPLE, Code.REGIONS_NEED_PEOPLE, Code.REGIONS_LACK_FACES)
+UNCOVERED = (Code.REGIONS_ON_A_SAMPLE, Code.REGIONS_NEED_PEOPLE, Code.REGIONS_LACK_FACES, Code.REGIONS_OFF)
 
 
 def weak_attack(attack: Condition, ran: Sequence[Condition], checked: Collection[str]) -> Iterator[Caveat]:

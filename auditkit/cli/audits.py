@@ -99,14 +99,15 @@ def _run(
     from auditkit import checks
     from auditkit.cli.build import auditor_of, run_options
     from auditkit.cli.config import CONFIRM
-    from auditkit.cli.foresight import foresee
     from auditkit.cli.summary import finish, show_report
-    from auditkit.cli.work import audited, cluster_at, work_folder
+    from auditkit.cli.validation import validate_checks
+    from auditkit.cli.work import cluster_at, run_resumable, work_folder
 
     auditor = auditor_of(settings)
     options = run_options(settings, auditor.task)
     check_outputs(settings.outputs.paths.values(), settings.inputs)
-    before = foresee(settings, auditor, options, baseline) if settings.checks else None
+    audit = auditor.plan(**options)
+    before = validate_checks(settings, audit, baseline) if settings.checks else None
     if settings.guesses:
         echo(
             f"Note: the results rest on {settings.guesses} guessed settings, marked {CONFIRM} in {settings.path}.",
@@ -116,7 +117,7 @@ def _run(
         cluster_at(cluster, settings.path.parent) if cluster else nullcontext() as executor,
         work_folder(settings.report) if resume else nullcontext() as folder,
     ):
-        report = audited(auditor, folder, executor=executor, progress=progress, **options)
+        report = run_resumable(audit, folder, executor=executor, progress=progress)
         gate = checks.check(report, settings.checks, baseline=before) if settings.checks else None
         if gate:
             gate.keep_with(report)

@@ -8,10 +8,11 @@ from typing import Any
 
 from typer import echo
 
-from auditkit.auditor import Auditor
-from auditkit.auditor.identity import NeedsVersion
-from auditkit.auditor.work_folder import LOCK, LockedFolder, locked_folder
+from auditkit.auditor.auditor import run_plan
+from auditkit.auditor.plan import Plan
 from auditkit.core.errors import InputError, require
+from auditkit.evaluation.cache_key import NeedsVersion
+from auditkit.evaluation.work_folder import LOCK, LockedFolder, locked_folder
 from auditkit.report import Report
 
 PATIENCE = 10  # seconds for a scheduler to answer, and then for a worker to join
@@ -46,14 +47,15 @@ def _remove(folder: Path) -> None:
         folder.rmdir()
 
 
-def audited(auditor: Auditor, folder: LockedFolder | None, **options: Any) -> Report:
+def run_resumable(plan: Plan, folder: LockedFolder | None, **options: Any) -> Report:
+    """Run the plan with its shards cached in `folder`, or without a cache if its code cannot be hashed."""
     try:
-        return auditor.run(**options, resume=folder)
+        return run_plan(plan, **options, resume=folder)
     except NeedsVersion:
         echo(
             "Note: this run cannot be resumed, as some code cannot be hashed; set version in [run].", err=True
         )
-    return auditor.run(**options)
+    return run_plan(plan, **options)
 
 
 @contextmanager

@@ -65,10 +65,10 @@ class Caveat:
 class Note:
     """A caveat that an audit noticed as it ran. `dataset` and `condition` are empty where it concerns them all."""
 
-    model: str
-    dataset: str
-    condition: str
     caveat: Caveat
+    dataset: str = ""
+    condition: str = ""
+    model: str = ""  # filled in by the report
 
 
 def caveat(code: Code, **values: Any) -> Caveat:

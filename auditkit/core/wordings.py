@@ -19,6 +19,7 @@ class Code(StrEnum):
     NO_SHARED_CLASS = auto()
     UNEQUAL_GALLERIES = auto()
     OWN_FEATURES = auto()
+    LEAKAGE_OFF = auto()
     OTHER = auto()
 
     # Why two runs cannot be compared.
@@ -75,6 +76,7 @@ class Code(StrEnum):
     REGIONS_ON_A_SAMPLE = auto()
     REGIONS_NEED_PEOPLE = auto()
     REGIONS_LACK_FACES = auto()
+    REGIONS_OFF = auto()
     SALIENCY_NEEDS_GRADIENTS = auto()
     SALIENCY_VANISHED = auto()
     MODEL_NOTE = auto()
@@ -112,6 +114,7 @@ WORDINGS = {
     Code.OWN_FEATURES: Wording(
         "it was found in the model's own features, where errors lie together whatever their cause"
     ),
+    Code.LEAKAGE_OFF: Wording("the search for leakage from training was switched off"),
     Code.OTHER: Wording("{text}"),
     Code.DIFFERENT_DATA: Wording("the data differs between the two runs"),
     Code.DIFFERENT_RULES: Wording("the two runs were scored by different rules"),
@@ -269,6 +272,7 @@ WORDINGS = {
         "skipped",
         "note",
     ),
+    Code.REGIONS_OFF: Wording("the search for weak regions was switched off.", "skipped", "note"),
     Code.SALIENCY_NEEDS_GRADIENTS: Wording(
         "Saliency was not measured, as the model gives no gradients.", "skipped", "note"
     ),

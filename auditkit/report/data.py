@@ -86,7 +86,7 @@ class ReportData:
     def notes(self) -> list[Note]:
         """What the audits noticed as they ran, which the findings put into words."""
         rows = self.tables["notes"].to_dict("records")
-        return [Note(row["model"], row["dataset"], row["condition"], Caveat.from_row(row)) for row in rows]
+        return [Note(Caveat.from_row(row), row["dataset"], row["condition"], row["model"]) for row in rows]
 
     @cached_property
     def blocks(self) -> list[Block]:

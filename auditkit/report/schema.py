@@ -47,6 +47,11 @@ RESERVED = {
 }
 
 
+def attribute_name(name: object) -> str:
+    """What a report calls a dataset's attribute."""
+    return f"{name}_attribute" if name in RESERVED else str(name)
+
+
 def plain(value: Any) -> Any:
     """A setting as JSON holds it."""
     if is_dataclass(value) and not isinstance(value, type):

@@ -8,7 +8,7 @@ import numpy as np
 
 import auditkit as ak
 from auditkit import similarity
-from auditkit.auditor.reading import chunks, small_faces
+from auditkit.evaluation.reading import chunks, small_faces
 from benchmarks.breadth import audits
 from benchmarks.breadth.case import Case, at_most, peer
 from benchmarks.files import GROUPS, Files

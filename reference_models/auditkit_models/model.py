@@ -12,12 +12,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from auditkit.analyses.leakage import Training
 from auditkit.auditor import Auditor
-from auditkit.auditor.leakage import Training
-from auditkit.auditor.reading import hashes_of
 from auditkit.core.errors import InputError, unknown
 from auditkit.core.writing import replacing
 from auditkit.datasets import Dataset, match_keys
+from auditkit.evaluation.reading import hashes_of
 from auditkit.models import Aligner, Preprocessing
 from auditkit.report.schema import task_of
 from auditkit.similarity import pixel_digests

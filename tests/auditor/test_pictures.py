@@ -160,9 +160,9 @@ def test_too_few_people_to_hide_among_leave_only_shades():
     assert not pictures(report, "saliency")
 
 
-def test_without_subject_ids_no_picture_is_sharp(drawn):
+def test_without_subject_ids_every_picture_is_a_shade_as_all_may_show_one_person(drawn):
     report = audit(ak.Dataset(drawn[0].images, drawn[1].targets), "blur")
-    assert {Image.open(io.BytesIO(image)).size for image in report.tables["pictures"]["image"]} == {(8, 8)}
+    assert {Image.open(io.BytesIO(image)).size for image in report.tables["pictures"]["image"]} == {(2, 2)}
 
 
 def test_none_stores_no_picture_but_keeps_the_shares(drawn):

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import auditkit as ak
-from auditkit.auditor import clean
-from auditkit.auditor.work_folder import locked_folder
+from auditkit.evaluation import clean
+from auditkit.evaluation.work_folder import locked_folder
 
 MODEL = """
 import os
@@ -89,7 +89,7 @@ def test_a_change_that_shows_only_in_the_dark_is_not_served_stale(project, monke
 def test_a_change_for_one_person_in_a_late_shard_is_found(project, monkeypatch, capsys):
     data = frames(dark=range(100, 104))
     # The preflight's outputs are hashed, and must not be what finds it.
-    monkeypatch.setattr("auditkit.auditor.core.run_key", lambda *_: "0" * 64)
+    monkeypatch.setattr("auditkit.auditor.evaluate.run_key", lambda *_: "0" * 64)
     run(project / "work", data, corruptions=[])
     monkeypatch.setenv("NIGHT_GAIN", "-1")
     accuracy = run(project / "work", data, corruptions=[]).metrics(metric="accuracy")["value"]

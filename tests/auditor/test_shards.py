@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 import auditkit as ak
-from auditkit.auditor import clean, reading, shards, stress, workshop
-from auditkit.auditor.shelf import Shelf
+from auditkit.evaluation import cache, clean, perturbed, reading, shards
+from auditkit.evaluation.disk_array import DiskArray
 from auditkit.synthetic import draw_faces
 from tests.planted import one
 
@@ -26,7 +26,7 @@ SETTINGS = {
 @pytest.fixture(autouse=True)
 def small_shards(monkeypatch):
     monkeypatch.setattr(clean, "SHARD_IMAGES", 20)
-    monkeypatch.setattr(stress, "SHARD_PIXELS", 20 * 16**2)
+    monkeypatch.setattr(perturbed, "SHARD_PIXELS", 20 * 16**2)
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +43,13 @@ def net():
 @pytest.fixture
 def done(monkeypatch):
     """The names of the shards that have been worked out and kept."""
-    names, save = [], workshop.Store.save
+    names, save = [], cache.ShardCache.save
 
     def counted(store, dataset, job, result):
         save(store, dataset, job, result)
         names.append(job.work.__name__)
 
-    monkeypatch.setattr(workshop.Store, "save", counted)
+    monkeypatch.setattr(cache.ShardCache, "save", counted)
     return names
 
 
@@ -147,14 +147,14 @@ def test_dask_workers_give_the_same_report_even_if_one_is_lost(net, faces, tmp_p
         distributed.Client(cluster) as client,
     ):
         assert_same(run(net, faces, executor=client), run(net, faces))
-        doomed, save = [min(client.run(os.getpid).values())], workshop.Store.save
+        doomed, save = [min(client.run(os.getpid).values())], cache.ShardCache.save
 
         def losing(store, dataset, job, result):
             if doomed and job.work is shards.attacked:
                 os.kill(doomed.pop(), signal.SIGKILL)
             save(store, dataset, job, result)
 
-        monkeypatch.setattr(workshop.Store, "save", losing)
+        monkeypatch.setattr(cache.ShardCache, "save", losing)
         assert_same(run(path, faces, executor=client, resume=tmp_path / "work"), alone)
         assert not doomed
 
@@ -205,8 +205,8 @@ def test_a_large_dataset_is_scored_whole_and_mapped_on_a_sample(monkeypatch, sto
     assert any("a sample of 150" in finding for finding in report.findings)
 
 
-def test_a_shelf_reads_back_like_an_array():
-    shelf, array = Shelf(10, (2, 3)), np.zeros((10, 2, 3), np.uint8)
+def test_a_disk_array_reads_back_like_an_array():
+    shelf, array = DiskArray(10, (2, 3)), np.zeros((10, 2, 3), np.uint8)
     rows = np.array([4, 5, 6, 1])
     shelf[rows] = array[rows] = np.arange(24, dtype=np.uint8).reshape(4, 2, 3)
     for index in (5, slice(3, 10), np.array([9, 1, 5, 6]), np.array([], int)):

@@ -6,14 +6,14 @@ import signal
 import sys
 from contextlib import suppress
 
-from auditkit.auditor import clean, stress, workshop
 from auditkit.cli import app
+from auditkit.evaluation import cache, clean, perturbed
 
 
 def run(config, log, moment=None):
     """A moment is a count of function calls. `log` gets a line for each shard that is kept."""
-    clean.SHARD_IMAGES, stress.SHARD_PIXELS = 20, 40 * 16**2
-    calls, save = itertools.count(), workshop.Store.save
+    clean.SHARD_IMAGES, perturbed.SHARD_PIXELS = 20, 40 * 16**2
+    calls, save = itertools.count(), cache.ShardCache.save
 
     def tick(frame, event, argument):
         if next(calls) == moment:
@@ -24,7 +24,7 @@ def run(config, log, moment=None):
         with open(log, "a") as file:
             print(store.path(dataset, job).name, file=file)
 
-    workshop.Store.save = saved
+    cache.ShardCache.save = saved
     sys.settrace(tick)
     with suppress(SystemExit):
         app(["run", str(config)])

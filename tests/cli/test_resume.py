@@ -1,6 +1,6 @@
 import pytest
 
-from auditkit.auditor.work_folder import locked_folder
+from auditkit.evaluation.work_folder import locked_folder
 
 RUN = "run project/audit.toml"
 

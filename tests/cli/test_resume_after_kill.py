@@ -14,7 +14,7 @@ from tests.cli import killing
 def test_a_run_killed_at_ten_random_moments_loses_no_shard_and_ends_in_the_same_report(project, edit):
     edit("attacks = []\ncorruptions = []", 'attacks = ["PGD"]\ncorruptions = ["low_light"]')
     server, saved = multiprocessing.get_context("forkserver"), project / "out" / "audit.audit"
-    server.set_forkserver_preload(["tests.cli.killing", "auditkit.cli.build", "auditkit.cli.foresight"])
+    server.set_forkserver_preload(["tests.cli.killing", "auditkit.cli.build", "auditkit.cli.validation"])
 
     def run(log, moment=None):
         process = server.Process(target=killing.run, args=(project / "audit.toml", log, moment))

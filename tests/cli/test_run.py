@@ -11,7 +11,7 @@ RUN, REPORT = "run project/audit.toml", "project/out/audit.audit"
 
 @pytest.fixture
 def never_runs(monkeypatch):
-    monkeypatch.setattr("auditkit.auditor.core.clean_pass", lambda *_: pytest.fail("the audit started"))
+    monkeypatch.setattr("auditkit.auditor.evaluate.clean_pass", lambda *_: pytest.fail("the audit started"))
 
 
 def test_a_run_reads_and_writes_beside_its_file_and_says_what_it_found(project, edit, auditkit):
@@ -186,7 +186,9 @@ def test_after_a_full_disk_the_run_goes_on_from_its_finished_work(project, audit
     assert "The disk is full" in said
     assert "Finished work is kept" in said
     assert (project / "out/.audit.audit.work").stat().st_mode & 0o077 == 0
-    monkeypatch.setattr("auditkit.auditor.workshop.Store.save", lambda *_: pytest.fail("work was done again"))
+    monkeypatch.setattr(
+        "auditkit.evaluation.cache.ShardCache.save", lambda *_: pytest.fail("work was done again")
+    )
     assert "85.0%" in auditkit(RUN)
     assert [path.name for path in (project / "out").iterdir()] == ["audit.audit"]
 

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 import auditkit_models as models
-from auditkit.auditor.reading import hashes_of
+from auditkit.evaluation.reading import hashes_of
 from auditkit.synthetic import draw_faces
 
 STORED = Path(__file__).parent / "stored"

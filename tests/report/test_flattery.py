@@ -53,7 +53,7 @@ def test_identities_in_the_training_data_are_leakage():
 
 
 def test_impersonation_at_another_threshold_is_exact_when_pairs_are_thinned(monkeypatch):
-    monkeypatch.setattr("auditkit.auditor.clean.CLEAN_PAIRS", 100)
+    monkeypatch.setattr("auditkit.evaluation.results.CLEAN_PAIRS", 100)
     moved = audit(people(60), embed, ak.Recognition(threshold=0.9)).metrics(
         threshold=0.6, metric="impersonation_rate"
     )

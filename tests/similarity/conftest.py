@@ -1,7 +1,7 @@
 import pytest
 
-from auditkit.auditor.reading import small_faces
 from auditkit.datasets import load_dataset
+from auditkit.evaluation.reading import small_faces
 
 
 def _loaded(path, step=1):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
-from auditkit.auditor.reading import small_faces
 from auditkit.core.errors import InputError
+from auditkit.evaluation.reading import small_faces
 from auditkit.similarity import FACE, duplicate_groups, fingerprints, matches
 from auditkit.synthetic import SKEWED, draw_faces
 

@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_curve, top_k_accuracy_score
 
 import auditkit as ak
-from auditkit.auditor import clean
+from auditkit.evaluation import results
 from tests.planted import audit, one, read, said, spelled
 
 
@@ -77,7 +77,7 @@ def test_one_threshold_from_the_reference_serves_every_dataset_and_group():
 def test_keeping_fewer_pairs_leaves_the_false_match_rate_exact(monkeypatch):
     data, task = people(60), ak.Recognition(fmr=0.1)
     whole = audit(data, embed, task)
-    monkeypatch.setattr(clean, "CLEAN_PAIRS", 1500)
+    monkeypatch.setattr(results, "CLEAN_PAIRS", 1500)
     thinned = audit(data, embed, task)
     assert len(thinned.tables["pairs"]) < len(whole.tables["pairs"]) / 4
     assert figures(thinned)["fmr"] == pytest.approx(figures(whole)["fmr"])

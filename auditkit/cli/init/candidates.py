@@ -1,7 +1,7 @@
 """Try the ways in which a model might expect its images and mean its outputs, and score each."""
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from auditkit.auditor import Auditor
-from auditkit.auditor.pipeline import Pipeline
 from auditkit.core.errors import InputError
 from auditkit.datasets import SCHEMES, Dataset
 from auditkit.models import Network, Predictions, adapt
 from auditkit.models.backends import from_object
+from auditkit.models.predictor import make_predictor
 from auditkit.stats import Estimate, difference
 from auditkit.tasks import TASKS, Clean, InputMap, Metric, Recognition, ScoreTable
 from auditkit.tasks.keypoints import ORDERS, UNITS
@@ -64,11 +63,13 @@ class SettingsSearch:
         return self.model if isinstance(self.model, Network) else from_object(self.model, [])
 
     def outputs(self, count: int | None = None, **preprocessing: Any) -> tuple[np.ndarray, InputMap]:
-        auditor = Auditor(self.model, TASKS[self.task](), **preprocessing)
-        pipeline, images = Pipeline(auditor.model, auditor.preprocessing, auditor.task), self.images[:count]
-        parts = pipeline.inputs(self.sample, np.arange(len(images)), images)
-        with nullcontext() if isinstance(self.model, Predictions) else auditor.model.evaluating():
-            outputs = np.concatenate([pipeline.outputs(self.name, self.sample, part) for part in parts])
+        predictor, images = (
+            make_predictor(self.model, TASKS[self.task](), **preprocessing),
+            self.images[:count],
+        )
+        parts = predictor.inputs(self.sample, np.arange(len(images)), images)
+        with predictor.running():
+            outputs = np.concatenate([predictor.outputs(self.name, self.sample, part) for part in parts])
         order = np.argsort(np.concatenate([part.rows for part in parts]))
         # Fractions of inputs of several sizes have no one frame, but pixels of them do.
         input_map = InputMap(

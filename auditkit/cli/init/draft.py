@@ -10,11 +10,11 @@ import numpy as np
 
 import auditkit_models
 from auditkit.auditor import Auditor
-from auditkit.auditor.progress import progress_bars
 from auditkit.cli.init import data, model_settings
 from auditkit.cli.init.candidates import SIDES, Candidate, SettingsSearch
 from auditkit.cli.init.toml_file import CONFIRM, Entry, from_file, section
 from auditkit.core.errors import InputError, unknown
+from auditkit.core.progress import progress_bars
 from auditkit.datasets import Dataset, infer_format
 from auditkit.datasets.tables.files import TABLE_SUFFIXES
 from auditkit.models import Predictions, load_model

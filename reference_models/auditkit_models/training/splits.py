@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from auditkit.auditor import fingerprints_of
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
 from auditkit.datasets.keys import canonical_key
+from auditkit.evaluation.reading import fingerprints_of
 from auditkit.similarity import duplicate_groups
 
 from .recipes import Recipe

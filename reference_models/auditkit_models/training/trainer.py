@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from auditkit.auditor.leakage import Training, subject_digests
-from auditkit.auditor.reading import hashes_of
+from auditkit.analyses.leakage import Training, subject_digests
 from auditkit.core.errors import InputError
+from auditkit.evaluation.reading import hashes_of
 from auditkit.models import adapt
 
 from ..model import TrainedModel, build_network, learnt_parameters, load, stored_weights

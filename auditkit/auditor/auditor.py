@@ -1,0 +1,290 @@
+"""`Auditor`, and the order of an audit's steps."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from auditkit.analyses.features import encoder_for
+from auditkit.analyses.layouts import chosen_layouts
+from auditkit.analyses.leakage import Training
+from auditkit.auditor import plan as planning
+from auditkit.auditor.analyse import analyse, read_unscored_data
+from auditkit.auditor.build import build_report
+from auditkit.auditor.evaluate import evaluate, shard_cache
+from auditkit.auditor.plan import Plan
+from auditkit.auditor.preflight import preflight
+from auditkit.core.errors import InputError, unknown
+from auditkit.core.progress import progress_bars
+from auditkit.core.record import Settings
+from auditkit.datasets import Dataset
+from auditkit.evaluation.runner import ShardRunner, WorkerPool, restart_if_stale
+from auditkit.evaluation.work_folder import locked_folder
+from auditkit.models.predictor import make_predictor
+from auditkit.report import Report
+from auditkit.report.pseudonyms import public_attributes
+from auditkit.report.schema import attribute_name
+from auditkit.tasks import TASKS, Task
+
+
+@restart_if_stale
+def run_plan(
+    plan: Plan,
+    *,
+    resume: str | os.PathLike[str] | None = None,
+    executor: Any = None,
+    progress: bool | None = None,
+) -> Report:
+    """Preflight, evaluate, analyse and build. The other arguments are those of `Auditor.run`."""
+    predictor = plan.predictor
+    if not predictor.reads_pixels:  # looking outputs up is quicker than caching or sending them
+        resume = executor = None
+    workers = None if executor is None else WorkerPool.of(executor, predictor)
+    with (
+        locked_folder(resume) as folder,
+        predictor.running(max(map(len, plan.datasets.values()))),
+        progress_bars(progress) as track,
+    ):
+        checked = preflight(plan)
+        cache = None if folder is None else shard_cache(plan, checked, folder.path)
+        unscored = read_unscored_data(plan)
+        runner = ShardRunner(predictor, track, cache, workers)
+        results = evaluate(plan, checked, runner, hash_all=len(unscored.training.images) > 0)
+        analyses = [analyse(plan, result, unscored) for result in results]
+    return build_report(plan, results, analyses, [*checked.notes, *unscored.notes], unscored.pool)
+
+
+class Auditor:
+    """A model, ready to be audited.
+
+    The auditor prepares the images itself, so that attacks work on pixels in [0, 1].
+
+    Parameters
+    ----------
+    model
+        A torch module, a model file, a function of uint8 N×H×W×C images, or `Predictions`.
+    task
+        How to read and score its outputs, such as `Drowsiness()`.
+    size
+        The model's input as (height, width) in pixels. By default its file's, or else each image's own.
+    color
+        "rgb", "bgr" or "gray".
+    mean, std
+        The model's normalisation, for pixels in [0, 1]: one number, or one for each channel.
+    resize
+        How an image is fitted to `size`: "stretch", "letterbox" or "crop".
+    crop
+        What finds the face: a `Box`, `Detector`, `Aligner` or `Eyes`. By default the whole image is used.
+    name
+        The model's name in the report.
+    device
+        Where a torch model runs. By default a GPU, if there is one.
+    output
+        Which of the model's several outputs to read, by name or position.
+
+    Examples
+    --------
+    >>> import auditkit as ak
+    >>> from auditkit.synthetic import draw_faces
+    >>> auditor = ak.Auditor(lambda images: images.mean(axis=(1, 2, 3)) - 100, ak.Drowsiness())
+    >>> report = auditor.run({"synthetic": draw_faces(10).dataset("drowsiness")}, attacks=[], corruptions=[])
+    >>> len(report.samples)
+    80
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        task: Task,
+        *,
+        size: tuple[int, int] | None = None,
+        color: str = "rgb",
+        mean: Any = 0,
+        std: Any = 1,
+        resize: str = "stretch",
+        crop: Any = None,
+        name: str | None = None,
+        device: Any = None,
+        output: str | int | None = None,
+    ) -> None:
+        if not isinstance(task, tuple(TASKS.values())):
+            raise InputError(f"Found the task {task!r}; give Drowsiness(), Keypoints() or Recognition().")
+        self.predictor = make_predictor(
+            model,
+            task,
+            size=size,
+            color=color,
+            resize=resize,
+            crop=crop,
+            mean=mean,
+            std=std,
+            device=device,
+            output=output,
+        )
+        self.task, self.model, self._given = task, self.predictor.model, model
+        self.name = str(name or self.model.name)
+        # Hashes of the training images and people, for a model that ships them in place of its training data.
+        self.trained_on: Training | None = None
+        if crop is not None and not isinstance(crop, str):
+            crop = getattr(crop, "__name__", type(crop).__name__)
+        mean, std = np.asarray(mean).tolist(), np.asarray(std).tolist()
+        self._settings = Settings(self.predictor.preprocessing.size, color, resize, crop, mean, std)
+
+    def run(
+        self,
+        datasets: Dataset | Mapping[str, Dataset],
+        *,
+        reference: str | None = None,
+        train: Dataset | Sequence[Dataset] | Mapping[str, Dataset] | None = None,
+        attacks: Sequence[Any] | None = None,
+        corruptions: Sequence[Any] | None = None,
+        max_perturbed: int | None = 1000,
+        faces: str = "blur",
+        public: Sequence[str] = (),
+        seed: int = 0,
+        analyses: Sequence[str] | None = None,
+        features: Any = "pixels",
+        layouts: Sequence[str] | None = None,
+        pool: Dataset | None = None,
+        tags: Mapping[str, str] | None = None,
+        resume: str | os.PathLike[str] | None = None,
+        version: str | None = None,
+        executor: Any = None,
+        batch_size: int | None = None,
+        progress: bool | None = None,
+    ) -> Report:
+        """Score every sample when clean, and `max_perturbed` of each dataset under every perturbation.
+
+        Parameters
+        ----------
+        datasets
+            One dataset, or several by name.
+        reference
+            The dataset from which gaps are measured. By default the first.
+        train
+            The model's training data. It is never scored, and serves the analyses of leakage and coverage.
+        attacks, corruptions
+            None for the standard set, and [] for none.
+        max_perturbed
+            How many samples of each dataset are attacked and corrupted; None for all.
+        faces
+            "blur", "none" or "original", for every picture in the report. Unless it is "original", pages also
+            number the groups whose text may name a person.
+        public
+            Attributes whose values pages may show as they are.
+        seed
+            Decides every random draw.
+        analyses
+            Any of "leakage", "traits", "weak_regions", "layouts", "coverage", "saliency", "thumbnails",
+            "examples" and "collection". By default all. A check that rests on one that is left out cannot pass.
+        features
+            Where weak regions are searched for: "pixels", the model's "outputs", the name of one of its
+            layers, or an encoder.
+        layouts
+            Any of "pca", "weak", "greedy", "assigned" and "umap".
+        pool
+            Unlabelled images, which are ranked for `Report.to_collect`.
+        tags
+            Text to keep in the report's record, such as a commit or a build number.
+        resume
+            A folder in which finished shards are cached. A run of the same model, data and settings goes on
+            from them.
+        version
+            Stands for whatever code cannot be hashed, so that `resume` knows when it has changed.
+        executor
+            A Dask client, or any `concurrent.futures` executor, that runs the shards.
+        batch_size
+            Images in each call of the model. By default it follows their size and the device.
+        progress
+            Whether to show progress bars. By default, only on a terminal.
+
+        Returns
+        -------
+        Report
+        """
+        plan = self.plan(
+            datasets,
+            reference=reference,
+            train=train,
+            attacks=attacks,
+            corruptions=corruptions,
+            max_perturbed=max_perturbed,
+            faces=faces,
+            public=public,
+            seed=seed,
+            analyses=analyses,
+            features=features,
+            layouts=layouts,
+            pool=pool,
+            tags=tags,
+            version=version,
+            batch_size=batch_size,
+        )
+        return run_plan(plan, resume=resume, executor=executor, progress=progress)
+
+    def plan(
+        self,
+        datasets: Dataset | Mapping[str, Dataset],
+        *,
+        reference: str | None = None,
+        train: Dataset | Sequence[Dataset] | Mapping[str, Dataset] | None = None,
+        attacks: Sequence[Any] | None = None,
+        corruptions: Sequence[Any] | None = None,
+        max_perturbed: int | None = 1000,
+        faces: str = "blur",
+        public: Sequence[str] = (),
+        seed: int = 0,
+        analyses: Sequence[str] | None = None,
+        features: Any = "pixels",
+        layouts: Sequence[str] | None = None,
+        pool: Dataset | None = None,
+        tags: Mapping[str, str] | None = None,
+        version: str | None = None,
+        batch_size: int | None = None,
+    ) -> Plan:
+        """Check the arguments of `run`, and return what it would do, without running the model."""
+        named = planning.named_datasets(datasets, "datasets")
+        reference = next(iter(named)) if reference is None else reference
+        if reference not in named:
+            raise unknown("reference dataset", reference, named)
+        if batch_size is not None:
+            batch_size = planning.whole_number("batch_size", batch_size, 1)
+        if max_perturbed is not None:
+            max_perturbed = planning.whole_number("max_perturbed", max_perturbed, 1)
+        predictor = replace(self.predictor, batch_size=batch_size)
+        encoder = encoder_for(features, predictor, self._given)
+        attributes = dict.fromkeys(
+            attribute_name(name) for each in named.values() for name in each.attributes
+        )
+        settings = replace(
+            self._settings,
+            max_perturbed=max_perturbed,
+            faces=planning.checked_faces(faces),
+            seed=planning.whole_number("seed", seed, 0),
+            features=encoder.name,
+            public=tuple(public_attributes(public, list(attributes))),
+            version=version,
+        )
+        prepared = self.task.prepare(named, reference)
+        chosen, skipped = planning.chosen_attacks(predictor, attacks)
+        corrupting = planning.chosen_corruptions(predictor, corruptions, chosen)
+        predictor.check_datasets(prepared)
+        return Plan(
+            name=self.name,
+            predictor=predictor,
+            datasets=prepared,
+            reference=reference,
+            attacks=chosen,
+            corruptions=corrupting,
+            skipped=skipped,
+            settings=settings,
+            tags=planning.checked_tags(tags),
+            analyses=planning.chosen_analyses(analyses),
+            encoder=encoder,
+            layouts=chosen_layouts(layouts),
+            train=[] if train is None else list(planning.named_datasets(train, "train").values()),
+            trained_on=self.trained_on,
+            pool=planning.checked_pool(pool),
+        )

@@ -1,0 +1,66 @@
+"""Step 3, the evaluation: every sample when clean, and a sample of each dataset under every perturbation."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from auditkit.auditor.plan import Plan
+from auditkit.auditor.preflight import Preflight
+from auditkit.core.caveats import Code, Note, caveat
+from auditkit.evaluation.cache import ShardCache
+from auditkit.evaluation.cache_key import run_key
+from auditkit.evaluation.clean import clean_pass
+from auditkit.evaluation.geometry import eyes_of
+from auditkit.evaluation.perturbed import attack_pass, corruption_pass, perturbed_rows
+from auditkit.evaluation.results import CleanResult, ConditionResult, DatasetResult
+from auditkit.evaluation.runner import ShardRunner
+from auditkit.tasks.protocol import has_face
+
+
+def shard_cache(plan: Plan, checked: Preflight, folder: Path) -> ShardCache:
+    """The cache of this run's shards, under a key of all that they depend on."""
+    # What the model just gave catches changes that its weights and its files do not show.
+    outputs = [preview.outputs for preview in checked.previews.values()]
+    data = [plan.fingerprints, plan.reference, plan.settings.seed]
+    key = run_key([plan.predictor, plan.attacks, plan.corruptions, data, outputs], plan.settings.version)
+    return ShardCache(folder, key)
+
+
+def evaluate(plan: Plan, checked: Preflight, runner: ShardRunner, hash_all: bool) -> list[DatasetResult]:
+    """Each dataset's scores. With `hash_all`, every image is hashed, even beside stored predictions."""
+    cleans = clean_pass(runner, plan.datasets, checked.previews, plan.reference, plan.settings.seed, hash_all)
+    results = []
+    for clean in cleans:
+        perturbed: list[ConditionResult] = []
+        if plan.corruptions or plan.attacks:
+            rows = perturbed_rows(clean, plan.settings.max_perturbed)
+            if plan.corruptions:
+                perturbed += corruption_pass(runner, clean, rows, plan.corruptions)
+            if plan.attacks:
+                perturbed += attack_pass(runner, clean, rows, plan.attacks)
+        caveats = list(checked.caveats)
+        # A sound classifier that gives hard labels may give one label to all of the preflight's few images.
+        if clean.name in checked.constant and (plan.predictor.task.locates or _one_prediction(cleans)):
+            caveats.append(caveat(Code.CONSTANT_OUTPUTS))
+        results.append(DatasetResult(clean, perturbed, caveats, list(_attack_notes(plan, clean, perturbed))))
+    return results
+
+
+def _one_prediction(cleans: Sequence[CleanResult]) -> bool:
+    predictions = np.concatenate([each.clean.predictions for each in cleans])
+    found = predictions[has_face(predictions)]
+    return np.allclose(found, found[:1], 1e-6, 0)
+
+
+def _attack_notes(plan: Plan, clean: CleanResult, perturbed: Sequence[ConditionResult]) -> Iterator[Note]:
+    masked = [attack.name for attack in plan.attacks if attack.mask == "eyes"]
+    if masked and eyes_of(clean.dataset) is None:
+        yield Note(caveat(Code.MASK_GUESSED, attacks=", ".join(masked)), clean.name, masked[0])
+    by_reason: dict[str, list[str]] = {}
+    for result in perturbed:
+        if result.caveats:
+            by_reason.setdefault(result.caveats[0].text, []).append(result.condition.name)
+    for reason, names in by_reason.items():
+        unreliable = caveat(Code.ATTACK_UNRELIABLE, attacks=", ".join(dict.fromkeys(names)), reason=reason)
+        yield Note(unreliable, clean.name, names[0])

@@ -1,0 +1,49 @@
+"""Refuse a check that names something the audit will not produce, before the audit starts."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from auditkit.auditor.plan import Plan
+from auditkit.checks import Check, scope
+from auditkit.checks.limits import listed
+from auditkit.checks.verdicts import one_model
+from auditkit.cli.config import Config
+from auditkit.core.errors import InputError, unknown
+from auditkit.report import Report
+from auditkit.report.groups import group
+
+
+def validate_checks(config: Config, plan: Plan, baseline: Path | None) -> Report | None:
+    """Raise an InputError for a check that the plan cannot serve. Return the baseline, if a check needs it."""
+    task, samples, before = plan.predictor.task, plan.samples, None
+    attributes = [*samples, *plan.measured_attributes]
+    planned = pd.DataFrame([condition.row for condition in plan.conditions])
+    for check in config.checks:
+        with config.within(f"checks.{check.name}"):
+            names = scope.datasets_of(check, task, list(plan.datasets), plan.reference)
+            if odd := [name for name in listed(check.by) if name not in attributes]:
+                raise unknown("attribute", odd[0], attributes)
+            _all_present(check, names, planned, samples)
+            if check.max_regression is not None:
+                if baseline is None:
+                    raise InputError(
+                        "max_regression needs a report; give baseline in [checks], or --baseline."
+                    )
+                before = before or one_model(baseline)
+                if (before.task.name, before.task.headline) != (task.name, task.headline):
+                    raise InputError(f"{baseline} is an audit of another task; give one of this task.")
+                if lacking := [name for name in names if name not in before.datasets]:
+                    raise unknown("dataset of the baseline", lacking[0], before.datasets)
+    return before
+
+
+def _all_present(check: Check, datasets: list[str], planned: pd.DataFrame, samples: pd.DataFrame) -> None:
+    scope.refuse_ambiguous(check, samples)
+    known = {*listed(check.by)} <= {*samples}
+    grouping = scope.grouping_of(check, samples) if known else group(samples, None)
+    for dataset in datasets:
+        own = (samples["dataset"] == dataset).to_numpy()
+        for target in scope.scopes_of(check, dataset, planned, samples, grouping, own):
+            if target.absent:
+                raise InputError(f"On {dataset}, {target.absent}. {target.advice}".strip())

@@ -1,0 +1,1 @@
+"""Scoring every sample under every condition, in shards that can be cached or sent to workers."""

@@ -1,0 +1,131 @@
+"""The clean pass, which freezes each dataset's scorer: its targets, gallery and threshold."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from auditkit import similarity
+from auditkit.datasets import Dataset, match_keys
+from auditkit.evaluation import shards
+from auditkit.evaluation.disk_array import DiskArray
+from auditkit.evaluation.duplicates import Duplicates, Signatures, row_codes
+from auditkit.evaluation.reading import chunk_size
+from auditkit.evaluation.results import CleanResult
+from auditkit.evaluation.runner import Job, ShardRunner
+from auditkit.models.inputs import Inputs
+from auditkit.similarity import FACE
+from auditkit.tasks import Clean
+from auditkit.tasks.protocol import named_subjects
+
+SHARD_IMAGES, SHARD_PIXELS = 2048, 64_000_000
+# Past these, a seeded sample stands for a dataset's appearance, so that memory and time stay bounded.
+MOST_VIEWED, MOST_VIEWED_STORED = 100_000, 25_000
+
+
+@dataclass(frozen=True, eq=False)
+class Preview:
+    """The model on a few images of one dataset, from which the clean pass learns its shapes."""
+
+    images: list[np.ndarray]
+    inputs: Inputs
+    outputs: np.ndarray
+    blank: np.ndarray  # the prediction for no face
+
+
+@dataclass(frozen=True, eq=False)
+class _Unscored:
+    clean: Clean
+    faces: DiskArray
+    viewed: np.ndarray
+    duplicates: Duplicates
+
+
+def clean_pass(
+    runner: ShardRunner,
+    datasets: Mapping[str, Dataset],
+    previews: Mapping[str, Preview],
+    reference: str,
+    seed: int,
+    hash_all: bool,
+) -> list[CleanResult]:
+    """Predict every sample. With `hash_all`, every image is read even if only stored predictions are scored."""
+    keys = {name: sample_keys(dataset, seed) for name, dataset in datasets.items()}
+    passes = {
+        name: _predict(runner, name, dataset, previews[name], keys[name], hash_all)
+        for name, dataset in datasets.items()
+    }
+    scorers = runner.predictor.task.scorers(
+        {name: each.clean for name, each in passes.items()}, reference, seed
+    )
+    subjects = _spelt_alike(datasets)
+    return [
+        CleanResult(
+            name=name,
+            clean=each.clean,
+            scorer=scorers[name],
+            faces=each.faces,
+            viewed=each.viewed,
+            hashes=each.duplicates.signatures.fingerprints,
+            digests=each.duplicates.signatures.digests,
+            units=each.duplicates.units(name, subjects[name]),
+            keys=keys[name],
+            seed=seed,
+        )
+        for name, each in passes.items()
+    ]
+
+
+def sample_keys(dataset: Dataset, seed: int) -> np.ndarray:
+    """A number for each sample that seeds its random draws, whatever the order of the rows."""
+    salted = np.array([f"{seed}/{name}" for name in dataset.ids.tolist()], dtype=object)
+    return (pd.util.hash_array(salted, categorize=False) >> np.uint64(1)).astype(np.int64)
+
+
+def _predict(
+    runner: ShardRunner, name: str, dataset: Dataset, preview: Preview, keys: np.ndarray, hash_all: bool
+) -> _Unscored:
+    predictor, task, count = runner.predictor, runner.predictor.task, len(dataset)
+    predictions = np.repeat(preview.blank[None], count, axis=0)
+    sizes, faces = np.full((count, 2), -1), DiskArray(count, (FACE, FACE, 3))
+    hashes = np.repeat(similarity.fingerprints(faces[:1]), count, axis=0)
+    digests = np.zeros(count, np.int64)
+    thumbnails = DiskArray(count, similarity.thumbnails(faces[:1]).shape[1:])
+    viewed = keys <= np.sort(keys)[: MOST_VIEWED if predictor.reads_pixels else MOST_VIEWED_STORED][-1]
+    read = np.arange(count)
+    needs_hashes = hash_all or dataset.subjects is None or task.matches_pictures
+    if not (predictor.reads_pixels or needs_hashes or task.locates or predictor.preprocessing.crop):
+        predictions = task.decode(predictor.model.outputs(name, dataset.ids), preview.inputs.input_map)
+        # An exact copy has the prediction of its original.
+        read = np.flatnonzero(viewed | pd.Index(row_codes(predictions)).duplicated(keep=False))
+    input_pixels = int(np.prod(preview.inputs.input_map.size))
+    largest = max(input_pixels, *(image[..., 0].size for image in preview.images))
+    parts = shards.cut_shards(predictor, dataset, read, chunk_size(input_pixels, SHARD_IMAGES, SHARD_PIXELS))
+    jobs = [Job(shards.clean, rows, (name, largest, viewed[rows])) for rows in parts]
+    for number, shard in runner.run(name, "clean", dataset, jobs):
+        rows = parts[number]
+        sizes[rows], faces[rows[viewed[rows]]] = shard.sizes, shard.faces
+        hashes[rows], digests[rows], thumbnails[rows] = shard.hashes, shard.digests, shard.thumbnails
+        for part in shard.predictions:
+            predictions[rows[part.positions]] = part.values
+    duplicates = Duplicates(dataset, Signatures(digests, hashes, thumbnails), sizes)
+    if task.matches_pictures:
+        originals = duplicates.pictures
+    else:
+        originals = duplicates.repeats(None if predictor.reads_pixels else predictions)
+    return _Unscored(Clean(dataset, predictions, sizes, originals), faces, viewed, duplicates)
+
+
+def _spelt_alike(datasets: Mapping[str, Dataset]) -> dict[str, np.ndarray | None]:
+    """Each dataset's subjects, spelt as in the first dataset that has them: its 007 is another's 7."""
+    known: dict[str, None] = {}
+    subjects = {name: dataset.subjects for name, dataset in datasets.items()}
+    for name, dataset in datasets.items():
+        if (named := named_subjects(dataset)) is not None and len(datasets) > 1:
+            own, codes = np.unique(named, return_inverse=True)
+            offered, places = list(known), match_keys(own.tolist(), known)
+            spelt = [offered[at] if at >= 0 else each for each, at in zip(own.tolist(), places, strict=True)]
+            subjects[name] = np.array(spelt)[codes]
+            known |= dict.fromkeys(spelt)
+    return subjects

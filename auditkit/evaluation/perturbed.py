@@ -1,0 +1,120 @@
+"""Corruptions and attacks on a seeded sample of a dataset."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from auditkit.attacks import Attack
+from auditkit.core.conditions import Condition, ConditionKind
+from auditkit.corruptions import Corruption
+from auditkit.evaluation import shards
+from auditkit.evaluation.reading import chunk_size
+from auditkit.evaluation.results import CleanResult, ConditionResult
+from auditkit.evaluation.runner import Job, ShardRunner
+from auditkit.evaluation.shards import PerturbedShard, cut_shards
+from auditkit.report.blocks import failure_column
+from auditkit.tasks import Scores, trial_rows
+
+SHARD_PIXELS = 16_000_000
+PERTURBED_PAIRS = 20_000
+
+
+def perturbed_rows(clean: CleanResult, most: int | None) -> np.ndarray:
+    """At most `most` scored rows, evenly spaced through the classes and subjects, so each keeps its share."""
+    rows = np.flatnonzero(clean.scorer.scored)
+    if most is not None and most <= len(clean.analysed):
+        # These are themselves a random sample, and can show weak regions under perturbation.
+        rows = clean.analysed
+    if most is None or len(rows) <= most:
+        return rows
+    targets = clean.dataset.targets
+    classes = pd.factorize(targets[rows], sort=True)[0] if targets.ndim == 1 else np.zeros(len(rows))
+    # A person's place is their least key, so that the sample follows neither the rows' order nor the names'.
+    people = pd.Series(clean.keys[rows]).groupby(clean.units[rows]).transform("min").to_numpy()
+    ordered = rows[np.lexsort([clean.keys[rows], people, classes])]
+    start = np.random.default_rng(clean.seed).random()
+    return np.sort(ordered[((np.arange(most) + start) * len(rows) / most).astype(int)])
+
+
+def corruption_pass(
+    runner: ShardRunner, clean: CleanResult, rows: np.ndarray, corruptions: Sequence[Corruption]
+) -> list[ConditionResult]:
+    size = chunk_size(_most_pixels(clean, rows), most=256)
+    parts = cut_shards(runner.predictor, clean.dataset, rows, size)
+    jobs = [Job(shards.corrupted, part, (clean.keys[part], corruptions)) for part in parts]
+    return _run(runner, clean, "corruptions", jobs)
+
+
+def attack_pass(
+    runner: ShardRunner, clean: CleanResult, rows: np.ndarray, attacks: Sequence[Attack]
+) -> list[ConditionResult]:
+    source = _most_pixels(clean, rows)
+    size = chunk_size(int(np.prod(runner.predictor.preprocessing.size or source)), budget=SHARD_PIXELS)
+    # A probe is attacked once for each of its listed pairs.
+    trials = np.bincount(np.searchsorted(rows, trial_rows(clean.scorer, rows)), minlength=len(rows))
+    parts = cut_shards(runner.predictor, clean.dataset, rows, size, trials)
+    jobs = [
+        Job(shards.attacked, part, (clean.keys[part], attacks, source, clean.scorer, part)) for part in parts
+    ]
+    return _run(runner, clean, "attacks", jobs)
+
+
+def _most_pixels(clean: CleanResult, rows: np.ndarray) -> int:
+    return int(clean.clean.sizes[rows].prod(axis=1).max())
+
+
+def _run(runner: ShardRunner, clean: CleanResult, stage: str, jobs: list[Job]) -> list[ConditionResult]:
+    """Score each shard as it finishes, and join them in their own order, which is all that a report may show."""
+    total = sum(len(job.rows) for job in jobs)
+    scores: dict[tuple[str, float, int], Scores] = {}
+    finished: dict[int, list[PerturbedShard]] = {}
+    for number, results in runner.run(clean.name, stage, clean.dataset, jobs):
+        rows = jobs[number].rows
+        for shard in results:
+            key = shard.condition.name, shard.condition.level, number
+            scores[key] = _score(clean, rows, shard, PERTURBED_PAIRS * len(rows) // total)
+        finished[number] = [
+            replace(shard, predictions=[], examples=shard.examples if number == 0 else [])
+            for shard in results
+        ]
+    by_level: dict[tuple[str, float], list[PerturbedShard]] = defaultdict(list)
+    for number in sorted(finished):
+        for shard in finished[number]:
+            by_level[shard.condition.name, shard.condition.level].append(shard)
+
+    def scores_under(condition: Condition) -> list[Scores]:
+        # A shard in which crop= found no face at all gave an attack nothing to work on.
+        return [
+            scores.get((condition.name, condition.level, number))
+            or _score(clean, job.rows, PerturbedShard(condition), 0)
+            for number, job in enumerate(jobs)
+        ]
+
+    return [
+        ConditionResult(
+            parts[0].condition,
+            scores_under(parts[0].condition),
+            list({each.code: each for part in parts for each in part.caveats}.values()),
+            {int(jobs[0].rows[example.row]): example.pixels for example in parts[0].examples},
+        )
+        for parts in by_level.values()
+    ]
+
+
+def _score(clean: CleanResult, rows: np.ndarray, shard: PerturbedShard, most_pairs: int) -> Scores:
+    like, event = clean.clean.predictions, shard.condition.event
+    by_trial = shard.condition.kind != ConditionKind.CORRUPTION
+    count = len(trial_rows(clean.scorer, rows) if by_trial else rows)
+    predictions = np.full((count, *like.shape[1:]), np.nan, like.dtype)
+    for part in shard.predictions:
+        predictions[part.positions] = part.values
+    scores = clean.scorer.score(rows, predictions, most_pairs)
+    if shard.broken:
+        # The attack's own verdict stands where rounding puts a sample just on the safe side.
+        column, broken = failure_column(event), np.isin(np.arange(count), np.concatenate(shard.broken))
+        scores.columns[column] = scores.columns[column] | broken
+    # A search stops at its one event, so its pairs mean nothing.
+    return Scores(scores.columns) if event else scores

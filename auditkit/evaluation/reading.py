@@ -1,0 +1,74 @@
+"""Reading a dataset a chunk ahead of the model, and the small faces that similarity works on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+import torch
+from PIL import Image
+
+from auditkit.datasets import Dataset
+from auditkit.datasets.images import as_picture
+from auditkit.similarity import FACE, fingerprints, pixel_digests
+
+CHUNK_PIXELS = 16_000_000
+DECODERS = int(np.clip(torch.get_num_threads() // 2, 1, 8))
+T = TypeVar("T")
+
+
+def chunk_size(pixels: float, most: int = 1024, budget: int = CHUNK_PIXELS) -> int:
+    """How many images of `pixels` each fit in `budget` pixels, from 1 to `most`."""
+    return int(np.clip(budget // max(pixels, 1), 1, most))
+
+
+def chunks(rows: np.ndarray, pixels: float, most: int = 1024, budget: int = CHUNK_PIXELS) -> list[np.ndarray]:
+    """`rows` in runs of `chunk_size`."""
+    step = chunk_size(pixels, most, budget)
+    return [rows[start : start + step] for start in range(0, len(rows), step)]
+
+
+def prefetched(
+    load: Callable[[np.ndarray], T], parts: Sequence[np.ndarray]
+) -> Iterator[tuple[np.ndarray, T]]:
+    """Each part with its load, while a thread loads the next."""
+    with ThreadPoolExecutor(1) as pool:
+        waiting = [pool.submit(load, part) for part in parts[:1]]
+        for position, part in enumerate(parts, 1):
+            waiting += [pool.submit(load, following) for following in parts[position : position + 1]]
+            yield part, waiting.pop(0).result()
+
+
+def with_small_faces(dataset: Dataset, rows: np.ndarray) -> tuple[list[np.ndarray | None], np.ndarray]:
+    """Some images and their `small_faces`. One thread cannot decode as fast as a GPU computes, so several do."""
+
+    def both(some: np.ndarray) -> tuple[list[np.ndarray | None], np.ndarray]:
+        images = dataset.read(some)
+        return images, small_faces(images)
+
+    with ThreadPoolExecutor(DECODERS) as pool:
+        images, faces = zip(*pool.map(both, np.array_split(rows, min(DECODERS, len(rows)))), strict=True)
+    return [image for some in images for image in some], np.concatenate(faces)
+
+
+def small_faces(images: Sequence[np.ndarray | None]) -> np.ndarray:
+    """Images as N×FACE×FACE×3; black where one is missing."""
+    faces = np.zeros((len(images), FACE, FACE, 3), np.uint8)
+    for face, image in zip(faces, images, strict=True):
+        if image is not None:
+            # torch is three times as fast, but rounds by processor, and training's splits follow the fingerprints.
+            picture = as_picture(image).resize((FACE, FACE), Image.Resampling.BILINEAR)
+            face[:] = np.atleast_3d(np.asarray(picture))
+    return faces
+
+
+def hashes_of(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Every image's `similarity.pixel_digests` and `similarity.fingerprints`."""
+    reads = prefetched(dataset.read, chunks(np.arange(len(dataset)), 1, most=32))
+    parts = [(pixel_digests(images), fingerprints(small_faces(images))) for _, images in reads]
+    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+
+def fingerprints_of(dataset: Dataset) -> np.ndarray:
+    """What `similarity.matches` and `duplicate_groups` take, for every image."""
+    return hashes_of(dataset)[1]

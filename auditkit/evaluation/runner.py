@@ -1,0 +1,205 @@
+"""`ShardRunner`: runs shards here or on an executor, and resumes from those in a cache."""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from auditkit.core.errors import InputError, require
+from auditkit.core.progress import Advance, Track, announce
+from auditkit.datasets import Dataset
+from auditkit.evaluation import shards
+from auditkit.evaluation.cache import ShardCache, agree, predictions_at
+from auditkit.models.predictor import Predictor
+
+IN_FLIGHT = 32
+SPOT_ROWS = 16  # of each other cached shard, which are predicted again
+RECHECK_EVERY = 8  # of a stage's cached shards, from the first
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """`work(predictor, data, advance, *arguments)`, where `data` holds `rows` of a dataset.
+
+    An argument that is an array has a value for each row.
+    """
+
+    work: Callable[..., Any]
+    rows: np.ndarray
+    arguments: tuple[Any, ...]
+
+    def narrowed(self, positions: np.ndarray) -> "Job":
+        arguments = (each[positions] if isinstance(each, np.ndarray) else each for each in self.arguments)
+        return Job(self.work, self.rows[positions], tuple(arguments))
+
+
+class StaleCache(Exception):
+    """Cached shards differed from fresh ones, and have been removed."""
+
+
+def restart_if_stale(run: Callable[P, T]) -> Callable[P, T]:
+    """Start a run over if its cache proves stale, since earlier stages may have used some of it."""
+
+    @wraps(run)
+    def restarted(*arguments: P.args, **options: P.kwargs) -> T:
+        try:
+            return run(*arguments, **options)
+        except StaleCache:
+            announce("The model no longer gives the results that were kept, so the run starts over.")
+        return run(*arguments, **options)
+
+    return restarted
+
+
+@dataclass(frozen=True)
+class WorkerPool:
+    """An executor, and the predictor as its workers get it."""
+
+    executor: Executor
+    pickled: bytes
+
+    @classmethod
+    def of(cls, executor: Any, predictor: Predictor) -> "WorkerPool":
+        """From a Dask client or any `concurrent.futures` executor."""
+        executor = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
+        if not isinstance(executor, Executor):
+            raise InputError(
+                f"Found executor={executor!r}; give a Dask Client or a concurrent.futures executor."
+            )
+        return cls(executor, _pickle(predictor))
+
+
+def _spot_positions(count: int) -> np.ndarray:
+    """A few rows, spread evenly through a shard."""
+    return np.linspace(0, count - 1, min(count, SPOT_ROWS)).astype(int)
+
+
+def _pickle(value: Any) -> bytes:
+    try:
+        return require("cloudpickle", "cluster").dumps(value)
+    except (TypeError, pickle.PicklingError, RuntimeError) as error:
+        raise InputError(
+            f"The model cannot be sent to workers ({error}); give a model file, or load the model inside a function."
+        ) from error
+
+
+def _run_job(pickled: bytes, channels_last: bool, task: bytes) -> Any:
+    predictor, (job, data) = pickle.loads(pickled), pickle.loads(task)
+    predictor = predictor.on_this_machine(channels_last)
+    with predictor.model.evaluating():
+        return job.work(predictor, data, lambda share: None, *job.arguments)
+
+
+@dataclass(frozen=True)
+class ShardRunner:
+    """Runs the jobs of each stage, and takes those that are cached on trust only after a spot check."""
+
+    predictor: Predictor
+    track: Track
+    cache: ShardCache | None = None
+    workers: WorkerPool | None = None
+
+    def run(self, name: str, stage: str, dataset: Dataset, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+        """Each job's number and result, as it finishes."""
+        advance = self.track(f"{name}: {stage}", sum(len(job.rows) for job in jobs))
+        rechecked = self._recheck(name, stage, dataset, jobs, advance)
+        waiting = {}
+        for number, job in enumerate(jobs):
+            result = self.cache.load(name, job) if self.cache else None
+            if result is None:
+                waiting[number] = job
+                continue
+            if number not in rechecked:
+                advance(len(job.rows))
+            yield number, result
+        for number, result in self._computed(dataset, waiting, advance):
+            if self.cache:
+                self.cache.save(name, jobs[number], result)
+            yield number, result
+
+    def _recheck(
+        self, name: str, stage: str, dataset: Dataset, jobs: Sequence[Job], advance: Advance
+    ) -> set[int]:
+        """Work out some of the cached shards again, and return their numbers if all of them agree.
+
+        No hash sees everything that a model reads, such as its own files and environment variables.
+        """
+        if self.cache is None:
+            return set()
+        kept = [number for number, job in enumerate(jobs) if self.cache.load(name, job) is not None]
+        sample = {number: jobs[number] for number in kept[::RECHECK_EVERY]}
+        sample |= self._suspects(name, dataset, {n: jobs[n] for n in kept if n not in sample})
+        for number, fresh in self._computed(dataset, sample, advance):
+            cached = self.cache.load(name, jobs[number])
+            if cached is None or not agree(cached, fresh):
+                self.cache.discard()
+                raise StaleCache
+        if kept:
+            announce(
+                f"Resuming {name}, {stage}: {len(kept)} of {len(jobs)} shards were kept, "
+                f"of which {len(sample)} ran again with the same result."
+            )
+        return set(sample)
+
+    def _suspects(self, name: str, dataset: Dataset, jobs: dict[int, Job]) -> dict[int, Job]:
+        """The cached shards in which a few rows now give other predictions.
+
+        That proves nothing yet, as batches of another size round differently. An attack would magnify that.
+        """
+        assert self.cache is not None
+        spots = {
+            n: _spot_positions(len(job.rows)) for n, job in jobs.items() if job.work is not shards.attacked
+        }
+        narrowed = {number: jobs[number].narrowed(positions) for number, positions in spots.items()}
+        suspects = {}
+        for number, fresh in self._computed(dataset, narrowed, lambda count: None):
+            cached, positions = self.cache.load(name, jobs[number]), spots[number]
+            now = predictions_at(fresh, np.arange(len(positions)))
+            if cached is None or not agree(predictions_at(cached, positions), now):
+                suspects[number] = jobs[number]
+        return suspects
+
+    def _computed(
+        self, dataset: Dataset, jobs: dict[int, Job], advance: Advance
+    ) -> Iterator[tuple[int, Any]]:
+        return (self._on_workers if self.workers else self._here)(dataset, jobs, advance)
+
+    def _here(self, dataset: Dataset, jobs: dict[int, Job], advance: Advance) -> Iterator[tuple[int, Any]]:
+        for number, job in jobs.items():
+
+            def progress(share: float, count: int = len(job.rows)) -> None:
+                advance(share * count)
+
+            yield number, job.work(self.predictor, dataset.select(job.rows), progress, *job.arguments)
+
+    def _on_workers(
+        self, dataset: Dataset, jobs: dict[int, Job], advance: Advance
+    ) -> Iterator[tuple[int, Any]]:
+        workers, model = self.workers, self.predictor.model
+        assert workers is not None
+        queue, running = list(jobs), dict[Future[Any], int]()
+        try:
+            while queue or running:
+                while queue and len(running) < IN_FLIGHT:
+                    number = queue.pop(0)
+                    job = jobs[number]
+                    task = _pickle((job, dataset.select(job.rows).detached()))
+                    running[workers.executor.submit(_run_job, workers.pickled, model.channels_last, task)] = (
+                        number
+                    )
+                # Successes first, so that they are kept before a failure ends the run.
+                for future in sorted(
+                    wait(running, return_when=FIRST_COMPLETED).done, key=lambda f: bool(f.exception())
+                ):
+                    number = running.pop(future)
+                    advance(len(jobs[number].rows))
+                    yield number, future.result()
+        finally:
+            for future in running:
+                future.cancel()
