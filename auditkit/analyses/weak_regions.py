@@ -158,7 +158,8 @@ class RegionFinder:
             rows = rows[perturbed]
             search = self._search(self.features.values[perturbed], rows)
         alpha /= len(conditions)
-        found: dict[bytes, list[similarity.Region]] = {}  # the worst case often repeats an attack's results
+        # The worst case often repeats an attack's results.
+        found: dict[bytes, list[similarity.FoundRegion]] = {}
         for errors in (each.beyond(clean) for each in conditions):
             searched = errors.searched[rows]
             key = searched.tobytes()
@@ -170,7 +171,7 @@ class RegionFinder:
         self,
         errors: RowErrors,
         rows: np.ndarray,
-        regions: Sequence[similarity.Region],
+        regions: Sequence[similarity.FoundRegion],
         alpha: float,
         described: pd.DataFrame,
     ) -> Iterator[FoundRegion]:

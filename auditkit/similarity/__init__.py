@@ -16,15 +16,15 @@ from auditkit.similarity.faces import FACE
 from auditkit.similarity.features import pixel_features
 from auditkit.similarity.grids import assigned_grid, equal_cells, greedy_grid
 from auditkit.similarity.pca import Plane, principal_plane
-from auditkit.similarity.regions import FEWEST_PEOPLE, Region, RegionSearch, find_regions
+from auditkit.similarity.regions import FEWEST_PEOPLE, FoundRegion, RegionSearch, find_regions
 from auditkit.similarity.umap import umap_plane
 
 __all__ = [
     "FACE",
     "FEWEST_PEOPLE",
     "TRAITS",
+    "FoundRegion",
     "Plane",
-    "Region",
     "RegionSearch",
     "assigned_grid",
     "byte_digests",

@@ -28,7 +28,7 @@ _MAX_TRANSFER = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class FoundRegion:
     """`rows` are the positions of its samples, most typical first. `scores` places every sample along its
     direction. `p` is one-sided, and allows for the search; `excess` is its error less the rest's, class for
     class."""
@@ -70,7 +70,7 @@ class RegionSearch:
             folded = FoldedFeatures(self._features, self._classes, self._folds[self._people])
             self._ridges = [HeldOutRidge(folded, rows) for rows in scopes]
 
-    def find(self, errors: np.ndarray, alpha: float = 0.05) -> list[Region]:
+    def find(self, errors: np.ndarray, alpha: float = 0.05) -> list[FoundRegion]:
         """The confirmed regions, worst first. They share no sample.
 
         `errors` are 0 or 1, or sizes; NaN leaves a sample out. If errors have nothing to do with the
@@ -80,7 +80,7 @@ class RegionSearch:
             raise InputError(f"Found an alpha of {alpha}, expected a chance between 0 and 1.")
         errors, winsorised, strata = self._prepare_errors(errors)
         measured = strata
-        regions: list[Region] = []
+        regions: list[FoundRegion] = []
         while self._ridges and len(regions) < _MAX_REGIONS:
             candidates = [self._candidate(ridge, winsorised, strata) for ridge in self._ridges]
             # Each fold is both fitted and tested, which at most doubles the variance of the pooled gain.
@@ -98,7 +98,7 @@ class RegionSearch:
             if _normal_tail(score_test(inside, best.residuals, best.strata, self._people).t[0]) > 0.05:
                 break
             excess = score_test(inside, centred(errors, measured), measured, self._people).effect[0]
-            regions.append(Region(rows, scores, float(excess), p))
+            regions.append(FoundRegion(rows, scores, float(excess), p))
             # The next region has to show among faces that this direction scores alike, or it would only
             # be this one's fringe.
             bands = np.searchsorted(_SHARES, _top_share(scores, best.strata)) * (best.strata >= 0)
@@ -106,7 +106,7 @@ class RegionSearch:
             strata = np.where((strata < 0) | inside[0], -1, banded)
         return sorted((region for region in regions if region.excess > 0), key=lambda region: -region.excess)
 
-    def axes(self, errors: np.ndarray, regions: list[Region]) -> np.ndarray:
+    def axes(self, errors: np.ndarray, regions: list[FoundRegion]) -> np.ndarray:
         """N×2 points for a grid along the weak directions of `regions`, which were found in `errors`.
 
         Without a region, the first is the held-out score all the same. Without a second, the other axis is
@@ -189,7 +189,7 @@ def find_regions(
     subjects: np.ndarray | None = None,
     seed: int = 0,
     alpha: float = 0.05,
-) -> list[Region]:
+) -> list[FoundRegion]:
     """The confirmed weak regions, worst first. See `RegionSearch`, which serves several vectors of errors.
 
     Args:
