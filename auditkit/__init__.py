@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from auditkit.tasks import Drowsiness as Drowsiness
     from auditkit.tasks import Keypoints as Keypoints
     from auditkit.tasks import Recognition as Recognition
+    from auditkit.tasks import Task as Task
+    from auditkit.tasks.user_metric import Metric as Metric
     from auditkit.views import write_html as write_html
 
 __version__ = "0.3.0"
@@ -42,9 +44,11 @@ _HOMES = {
     "Eyes": "models",
     "InputError": "core.errors",
     "Keypoints": "tasks",
+    "Metric": "tasks.user_metric",
     "Predictions": "models",
     "Recognition": "tasks",
     "Report": "report",
+    "Task": "tasks",
     "assert_passes": "checks",
     "check": "checks",
     "compare": "report",

@@ -4,6 +4,7 @@ Margins do not saturate as cross-entropy does, so an attack works alike on any f
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
@@ -254,3 +255,25 @@ class LandmarkError(Objective):
         labelled = self.targets.isfinite().all(dim=2)
         errors = (points - self.targets.nan_to_num()).norm(dim=2) * labelled
         return errors.sum(dim=1) / labelled.sum(dim=1).clamp(min=1) / self.normaliser - self.failure
+
+
+@dataclass(frozen=True, eq=False)
+class UserLoss(Objective):
+    """The `loss` of a user's task. No attack stops early on it, and the task's `fails` judges the result."""
+
+    targets: Tensor  # a row for each sample
+    loss: Callable[[Tensor, Tensor], Tensor]
+
+    task_name = "a task of your own"
+    is_regression = True
+
+    def margin(self, outputs: Tensor) -> Tensor:
+        # As `Task.decode` does, so that N×1 outputs do not broadcast against N targets.
+        values = outputs.reshape(-1) if outputs.numel() == len(outputs) else outputs
+        losses = self.loss(values, self.targets)
+        if not isinstance(losses, Tensor) or losses.shape != (len(outputs),):
+            raise InputError(
+                f"The task's loss gave shape {tuple(getattr(losses, 'shape', ()))} for {len(outputs)} samples; "
+                'return a tensor with one loss for each, as with reduction="none".'
+            )
+        return losses

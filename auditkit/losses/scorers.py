@@ -1,4 +1,4 @@
-"""The objective that agrees with an audit's judge."""
+"""The objective that agrees with an audit's scorer."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,6 +14,7 @@ from auditkit.losses.objectives import (
     LandmarkError,
     MatchMargin,
     Objective,
+    UserLoss,
     squared_distance,
 )
 from auditkit.tasks import (
@@ -28,6 +29,7 @@ from auditkit.tasks import (
     Scorer,
     Task,
 )
+from auditkit.tasks.scorers import SampleScorer, base_scorer
 
 
 def _floats(values: np.ndarray) -> Tensor:
@@ -35,14 +37,30 @@ def _floats(values: np.ndarray) -> Tensor:
 
 
 def objective_type(task: Task) -> type[Objective]:
+    """The class of the task's loss, which says what aims an attack may have."""
+    if not task.is_built_in:
+        if task.loss is None:
+            raise InputError(
+                f"The task {task.name!r} has no loss for attacks to raise; define loss(self, outputs, targets), "
+                "or run with attacks=[]."
+            )
+        return UserLoss
     if isinstance(task, Recognition):
         return IdentityMargin if task.output == "scores" else MatchMargin
     return DrowsyMargin if isinstance(task, Drowsiness) else LandmarkError
 
 
 def objective(scorer: Scorer, rows: np.ndarray, input_map: InputMap) -> Objective:
-    """The loss for these rows of the judge's dataset; `frame` has an entry for each of them."""
+    """The loss for these rows of the scorer's dataset; `input_map` has an entry for each of them."""
+    scorer = base_scorer(scorer)
     match scorer:
+        case SampleScorer() if scorer.loss is not None:
+            if scorer.targets.dtype.kind not in "biuf":
+                raise InputError(
+                    f"Found targets of type {scorer.targets.dtype}; a task's loss needs numbers."
+                )
+            targets = torch.tensor(scorer.targets[rows])
+            return UserLoss(targets.float() if targets.is_floating_point() else targets.long(), scorer.loss)
         case DrowsinessScorer():
             return DrowsyMargin(torch.tensor(scorer.targets[rows]).long(), scorer.task)
         case IdentityScorer():

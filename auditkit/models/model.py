@@ -198,7 +198,7 @@ def adapt(
         _check_span(network.span, centre, spread)
     place = _device(network, device)
     mean, std = (torch.tensor(values, dtype=torch.float32, device=place) for values in (centre, spread))
-    heatmaps = None if task is None else task.heatmaps
+    heatmaps = None if task is None else task.heatmap_alignment
     return Model(network, color == "bgr", mean, std, place, choice, heatmaps=heatmaps, wanted=device)
 
 

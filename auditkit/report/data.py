@@ -12,8 +12,8 @@ from auditkit.core.record import AuditRecord
 from auditkit.report.attributes import comparable_attributes
 from auditkit.report.blocks import SUCCESS, Block, cut_blocks
 from auditkit.report.pseudonyms import Pseudonyms
-from auditkit.report.schema import TABLES, task_of
-from auditkit.tasks import Metric, Task
+from auditkit.report.schema import TABLES
+from auditkit.tasks import Metric, Task, task_of
 
 
 class ReportData:

@@ -11,7 +11,7 @@ from auditkit.report.blocks import KEYS, Block
 from auditkit.report.groups import Grouping
 from auditkit.report.metrics import EVIDENCE, metric_row, table
 from auditkit.tasks import Metric
-from auditkit.tasks.matching import FMR
+from auditkit.tasks.recognition.metrics import FMR
 
 SPREAD = ["worst_group", "worst", "low", "high", "best", "difference", "ratio", "max_over_geomean", "gini"]
 

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from auditkit.tasks import TASKS, Task
-
 Row = dict[Any, Any]  # one row of a table, by column name
 
 WHERE = ["model", "dataset"]
@@ -59,14 +57,3 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple | np.ndarray):
         return [plain(item) for item in value]
     return value.item() if isinstance(value, np.generic) else value
-
-
-def task_record(task: Task) -> dict[str, Any]:
-    settings = plain(task)
-    # A point scheme is kept as its names, which is also a way to give one.
-    settings = {key: value["names"] if isinstance(value, dict) else value for key, value in settings.items()}
-    return {"name": task.name, **settings}
-
-
-def task_of(record: dict[str, Any]) -> Task:
-    return TASKS[record["name"]](**{key: value for key, value in record.items() if key != "name"})

@@ -2,13 +2,12 @@
 
 from auditkit.tasks.declarations import Column, Distribution
 from auditkit.tasks.drowsiness import Drowsiness, DrowsinessScorer
-from auditkit.tasks.galleries import GalleryScorer, IdentityScorer, PairScorer, trial_rows
 from auditkit.tasks.keypoints import Keypoints, KeypointsScorer
-from auditkit.tasks.protocol import Clean, InputMap, Scorer, Scores, Task
-from auditkit.tasks.recognition import Recognition
+from auditkit.tasks.protocol import Clean, InputMap, Scorer, Scores
+from auditkit.tasks.recognition import GalleryScorer, IdentityScorer, PairScorer, Recognition, trial_rows
+from auditkit.tasks.records import TASKS, task_of, task_record
 from auditkit.tasks.score_table import Metric, ScoreTable
-
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Drowsiness, Keypoints, Recognition)}
+from auditkit.tasks.task import Task
 
 __all__ = [
     "TASKS",
@@ -29,5 +28,7 @@ __all__ = [
     "Scorer",
     "Scores",
     "Task",
+    "task_of",
+    "task_record",
     "trial_rows",
 ]

@@ -10,9 +10,11 @@ from scipy import special
 from auditkit import stats
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset, drowsy_targets
+from auditkit.tasks.classification_metrics import CALIBRATION_ERROR, F1, PRECISION
 from auditkit.tasks.declarations import Column, Distribution
-from auditkit.tasks.protocol import Clean, InputMap, Scores, choose, has_face, named_subjects
+from auditkit.tasks.protocol import Clean, InputMap, Scores, choose, has_face
 from auditkit.tasks.score_table import NO_FACE, Metric, ScoreTable
+from auditkit.tasks.task import Task
 
 
 def _balanced_accuracy(trials: ScoreTable) -> stats.Estimate | None:
@@ -68,13 +70,17 @@ METRICS = (
 
 
 @dataclass(frozen=True)
-class Drowsiness:
+class Drowsiness(Task):
     """A model that tells drowsy (target 1) from alert (target 0).
 
-    `output` is "logits", "probabilities" or "scores": one for each class, such as capsule lengths, or a
-    single measure, such as an eye aspect ratio. `drowsy` is the output class, or classes, that mean drowsy;
-    a single output is the score of class 1. `threshold` applies to the drowsy probability, or to a single
-    measure in its own units.
+    Args:
+        output: "logits", "probabilities" or "scores". Scores are one for each class, such as capsule lengths, or
+            a single measure, such as an eye aspect ratio. Outputs are N, or N×classes.
+        drowsy: The output class, or classes, that mean drowsy. A single output is the score of class 1.
+        threshold: The drowsy probability at which a face is called drowsy, or a single measure in its own units.
+        headline: The name of the metric to read first; by default "accuracy".
+        extra_metrics: More scores for each sample, each an `ak.Metric`. Its function is given N targets,
+            and N drowsy probabilities or single measures.
 
     >>> eye_aspect_ratio = Drowsiness(output="scores", drowsy=0, threshold=0.2)
     """
@@ -84,23 +90,9 @@ class Drowsiness:
     threshold: float = 0.5
 
     name: ClassVar[str] = "drowsiness"
-    locates: ClassVar[bool] = False
-    shares_people: ClassVar[bool] = False
     needs: ClassVar[frozenset[str]] = frozenset({"eyes"})
     trivial: ClassVar[str] = "always giving the commoner class"
-    metrics: ClassVar[tuple[Metric, ...]] = METRICS
-    headline: ClassVar[str] = "accuracy"
-    columns: ClassVar[tuple[Column, ...]] = (SCORE,)
     class_names: ClassVar[Mapping[int, str]] = {0: "alert", 1: "drowsy"}
-    region_column: ClassVar[Column | None] = None
-    trade_off_metrics: ClassVar[tuple[str, ...]] = ("miss_rate", "false_alarm_rate")
-    matches_pictures: ClassVar[bool] = False
-    heatmaps: ClassVar[str | None] = None
-    distribution: ClassVar[Distribution] = Distribution(
-        SCORE,
-        "histogram",
-        "Solid lines are drowsy faces and dotted ones alert. The further apart, the better.",
-    )
 
     def __post_init__(self) -> None:
         choose("output", self.output, "logits", "probabilities", "scores")
@@ -113,10 +105,40 @@ class Drowsiness:
             raise InputError(f"Found threshold={self.threshold}; give a number.")
         if self.output != "scores":
             self._check_probability()
+        super().__post_init__()
 
     def _check_probability(self) -> None:
         if not 0 < self.threshold < 1:
             raise InputError(f"Found threshold={self.threshold}; give a drowsy probability between 0 and 1.")
+
+    @property
+    def built_in_metrics(self) -> tuple[Metric, ...]:
+        return METRICS
+
+    @property
+    def built_in_optional_metrics(self) -> tuple[Metric, ...]:
+        return (PRECISION, F1) if self.output == "scores" else (PRECISION, F1, CALIBRATION_ERROR)
+
+    @property
+    def built_in_columns(self) -> tuple[Column, ...]:
+        return (SCORE,)
+
+    @property
+    def trade_off_metrics(self) -> tuple[str, ...]:
+        return "miss_rate", "false_alarm_rate"
+
+    @property
+    def distribution(self) -> Distribution:
+        return Distribution(
+            SCORE,
+            "histogram",
+            "Solid lines are drowsy faces and dotted ones alert. The further apart, the better.",
+        )
+
+    def metric_arguments(
+        self, scorer: Any, targets: np.ndarray, predictions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return targets, predictions[:, 0]
 
     def drowsy_classes(self, width: int) -> np.ndarray:
         """A mask over the classes of a model with `width` outputs; one output stands for two classes."""
@@ -140,9 +162,6 @@ class Drowsiness:
 
     def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
         return {name: data.replace(targets=drowsy_targets(data.targets)) for name, data in datasets.items()}
-
-    def people(self, dataset: Dataset) -> np.ndarray | None:
-        return named_subjects(dataset)
 
     def check(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> None:
         values = _columns(outputs)
@@ -183,9 +202,6 @@ class Drowsiness:
             if values.min() < 0:
                 raise InputError(f'{found}, but class scores cannot be negative; set output="logits".')
 
-    def offsets(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> list[str]:
-        return []
-
     def decode(self, outputs: np.ndarray, input_map: InputMap) -> np.ndarray:
         """N×3: the score that `threshold` applies to, a margin that is not negative for drowsy, and the number
         of the model's outputs."""
@@ -216,7 +232,9 @@ class Drowsiness:
             return measure - threshold
         return np.nextafter(threshold, -np.inf) - measure  # at the threshold, class 1 wins
 
-    def scorers(self, clean: Mapping[str, Clean], reference: str, seed: int) -> dict[str, "DrowsinessScorer"]:
+    def base_scorers(
+        self, clean: Mapping[str, Clean], reference: str, seed: int
+    ) -> dict[str, "DrowsinessScorer"]:
         return {name: DrowsinessScorer(self, c.dataset.targets, c.usable) for name, c in clean.items()}
 
     def classes(self, trials: ScoreTable) -> np.ndarray | None:
@@ -225,12 +243,6 @@ class Drowsiness:
     def shows_skill(self, trials: ScoreTable) -> bool:
         balanced = _balanced_accuracy(trials)
         return balanced is not None and balanced.low > 0.5
-
-    def calibrated_metric(self) -> str | None:
-        return None
-
-    def comparable(self, first: ScoreTable, second: ScoreTable) -> tuple[ScoreTable, ScoreTable]:
-        return first, second
 
     def _falls(self, trials: ScoreTable) -> bool:
         """Whether the score is a single measure that falls with drowsiness, rather than its probability."""

@@ -11,8 +11,9 @@ from auditkit import stats
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset, PointScheme, point_scheme
 from auditkit.tasks.declarations import Column, Distribution
-from auditkit.tasks.protocol import Clean, InputMap, Scores, choose, has_face, named_subjects
+from auditkit.tasks.protocol import Clean, InputMap, Scores, choose, has_face
 from auditkit.tasks.score_table import NO_FACE, Metric, ScoreTable
+from auditkit.tasks.task import Task
 
 UNITS = ("pixels", "fraction", "centered")
 ORDERS = ("xy", "yx")
@@ -65,14 +66,20 @@ METRICS = (
 
 
 @dataclass(frozen=True)
-class Keypoints:
+class Keypoints(Task):
     """A model that places K points on a face, as N×K×2, N×2K or N×K heat maps.
 
-    `points` is the model's scheme: "kaggle15", "celeba5", "ibug68", "wflw98" or a list of names. `units` are
-    "pixels" of its input, "fraction" or "centered" ([-1, 1]), and `order` is "xy" or "yx". A face fails when
-    its mean error is over `failure` times the distance between the eyes, or between the two points named by
-    `normaliser`. `heatmaps` says which pixel a heat map's cell stands for: its "corner", its "center", or one
-    on a scale whose "ends" are the first and the last pixel.
+    Args:
+        points: The model's scheme: "kaggle15", "celeba5", "ibug68", "wflw98" or a list of names.
+        units: "pixels" of the model's input, "fraction" ([0, 1]) or "centered" ([-1, 1]).
+        failure: The mean error over which a face fails, as a share of the normalising distance.
+        order: "xy" or "yx".
+        normaliser: The two points whose distance divides each error; by default the eyes.
+        heatmaps: Which pixel a heat map's cell stands for: its "corner", its "center", or one on a scale whose
+            "ends" are the first and the last pixel.
+        headline: The name of the metric to read first; by default "nme".
+        extra_metrics: More scores for each sample, each an `ak.Metric`. Its function is given the labelled and
+            the predicted points, each N×P×2 in source pixels; an unlabelled point is NaN.
 
     >>> five = Keypoints(points="celeba5", units="fraction")
     """
@@ -86,18 +93,8 @@ class Keypoints:
 
     name: ClassVar[str] = "keypoints"
     locates: ClassVar[bool] = True
-    shares_people: ClassVar[bool] = False
     needs: ClassVar[frozenset[str]] = frozenset({"eyes", "nose", "mouth"})
     trivial: ClassVar[str] = "always giving the mean shape"
-    metrics: ClassVar[tuple[Metric, ...]] = METRICS
-    headline: ClassVar[str] = "nme"
-    columns: ClassVar[tuple[Column, ...]] = (NME,)
-    class_names: ClassVar[Mapping[int, str]] = {}
-    region_column: ClassVar[Column | None] = NME
-    trade_off_metrics: ClassVar[tuple[str, ...]] = ()
-    threshold: ClassVar[float | None] = None
-    matches_pictures: ClassVar[bool] = False
-    output_names: ClassVar[tuple[str, ...]] = ("keypoints", "landmarks", "points", "heatmaps", "predict")
 
     def __post_init__(self) -> None:
         point_scheme(self.points)
@@ -106,6 +103,7 @@ class Keypoints:
         choose("heatmaps", self.heatmaps, *HEATMAPS)
         if not 0 < self.failure < np.inf:
             raise InputError(f"Found failure={self.failure}; give a positive share of the eye distance.")
+        super().__post_init__()
 
     @property
     def distribution(self) -> Distribution:
@@ -115,6 +113,31 @@ class Keypoints:
     @property
     def scheme(self) -> PointScheme:
         return point_scheme(self.points)
+
+    @property
+    def built_in_metrics(self) -> tuple[Metric, ...]:
+        return METRICS
+
+    @property
+    def built_in_columns(self) -> tuple[Column, ...]:
+        return (NME,)
+
+    @property
+    def region_column(self) -> Column:
+        return NME
+
+    @property
+    def heatmap_alignment(self) -> str:
+        return self.heatmaps
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return "keypoints", "landmarks", "points", "heatmaps", "predict"
+
+    def metric_arguments(
+        self, scorer: Any, targets: np.ndarray, predictions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return scorer.targets, self.scheme.take(predictions, scorer.names)
 
     def to_source(self, input_map: InputMap) -> np.ndarray:
         """N×2×3 maps from the model's own units and order to source pixels."""
@@ -142,9 +165,6 @@ class Keypoints:
             if not self._scorer(Clean.unread(data), list(prepared.values())).scored.any():
                 raise InputError(f"No face of {name!r} has both of the points that normalise its error.")
         return prepared
-
-    def people(self, dataset: Dataset) -> np.ndarray | None:
-        return named_subjects(dataset)
 
     def check(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> None:
         scorer = self._scorer(Clean.unread(dataset), [dataset])
@@ -220,7 +240,9 @@ class Keypoints:
             points[flipped] = points[flipped][:, self.scheme.mirrored]  # in a mirror, left is right
         return points @ maps[:, :, :2].swapaxes(1, 2) + maps[:, None, :, 2]
 
-    def scorers(self, clean: Mapping[str, Clean], reference: str, seed: int) -> dict[str, "KeypointsScorer"]:
+    def base_scorers(
+        self, clean: Mapping[str, Clean], reference: str, seed: int
+    ) -> dict[str, "KeypointsScorer"]:
         datasets = [each.dataset for each in clean.values()]
         return {name: self._scorer(each, datasets) for name, each in clean.items()}
 
@@ -255,23 +277,11 @@ class Keypoints:
             self, names, list(eyes), own.take(dataset.targets, names), distance, clean.sizes, clean.duplicate
         )
 
-    def classes(self, trials: ScoreTable) -> np.ndarray | None:
-        return None
-
     def shows_skill(self, trials: ScoreTable) -> bool:
         return METRICS[0].beats_baseline(trials)
 
-    def calibrated_metric(self) -> str | None:
-        return None
-
-    def comparable(self, first: ScoreTable, second: ScoreTable) -> tuple[ScoreTable, ScoreTable]:
-        return first, second
-
     def at_threshold(self, trials: ScoreTable, threshold: float) -> ScoreTable:
         raise InputError("Keypoints have no decision threshold; set failure= in the task and run again.")
-
-    def trade_off(self, trials: ScoreTable) -> dict[str, np.ndarray]:
-        return {}
 
     def doubts(self, trials: ScoreTable) -> list[str]:
         errors = _found(trials, "nme")[0]

@@ -19,9 +19,8 @@ from auditkit.core.writing import replacing
 from auditkit.datasets import Dataset, match_keys
 from auditkit.evaluation.reading import hashes_of
 from auditkit.models import Aligner, Preprocessing
-from auditkit.report.schema import task_of
 from auditkit.similarity import pixel_digests
-from auditkit.tasks import Task
+from auditkit.tasks import Task, task_of
 
 from .networks import ARCHITECTURES, FrozenBackbone
 

@@ -6,8 +6,7 @@ import pytest
 
 from auditkit.core.record import AuditRecord, DatasetRecord, Settings
 from auditkit.report import Report
-from auditkit.report.schema import task_record
-from auditkit.tasks import Drowsiness, Keypoints
+from auditkit.tasks import Drowsiness, Keypoints, task_record
 
 FRAMES = 10
 

@@ -13,6 +13,7 @@ import pandas as pd
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
 from auditkit.tasks.protocol import Scorer, Scores, has_face
+from auditkit.tasks.scorers import base_scorer
 
 BLOCK = 2_000_000  # scores held at a time
 
@@ -213,6 +214,7 @@ def _roles(scored: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
 
 def trial_rows(scorer: Scorer, rows: np.ndarray) -> np.ndarray:
     """The row behind each trial of these rising `rows`. A probe has a trial for each pair that lists it."""
+    scorer = base_scorer(scorer)
     return scorer.listed(rows)["second"].to_numpy() if isinstance(scorer, PairScorer) else rows
 
 

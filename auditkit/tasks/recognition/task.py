@@ -11,7 +11,15 @@ from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset, match_keys
 from auditkit.stats import combine, error_curves
 from auditkit.tasks.declarations import Column, Distribution
-from auditkit.tasks.galleries import (
+from auditkit.tasks.protocol import Clean, InputMap, Scorer, choose, has_face, named_subjects
+from auditkit.tasks.recognition.metrics import (
+    EMBEDDING_METRICS,
+    SCORE_METRICS,
+    false_match_rate,
+    false_non_match_rate,
+    mate_scores,
+)
+from auditkit.tasks.recognition.scorers import (
     GalleryScorer,
     IdentityScorer,
     PairScorer,
@@ -19,27 +27,25 @@ from auditkit.tasks.galleries import (
     gallery_rows,
     match_errors,
 )
-from auditkit.tasks.matching import (
-    EMBEDDING_METRICS,
-    SCORE_METRICS,
-    false_match_rate,
-    false_non_match_rate,
-    mate_scores,
-)
-from auditkit.tasks.protocol import Clean, InputMap, Scorer, choose, has_face, named_subjects
 from auditkit.tasks.score_table import Metric, ScoreTable
+from auditkit.tasks.task import Task
 
 SCORE, RANK = Column("score", "Score"), Column("rank", "Rank")
 
 
 @dataclass(frozen=True)
-class Recognition:
+class Recognition(Task):
     """A model that tells people apart. Targets are identities.
 
-    With `output="embedding"`, two faces match when their cosine similarity is at least `threshold` or, with
-    `distance="euclidean"`, when their distance is at most `threshold`. Without a `threshold`, one is set for
-    the false match rate `fmr` on the clean reference data. With `output="scores"`, the model gives a score
-    for each of `identities`, in that order.
+    Args:
+        output: "embedding" for N×D vectors, or "scores" for N×identities.
+        distance: "cosine" or "euclidean".
+        fmr: Without a `threshold`, one is set to give this false match rate on the clean reference data.
+        threshold: The least cosine similarity, or the greatest Euclidean distance, at which two faces match.
+        identities: With `output="scores"`, the name of each output, in order.
+        headline: The name of the metric to read first; by default "fnmr", or "rank1" for scores.
+        extra_metrics: More scores for each sample, each an `ak.Metric`. Its function is given the N probes'
+            identities, and their embeddings or scores.
 
     >>> dlib = Recognition(distance="euclidean", threshold=0.6)
     """
@@ -51,13 +57,8 @@ class Recognition:
     identities: Sequence[Any] | None = None
 
     name: ClassVar[str] = "recognition"
-    locates: ClassVar[bool] = False
-    needs: ClassVar[frozenset[str]] = frozenset()
     trivial: ClassVar[str] = "guessing"
-    columns: ClassVar[tuple[Column, ...]] = (SCORE, RANK)
     class_names: ClassVar[Mapping[int, str]] = {0: "unmated", 1: "mated"}
-    region_column: ClassVar[Column | None] = None
-    heatmaps: ClassVar[str | None] = None
 
     def __post_init__(self) -> None:
         choose("output", self.output, "embedding", "scores")
@@ -75,17 +76,18 @@ class Recognition:
             raise InputError(
                 f"Found threshold={self.threshold}; with {self.distance} it lies in [{low}, {high}]."
             )
+        super().__post_init__()
 
     @property
     def shares_people(self) -> bool:
         return self.output == "scores"
 
     @property
-    def metrics(self) -> tuple[Metric, ...]:
+    def built_in_metrics(self) -> tuple[Metric, ...]:
         return SCORE_METRICS if self.output == "scores" else EMBEDDING_METRICS
 
     @property
-    def headline(self) -> str:
+    def default_headline(self) -> str:
         return "rank1" if self.output == "scores" else "fnmr"
 
     @property
@@ -115,6 +117,10 @@ class Recognition:
         if self.output == "scores":
             return "logits", "scores", "decision_function", "predict_proba"
         return "embedding", "embeddings", "image_embeds", "pooler_output", "features", "transform"
+
+    @property
+    def built_in_columns(self) -> tuple[Column, ...]:
+        return SCORE, RANK
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         lengths = [length for length in shape if length > 1]
@@ -157,9 +163,6 @@ class Recognition:
     def check(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> None:
         self.decode(outputs, input_map)
 
-    def offsets(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> list[str]:
-        return []
-
     def decode(self, outputs: np.ndarray, input_map: InputMap) -> np.ndarray:
         """N×D embeddings or N×identities scores."""
         lengths = [length for length in outputs.shape[1:] if length > 1]
@@ -175,7 +178,7 @@ class Recognition:
             values if self.identities else np.where(np.isfinite(values).all(axis=1)[:, None], values, np.nan)
         )
 
-    def scorers(self, clean: Mapping[str, Clean], reference: str, seed: int) -> Mapping[str, Scorer]:
+    def base_scorers(self, clean: Mapping[str, Clean], reference: str, seed: int) -> Mapping[str, Scorer]:
         if self.identities is not None:
             names = pd.Index(self.identities)
             return {
