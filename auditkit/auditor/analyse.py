@@ -110,7 +110,7 @@ def _saliency_and_pictures(
 ) -> list[AnalysisResult]:
     wanted, faces, live = plan.analyses, plan.settings.faces, live_predictor(plan.predictor)
     results, shown = [], example_rows(result)
-    if Analysis.SALIENCY in wanted and live is not None and live.differentiable:
+    if Analysis.SALIENCY in wanted and live is not None and live.differentiable and live.task.has_loss:
         saliency, rows = measure_saliency(live, result.clean, regions, faces, plan.settings.public)
         results, shown = [saliency], np.concatenate([shown, rows])
     if faces == "none" or not wanted & {Analysis.THUMBNAILS, Analysis.EXAMPLES}:

@@ -25,8 +25,9 @@ from auditkit.evaluation.work_folder import locked_folder
 from auditkit.models.predictor import make_predictor
 from auditkit.report import Report
 from auditkit.report.pseudonyms import public_attributes
-from auditkit.report.schema import attribute_name
-from auditkit.tasks import TASKS, Task
+from auditkit.report.schema import RESERVED, attribute_name
+from auditkit.similarity import TRAITS
+from auditkit.tasks import Task, task_record
 
 
 @restart_if_stale
@@ -109,8 +110,9 @@ class Auditor:
         device: Any = None,
         output: str | int | None = None,
     ) -> None:
-        if not isinstance(task, tuple(TASKS.values())):
-            raise InputError(f"Found the task {task!r}; give Drowsiness(), Keypoints() or Recognition().")
+        task_record(task)  # refuses what a report could not store
+        if taken := [metric.name for metric in task.user_metrics if metric.name in {*RESERVED, *TRAITS}]:
+            raise InputError(f"A report has a column of its own called {taken[0]!r}; rename your metric.")
         self.predictor = make_predictor(
             model,
             task,

@@ -20,9 +20,9 @@ from auditkit.core.record import AuditRecord, DatasetRecord
 from auditkit.evaluation.results import CleanResult, ConditionResult, DatasetResult
 from auditkit.report import Report
 from auditkit.report.groups import one_type
-from auditkit.report.schema import attribute_name, plain, task_record
+from auditkit.report.schema import attribute_name, plain
 from auditkit.similarity import TRAITS
-from auditkit.tasks import Task
+from auditkit.tasks import Task, task_record
 
 Columns = dict[str, Any]  # some rows of a table, by column; a single value stands for all of them
 

@@ -11,6 +11,7 @@ import numpy as np
 from auditkit.checks.settings import arguments, built, file_beside, located
 from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError
+from auditkit.tasks import Metric
 
 LIMITS = ("at_least", "at_most", "max_gap", "max_drop", "max_regression")
 REGION = "weak_region"
@@ -53,8 +54,10 @@ class Check:
             raise InputError(f"The check {self.title!r} has no limit; give one of {', '.join(LIMITS)}.")
         for key in (*LIMITS, "max_no_face"):
             limit = getattr(self, key)
-            if limit is not None and not (isinstance(limit, Real) and 0 <= float(limit) <= 1):
-                raise InputError(f"Found {key} = {limit!r}; give a number from 0 to 1, such as 0.05 for 5%.")
+            if limit is not None and not (isinstance(limit, Real) and np.isfinite(float(limit))):
+                raise InputError(
+                    f"Found {key} = {limit!r}; give a number in the metric's units, from 0 to 1 for a rate."
+                )
         if self.at_least is not None and self.at_most is not None and self.at_least > self.at_most:
             raise InputError(f"Found at_least = {self.at_least}, over at_most = {self.at_most}; swap them.")
         for key in ("dataset", "condition", "level", "by", "group"):
@@ -66,6 +69,18 @@ class Check:
             raise InputError('Found weak_region in a list; write by = "weak_region", in a check of its own.')
         if CLEAN in listed(self.condition) and (self.max_drop is not None or self.level is not None):
             raise InputError('max_drop and level need a condition other than "clean", such as "PGD".')
+
+    def check_limits(self, metric: Metric) -> None:
+        """Refuse a limit that the metric could never cross, such as 5 for a rate."""
+        low, high = metric.bounds
+        ranges = dict.fromkeys(LIMITS, (0.0, high - low)) | {"at_least": (low, high), "at_most": (low, high)}
+        for key, (least, most) in (ranges | {"max_no_face": (0, 1)}).items():
+            limit = getattr(self, key)
+            if limit is not None and not least <= limit <= most:
+                example = ", such as 0.05 for 5%" if (least, most) == (0, 1) else ""
+                raise InputError(
+                    f"Found {key} = {limit!r}; give a number from {least:g} to {most:g}{example}."
+                )
 
     @property
     def title(self) -> str:

@@ -47,8 +47,10 @@ def grouping_of(check: Check, samples: pd.DataFrame) -> Grouping:
 
 def datasets_of(check: Check, task: Task, datasets: Sequence[str], reference: str) -> list[str]:
     """The datasets that a check covers, once its metric and its datasets are known to exist."""
-    if check.metric not in (metrics := [metric.name for metric in (*task.metrics, SUCCESS)]):
+    metrics = {metric.name: metric for metric in (*task.metrics, *task.optional_metrics, SUCCESS)}
+    if check.metric not in metrics:
         raise unknown("metric", check.metric, metrics)
+    check.check_limits(metrics[check.metric])
     for name in listed(check.dataset):
         if name not in datasets:
             raise unknown("dataset", name, datasets)

@@ -32,14 +32,21 @@ ATTACKS = {
 
 def auditor_of(config: Config) -> Auditor:
     with config.within("task"):
-        task = _task(config.sections["task"]) if config.sections["task"] else None
+        task = _task(config, config.sections["task"]) if config.sections["task"] else None
     with config.within("model"):
         return _auditor(config, config.sections["model"], task)
 
 
-def _task(entry: Any) -> Task:
+def _task(config: Config, entry: Any) -> Task:
+    """A built-in task by its name, or the user's as "module:Class". Metrics are named in the same way."""
     name, table = _typed(entry)
-    return built(_named("task", name, TASKS), table)
+    kind = import_object(name, config.path.parent) if ":" in name else _named("task", name, TASKS)
+    if not (isinstance(kind, type) and issubclass(kind, Task)):
+        raise InputError(f"Found that {name} is {kind!r}; name a subclass of ak.Task.")
+    metrics = table.get("extra_metrics")
+    if isinstance(metrics, list):
+        table = table | {"extra_metrics": [import_object(str(each), config.path.parent) for each in metrics]}
+    return built(kind, table)
 
 
 def _auditor(config: Config, table: Any, task: Task | None) -> Auditor:

@@ -31,7 +31,7 @@ def validate_checks(config: Config, plan: Plan, baseline: Path | None) -> Report
                         "max_regression needs a report; give baseline in [checks], or --baseline."
                     )
                 before = before or one_model(baseline)
-                if (before.task.name, before.task.headline) != (task.name, task.headline):
+                if (before.task.name, before.task.default_headline) != (task.name, task.default_headline):
                     raise InputError(f"{baseline} is an audit of another task; give one of this task.")
                 if lacking := [name for name in names if name not in before.datasets]:
                     raise unknown("dataset of the baseline", lacking[0], before.datasets)

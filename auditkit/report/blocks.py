@@ -66,7 +66,8 @@ class Block:
         return failure_column(self.event)
 
     def metrics(self, names: Sequence[str] | None = None) -> list[Metric]:
-        known = [*self.task.metrics, *([SUCCESS] if self.under.is_attack else [])]
+        optional = self.task.optional_metrics if names else ()
+        known = [*self.task.metrics, *optional, *([SUCCESS] if self.under.is_attack else [])]
         # The worst case turns mates away. That also keeps impostors out, which is no sign of safety.
         known = [
             metric for metric in known if not (self.kind == ConditionKind.WORST and metric.counts_impostors)
@@ -194,6 +195,13 @@ def cut_blocks(tables: Mapping[str, pd.DataFrame], tasks: Mapping[str, Task]) ->
     return blocks
 
 
+def metric_names(blocks: list[Block]) -> list[str]:
+    """Every metric that these blocks' tasks have, with those that are given only when named."""
+    tasks = {block.model: block.task for block in blocks}.values()
+    names = [metric.name for task in tasks for metric in (*task.metrics, *task.optional_metrics)]
+    return list(dict.fromkeys([*names, SUCCESS.name]))
+
+
 def choose_blocks(blocks: list[Block], keys: Mapping[str, Any]) -> tuple[list[Block], list[str] | None]:
     """The blocks that match `keys`, each a value or a list, and the metrics asked for, if any."""
     wanted = {key: list(np.atleast_1d(value).tolist()) for key, value in keys.items() if value is not None}
@@ -203,7 +211,7 @@ def choose_blocks(blocks: list[Block], keys: Mapping[str, Any]) -> tuple[list[Bl
             chosen = [block for block in chosen if np.isclose(block.level, values, atol=0).any()]
             continue
         if key == "metric":
-            known = [*(metric.name for metric in blocks[0].task.metrics), SUCCESS.name]
+            known = metric_names(blocks)
         elif key in KEYS:
             known = list(dict.fromkeys(getattr(block, key) for block in blocks))
             chosen = [block for block in chosen if getattr(block, key) in values]

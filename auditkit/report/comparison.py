@@ -85,7 +85,7 @@ def model_gaps(
         for code, part in block.split(grouping):
             twin = base.where(np.isin(ids[base.trials["sample"]], ids[part.trials["sample"]]))
             for metric in part.metrics(names):
-                if metric not in twin.metrics():
+                if not twin.metrics([metric.name]):
                     continue
                 value, other = metric.estimate(part.trials), metric.estimate(twin.trials)
                 if value and other:

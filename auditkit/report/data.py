@@ -80,7 +80,10 @@ class ReportData:
     @cached_property
     def definitions(self) -> dict[str, Metric]:
         """Each metric's label, direction and format, by name."""
-        return {metric.name: metric for metric in (*self.task.metrics, SUCCESS)}
+        metrics = [
+            metric for task in self.tasks.values() for metric in (*task.metrics, *task.optional_metrics)
+        ]
+        return {metric.name: metric for metric in (*metrics, SUCCESS)}
 
     @cached_property
     def notes(self) -> list[Note]:

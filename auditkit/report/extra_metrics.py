@@ -10,7 +10,7 @@ import pandas as pd
 from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError, unknown
 from auditkit.report import metrics as metric_tables
-from auditkit.report.blocks import SUCCESS, Block, choose_blocks
+from auditkit.report.blocks import Block, choose_blocks, metric_names
 from auditkit.report.groups import Grouping
 from auditkit.stats import Estimate, MetricFunction, estimate_function
 from auditkit.tasks import Metric, ScoreTable
@@ -25,7 +25,7 @@ def metrics_with_extra(
     keys: Mapping[str, Any],
 ) -> pd.DataFrame:
     """The table of the task's metrics, then that of `extra` wherever predictions are stored."""
-    built_in = [*(metric.name for metric in blocks[0].task.metrics), SUCCESS.name]
+    built_in = metric_names(blocks)
     _check_functions(extra, built_in)
     known = [*built_in, *extra]
     names = known if keys.get("metric") is None else np.atleast_1d(keys["metric"]).tolist()

@@ -75,7 +75,7 @@ def _gap(
     return row | evidence | {"metric": metric.name, "p": p}
 
 
-def dataset_gaps(blocks: list[Block], reference: str) -> Iterator[Row]:
+def dataset_gaps(blocks: list[Block], reference: str, names: list[str] | None = None) -> Iterator[Row]:
     references = {(b.model, b.condition, b.level): b for b in blocks if b.dataset == reference}
     for block in blocks:
         other = references.get((block.model, block.condition, block.level))
@@ -84,7 +84,7 @@ def dataset_gaps(blocks: list[Block], reference: str) -> Iterator[Row]:
         sides = block.task.comparable(block.trials, other.trials)
         # A search keeps no pairs, from which its result in a smaller gallery could be worked out.
         unequal = block.event == "impersonation" and "drawn" in sides[0].columns
-        for metric in block.metrics():
+        for metric in block.metrics(names):
             caveats = block.caveats_for(metric) + other.caveats_for(metric)
             if unequal:
                 caveats.append(caveat(Code.UNEQUAL_GALLERIES))
@@ -92,7 +92,7 @@ def dataset_gaps(blocks: list[Block], reference: str) -> Iterator[Row]:
                 yield block.keys | row | {"test": (*block.keys.values(), metric.name)}
 
 
-def group_gaps(blocks: list[Block], grouping: Grouping) -> Iterator[Row]:
+def group_gaps(blocks: list[Block], grouping: Grouping, names: list[str] | None = None) -> Iterator[Row]:
     for block in blocks:
         within = block.paired_within(grouping)
         groups = list(within.split(grouping))
@@ -100,7 +100,7 @@ def group_gaps(blocks: list[Block], grouping: Grouping) -> Iterator[Row]:
             rest = within.part(grouping, grouping.codes != code)
             # Two groups make one test, seen from either side.
             tested = (*grouping.columns, *(grouping.labels[code].values() if len(groups) > 2 else ()))
-            for metric in block.metrics():
+            for metric in block.metrics(names):
                 if metric is SUCCESS:
                     continue
                 caveats = part.caveats_for(metric) + rest.caveats_for(metric)

@@ -93,10 +93,18 @@ def compare(*reports: Report) -> Report:
     """
     if not reports:
         raise InputError("There is nothing to compare; give one report or more.")
-    kinds = {(report.task.name, report.task.headline) for report in reports}
+    kinds = {(report.task.name, report.task.default_headline) for report in reports}
     if len(kinds) > 1:
         found = " and ".join(f"{name} (by {headline})" for name, headline in sorted(kinds))
         raise InputError(f"Found reports on {found}; only audits of one task can be compared.")
+    declared: dict[str, object] = {}
+    for metric in (
+        metric for report in reports for task in report.tasks.values() for metric in task.user_metrics
+    ):
+        if declared.setdefault(metric.name, metric.record) != metric.record:
+            raise InputError(
+                f"The reports declare the metric {metric.name!r} differently; give each its own name."
+            )
     audits: dict[str, AuditRecord] = {}
     parts: dict[str, list[pd.DataFrame]] = {}
     for report in reports:

@@ -12,10 +12,11 @@ from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import unknown
 from auditkit.report import comparison, disparities, gaps, regions
 from auditkit.report import metrics as metric_tables
-from auditkit.report.blocks import choose_blocks
+from auditkit.report.blocks import choose_blocks, metric_names
 from auditkit.report.data import ReportData
 from auditkit.report.extra_metrics import metrics_with_extra
 from auditkit.report.groups import Bins, By, Grouping, group
+from auditkit.report.point_errors import point_errors
 from auditkit.report.schema import Row
 from auditkit.stats import MetricFunction
 
@@ -45,7 +46,7 @@ class Results(ReportData):
         blocks, names = choose_blocks(self.blocks, keys)
         if threshold is not None:
             blocks = [block.at_threshold(threshold) for block in blocks if not block.event]
-        return metric_tables.metrics(blocks, group(self.samples, by, bins), names)
+        return metric_tables.metrics(blocks, group(self.samples, by, bins), names or metric_names(blocks))
 
     def gaps(self, by: By = None, *, bins: Bins = None, **keys: Any) -> pd.DataFrame:
         """Each dataset minus the reference or, with `by`, each group minus the rest of its dataset.
@@ -65,6 +66,12 @@ class Results(ReportData):
                 row for name in (None, *self.attributes) for row in self._planned_gaps(family, name)
             ]
             rows += gaps.tested(own, everything)
+            # An optional metric is tested against the whole family, but leaves the family's own tests as they are.
+            optional = [
+                each.name for each in self.tasks[family[0]].optional_metrics if each.name in (names or ())
+            ]
+            if optional:
+                rows += gaps.tested(self._gaps(family, grouping, optional), everything)
         rows = [
             row for row in rows if row["test"][:4] in wanted and (names is None or row["metric"] in names)
         ]
@@ -94,6 +101,15 @@ class Results(ReportData):
         """Over thresholds, `fmr` against `fnmr`, or `false_alarm_rate` against `miss_rate`."""
         blocks, _ = choose_blocks(self.blocks, keys | {"condition": condition})
         return disparities.det(blocks, group(self.samples, by, bins))
+
+    def point_errors(
+        self, by: By = None, *, per: str = "point", bins: Bins = None, **keys: Any
+    ) -> pd.DataFrame:
+        """The clean NME of each `point` or, with `per="part"`, of each `part` of the face, with 95% intervals."""
+        if "condition" in keys:
+            raise unknown("argument", "condition", ["model", "dataset", "per", "bins"])
+        blocks, _ = choose_blocks(self.blocks, keys | {"condition": CLEAN})
+        return point_errors(self, blocks, group(self.samples, by, bins), per)
 
     def breaking_budgets(self, **keys: Any) -> pd.DataFrame:
         """The least `budget` that broke each sample.
@@ -143,11 +159,13 @@ class Results(ReportData):
     def _gap_rows(self) -> dict[Any, list[Row]]:
         return {}
 
-    def _gaps(self, family: tuple[str, bool], grouping: Grouping) -> list[Row]:
+    def _gaps(
+        self, family: tuple[str, bool], grouping: Grouping, names: list[str] | None = None
+    ) -> list[Row]:
         blocks = [block for block in self.blocks if gaps.family_of(block) == family]
         if grouping.columns:
-            return list(gaps.group_gaps(blocks, grouping))
-        return list(gaps.dataset_gaps(blocks, self.audits[family[0]].reference))
+            return list(gaps.group_gaps(blocks, grouping, names))
+        return list(gaps.dataset_gaps(blocks, self.audits[family[0]].reference, names))
 
     def _planned_gaps(self, family: tuple[str, bool], by: By) -> list[Row]:
         if (family, by) not in self._gap_rows:

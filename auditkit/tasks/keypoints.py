@@ -35,7 +35,6 @@ METRICS = (
         percent=False,
         baseline=lambda trials: trials["trivial_nme"].mean(),
         skips_no_face=True,
-        bounds=(0, np.inf),
     ),
     Metric(
         "failure_rate",
@@ -51,7 +50,6 @@ METRICS = (
         percent=False,
         baseline=lambda trials: trials["trivial_squared_error"].mean() ** 0.5,
         skips_no_face=True,
-        bounds=(0, np.inf),
     ),
     Metric(
         "auc",

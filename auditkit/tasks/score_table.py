@@ -138,7 +138,7 @@ class Metric:
     trivial: Callable[[ScoreTable], Estimate | None] | None = None  # the baseline, for a paired comparison
     counts: str = "sample"  # what its `n` counts
     unit: str = ""  # such as "degrees"; empty for a rate or a pure number
-    bounds: tuple[float, float] = (0.0, 1.0)  # the least and the greatest value that it can take
+    bounds: tuple[float, float] = (0.0, 1.0)  # the range in which a check's limit must lie
 
     def beats_baseline(self, trials: ScoreTable) -> bool:
         """Whether these trials show, at 95%, that the model does better than the trivial one."""

@@ -127,6 +127,10 @@ class Task:
         return type(self).base_scorers is not Task.base_scorers
 
     @property
+    def has_loss(self) -> bool:
+        return self.is_built_in or self.loss is not None
+
+    @property
     def built_in_metrics(self) -> tuple[Metric, ...]:
         return FAILURE_RATE, NO_FACE
 

@@ -32,6 +32,13 @@ def headlines(report: Results, model: str) -> Iterator[Finding]:
                 yield Finding(text, "no face", severity_for(row["value"]), keys, weight=row["value"])
             continue
         text = f"On {row['dataset']}, the {metric.label} is {with_interval(metric, row)}"
+        if metric.baseline is None:
+            if task.shows_skill(clean[row["dataset"]].trials):
+                yield Finding(f"{text}.{provisional(row)}", "headline", "note", keys, weight=1)
+            else:
+                text += f", and the model is not shown to do better than {task.trivial}.{provisional(row)}"
+                yield Finding(text, "baseline", "critical", keys, weight=0.9)
+            continue
         trivial = f"{metric.text(row['baseline'])} for {task.trivial}"
         if metric.beats_baseline(clean[row["dataset"]].trials):
             mostly_wrong = metric.percent and (row["value"] < 0.5) == metric.higher_is_better
