@@ -21,7 +21,8 @@ NEAR_MISS = 0.05  # of the clean margin
 @cache
 def _checkpoints(steps: int) -> dict[int, int]:
     """The steps at which progress is judged, each with the number of steps since the last."""
-    found, step, share = {}, 0, 0.22
+    found: dict[int, int] = {}
+    step, share = 0, 0.22
     while True:
         span = max(round(share * steps), 1)
         step += span

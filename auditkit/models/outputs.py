@@ -80,7 +80,7 @@ class OutputSelector:
         if len(fitting) > 1:
             self.notes.append(
                 f"The model has several outputs that would do ({', '.join(fitting)}); the first was read, "
-                "so no figure is reliable. Choose with output=."
+                "so no result is reliable. Choose with output=."
             )
         return fitting[0]
 

@@ -57,14 +57,14 @@ def preflight(model: Model, pixels: Tensor) -> list[str]:
     if not _agree(alone, torch.cat(backwards[::-1]), 1e-3):
         return [
             "The model gave two different results for one image, so it is random or carries state from one image "
-            "to the next, as a tracker does. Its figures depend on the order of the images."
+            "to the next, as a tracker does. Its results depend on the order of the images."
         ]
     # Kernels differ with the batch size, and so does their rounding, which is coarse on a GPU and in 16 bits.
     fine = module is not None and model.device.type == "cpu" and first_tensor(module).element_size() >= 4
     if not _agree(alone, together[: len(alone)], 0.003 if fine else 0.03):
         return [
             "The model's result for an image depends on the other images of its batch, as with batch statistics "
-            "or state carried from one image to the next. Its figures depend on the batch size."
+            "or state carried from one image to the next. Its results depend on the batch size."
         ]
     if may_change_layout:
         _set_channels_last(model, _takes_channels_last(model, images, together))
