@@ -16,6 +16,7 @@ MODULES: dict[str, list[str] | None] = {
     "auditkit.attacks": [
         *("FGSM", "FFGSM", "BIM", "PGD", "PGDL2", "TPGD", "GN", "APGD", "Square", "Transfer", "TorchAttack"),
         "Attack",
+        "GradientAttack",
     ],
     "auditkit.corruptions": ["Builtin", "Custom", "Corruption"],
     "auditkit.checks": ["Gate", "as_json", "as_junit", "as_markdown"],
@@ -24,7 +25,7 @@ MODULES: dict[str, list[str] | None] = {
     "auditkit_models": None,
 }
 # The classes whose methods a user calls. Those of the others serve the auditor.
-WITH_MEMBERS = {"Auditor", "Dataset", "Report", "Gate", "Faces", "TrainedModel", "Recipe"}
+WITH_MEMBERS = {"Auditor", "Dataset", "Report", "Gate", "Faces", "TrainedModel", "Recipe", "GradientAttack"}
 HEAD = "# API reference\n\n`make docs` writes this page from the docstrings; change those, not this file.\n"
 
 

@@ -21,7 +21,7 @@ PAPER = (FGSM(), FFGSM(), PGD(), PGDL2(), BIM(), TPGD(), GN())  # those of HollÃ
 
 
 def standard(differentiable: bool) -> list[Attack]:
-    """FGSM, PGD, and APGD on what survives them; for a model without gradients, Square and noise."""
+    """FGSM, PGD, and APGD on what survives them; for a model that is not `differentiable`, Square and noise."""
     return [FGSM(), PGD(), APGD(resume=True)] if differentiable else [Square(), GN()]
 
 
@@ -110,7 +110,7 @@ def worst_case_members(attacks: Sequence[Attack], norm: str) -> tuple[list[Attac
 
 
 def check(attacks: Iterable[Attack], task: Task) -> None:
-    """Refuse, before the long run, an attack that does not fit the task."""
+    """Refuse, before the long run, any of `attacks` that does not fit `task`."""
     for attack in attacks:
         attack.check(task)
 

@@ -50,7 +50,8 @@ class TorchAttack(Attack):
         method: The attack's name in torchattacks, or its class.
         eps: One budget or several, in pixels from 0 to 1. By default `BUDGETS`, or `L2_BUDGETS` in L2.
         norm: "Linf" or "L2". By default "L2" for attacks that are known to use it, such as CW.
-        options: The attack's own arguments, which may also be given as keywords.
+        options: The attack's own arguments.
+        **more: The same, as keywords.
     """
 
     method: Any

@@ -31,8 +31,13 @@ _TEMPLATE = [
 def complete_eyes(
     images: Sequence[np.ndarray], eyes: np.ndarray | None = None, boxes: np.ndarray | None = None
 ) -> np.ndarray:
-    """`eyes` (N×2×2), with an estimate wherever a pair is missing or lies on one spot. The search keeps to
-    `boxes` (N×4: left, top, right, bottom) where they are known."""
+    """Eye centres, N×2×2 in pixels, with an estimate wherever a pair is missing or lies on one spot.
+
+    Args:
+        images: uint8 H×W×C, each of one upright face.
+        eyes: The known centres, N×2×2, NaN where unknown.
+        boxes: N×4 face boxes in pixels (left, top, right, bottom), which confine the search where known.
+    """
     eyes = np.full((len(images), 2, 2), np.nan) if eyes is None else np.array(eyes, float)
     rows = np.flatnonzero(~(np.linalg.norm(eyes[:, 0] - eyes[:, 1], axis=1) >= 1)).tolist()
     if not rows:

@@ -22,6 +22,10 @@ def preflight(model: Model, pixels: Tensor) -> list[str]:
     """Sentences on whatever makes the model's results unrepeatable, from a few uint8 images.
 
     Call it inside `model.evaluating()`. Raises an InputError if the model does not run on them.
+
+    Args:
+        model: On a CPU, it is switched to the channels-last memory layout if that changes no result.
+        pixels: A few preprocessed images, uint8 N×C×H×W.
     """
     images = pixels[torch.arange(max(len(pixels), MIN_BATCH)) % len(pixels)].to(model.device) / 255
     module = model.network.module
