@@ -42,18 +42,22 @@ def _spread(groups: pd.DataFrame, columns: list[str], metric: Metric) -> dict[st
     )
     values, worst, count = ranked["value"].to_numpy(), ranked.iloc[0], len(ranked)
     pairwise = 2 * np.sort(values) @ (2 * np.arange(count) - count + 1)  # the sum of all absolute differences
-    return {
+    spread = {
         "worst_group": ", ".join(str(worst[column]) for column in columns),
         "worst": values[0],
         "low": worst["low"],
         "high": worst["high"],
         "best": values[-1],
         "difference": np.ptp(values),
+        "groups": count,
+        "reliable": bool(groups["reliable"].all()),
+    }
+    if (values < 0).any():  # a user's metric may be signed, and then has no ratios
+        return spread | dict.fromkeys(["ratio", "max_over_geomean", "gini"], np.nan)
+    return spread | {
         "ratio": _ratio(values),
         "max_over_geomean": values.max() / np.exp(np.log(values).mean()) if values.all() else np.nan,
         "gini": pairwise / (2 * (count - 1) * values.sum()) if values.any() else 0.0,
-        "groups": count,
-        "reliable": bool(groups["reliable"].all()),
     }
 
 

@@ -94,7 +94,11 @@ def groupings(report: Report, model: str, dataset: str) -> list[str]:
 def _measured(report: Report, model: str, dataset: str) -> list[str]:
     """The metrics that a dataset has, led by the headline."""
     rows = ask(report, "metrics", model=model, dataset=dataset, condition=CLEAN)
-    return sorted((row["metric"] for row in rows), key=lambda name: name != report.task.headline)
+    tested = {metric.name for metric in report.tasks[model].metrics}
+    return sorted(
+        (row["metric"] for row in rows if row["metric"] in tested),
+        key=lambda name: name != report.task.headline,
+    )
 
 
 def _models(report: Report, view: View) -> Options:

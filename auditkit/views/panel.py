@@ -58,7 +58,8 @@ class Section:
 def _emphasised(sentence: str) -> Markup:
     """A sentence with its numbers in bold and their intervals quiet."""
     pieces = re.split(
-        r"(\((?:95% interval|[^()]* against) [^()]*\))|(?<![\w.])(\d+\.\d+(?:%| points)|0\.\d{3}\b)", sentence
+        r"(\((?:95% interval|[^()]* against) [^()]*\))|(?<![\w.])(\d+\.\d+(?:%| points)|\d+\.\d{3}\b)",
+        sentence,
     )
     tags = [Markup("{}"), Markup("<small>{}</small>"), Markup("<b>{}</b>")]
     return Markup().join(tags[i % 3].format(escape(piece)) for i, piece in enumerate(pieces) if piece)

@@ -66,6 +66,10 @@ def _audit(audit: AuditRecord, public: list[str]) -> AuditRecord:
     task, settings = dict(audit.task), audit.settings
     if task.get("identities"):
         task["identities"] = [f"output {number}" for number in range(len(task["identities"]))]
+    if "settings" in task:  # of a user's own task, whose text may be a name or a path
+        task["settings"] = {
+            name: value for name, value in task["settings"].items() if not isinstance(value, str)
+        }
     listed = tuple(dict.fromkeys([*settings.public, *public]))
     return replace(audit, task=task, settings=replace(settings, public=listed))
 

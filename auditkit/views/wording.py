@@ -27,9 +27,13 @@ def counted(count: float, one: str, many: str = "") -> str:
     return f"{int(count):,} {one if count == 1 else many or one + 's'}"
 
 
+def labelled(metric: Metric) -> str:
+    """A metric's name, with its unit."""
+    return f"{metric.label} ({metric.unit})" if metric.unit else metric.label
+
+
 def titled(metric: Metric) -> str:
-    """A metric's name for an axis, with its unit."""
-    return capital(f"{metric.label} ({metric.unit})" if metric.unit else metric.label)
+    return capital(labelled(metric))
 
 
 def evidence(metric: Metric, row: Row) -> str:

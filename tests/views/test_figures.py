@@ -8,6 +8,7 @@ import pytest
 
 import auditkit as ak
 from auditkit.core.caveats import Code
+from auditkit.synthetic import draw_faces
 from auditkit.views import choices
 from auditkit.views.figures import grid, spread, stress
 from auditkit.views.sections import SECTIONS, panels
@@ -189,3 +190,21 @@ def test_the_heat_map_of_false_matches_has_probes_in_rows_and_the_gallery_in_col
     assert panel.figure["layout"]["xaxis"]["ticktext"] == ["a", "b"]
     assert panel.figure["data"][0]["z"] == [[0, 0], [0, 1]]
     assert any({"metric": "fmr", "group": "b"}.items() <= each.keys.items() for each in report.findings)
+
+
+def test_the_point_that_a_model_misplaces_leads_the_errors_by_point_and_by_part():
+    faces = draw_faces(12, 2, size=32)
+    truth = {image.tobytes(): points for image, points in zip(faces.images, faces.keypoints, strict=True)}
+    data = faces.dataset("keypoints")
+    shift = np.where(np.array(data.points.names) == "nose_tip", 3.0, 0.1)[:, None]
+    auditor = ak.Auditor(
+        lambda images: np.stack([truth.get(image.tobytes(), faces.keypoints[0]) for image in images]) + shift,
+        ak.Keypoints(),
+    )
+    report = auditor.run({"road": data}, attacks=[], corruptions=[], progress=False)
+    found = {panel.title: panel for panel in panels(report, viewed(report, "datasets"), NAMED["datasets"])}
+    firsts = [
+        found[title].facts["parts"][0]["marks"][0]["line"].label
+        for title in ("By point", "By part of the face")
+    ]
+    assert firsts == ["Nose tip", "Nose"]

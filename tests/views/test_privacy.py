@@ -1,5 +1,7 @@
 """Text is shared only where it is known to name nobody."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -91,6 +93,9 @@ def test_a_stored_report_that_quotes_names_is_protected_when_it_opens(tmp_path):
     report = crew_audit(public=["crew"])
     ak.check(report, [CHECK, ak.Check("miss_rate", by="crew", group="okor", at_most=0.1)]).keep_with(report)
     assert leaks(" ".join(finding.anonymous for finding in report.findings))
+    # As a release without `public` saved it.
+    [(model, audit)] = report.audits.items()
+    report.audits[model] = replace(audit, settings=replace(audit.settings, public=()))
     report.save(tmp_path / "old.audit")
     stored = ak.load_report(tmp_path / "old.audit")
     assert stored.findings == report.findings

@@ -16,7 +16,11 @@ DET_TICKS = np.array([1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95])
 
 def audited_threshold(report: Report, model: str, dataset: str) -> float:
     """The one that the audit chose, or else the task's."""
-    return report.audits[model].datasets[dataset].facts.get("threshold", report.tasks[model].threshold)
+    return (
+        report.audits[model]
+        .datasets[dataset]
+        .facts.get("threshold", report.audits[model].task.get("threshold"))
+    )
 
 
 def error_curves(report: Report, view: View) -> dict[str, list[Row]]:

@@ -3,7 +3,17 @@
 from auditkit.report import Report
 from auditkit.views.choices import ATTACKS, CONDITIONS, conditions
 from auditkit.views.panel import Panel, Section
-from auditkit.views.sections import faces, groups, models, record, samples, stress, summary, thresholds
+from auditkit.views.sections import (
+    faces,
+    groups,
+    models,
+    points,
+    record,
+    samples,
+    stress,
+    summary,
+    thresholds,
+)
 from auditkit.views.view import View
 
 WHERE = ("model", "dataset")
@@ -33,7 +43,7 @@ SECTIONS = (
         "datasets",
         "Datasets",
         "Does it hold up from one dataset to the next?",
-        [groups.datasets, groups.spreads],
+        [groups.datasets, points.point_errors, groups.spreads],
     ),
     Section(
         "groups",

@@ -35,7 +35,7 @@ def datasets(report: Report, view: View) -> Iterator[Panel]:
         label = (f"{row['model']}: " if len(report.models) > 1 else "") + row["dataset"]
         lines.setdefault(row["metric"], []).append(Line(label, row, gap))
     parts = [
-        scale(wording.capital(report.definitions[name].label), report.definitions[name], own)
+        scale(wording.titled(report.definitions[name]), report.definitions[name], own)
         for name, own in lines.items()
     ]
     caption = f"On clean images. The trivial model is {report.task.trivial}."
@@ -112,9 +112,7 @@ def groups(report: Report, view: View) -> Iterator[Panel]:
     caption = " ".join(
         [caption, *(finding for finding in report.findings if finding.kind == "hidden values")]
     )
-    title = f"{wording.capital(metric.label)} by group" + (
-        "" if clean else f": {wording.condition_name(about)}"
-    )
+    title = f"{wording.titled(metric)} by group" + ("" if clean else f": {wording.condition_name(about)}")
     facts = {"parts": parts, "gap": "Against the rest" if clean else "Against clean"}
     yield Panel(title, caption, "intervals", facts, unreliable=wording.unreliability(rows))
 
@@ -133,7 +131,7 @@ def _disparities(report: Report, view: View, by: tuple[str, ...], every: bool) -
             spread = wording.with_unit(metric, wording.signed(metric, row["difference"])[1:])
             yield [
                 wording.capital(" × ".join(map(wording.spaced, by))),
-                "Equalised odds" if odds else wording.capital(metric.label),
+                "Equalised odds" if odds else wording.titled(metric),
                 row["worst_group"]
                 + (" (unreliable)" if not row["reliable"] or row["metric"] in lost else ""),
                 spread if np.isfinite(row["difference"]) else "–",

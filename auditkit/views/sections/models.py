@@ -35,7 +35,7 @@ def model_gaps(report: Report, view: View) -> Iterator[Panel]:
             lines = [
                 Line(row["model"], row, gap) for row, gap in paired_with(own, gaps[group], "model", "metric")
             ]
-            heading = wording.capital(metric.label) + (f": {group}" if "metric" in keys else "")
+            heading = wording.titled(metric) + (f": {group}" if "metric" in keys else "")
             parts.append(scale(heading, metric, lines, extent(metric, own, baseline=False)))
     caption = "Differences are paired on the samples that both share."
     caption = caption if parts else _why_not(report, view)

@@ -30,6 +30,16 @@ def _facts(title: str, facts: Mapping[str, Any]) -> Panel:
     return Panel(title, body="facts", facts={"facts": listed}, style="half")
 
 
+def _task_facts(report: Report, model: str) -> dict[str, Any]:
+    """The task's name and settings, and the user's metrics by their titles."""
+    stored = dict(report.audits[model].task)
+    facts = {"task": stored.pop("name"), **stored.pop("settings", {}), **stored}
+    facts.pop("custom", None)
+    if "extra_metrics" in facts:
+        facts["extra_metrics"] = [metric.column.title for metric in report.tasks[model].user_metrics]
+    return facts
+
+
 def record(report: Report, view: View) -> Iterator[Panel]:
     left = [str(finding) for finding in report.findings if finding.kind in OMISSIONS]
     for model, audit in report.audits.items():
@@ -44,10 +54,7 @@ def record(report: Report, view: View) -> Iterator[Panel]:
     yield Panel("What was skipped, and why", "" if left else "Nothing.", "sentences", {"sentences": left})
     for model, audit in report.audits.items():
         whose = f" ({model})" if len(report.models) > 1 else ""
-        task = {"task": audit.task["name"]} | {
-            key: value for key, value in audit.task.items() if key != "name"
-        }
-        yield _facts(f"Model: {model}", {"fingerprint": audit.fingerprint} | task)
+        yield _facts(f"Model: {model}", {"fingerprint": audit.fingerprint} | _task_facts(report, model))
         yield _facts(
             f"Settings{whose}",
             asdict(audit.settings)

@@ -121,7 +121,7 @@ def selected_results(report: Report, view: View) -> Iterator[Panel]:
         if lines := [
             Line(label, row) for label, rows in found.items() for row in rows if row["metric"] == metric.name
         ]:
-            parts.append(scale(wording.capital(metric.label), metric, lines, fixed_range(metric)))
+            parts.append(scale(wording.titled(metric), metric, lines, fixed_range(metric)))
     caption = (
         "Exploratory: chosen after seeing the results, so its intervals confirm nothing."
         if chosen.exploratory

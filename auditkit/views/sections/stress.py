@@ -93,9 +93,7 @@ def attack_table(report: Report, view: View) -> Iterator[Panel]:
         caption += (
             " ‡ is indirect or had no gradients." if any("‡" in cell for cell in cells.values()) else ""
         )
-        title = f"{wording.capital(metric.label)} at each budget" + (
-            ", on the selection" if view.select else ""
-        )
+        title = f"{wording.titled(metric)} at each budget" + (", on the selection" if view.select else "")
         yield Panel(title, caption, "table", facts, style="half")
 
 
@@ -119,9 +117,7 @@ def corruptions(report: Report, view: View) -> Iterator[Panel]:
         " Where faces go undetected, a cell is grey." if any(map(wording.omits_undetected, rows)) else ""
     )
     caption += " Click a cell to look closer." if view.live else ""
-    title = f"{wording.capital(metric.label)} under each condition" + (
-        ", on the selection" if view.select else ""
-    )
+    title = f"{wording.titled(metric)} under each condition" + (", on the selection" if view.select else "")
     yield Panel(
         title,
         caption,

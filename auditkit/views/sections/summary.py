@@ -95,16 +95,19 @@ def _tile(report: Report, keys: dict[str, Any], label: str, note: str) -> Iterat
             note=note,
         )
         ends = (0, 1) if metric.percent else extent(metric, [row])
-        yield marks(metric, line, ends) | {"metric": metric.label, "beside": _beside(report, chosen)}
+        yield marks(metric, line, ends) | {
+            "metric": wording.labelled(metric),
+            "beside": _beside(report, chosen),
+        }
 
 
 def headlines(report: Report, view: View) -> Iterator[Panel]:
     tiles: list[dict[str, Any]] = []
     for model, audit in report.audits.items():
         for dataset in audit.datasets:
-            keys = {"model": model, "dataset": dataset, "condition": CLEAN, "metric": report.task.headline}
+            clean = {"model": model, "dataset": dataset, "condition": CLEAN, "metric": report.task.headline}
             leads = dataset == audit.reference and len(audit.datasets) > 1
-            tiles += _tile(report, keys, dataset, "clean" + (", the reference" if leads else ""))
+            tiles += _tile(report, clean, dataset, "clean, the reference" if leads else "clean")
     for kind in ("corruption", "attack") if len(report.models) == 1 else ():
         for keys in [finding.keys for finding in report.findings if finding.kind == kind][:1]:
             about = conditions(report, keys["model"], keys["dataset"])[
@@ -209,7 +212,9 @@ def weakest_groups(report: Report, view: View) -> Iterator[Panel]:
         scale(heading, metric, lines, extent(metric, rows, baseline=False))
         for heading, lines in found.items()
     ]
-    caption = f"The {metric.label} of each attribute's weakest group; {wording.direction(metric)}."
+    caption = (
+        f"The {wording.labelled(metric)} of each attribute's weakest group; {wording.direction(metric)}."
+    )
     yield Panel(
         "For whom",
         caption,
