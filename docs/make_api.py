@@ -36,9 +36,15 @@ def public_objects(module_name: str) -> Iterator[tuple[str, Any]]:
         value = getattr(module, name)
         if inspect.isfunction(value) or inspect.isclass(value):
             yield f"{module_name}.{name}", value
-        for member, attribute in vars(value).items() if name in WITH_MEMBERS else ():
+        for member, attribute in _members(value).items() if name in WITH_MEMBERS else ():
             if not member.startswith("_") and _is_documented_member(attribute):
                 yield f"{module_name}.{name}.{member}", getattr(value, member)
+
+
+def _members(cls: type) -> dict[str, Any]:
+    """Its own and those that it inherits, except what all attacks share."""
+    bases = [cls] if cls.__module__.startswith("auditkit.attacks") else reversed(cls.__mro__[:-1])
+    return {name: member for base in bases for name, member in vars(base).items()}
 
 
 def _is_documented_member(attribute: Any) -> bool:
