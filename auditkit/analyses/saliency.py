@@ -18,7 +18,7 @@ from auditkit.analyses.anonymisation import (
 )
 from auditkit.analyses.pictures import Picture, encode, picture_table, resized
 from auditkit.analyses.result import AnalysisResult
-from auditkit.analyses.weak_regions import FoundRegion
+from auditkit.analyses.weak_regions import MeasuredRegion
 from auditkit.core.caveats import Code, Note, caveat
 from auditkit.core.conditions import CLEAN
 from auditkit.evaluation.geometry import eyes_of
@@ -41,7 +41,7 @@ HOT_PIXELS = 20
 def measure_saliency(
     predictor: LivePredictor,
     result: CleanResult,
-    regions: Sequence[FoundRegion],
+    regions: Sequence[MeasuredRegion],
     faces: str,
     public: Collection[str],
 ) -> tuple[AnalysisResult, np.ndarray]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from auditkit.analyses.anonymisation import Anonymiser, mean_by_person, sample_by_person
 from auditkit.analyses.pictures import Picture, encode, resized
-from auditkit.analyses.weak_regions import FoundRegion
+from auditkit.analyses.weak_regions import MeasuredRegion
 from auditkit.evaluation.reading import chunks, prefetched, small_faces
 from auditkit.evaluation.results import CleanResult
 from auditkit.models.predictor import Predictor
@@ -33,7 +33,7 @@ def make_thumbnails(
     result: CleanResult,
     faces: str,
     layouts: pd.DataFrame,
-    regions: Sequence[FoundRegion],
+    regions: Sequence[MeasuredRegion],
     wanted: np.ndarray,
 ) -> Thumbnails:
     """`faces` is "blur" or "original". The `wanted` rows are the first to get a thumbnail."""
@@ -64,7 +64,7 @@ def make_thumbnails(
 
 
 def _candidates(
-    result: CleanResult, layouts: pd.DataFrame, regions: Sequence[FoundRegion]
+    result: CleanResult, layouts: pd.DataFrame, regions: Sequence[MeasuredRegion]
 ) -> Iterator[np.ndarray]:
     """Rows that should have a thumbnail, the most needed first."""
     rows = layouts["row"].to_numpy(int)
@@ -80,7 +80,10 @@ def _candidates(
 
 
 def _mean_faces(
-    result: CleanResult, layouts: pd.DataFrame, regions: Sequence[FoundRegion], anonymiser: Anonymiser | None
+    result: CleanResult,
+    layouts: pd.DataFrame,
+    regions: Sequence[MeasuredRegion],
+    anonymiser: Anonymiser | None,
 ) -> Iterator[Picture]:
     def mean_face(rows: np.ndarray) -> np.ndarray:
         rows = np.sort(sample_by_person(result, rows, MOST_IN_MEAN))

@@ -49,7 +49,7 @@ class RowErrors:
 
 
 @dataclass(frozen=True, eq=False)
-class FoundRegion:
+class MeasuredRegion:
     condition: Condition
     number: int  # from 1, within its condition
     rows: np.ndarray  # the most typical first
@@ -63,7 +63,7 @@ class FoundRegion:
 
 @dataclass(frozen=True, eq=False)
 class WeakRegions:
-    regions: Sequence[FoundRegion]
+    regions: Sequence[MeasuredRegion]
     plane: np.ndarray | None  # of the "weak" layout, for the rows that have features
     numbers: np.ndarray  # of each sample's clean region; 0 for none
     notes: Sequence[Note]
@@ -143,7 +143,7 @@ class RegionFinder:
 
     def _under_perturbation(
         self, clean: RowErrors, alpha: float, described: pd.DataFrame
-    ) -> Iterator[FoundRegion]:
+    ) -> Iterator[MeasuredRegion]:
         """Search under each perturbation, by how the faces look when clean."""
         conditions = [
             row_errors(self.task, self.clean, each.condition, each.shards, [*each.caveats, *clean.caveats])
@@ -174,7 +174,7 @@ class RegionFinder:
         regions: Sequence[similarity.FoundRegion],
         alpha: float,
         described: pd.DataFrame,
-    ) -> Iterator[FoundRegion]:
+    ) -> Iterator[MeasuredRegion]:
         """Regions that were found among `rows` at `alpha`, with p-values adjusted for the whole audit."""
         for number, region in enumerate(regions, 1):
             members, searched = rows[region.rows], rows[np.isfinite(errors.searched[rows])]
@@ -190,7 +190,7 @@ class RegionFinder:
                 "true_class": self._sole_class(members, searched),
                 "description": describe(traits),
             }
-            yield FoundRegion(errors.condition, number, members, measures, traits)
+            yield MeasuredRegion(errors.condition, number, members, measures, traits)
 
     def _sole_class(self, members: np.ndarray, searched: np.ndarray) -> str:
         inside, everywhere = set(self.classes[members].tolist()), set(self.classes[searched].tolist())

@@ -19,7 +19,7 @@ from auditkit.analyses.pictures import picture_table
 from auditkit.analyses.saliency import measure_saliency
 from auditkit.analyses.thumbnails import make_thumbnails
 from auditkit.analyses.traits import measure_traits
-from auditkit.analyses.weak_regions import FoundRegion, RegionFinder, WeakRegions
+from auditkit.analyses.weak_regions import MeasuredRegion, RegionFinder, WeakRegions
 from auditkit.auditor.plan import Plan
 from auditkit.core.caveats import Code, Note, caveat
 from auditkit.evaluation.results import CleanResult, DatasetResult
@@ -106,7 +106,7 @@ def _leakage(plan: Plan, clean: CleanResult, training: Training) -> AnalysisResu
 
 
 def _saliency_and_pictures(
-    plan: Plan, result: DatasetResult, layouts: pd.DataFrame, regions: Sequence[FoundRegion]
+    plan: Plan, result: DatasetResult, layouts: pd.DataFrame, regions: Sequence[MeasuredRegion]
 ) -> list[AnalysisResult]:
     wanted, faces, live = plan.analyses, plan.settings.faces, live_predictor(plan.predictor)
     results, shown = [], example_rows(result)

@@ -50,8 +50,15 @@ def test_any_analysis_runs_alone_and_changes_no_score(auditor, analyses, tmp_pat
     report = auditor.run(frames(), analyses=analyses, **options)
     assert report.metrics(metric="accuracy")["value"].eq(1).all()
     filled = {name for name in ("layouts", "saliency", "pool") if len(report.tables[name])}
-    assert filled == {name.replace("collection", "pool") for name in analyses} & {"layouts", "saliency", "pool"}
-    assert ("coverage" in report.samples, bool(report.traits)) == ("coverage" in analyses, "traits" in analyses)
+    assert filled == {name.replace("collection", "pool") for name in analyses} & {
+        "layouts",
+        "saliency",
+        "pool",
+    }
+    assert ("coverage" in report.samples, bool(report.traits)) == (
+        "coverage" in analyses,
+        "traits" in analyses,
+    )
     report.save(tmp_path / "a.audit")
     ak.write_html(ak.load_report(tmp_path / "a.audit"), tmp_path / "a.html")
 
@@ -60,8 +67,9 @@ def test_any_analysis_runs_alone_and_changes_no_score(auditor, analyses, tmp_pat
 def test_a_check_does_not_pass_because_an_analysis_was_off(auditor, off, by):
     checks = [ak.Check("accuracy", at_least=0.8, by=by)]
     others = [each for each in Analysis if each != off]
-    assert ak.check(auditor.run(frames(), train=frames(1), **BARE), checks).passed
-    assert not ak.check(auditor.run(frames(), train=frames(1), analyses=others, **BARE), checks).passed
+    ak.assert_passes(auditor.run(frames(), train=frames(1), **BARE), checks)
+    with pytest.raises(AssertionError, match=r"switched off|did not cover"):
+        ak.assert_passes(auditor.run(frames(), train=frames(1), analyses=others, **BARE), checks)
 
 
 def test_tags_are_kept_with_the_report(auditor, tmp_path):
