@@ -83,7 +83,7 @@ def test_the_page_records_what_was_audited_and_what_was_not():
     report = named("drowsiness", "blur")
     record = page(report).split('<section id="record">')[1].split("</section>")[0]
     [facts] = report.audits.values()
-    wanted = [facts["fingerprint"], facts["datasets"]["road"]["fingerprint"], f"auditkit {ak.__version__}"]
+    wanted = [facts.fingerprint, facts.datasets["road"].fingerprint, f"auditkit {ak.__version__}"]
     assert all(
         text in record for text in [*wanted, "<dt>Seed</dt><dd>0</dd>", "No attacks were run", "Leakage"]
     )
