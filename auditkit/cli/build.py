@@ -79,7 +79,7 @@ def _second_model(config: Config, entry: Any, task: Task) -> Any:
         return import_object(str(entry), config.path.parent)
     table = dict(entry)
     if "task" in table:
-        return _auditor(config, table, _task(table.pop("task")))
+        return _auditor(config, table, _task(config, table.pop("task")))
     return _auditor(config, table, None if "bundled" in table else task)
 
 
