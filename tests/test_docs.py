@@ -15,7 +15,7 @@ from docs import make_api
 
 ROOT = Path(__file__).parents[1]
 # The examples of the other pages need files of their own, and are run beside their packages' tests.
-SELF_CONTAINED = ["docs/reports.md", "docs/scale.md", "docs/tasks.md"]
+SELF_CONTAINED = ["docs/extending.md", "docs/reports.md", "docs/scale.md", "docs/tasks.md"]
 
 
 def run_examples(page, **names):
