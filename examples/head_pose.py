@@ -43,7 +43,7 @@ class HeadPose(ak.Task):
 
 
 def trained(data):
-    boxes = data.attributes[["box_left", "box_top", "box_right", "box_bottom"]].to_numpy()
+    boxes = data.attributes[["box_left", "box_top", "box_right", "box_bottom"]].to_numpy().tolist()
     faces = [
         Image.fromarray(image).convert("L").crop(box).resize((32, 32), Image.BILINEAR)
         for image, box in zip(data.read(), boxes, strict=True)
@@ -72,16 +72,8 @@ if __name__ == "__main__":
     data = data.replace(targets=data.attributes[["pan", "tilt"]].to_numpy(float))
     train, test = data.split(0.4)  # by person
 
-    auditor = ak.Auditor(
-        trained(train),
-        HeadPose(),
-        size=(32, 32),
-        color="gray",
-        mean=0.5,
-        std=0.25,
-        crop="box",
-        name="pose network",
-    )
+    inputs = {"size": (32, 32), "color": "gray", "mean": 0.5, "std": 0.25, "crop": "box"}
+    auditor = ak.Auditor(trained(train), HeadPose(), name="pose network", **inputs)
     report = auditor.run(
         {"pointing04": test},
         attacks=[ak.attacks.PGD(eps=[1 / 255, 4 / 255])],

@@ -8,6 +8,8 @@ import pytest
 import torch
 
 import auditkit as ak
+from auditkit.cli.build import auditor_of
+from auditkit.cli.config import read_config
 from auditkit.synthetic import draw_faces
 
 METER = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
@@ -82,7 +84,8 @@ assert "torch" not in sys.modules
 def test_a_constant_answer_passes_no_check_even_in_the_group_that_it_suits(faces):
     report = ak.Auditor(lambda images: np.full(len(images), 0.6), Brightness()).run(faces, **NOTHING)
     for where in ({}, {"by": "side", "group": "light"}):
-        assert ak.check(report, ak.Check("level_error", at_most=100, **where)).verdict.lower() == "unproven"
+        gate = ak.check(report, ak.Check("level_error", at_most=100, **where))
+        assert gate.verdict == "too little evidence"
 
 
 def test_a_task_without_a_loss_refuses_attacks_and_runs_without_them(faces):
@@ -125,3 +128,19 @@ def test_a_subclass_of_a_built_in_task_keeps_its_metric_and_headline(tmp_path):
 def test_misuse_is_refused(make, message):
     with pytest.raises(ak.InputError, match=message):
         make()
+
+
+def test_a_config_file_names_a_task_and_a_metric_by_their_module(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    (tmp_path / "own_age.py").write_text(
+        "import auditkit as ak\n"
+        "bias = ak.Metric('bias', lambda true, given: given - true)\n"
+        "class Age(ak.Task):\n"
+        "    def fails(self, targets, predictions): return abs(predictions - targets) > 5\n"
+        "def model(): return lambda images: images.mean(axis=(1, 2, 3))\n"
+    )
+    (tmp_path / "audit.toml").write_text(
+        '[model]\nfactory = "own_age:model"\n[task]\ntype = "own_age:Age"\nextra_metrics = ["own_age:bias"]\n'
+    )
+    task = auditor_of(read_config(tmp_path / "audit.toml")).task
+    assert (task.name, task.headline) == ("Age", "bias")
