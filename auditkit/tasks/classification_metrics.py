@@ -39,7 +39,7 @@ def _calibration_error(trials: ScoreTable) -> stats.Estimate | None:
     gaps = by_person.sum(axis=0) / count
     without = (by_person.sum(axis=0) - by_person) / np.maximum(count - sizes, 1)[:, None]
     errors, scale = np.abs(without).sum(axis=1), np.sqrt(1 - 1 / len(people))
-    least = count**2 / (sizes @ sizes)
+    least = count**2 / float(sizes @ sizes)
     influences = (errors.mean() - errors) * scale
     estimate = share(np.abs(gaps).sum(), count, people, influences, least, np.inf, len(people))
     # Noise alone gives each bin a gap, so even a calibrated model scores about this much.

@@ -44,7 +44,7 @@ class SampleScorer:
         answers = rng.permutation(clean.predictions[rows][_finite(clean.predictions[rows])])
         tried = targets[rows[:MOST_TRIED]]
         constants = _constants(tried, clean.predictions.shape[1:], answers)
-        references = {}
+        references: dict[str, np.ndarray] = {}
         for metric in (Metric("error", fails), *metrics):
             trivial, shuffled = np.full((2, len(targets)), np.nan)
             if constants:

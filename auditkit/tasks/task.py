@@ -83,7 +83,7 @@ class Task:
         names = [metric.name for metric in (*self.metrics, *self.optional_metrics)]
         storable = {metric.name for metric in (*self.built_in_metrics, *self.user_metrics)} | {self.headline}
         for metric in self.metrics:
-            if metric.name not in storable or not isinstance(metric, Metric):
+            if metric.name not in storable or type(metric) is not Metric:
                 raise InputError(
                     f"A report cannot store the metric {metric.name!r}; list it in the class as "
                     "metrics = [ak.Metric(name, function)], or give it in extra_metrics=."

@@ -122,7 +122,8 @@ class Metric:
     def from_record(cls, record: dict[str, Any]) -> Self:
         low, high = record["bounds"]
         bounds = -np.inf if low is None else low, np.inf if high is None else high
-        return cls(**record | {"score": not_stored, "bounds": bounds})
+        settings: dict[str, Any] = {**record, "score": not_stored, "bounds": bounds}
+        return cls(**settings)
 
 
 def not_stored(*arguments: Any) -> Any:
