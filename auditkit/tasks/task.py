@@ -81,7 +81,8 @@ class Task:
     def check_metrics(self) -> None:
         """Refuse metrics that a report could not store or tell apart, and an unknown headline."""
         names = [metric.name for metric in (*self.metrics, *self.optional_metrics)]
-        storable = {metric.name for metric in (*self.built_in_metrics, *self.user_metrics)} | {self.headline}
+        storable = {self.headline, *(metric.name for metric in self.built_in_metrics)}
+        storable |= {metric.name for metric in self.user_metrics}
         for metric in self.metrics:
             if metric.name not in storable or type(metric) is not Metric:
                 raise InputError(
