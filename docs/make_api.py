@@ -82,6 +82,13 @@ def undocumented(value: Any, owner: Any = None) -> list[str]:
     named = {*re.findall(r"`\**(\w+)[`=(]", text)}
     for entry in re.findall(r"^ *(\**\w+(?:, \**\w+)*)(?: ?:|$)", text, re.M):
         named |= {*re.findall(r"\w+", entry)}
+    # A method may take "the arguments of `other`", a method of the same class.
+    for other in re.findall(r"arguments of `(\w+)`", docstring(value)):
+        if hasattr(owner, other):
+            lacking = undocumented(getattr(owner, other))
+            named |= {
+                each.name for each in parameters(getattr(owner, other)) or [] if each.name not in lacking
+            }
     return [each.name for each in parameters(value) or [] if each.name not in named]
 
 

@@ -89,6 +89,20 @@ def test_the_tutorial_leads_from_a_model_file_to_each_verdict(tmp_path, monkeypa
     assert "<failure" in Path("out/checks.xml").read_text()
 
 
+def test_the_api_reference_is_current():
+    assert make_api.PAGE.read_text("utf-8") == make_api.page(), "run `make docs`"
+
+
+def test_every_public_name_documents_each_of_its_parameters():
+    objects = {name: value for module in make_api.MODULES for name, value in make_api.public_objects(module)}
+    lacking = {
+        name: make_api.undocumented(value, objects.get(name.rpartition(".")[0]))
+        for name, value in objects.items()
+    }
+    assert {name: missing for name, missing in lacking.items() if missing} == {}
+    assert [name for name, value in objects.items() if not value.__doc__] == []
+
+
 def test_a_parameter_that_the_docstring_leaves_out_is_found():
     def resize(image, size, smooth):
         """Resize `image`, and smooth it.

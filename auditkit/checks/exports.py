@@ -16,7 +16,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def as_junit(gate: Gate) -> str:
-    """A test case for each check. Too little evidence is an error, as CI systems show a skip in green."""
+    """A test case for each check of `gate`. Too little evidence is an error, as CI systems show a skip in green."""
     checks, tags = gate.checks, {FAIL: "failure", UNPROVEN: "error", PASS: "system-out"}
     verdicts = [outcome.verdict for outcome in checks]
     counts = {"tests": len(checks), "failures": verdicts.count(FAIL), "errors": verdicts.count(UNPROVEN)}
@@ -34,7 +34,7 @@ def as_junit(gate: Gate) -> str:
 
 
 def as_json(gate: Gate) -> str:
-    """Every value under its check. A missing or unbounded number is null."""
+    """Every value of `gate`, under its check. A missing or unbounded number is null."""
     checks = []
     for outcome in gate.checks:
         rows = outcome.rows.drop(columns=["model", "check"]).astype(object)
@@ -46,7 +46,7 @@ def as_json(gate: Gate) -> str:
 
 
 def as_markdown(gate: Gate, findings: Sequence[Finding] = ()) -> str:
-    """The verdict, a row for each check, and the most severe of `findings`."""
+    """The verdict of `gate`, a row for each check, and the most severe of `findings`."""
     lines = ["## auditkit", "", f"**{gate.headline}**", "", "| Verdict | Check | Evidence |", "|---|---|---|"]
     for outcome in gate.checks:
         verdict = outcome.verdict if outcome.verdict == PASS else f"**{outcome.verdict}**"

@@ -85,7 +85,7 @@ class Gate:
         return f"{outcome.name} ({outcome.model})" if self.table["model"].nunique() > 1 else outcome.name
 
     def keep_with(self, report: Report) -> None:
-        """Make these the report's verdicts, which its file, page and dashboard then hold."""
+        """Make these the verdicts of `report`, which its file, page and dashboard then hold."""
         report.tables[TABLE] = self.table
 
 

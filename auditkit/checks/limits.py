@@ -19,7 +19,7 @@ REGION = "weak_region"
 
 @dataclass(frozen=True)
 class Check:
-    """Limits on one metric, in its own units: 0.05 is five points of a rate.
+    """Limits on one `metric`, in its own units: 0.05 is five points of a rate.
 
     `at_least` and `at_most` limit its value. `max_gap` limits the difference, either way, between each group
     and the rest or, without `by`, each dataset and the reference. `max_drop` limits how much worse a condition
@@ -29,6 +29,7 @@ class Check:
     unless some are named, but only "clean" unless `condition` is. That also takes "attacks", "worst" and
     "corruptions". `by="weak_region"` means the confirmed weak regions. `max_no_face` limits the no-face rate in the
     same places; without it, a metric that leaves out such samples passes only where there are none.
+    `bins` says where to cut a number given as `by`, and `name` is the check's title in the outputs.
 
     >>> Check("miss_rate", by="glasses", at_most=0.1, max_gap=0.05).title
     'miss_rate by glasses'

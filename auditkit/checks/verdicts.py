@@ -33,7 +33,7 @@ Baseline: TypeAlias = Report | str | os.PathLike[str] | None
 
 
 def check(report: Report, checks: Checks, *, baseline: Baseline = None) -> Gate:
-    """Judge every model of a report by some checks, or by the [checks] of an audit.toml.
+    """Judge every model of `report` by `checks`, one `Check` or a list, or by the [checks] of an audit.toml.
 
     `baseline` is the report, of one model, from which `max_regression` is measured.
     """
@@ -66,7 +66,10 @@ def check(report: Report, checks: Checks, *, baseline: Baseline = None) -> Gate:
 
 
 def assert_passes(report: Report, checks: Checks, *, baseline: Baseline = None) -> None:
-    """Raise AssertionError, with the evidence, unless every check passes. Too little evidence is no pass."""
+    """Raise AssertionError, with the evidence, unless every check passes. Too little evidence is no pass.
+
+    `report`, `checks` and `baseline` are as for `check`.
+    """
     __tracebackhide__ = True  # pytest then points at the caller's line
     gate = check(report, checks, baseline=baseline)
     if gate.verdict != PASS:

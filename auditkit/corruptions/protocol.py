@@ -12,6 +12,8 @@ Corrupted = tuple[list[np.ndarray], np.ndarray | None]
 
 @runtime_checkable
 class Corruption(Protocol):
+    """What an audit needs of a corruption. `Custom` makes one from a function."""
+
     @property
     def name(self) -> str: ...
 

@@ -113,7 +113,7 @@ class Dataset:
         return self._source.read(rows)
 
     def read_again(self, rows: ArrayLike | slice = slice(None)) -> list[np.ndarray]:
-        """As `read`, for images that were readable earlier in the run, and whose results already count."""
+        """As `read`, for `rows` that were readable earlier in the run, and whose results already count."""
         images = self.read(rows)
         lost = sum(image is None for image in images)
         if lost:
@@ -124,7 +124,7 @@ class Dataset:
         return [image for image in images if image is not None]
 
     def replace(self, **changes: Any) -> "Dataset":
-        """The same images with other `targets`, `subjects`, or any other keyword of `Dataset`."""
+        """The same images with `changes`: other `targets`, `subjects`, or any other keyword of `Dataset`."""
         fields = [name for name in vars(self) if not name.startswith("_")]
         for name in changes.keys() - fields:
             raise unknown("dataset field", name, fields)
@@ -140,7 +140,7 @@ class Dataset:
         return changed
 
     def with_index(self, index: pd.Index) -> "Dataset":
-        """The same samples, as the rows of a DataFrame with this index, whose columns then go by position."""
+        """The same samples, as the rows of a DataFrame with this `index`, whose columns then go by position."""
         indexed = copy.copy(self)
         indexed._index = index
         return indexed

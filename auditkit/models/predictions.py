@@ -15,7 +15,7 @@ from auditkit.models.columns import holds_lists, output_columns
 
 
 class Predictions:
-    """A table, or its path, with a row for each image: `id`, `dataset` (unless there is one), and the outputs.
+    """A `table`, or its path, with a row for each image: `id`, `dataset` (unless there is one), and the outputs.
 
     The outputs are those of `columns`, in that order; one column may hold whole lists. Without `columns`, the
     table must have just one column of numbers, labels aside, or one family such as logit_0 and logit_1. An empty

@@ -21,8 +21,8 @@ class Report(Results):
 
     The methods that give tables share their arguments. `by` is an attribute, a trait, "subject", a named
     Series indexed like `samples` or by id, or a list of these for their intersections. A number with
-    many values is cut at its quartiles, or at `bins={"age": [30, 60]}`. `model`, `dataset`, `condition`,
-    `level` and `metric` each keep one value, or a list.
+    many values is cut at its quartiles, or at `bins={"age": [30, 60]}`. The `keys` are `model`, `dataset`,
+    `condition`, `level` and `metric`, and each keeps one value, or a list.
 
     `audits` records, for each model, its task, settings, fingerprints and versions.
 

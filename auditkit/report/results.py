@@ -119,7 +119,7 @@ class Results(ReportData):
         return metric_tables.breaking_budgets(choose_blocks(self.blocks, keys)[0])
 
     def grid(self, layout: str = "pca", *, condition: Any = CLEAN, **keys: Any) -> pd.DataFrame:
-        """`metrics` for each cell, `cell_x` and `cell_y`, of a layout of similar faces."""
+        """`metrics` for each cell, `cell_x` and `cell_y`, of a `layout` of similar faces."""
         layouts = self.tables["layouts"]
         if layout not in (known := layouts["layout"].unique().tolist()):
             raise unknown("layout", layout, known)
@@ -141,7 +141,7 @@ class Results(ReportData):
         return regions.to_collect(self, count, model)
 
     def save_collection(self, path: str | os.PathLike[str], count: int | None = None) -> None:
-        """Write `to_collect` as CSV."""
+        """Write the first `count` rows of `to_collect` to `path`, as CSV."""
         regions.save_collection(self.to_collect(count), path)
 
     def model_gaps(self, by: By = None, *, bins: Bins = None, **keys: Any) -> pd.DataFrame:
