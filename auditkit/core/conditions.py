@@ -53,7 +53,8 @@ class Condition:
     @classmethod
     def from_row(cls, row: Mapping[Any, Any]) -> Self:
         columns = {each.name: row[each.name] for each in fields(cls) if each.name in row}
-        return cls(**columns | {"name": row["condition"], "kind": ConditionKind(row["kind"])})
+        columns.update(name=row["condition"], kind=ConditionKind(row["kind"]))
+        return cls(**columns)
 
     def attacks_behind(self, conditions: Iterable["Condition"]) -> list["Condition"]:
         """Of one dataset's conditions, the members of this worst case at its budget, or else just itself."""

@@ -90,7 +90,8 @@ class Results(ReportData):
 
     def within_group_fmr(self, by: By, *, bins: Bins = None, **keys: Any) -> pd.DataFrame:
         """The rows of `metrics` for the false match rate, among pairs whose two faces are of one group."""
-        return self.metrics(by, bins=bins, **keys | {"metric": "fmr"})
+        keys["metric"] = "fmr"
+        return self.metrics(by, bins=bins, **keys)
 
     def fmr_matrix(self, by: By, *, bins: Bins = None, condition: Any = CLEAN, **keys: Any) -> pd.DataFrame:
         """The false match rate of each group's probes against the gallery images of each `gallery_group`."""

@@ -150,7 +150,9 @@ def test_a_truncated_image_is_named_and_counted(net, faces, tmp_path):
     assert "4.png" in finding
     assert "4.png" not in finding.anonymous
     assert set(report.metrics(metric="accuracy")["n"]) == {29}
-    assert set(report.metrics(condition="clean")["reason"]) == {"3% of the data could not be scored"}
+    assert set(report.metrics(condition="clean", metric="accuracy")["reason"]) == {
+        "3% of the data could not be scored"
+    }
 
 
 def test_training_images_and_people_in_the_test_data_are_leakage(net, faces):

@@ -28,7 +28,7 @@ def film(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         with av.open(str(tmp_path / name), "w") as container:
             stream = container.add_stream(codec, rate=10, options={"g": "8", **options})
-            stream.width, stream.height = 96, 32
+            stream.cctx.width, stream.cctx.height = 96, 32
             for number in range(count):
                 bars = np.repeat(255 * (number >> np.arange(6) & 1), 16).astype(np.uint8)
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(np.tile(bars, (32, 1)), "gray")))

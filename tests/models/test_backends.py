@@ -125,10 +125,7 @@ def test_an_onnx_file_with_a_batch_of_one_gives_the_same_scores(net, data, logit
     torch.onnx.export(
         model, (torch.zeros((1, 24, 24, 3) if last else (1, 3, 24, 24)),), tmp_path / "a.onnx", verbose=False
     )
-    assert agrees(str(tmp_path / "a.onnx"), data, logits, **SCALED).audits["a"].settings.size == [
-        24,
-        24,
-    ]
+    assert agrees(str(tmp_path / "a.onnx"), data, logits, **SCALED).audits["a"].settings.size == (24, 24)
     with pytest.raises(ak.InputError, match="leave size out"):
         ak.Auditor(tmp_path / "a.onnx", ak.Drowsiness(), size=(32, 32))
 

@@ -48,7 +48,7 @@ def test_without_subjects_clips_stay_together_and_the_card_says_so(faces):
     datasets = {"cabin": Dataset(faces.images, faces.drowsy, clips=np.arange(120) // 12)}
     learnt, held = split(RECIPES["eyes-cnn"], datasets)
     assert not set(learnt["cabin"].clips) & set(held["cabin"].clips)
-    assert "may flatter" in describe_split(RECIPES["eyes-cnn"], datasets)
+    assert "may be optimistic" in describe_split(RECIPES["eyes-cnn"], datasets)
 
 
 def test_keypoints_follow_their_pixels_through_resizing_warps_and_flips():

@@ -85,8 +85,8 @@ def night_blind():
     )
 
     def model(images):
-        lit = images.mean(axis=(1, 2, 3)) > 25
-        return np.where(lit[:, None, None], drawn.keypoints.mean(0), np.nan)
+        light = images.mean(axis=(1, 2, 3))[:, None, None]
+        return np.where(light > 25, drawn.keypoints.mean(0) + light / 1000, np.nan)
 
     def darkness(image):
         return image // 16

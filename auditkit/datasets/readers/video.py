@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -130,7 +131,7 @@ def index_clip(path: str) -> tuple[Clip | None, float]:
     try:
         with _open(path) as container:
             stream = container.streams.video[0]
-            check_size(stream.width, stream.height, path)
+            check_size(stream.cctx.width, stream.cctx.height, path)
             packets = [(p.pts, p.is_keyframe) for p in container.demux(stream) if p.size and not p.is_discard]
             period, tick = 1 / float(stream.guessed_rate or 25), float(stream.time_base)
             promised = float(stream.duration * tick if stream.duration else (container.duration or 0) / 1e6)
@@ -165,7 +166,7 @@ def _whole(clip: Clip, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _open(path: str) -> Any:
-    return require("av", "video").open(path, container_options=_CONTAINERS, metadata_errors="ignore")
+    return require("av", "video").open(Path(path), container_options=_CONTAINERS)
 
 
 def _thinned(part: pd.DataFrame, clip: Clip, rate: float | None) -> pd.DataFrame:
