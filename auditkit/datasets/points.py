@@ -112,6 +112,44 @@ _MOUTH = [
 ]
 _RIGHT_BROW = ["right_eyebrow_outer_end", *_run("right_eyebrow", 3), "right_eyebrow_inner_end"]
 _LEFT_BROW = ["left_eyebrow_inner_end", *_run("left_eyebrow", 3)[::-1], "left_eyebrow_outer_end"]
+# The vertices of MediaPipe's mesh that lie on the face's midline. Of the others, those before 248 are on the
+# subject's right, and their mirror images follow in the same order.
+_MESH_MIDLINE = (0, 1, 2, 4, 5, 6, *range(8, 20), 94, 151, 152, 164, 168, 175, 195, 197, 199, 200)
+_MESH_NAMES = {
+    0: "mouth_center_top_lip",
+    1: "nose_tip",
+    2: "nose_base_center",
+    13: "inner_top_lip_center",
+    14: "inner_bottom_lip_center",
+    17: "mouth_center_bottom_lip",
+    152: "chin",
+    33: "right_eye_outer_corner",
+    133: "right_eye_inner_corner",
+    **{
+        vertex: f"right_eye_upper_{n}_of_7" for n, vertex in enumerate((246, 161, 160, 159, 158, 157, 173), 1)
+    },
+    **{vertex: f"right_eye_lower_{n}_of_7" for n, vertex in enumerate((7, 163, 144, 145, 153, 154, 155), 1)},
+    **dict(zip((70, 63, 105, 66, 107), _RIGHT_BROW, strict=True)),
+    61: "mouth_right_corner",
+    78: "inner_mouth_right_corner",
+}
+_IRISES = [
+    "right_eye_center",
+    *(f"right_iris_{edge}" for edge in ("inner", "top", "outer", "bottom")),
+    "left_eye_center",
+    *(f"left_iris_{edge}" for edge in ("outer", "top", "inner", "bottom")),
+]
+
+
+def _mesh() -> list[str]:
+    """MediaPipe's 468 vertices. One that no other scheme has is numbered, and so is its mirror image."""
+    names = [
+        _MESH_NAMES.get(vertex, f"mesh_{'center' if vertex in _MESH_MIDLINE else 'right'}_{vertex}")
+        for vertex in range(248)
+    ]
+    return [*names, *(name.replace("right", "left") for name in names if "right" in name)]
+
+
 _NAMES = {
     "kaggle15": [
         "left_eye_center",
@@ -140,6 +178,8 @@ _NAMES = {
         "right_eye_center",
         "left_eye_center",
     ],
+    "mediapipe468": _mesh(),
+    "mediapipe478": [*_mesh(), *_IRISES],
 }
 SCHEMES = {name: PointScheme(name, tuple(names)) for name, names in _NAMES.items()}
 

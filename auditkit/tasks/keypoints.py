@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from auditkit.tasks.score_table import NO_FACE, Metric, ScoreTable
 from auditkit.tasks.task import Task
 
 UNITS = ("pixels", "fraction", "centered")
-ORDERS = ("xy", "yx")
+ORDERS = ("xy", "yx", "xxyy", "yyxx")
 HEATMAPS = ("corner", "center", "ends")
 EYES = (("left_eye_outer_corner", "right_eye_outer_corner"), ("left_eye_center", "right_eye_center"))
+Array = TypeVar("Array", bound=Any)  # of NumPy or torch
 
 
 def _found(trials: ScoreTable, column: str) -> tuple[np.ndarray, np.ndarray]:
@@ -67,11 +68,14 @@ METRICS = (
 class Keypoints(Task):
     """A model that places K points on a face, as N×K×2, N×2K or N×K heat maps.
 
+    A third coordinate, such as a depth or a confidence, is left out.
+
     Args:
-        points: The model's scheme: "kaggle15", "celeba5", "ibug68", "wflw98" or a list of names.
+        points: The model's scheme: "kaggle15", "celeba5", "ibug68", "wflw98", "mediapipe468", "mediapipe478"
+            or a list of names.
         units: "pixels" of the model's input, "fraction" ([0, 1]) or "centered" ([-1, 1]).
         failure: The mean error over which a face fails, as a share of the normalising distance.
-        order: "xy" or "yx".
+        order: "xy" or "yx" for one point after another; "xxyy" or "yyxx" for all of one coordinate first.
         normaliser: The two points whose distance divides each error; by default the eyes.
         heatmaps: Which pixel a heat map's cell stands for: its "corner", its "center", or one on a scale whose
             "ends" are the first and the last pixel.
@@ -144,10 +148,26 @@ class Keypoints(Task):
         if self.units != "pixels":
             to_input[:2, :2] = np.diag(extent if self.units == "fraction" else extent / 2)
             to_input[:2, 2] = 0 if self.units == "fraction" else extent / 2
-        return input_map.to_source @ (to_input if self.order == "xy" else to_input[:, [1, 0, 2]])
+        return input_map.to_source @ (to_input if self.order[0] == "x" else to_input[:, [1, 0, 2]])
 
     def fits(self, shape: tuple[int, ...]) -> bool:
-        return np.prod(shape) == 2 * len(self.scheme) or (len(shape) == 3 and shape[0] == len(self.scheme))
+        count = len(self.scheme)
+        return np.prod(shape) in (2 * count, 3 * count) or (len(shape) == 3 and shape[0] == count)
+
+    def coordinates(self, outputs: Array) -> Array:
+        """The outputs as N×K×2, still in the model's own units. They may be an array or a tensor."""
+        count, shape = len(self.scheme), [length for length in outputs.shape[1:] if length > 1]
+        for axes in (2, 3):
+            flat = shape == [axes * count]
+            by_point, by_axis = flat or shape == [count, axes], flat or shape == [axes, count]
+            if by_axis and (not by_point or self.order in ("xxyy", "yyxx")):
+                return outputs.reshape(-1, axes, count)[:, :2].swapaxes(1, 2)
+            if by_point:
+                return outputs.reshape(-1, count, axes)[:, :, :2]
+        raise InputError(
+            f"Found outputs of shape {('N', *outputs.shape[1:])}, but {self.scheme.name} has {count} points, "
+            f"so N×{count}×2, N×{count}×3 or either of them flat was expected; set points= to the model's scheme."
+        )
 
     def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
         prepared = {}
@@ -172,9 +192,8 @@ class Keypoints(Task):
             return float(np.nanmedian(errors)) if np.isfinite(errors).any() else 0.0
 
         declared = typical_error(self.decode(outputs, input_map))
-        error, change = min(
-            (typical_error(read), change) for change, read in self._readings(outputs, input_map)
-        )
+        errors = {change: typical_error(read) for change, read in self._readings(outputs, input_map)}
+        change, error = min(errors.items(), key=lambda reading: reading[1])
         if declared > 0.3 and error < min(0.25, declared / 3):
             raise InputError(
                 f"The model's points miss by {declared:.2f} eye distances as declared, "
@@ -213,10 +232,6 @@ class Keypoints(Task):
             for order in ORDERS:
                 other = replace(self, units=units, order=order)
                 yield f'set units="{units}", order="{order}"', other.decode(outputs, input_map)
-        yield (
-            "return x, y for each point in turn, not all x and then all y",
-            self.decode(outputs.reshape(len(outputs), 2, -1).swapaxes(1, 2), input_map),
-        )
         with suppress(InputError):
             mirrored = self.decode(outputs, input_map)[:, self.scheme.mirrored]
             yield (
@@ -226,14 +241,8 @@ class Keypoints(Task):
 
     def decode(self, outputs: np.ndarray, input_map: InputMap) -> np.ndarray:
         """N×K×2, in source pixels."""
-        count = len(self.scheme)
-        if [length for length in outputs.shape[1:] if length > 1] not in ([count, 2], [2 * count]):
-            raise InputError(
-                f"Found outputs of shape {('N', *outputs.shape[1:])}, but {self.scheme.name} has {count} points, "
-                f"so N×{count}×2 or N×{2 * count} was expected; set points= to the model's scheme."
-            )
         maps = self.to_source(input_map)
-        points = np.where(np.isfinite(outputs), outputs, np.nan).reshape(-1, count, 2).astype(float)
+        points = self.coordinates(np.where(np.isfinite(outputs), outputs, np.nan)).astype(float)
         if (flipped := np.linalg.det(input_map.to_source[:, :, :2]) < 0).any():
             points[flipped] = points[flipped][:, self.scheme.mirrored]  # in a mirror, left is right
         return points @ maps[:, :, :2].swapaxes(1, 2) + maps[:, None, :, 2]

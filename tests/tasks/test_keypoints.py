@@ -29,6 +29,10 @@ def figures(report):
     return report.metrics().set_index("metric")["value"]
 
 
+def with_depth(xy):
+    return np.dstack([xy, np.full(xy.shape[:2], -7.0)])
+
+
 def errors(points, truth):
     eyes = np.linalg.norm(truth[:, CORNERS[0]] - truth[:, CORNERS[1]], axis=1)
     return np.nanmean(np.linalg.norm(points - truth, axis=2), axis=1) / eyes
@@ -41,6 +45,15 @@ def errors(points, truth):
         ({"units": "fraction"}, lambda xy: (xy / [96, 64]).reshape(-1, 30)),
         ({"units": "centered"}, lambda xy: xy / [48, 32] - 1),
         ({"units": "fraction", "order": "yx"}, lambda xy: (xy / [96, 64])[..., ::-1]),
+        ({"units": "fraction"}, lambda xy: with_depth(xy / [96, 64])),
+        ({"units": "fraction"}, lambda xy: with_depth(xy / [96, 64]).reshape(-1, 1, 1, 45)),
+        ({"units": "fraction"}, lambda xy: (xy / [96, 64]).swapaxes(1, 2)),
+        ({"units": "fraction", "order": "xxyy"}, lambda xy: np.hstack([xy[..., 0] / 96, xy[..., 1] / 64])),
+        ({"units": "fraction", "order": "yyxx"}, lambda xy: np.hstack([xy[..., 1] / 64, xy[..., 0] / 96])),
+        (
+            {"units": "fraction", "order": "xxyy"},
+            lambda xy: with_depth(xy / [96, 64]).swapaxes(1, 2).reshape(-1, 45),
+        ),
     ],
 )
 def test_figures_follow_their_formulas_in_any_units(truth, settings, written):
@@ -64,7 +77,7 @@ def test_figures_follow_their_formulas_in_any_units(truth, settings, written):
         (lambda xy: xy / [96, 64], 'units="fraction"'),
         (lambda xy: xy[..., ::-1], 'order="yx"'),
         (lambda xy: xy[:, KAGGLE.mirrored], "left and right"),
-        (lambda xy: xy.swapaxes(1, 2).reshape(-1, 30), "all x and then all y"),
+        (lambda xy: xy.swapaxes(1, 2).reshape(-1, 30), 'order="xxyy"'),
         (lambda xy: xy[:, :5], "points="),
     ],
 )
@@ -117,3 +130,16 @@ def test_a_shift_that_all_points_share_is_a_finding_and_scatter_is_not(truth):
 def test_samples_hold_points_as_fractions_of_the_image(truth):
     samples = run(truth, truth, ak.Keypoints()).samples
     np.testing.assert_allclose(np.stack(samples["target"]).reshape(truth.shape) * [96, 64], truth, atol=1e-3)
+
+
+@pytest.mark.parametrize("count", [468, 478])
+def test_mediapipes_mesh_is_scored_on_the_points_that_the_labels_name(truth, count):
+    vertices = [473, 468, 362, 263, 133, 33, 336, 300, 107, 70, 1, 291, 61, 0, 17]  # in Kaggle's order
+    mesh = np.zeros((40, 478, 2))
+    mesh[:, [*range(380, 391), 249, 373, 374, 398, 466]] = truth[:, :1]  # the lids, whose mean is the centre
+    mesh[:, [*range(153, 162), 7, 144, 145, 163, 173, 246]] = truth[:, 1:2]
+    mesh[:, vertices] = truth
+    outputs = with_depth(mesh[:, :count] + [3, 4]).reshape(40, -1)
+    report = run(truth, outputs, ak.Keypoints(points=f"mediapipe{count}"))
+    assert len(report.point_errors()) == 15
+    assert figures(report)["nme"] == pytest.approx(errors(truth + np.array([3, 4]), truth).mean(), 0.01)

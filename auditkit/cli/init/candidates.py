@@ -164,8 +164,9 @@ def _drowsiness(outputs: np.ndarray, sample: Dataset) -> Iterator[dict[str, Any]
 
 def _keypoints(outputs: np.ndarray, sample: Dataset) -> Iterator[dict[str, Any]]:
     count = outputs[0].size / 2
-    schemes: list[Any] = [name for name, scheme in SCHEMES.items() if len(scheme) == count]
-    if sample.points is not None and len(sample.points) == count and sample.points.name not in schemes:
+    counts = (count, outputs[0].size / 3)
+    schemes: list[Any] = [name for name, scheme in SCHEMES.items() if len(scheme) in counts]
+    if sample.points is not None and len(sample.points) in counts and sample.points.name not in schemes:
         schemes.append(list(sample.points.names))
     if not schemes:
         raise InputError(
