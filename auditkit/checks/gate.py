@@ -16,7 +16,9 @@ COLUMNS = [
     *("model", "check", "verdict", "dataset", "condition", "level", "by", "group", "metric", "measure"),
     *("value", "low", "high", "at_least", "at_most", "reason", "text"),
     *("pseudonym", "anonymous"),  # `group` and `text` without a person's name
+    "bins",  # the check's own cuts, as JSON
 ]
+SHOWN = COLUMNS[: COLUMNS.index("pseudonym")]
 
 
 class CheckResult(NamedTuple):
@@ -45,6 +47,11 @@ class Gate:
     @property
     def results(self) -> pd.DataFrame:
         """The values by verdict, and within one the furthest from meeting its limit first."""
+        return self.ordered[SHOWN]
+
+    @property
+    def ordered(self) -> pd.DataFrame:
+        """`results`, with every column of `table`."""
         rows = self.table
         if not self.names:
             rows = rows.assign(group=rows["pseudonym"], text=rows["anonymous"])
@@ -56,7 +63,7 @@ class Gate:
                 .min(axis=1),
             }
         ).sort_values(["verdict", "room"], na_position="first")
-        return rows.loc[order.index, COLUMNS[:-2]].reset_index(drop=True)
+        return rows.loc[order.index].reset_index(drop=True)
 
     @property
     def checks(self) -> list[CheckResult]:

@@ -1,5 +1,6 @@
 """A judged value as a row with its sentence, once with people's names and once without."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,6 +51,7 @@ def described(
     return numbers | {
         **{key: getattr(where, key) for key in ("dataset", "condition", "level")},
         "by": by,
+        "bins": json.dumps({name: [*map(float, cuts)] for name, cuts in (check.bins or {}).items()}),
         "group": group,
         "pseudonym": pseudonym,
         "metric": measure.metric.name,

@@ -1,10 +1,12 @@
 """A finding: a sentence that also knows how severe it is and where its evidence lies."""
 
 from collections.abc import Mapping
+from enum import IntEnum
 from typing import Any, Self
 
 import numpy as np
 
+from auditkit.report.evidence import Evidence, KeyFigure
 from auditkit.report.schema import plain
 from auditkit.tasks import Metric
 
@@ -13,10 +15,39 @@ CRITICAL_HARM = 0.1  # the harm from which a finding is critical
 HIDES = 2.5  # how many times greater than the headline's a harm must be for the headline to hide it
 
 
-class Finding(str):
-    """`keys` name its evidence: any of model, dataset, condition, level, metric, by, group and region.
+class Stage(IntEnum):
+    """The parts of a summary, in their order. Failed checks stand between the first two."""
 
-    `anonymous` is the same sentence without names or paths. `weight` orders findings of one severity.
+    SETUP = 0  # doubts on whether the audit measures the model
+    CLEAN = 1
+    CONDITION = 2
+    ATTACK = 3
+    LIMITS = 4  # what the audit cannot say
+
+
+class Finding(str):
+    """A sentence about a report, with what a reader needs to act on it.
+
+    Attributes
+    ----------
+    kind, severity : str
+        What it is about, such as "group gap"; and "critical", "warning" or "note".
+    title, next_step : str
+        A few plain words, and what to do about it.
+    figure : KeyFigure or None
+        The one value that it rests on, with its interval.
+    evidence : Evidence
+        The view of the report that shows the figure.
+    keys : dict
+        Any of model, dataset, condition, level, metric, by, group and region.
+    stage : Stage
+        Its part of the summary.
+    provisional : bool
+        Whether its figure is unreliable, or no test confirms it.
+    anonymous, anonymous_title, anonymous_next_step : str
+        The same words without names or paths.
+    weight : float
+        Orders findings of one stage and severity.
     """
 
     kind: str
@@ -24,6 +55,14 @@ class Finding(str):
     keys: dict[str, Any]
     anonymous: str
     weight: float
+    title: str
+    anonymous_title: str
+    next_step: str
+    anonymous_next_step: str
+    figure: KeyFigure | None
+    evidence: Evidence
+    stage: Stage
+    provisional: bool
 
     def __new__(
         cls,
@@ -33,16 +72,53 @@ class Finding(str):
         keys: Mapping[str, Any] | None = None,
         anonymous: str | None = None,
         weight: float = 0.0,
+        *,
+        title: str = "",
+        anonymous_title: str = "",
+        next_step: str = "",
+        anonymous_next_step: str = "",
+        figure: KeyFigure | None = None,
+        evidence: Evidence | None = None,
+        stage: int = Stage.LIMITS,
+        provisional: bool = False,
     ) -> Self:
         finding = super().__new__(cls, text)
         finding.kind, finding.severity, finding.weight = kind, severity, float(weight)
         finding.keys = {key: plain(value) for key, value in (keys or {}).items()}
         finding.anonymous = anonymous or text
+        finding.title = title or kind.capitalize()
+        finding.anonymous_title = anonymous_title or finding.title
+        finding.next_step, finding.anonymous_next_step = next_step, anonymous_next_step or next_step
+        finding.figure, finding.evidence = figure, evidence or Evidence()
+        finding.stage, finding.provisional = Stage(stage), bool(provisional)
         return finding
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        fields = dict(record)
+        if fields.get("figure"):
+            fields["figure"] = KeyFigure(**fields["figure"])
+        if fields.get("evidence"):
+            fields["evidence"] = Evidence.from_record(fields["evidence"])
+        return cls(**fields)
 
     @property
     def record(self) -> dict[str, Any]:
-        return {"text": str(self), **vars(self)}
+        """Its fields, as JSON holds them."""
+        nested = {"figure": plain(self.figure), "evidence": self.evidence.record, "stage": int(self.stage)}
+        return {"text": str(self), **vars(self), **nested}
+
+    @property
+    def rank(self) -> tuple[bool, bool, int, int, float]:
+        """Its place in a summary: sure findings by stage, then provisional ones, then notes."""
+        severity = SEVERITIES.index(self.severity)
+        if self.severity == "note":
+            return True, False, 0, severity, -self.weight
+        return False, self.provisional, self.stage, severity, -self.weight
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with some fields changed; `text` is the sentence."""
+        return type(self)(**{"text": str(self), **vars(self), **changes})
 
 
 def with_interval(metric: Metric, row: Mapping[Any, Any]) -> str:

@@ -11,6 +11,8 @@ from auditkit.core.errors import InputError
 from auditkit.core.record import AuditRecord
 from auditkit.report import file
 from auditkit.report.finding import Finding
+from auditkit.report.findings.anonymous import protected
+from auditkit.report.findings.kinds import restored
 from auditkit.report.findings.rules import find
 from auditkit.report.groups import one_type
 from auditkit.report.results import Results
@@ -47,9 +49,9 @@ class Report(Results):
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """What a reader must know, as plain sentences, worst first."""
+        """What a reader must know, as plain sentences, in the order of a summary."""
         found = find(self) if self._findings is None else self._findings
-        return [self.pseudonyms.protected(finding) for finding in found]
+        return [protected(finding, self.pseudonyms) for finding in found]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file. If that fails, a report already at `path` stays as it was.
@@ -77,9 +79,10 @@ def load_report(path: str | os.PathLike[str]) -> Report:
     record, tables = file.read(path)
     with file.damage_named(path):
         audits = TypeAdapter(dict[str, AuditRecord]).validate_python(record["audits"])
-        report = Report(audits, tables, [Finding(**finding) for finding in record["findings"]])
+        report = Report(audits, tables)
         if not report.blocks:
             raise ValueError("it holds no scores")
+        report._findings = [restored(report, finding) for finding in record["findings"]]
     return report
 
 

@@ -1,9 +1,8 @@
 """Every rule that makes findings, and their order. A rule is a function of the results and a model's name."""
 
-from typing import Any
-
 from auditkit.report.finding import SEVERITIES, Finding
 from auditkit.report.findings import clean, gaps, perturbations, regions, setup, thin_groups
+from auditkit.report.findings.kinds import completed
 from auditkit.report.results import Results
 
 RULES = (
@@ -31,6 +30,8 @@ def find(report: Results) -> list[Finding]:
     for model in report.models:
         named = f"{model}: " if len(report.models) > 1 else ""
         for finding in (finding for rule in RULES for finding in rule(report, model)):
-            record: dict[str, Any] = finding.record | {"keys": {"model": model, **finding.keys}}
-            found.append(Finding(**record | {key: named + record[key] for key in ("text", "anonymous")}))
+            keyed = finding.but(keys={"model": model, **finding.keys})
+            found.append(
+                completed(report, keyed).but(text=named + finding, anonymous=named + finding.anonymous)
+            )
     return sorted(found, key=lambda finding: (SEVERITIES.index(finding.severity), -finding.weight))

@@ -1,0 +1,169 @@
+"""`Evidence`: the exact view of a report that shows a figure. `KeyFigure`: that figure, as it is quoted."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from enum import StrEnum, auto
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from auditkit.core.conditions import CLEAN, ConditionKind
+from auditkit.report.groups import group
+from auditkit.report.schema import Row
+from auditkit.tasks import Metric
+
+if TYPE_CHECKING:
+    from auditkit.report.results import Results
+
+REGION = "weak_region"
+
+
+class Quantity(StrEnum):
+    """What a figure is, and so which of a report's tables holds it."""
+
+    VALUE = auto()  # `metrics`
+    GAP = auto()  # `gaps`: a group minus the rest or, without `by`, a dataset minus the reference
+    DROP = auto()  # `degradation`: a condition minus clean
+    REGRESSION = auto()  # `model_gaps`: a model minus the baseline
+    REGION = auto()  # `weak_regions`: the region's own value
+    COVERAGE = auto()  # the `coverage` of `samples`
+    LEAKAGE = auto()  # the `leaked` of `samples`
+    NOTE = auto()  # the sentence is all there is
+
+
+# The method of `Report` that gives each quantity, and its column.
+TABLES = {
+    Quantity.VALUE: ("metrics", "value"),
+    Quantity.GAP: ("gaps", "difference"),
+    Quantity.DROP: ("degradation", "absolute"),
+    Quantity.REGRESSION: ("model_gaps", "difference"),
+}
+
+
+@dataclass(frozen=True)
+class KeyFigure:
+    """One value with its 95% interval, from `low` to `high`. It names nobody.
+
+    >>> str(KeyFigure("miss rate", 0.24, 0.2, 0.29, percent=True))
+    'miss rate 24.0% (95% interval 20.0% to 29.0%)'
+    """
+
+    label: str
+    value: float
+    low: float
+    high: float
+    percent: bool = False
+    difference: bool = False  # one of rates is in points, and any has its sign
+
+    @classmethod
+    def of(cls, metric: Metric, quantity: Quantity, value: float, low: float, high: float) -> Self:
+        prefixes = {Quantity.GAP: "gap in ", Quantity.DROP: "change in ", Quantity.REGRESSION: "change in "}
+        label = prefixes.get(quantity, "") + metric.label
+        return cls(label, float(value), float(low), float(high), metric.percent, quantity in prefixes)
+
+    def __str__(self) -> str:
+        return f"{self.label} {self.text} (95% interval {self.interval})"
+
+    @property
+    def text(self) -> str:
+        """The value, such as "24.0%" or "-3.1 points"."""
+        number = self._number(self.value)
+        return f"{number} points" if self.percent and self.difference else number
+
+    @property
+    def interval(self) -> str:
+        return f"{self._number(self.low)} to {self._number(self.high)}"
+
+    def _number(self, number: float) -> str:
+        if self.difference and np.isfinite(number):
+            return f"{100 * number:+.1f}" if self.percent else f"{number:+.3f}"
+        return Metric("", "", lambda _: None, percent=self.percent).text(number)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The view that shows a figure: a `section` of the page, and the keys of one row of a table.
+
+    `by` lists the attributes that are crossed, `bins` has the cuts of any that were given, and `group` is the
+    group's label as text, with commas between crossed values. `region` numbers a weak region of that condition.
+    `baseline` is the model against which a regression is measured; it is empty if the report does not hold it.
+    """
+
+    section: str = "record"
+    quantity: Quantity = Quantity.NOTE
+    model: str = ""
+    dataset: str = ""
+    condition: str = CLEAN
+    level: float = 0.0
+    metric: str = ""
+    by: tuple[str, ...] = ()
+    bins: tuple[tuple[str, tuple[float, ...]], ...] = ()
+    group: str = ""
+    region: int | None = None
+    baseline: str = ""
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        bins = tuple((name, tuple(cuts)) for name, cuts in record["bins"])
+        typed = {"quantity": Quantity(record["quantity"]), "by": tuple(record["by"]), "bins": bins}
+        return cls(**{**record, **typed})
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def labels(self, report: "Results") -> dict[str, Any]:
+        """The group's value of each attribute in `by`; empty if there is no group."""
+        if not self.by or not self.group:
+            return {}
+        labels = group(report.samples, self.by, dict(self.bins) or None).labels
+        return next((each for each in labels if group_text([*each.values()]) == self.group), {})
+
+    def row(self, report: "Results") -> Row | None:
+        """The row of the report that holds the figure, which is under `figure`; None if no table holds it."""
+        keys = {name: getattr(self, name) for name in ("model", "dataset", "condition", "level")}
+        if self.quantity == Quantity.REGION:
+            regions = (vars(each) for each in report.weak_regions(self.condition))
+            rows = [each for each in regions if each["region"] == self.region]
+            rows = [row for row in rows if all(row[name] == value for name, value in keys.items())]
+            return rows[0] | {"figure": rows[0]["value"]} if rows else None
+        if self.quantity not in TABLES or self.section == "summary":
+            return None
+        method, column = TABLES[self.quantity]
+        by = self.by[0] if len(self.by) == 1 else list(self.by) or None
+        table = getattr(report, method)(by, bins=dict(self.bins) or None, metric=self.metric, **keys)
+        rows = [
+            row for row in table.to_dict("records") if group_text([row[n] for n in self.by]) == self.group
+        ]
+        return rows[0] | {"figure": rows[0][column]} if rows else None
+
+
+def group_text(labels: list[Any]) -> str:
+    return ", ".join(f"{label:.15g}" if isinstance(label, float) else str(label) for label in labels)
+
+
+def locate(report: "Results", quantity: Quantity, **view: Any) -> Evidence:
+    """The evidence with these fields, in the section that shows them.
+
+    What no table of the report holds, such as a baseline that lies in another file, is in the summary.
+    """
+    return Evidence(_section(report, Evidence(quantity=quantity, **view)), quantity, **view)
+
+
+def _section(report: "Results", view: Evidence) -> str:
+    fixed = {
+        Quantity.NOTE: "record",
+        Quantity.LEAKAGE: "record",
+        Quantity.REGION: "faces",
+        Quantity.COVERAGE: "faces",
+        Quantity.REGRESSION: "models" if view.baseline else "summary",
+    }
+    if view.quantity in fixed:
+        return fixed[view.quantity]
+    ran = report.conditions_of(view.model, view.dataset)
+    under = next((each for each in ran if (each.name, each.level) == (view.condition, view.level)), None)
+    if under is None:
+        return "summary"
+    if under.kind == ConditionKind.CLEAN:
+        return "groups" if view.by else "datasets"
+    return "conditions" if under.kind == ConditionKind.CORRUPTION else "attacks"
