@@ -240,12 +240,13 @@ class LandmarkError(Objective):
     failure: float = 0.10
     weights: Tensor | None = None  # N×P×K, which make the P points from the model's K
     to_source: Tensor | None = None  # N×2×3, from the model's units to the targets'
+    coordinates: Callable[[Tensor], Tensor] | None = None  # N×K×2 from outputs in another arrangement
 
     task_name = "keypoints"
     is_regression = True
 
     def margin(self, outputs: Tensor) -> Tensor:
-        points = outputs.reshape(len(outputs), -1, 2)
+        points = self.coordinates(outputs) if self.coordinates else outputs.reshape(len(outputs), -1, 2)
         if self.weights is not None:
             # A NaN counts only in a point that is used.
             lost = self.weights @ (~points.isfinite()).float() > 0

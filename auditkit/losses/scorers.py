@@ -80,6 +80,7 @@ def objective(scorer: Scorer, rows: np.ndarray, input_map: InputMap) -> Objectiv
                 scorer.task.failure,
                 _floats(weights),
                 _floats(scorer.task.to_source(input_map)),
+                scorer.task.coordinates,
             )
     raise InputError(f"There is no attack loss for a {type(scorer).__name__}; run with attacks=[].")
 
