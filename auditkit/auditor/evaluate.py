@@ -11,6 +11,7 @@ from auditkit.core.caveats import Code, Note, caveat
 from auditkit.evaluation.cache import ShardCache
 from auditkit.evaluation.cache_key import run_key
 from auditkit.evaluation.clean import clean_pass
+from auditkit.evaluation.cores import using_cores
 from auditkit.evaluation.geometry import eyes_of
 from auditkit.evaluation.perturbed import attack_pass, corruption_pass, perturbed_rows
 from auditkit.evaluation.results import CleanResult, ConditionResult, DatasetResult
@@ -29,16 +30,25 @@ def shard_cache(plan: Plan, checked: Preflight, folder: Path) -> ShardCache:
 
 def evaluate(plan: Plan, checked: Preflight, runner: ShardRunner, hash_all: bool) -> list[DatasetResult]:
     """Each dataset's scores. With `hash_all`, every image is hashed, even beside stored predictions."""
+    images = [image for preview in checked.previews.values() for image in preview.images]
+    pixels = max((image[..., 0].size for image in images), default=1)
+    # A model that is random or keeps state must see the images in one order.
+    may_copy = runner.workers is None and all(each.code != Code.NOT_REPEATABLE for each in checked.caveats)
+    with using_cores(plan.predictor, [*plan.attacks, *plan.corruptions], pixels, may_copy):
+        return _evaluate(plan, checked, runner, hash_all)
+
+
+def _evaluate(plan: Plan, checked: Preflight, runner: ShardRunner, hash_all: bool) -> list[DatasetResult]:
     cleans = clean_pass(runner, plan.datasets, checked.previews, plan.reference, plan.settings.seed, hash_all)
     results = []
     for clean in cleans:
         perturbed: list[ConditionResult] = []
         if plan.corruptions or plan.attacks:
             rows = perturbed_rows(clean, plan.settings.max_perturbed)
-            if plan.corruptions:
-                perturbed += corruption_pass(runner, clean, rows, plan.corruptions)
-            if plan.attacks:
-                perturbed += attack_pass(runner, clean, rows, plan.attacks)
+            # The attacks start first, so that the corruptions' small pieces fill the cores that they leave idle.
+            attacked = attack_pass(runner, clean, rows, plan.attacks) if plan.attacks else ()
+            corrupted = corruption_pass(runner, clean, rows, plan.corruptions) if plan.corruptions else ()
+            perturbed = [*corrupted, *attacked]
         caveats = list(checked.caveats)
         # A sound classifier that gives hard labels may give one label to all of the preflight's few images.
         if clean.name in checked.constant and (plan.predictor.task.locates or _one_prediction(cleans)):

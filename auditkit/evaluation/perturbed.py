@@ -1,7 +1,7 @@
 """Corruptions and attacks on a seeded sample of a dataset."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -41,16 +41,18 @@ def perturbed_rows(clean: CleanResult, most: int | None) -> np.ndarray:
 
 def corruption_pass(
     runner: ShardRunner, clean: CleanResult, rows: np.ndarray, corruptions: Sequence[Corruption]
-) -> list[ConditionResult]:
+) -> Iterator[ConditionResult]:
+    """Start the work; the results are gathered when they are first asked for."""
     size = chunk_size(_most_pixels(clean, rows), most=256)
     parts = cut_shards(runner.predictor, clean.dataset, rows, size)
     jobs = [Job(shards.corrupted, part, (clean.keys[part], corruptions)) for part in parts]
-    return _run(runner, clean, "corruptions", jobs)
+    return _gathered(clean, jobs, runner.run(clean.name, "corruptions", clean.dataset, jobs))
 
 
 def attack_pass(
     runner: ShardRunner, clean: CleanResult, rows: np.ndarray, attacks: Sequence[Attack]
-) -> list[ConditionResult]:
+) -> Iterator[ConditionResult]:
+    """As `corruption_pass`."""
     source = _most_pixels(clean, rows)
     size = chunk_size(int(np.prod(runner.predictor.preprocessing.size or source)), budget=SHARD_PIXELS)
     # A probe is attacked once for each of its listed pairs.
@@ -59,19 +61,21 @@ def attack_pass(
     jobs = [
         Job(shards.attacked, part, (clean.keys[part], attacks, source, clean.scorer, part)) for part in parts
     ]
-    return _run(runner, clean, "attacks", jobs)
+    return _gathered(clean, jobs, runner.run(clean.name, "attacks", clean.dataset, jobs))
 
 
 def _most_pixels(clean: CleanResult, rows: np.ndarray) -> int:
     return int(clean.clean.sizes[rows].prod(axis=1).max())
 
 
-def _run(runner: ShardRunner, clean: CleanResult, stage: str, jobs: list[Job]) -> list[ConditionResult]:
+def _gathered(
+    clean: CleanResult, jobs: list[Job], running: Iterator[tuple[int, list[PerturbedShard]]]
+) -> Iterator[ConditionResult]:
     """Score each shard as it finishes, and join them in their own order, which is all that a report may show."""
     total = sum(len(job.rows) for job in jobs)
     scores: dict[tuple[str, float, int], Scores] = {}
     finished: dict[int, list[PerturbedShard]] = {}
-    for number, results in runner.run(clean.name, stage, clean.dataset, jobs):
+    for number, results in running:
         rows = jobs[number].rows
         for shard in results:
             key = shard.condition.name, shard.condition.level, number
@@ -93,15 +97,13 @@ def _run(runner: ShardRunner, clean: CleanResult, stage: str, jobs: list[Job]) -
             for number, job in enumerate(jobs)
         ]
 
-    return [
-        ConditionResult(
+    for parts in by_level.values():
+        yield ConditionResult(
             parts[0].condition,
             scores_under(parts[0].condition),
             list({each.code: each for part in parts for each in part.caveats}.values()),
             {int(jobs[0].rows[example.row]): example.pixels for example in parts[0].examples},
         )
-        for parts in by_level.values()
-    ]
 
 
 def _score(clean: CleanResult, rows: np.ndarray, shard: PerturbedShard, most_pairs: int) -> Scores:

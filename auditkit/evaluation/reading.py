@@ -1,19 +1,17 @@
 """Reading a dataset a chunk ahead of the model, and the small faces that similarity works on."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
-import torch
 from PIL import Image
 
 from auditkit.datasets import Dataset
 from auditkit.datasets.images import as_picture
+from auditkit.models.threads import spread
 from auditkit.similarity import FACE, fingerprints, pixel_digests
 
 CHUNK_PIXELS = 16_000_000
-DECODERS = int(np.clip(torch.get_num_threads() // 2, 1, 8))
 T = TypeVar("T")
 
 
@@ -31,24 +29,8 @@ def chunks(rows: np.ndarray, pixels: float, most: int = 1024, budget: int = CHUN
 def prefetched(
     load: Callable[[np.ndarray], T], parts: Sequence[np.ndarray]
 ) -> Iterator[tuple[np.ndarray, T]]:
-    """Each part with its load, while a thread loads the next."""
-    with ThreadPoolExecutor(1) as pool:
-        waiting = [pool.submit(load, part) for part in parts[:1]]
-        for position, part in enumerate(parts, 1):
-            waiting += [pool.submit(load, following) for following in parts[position : position + 1]]
-            yield part, waiting.pop(0).result()
-
-
-def with_small_faces(dataset: Dataset, rows: np.ndarray) -> tuple[list[np.ndarray | None], np.ndarray]:
-    """Some images and their `small_faces`. One thread cannot decode as fast as a GPU computes, so several do."""
-
-    def both(some: np.ndarray) -> tuple[list[np.ndarray | None], np.ndarray]:
-        images = dataset.read(some)
-        return images, small_faces(images)
-
-    with ThreadPoolExecutor(DECODERS) as pool:
-        images, faces = zip(*pool.map(both, np.array_split(rows, min(DECODERS, len(rows)))), strict=True)
-    return [image for some in images for image in some], np.concatenate(faces)
+    """Each part with its load. During an audit, its worker threads load the next ones meanwhile."""
+    return zip(parts, spread(load, parts), strict=True)
 
 
 def small_faces(images: Sequence[np.ndarray | None]) -> np.ndarray:

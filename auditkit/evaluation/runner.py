@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass
 from functools import wraps
+from itertools import chain
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -14,9 +15,14 @@ from auditkit.core.progress import Advance, Track, announce
 from auditkit.datasets import Dataset
 from auditkit.evaluation import shards
 from auditkit.evaluation.cache import ShardCache, agree, predictions_at
+from auditkit.evaluation.cores import using_cores
 from auditkit.models.predictor import Predictor
+from auditkit.models.threads import spread_model
 
 IN_FLIGHT = 32
+SHARDS_AT_ONCE = (
+    2  # on threads, which share each shard's pieces; the second keeps them busy as the first ends
+)
 SPOT_ROWS = 16  # of each other cached shard, which are predicted again
 RECHECK_EVERY = 8  # of a stage's cached shards, from the first
 P = ParamSpec("P")
@@ -92,7 +98,7 @@ def _pickle(value: Any) -> bytes:
 def _run_job(pickled: bytes, channels_last: bool, task: bytes) -> Any:
     predictor, (job, data) = pickle.loads(pickled), pickle.loads(task)
     predictor = predictor.on_this_machine(channels_last)
-    with predictor.model.evaluating():
+    with predictor.model.evaluating(), using_cores(predictor):
         return job.work(predictor, data, lambda share: None, *job.arguments)
 
 
@@ -106,25 +112,33 @@ class ShardRunner:
     workers: WorkerPool | None = None
 
     def run(self, name: str, stage: str, dataset: Dataset, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
-        """Each job's number and result, as it finishes."""
+        """Each job's number and result, as it finishes. Worker threads start on the first jobs at once."""
         advance = self.track(f"{name}: {stage}", sum(len(job.rows) for job in jobs))
-        rechecked = self._recheck(name, stage, dataset, jobs, advance)
-        waiting = {}
-        for number, job in enumerate(jobs):
-            result = self.cache.load(name, job) if self.cache else None
-            if result is None:
-                waiting[number] = job
-                continue
-            if number not in rechecked:
-                advance(len(job.rows))
-            yield number, result
-        for number, result in self._computed(dataset, waiting, advance):
-            if self.cache:
-                self.cache.save(name, jobs[number], result)
-            yield number, result
+        cache = self.cache
+        kept = [number for number, job in enumerate(jobs) if cache and cache.load(name, job) is not None]
+        rechecked = self._recheck(name, stage, dataset, jobs, kept, advance)
+        waiting = {number: jobs[number] for number in sorted(set(range(len(jobs))) - set(kept))}
+        computed = self._computed(dataset, waiting, advance)
+
+        def results() -> Iterator[tuple[int, Any]]:
+            lost = {}  # since they were checked
+            for number in kept:
+                result = cache.load(name, jobs[number]) if cache else None
+                if result is None:
+                    lost[number] = jobs[number]
+                    continue
+                if number not in rechecked:
+                    advance(len(jobs[number].rows))
+                yield number, result
+            for number, result in chain(computed, self._computed(dataset, lost, advance)):
+                if cache:
+                    cache.save(name, jobs[number], result)
+                yield number, result
+
+        return results()
 
     def _recheck(
-        self, name: str, stage: str, dataset: Dataset, jobs: Sequence[Job], advance: Advance
+        self, name: str, stage: str, dataset: Dataset, jobs: Sequence[Job], kept: list[int], advance: Advance
     ) -> set[int]:
         """Work out some of the cached shards again, and return their numbers if all of them agree.
 
@@ -132,7 +146,6 @@ class ShardRunner:
         """
         if self.cache is None:
             return set()
-        kept = [number for number, job in enumerate(jobs) if self.cache.load(name, job) is not None]
         sample = {number: jobs[number] for number in kept[::RECHECK_EVERY]}
         sample |= self._suspects(name, dataset, {n: jobs[n] for n in kept if n not in sample})
         for number, fresh in self._computed(dataset, sample, advance):
@@ -171,12 +184,13 @@ class ShardRunner:
         return (self._on_workers if self.workers else self._here)(dataset, jobs, advance)
 
     def _here(self, dataset: Dataset, jobs: dict[int, Job], advance: Advance) -> Iterator[tuple[int, Any]]:
-        for number, job in jobs.items():
+        def work(job: Job) -> Any:
+            data = dataset.select(job.rows)
+            return job.work(
+                self.predictor, data, lambda share: advance(share * len(job.rows)), *job.arguments
+            )
 
-            def progress(share: float, count: int = len(job.rows)) -> None:
-                advance(share * count)
-
-            yield number, job.work(self.predictor, dataset.select(job.rows), progress, *job.arguments)
+        return zip(jobs, spread_model(work, jobs.values(), SHARDS_AT_ONCE), strict=True)
 
     def _on_workers(
         self, dataset: Dataset, jobs: dict[int, Job], advance: Advance

@@ -18,17 +18,19 @@ from auditkit.attacks.problem import CHECK_SAMPLES
 from auditkit.core.caveats import Caveat
 from auditkit.core.conditions import Condition, ConditionKind
 from auditkit.core.progress import Advance
-from auditkit.corruptions import Corruption, complete_eyes
+from auditkit.corruptions import Builtin, Corruption, complete_eyes
+from auditkit.corruptions.protocol import Corrupted
 from auditkit.datasets import Dataset
 from auditkit.evaluation.geometry import eyes_of, face_boxes, follows_points, in_input
-from auditkit.evaluation.reading import chunks, prefetched, small_faces, with_small_faces
+from auditkit.evaluation.reading import chunks, prefetched, small_faces
 from auditkit.losses import objective
 from auditkit.models.inputs import Inputs, box_source, by_shape, trimmed
 from auditkit.models.predictor import LivePredictor, Predictor
-from auditkit.similarity import FACE
+from auditkit.models.threads import pipeline
 from auditkit.tasks import Scorer, trial_rows
 
 EXAMPLES = 2
+CPU_CHUNK = 128  # images that one thread decodes and predicts at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,28 +88,42 @@ def clean(
     predictor: Predictor, data: Dataset, advance: Advance, name: str, pixels: int, viewed: np.ndarray
 ) -> CleanShard:
     """Predictions, sizes and signatures, and a small face for each sample that is `viewed`."""
-    sizes, faces = np.zeros((len(data), 2), int), np.zeros((len(data), FACE, FACE, 3), np.uint8)
-    hashes: list[np.ndarray] = []
-    digests: list[np.ndarray] = []
-    thumbnails: list[np.ndarray] = []
-    predictions = []
 
-    def load(rows: np.ndarray) -> Sequence[np.ndarray | None]:
-        images, small = with_small_faces(data, rows)
-        sizes[rows] = [(0, 0) if image is None else image.shape[1::-1] for image in images]
-        faces[rows] = small
-        hashes.append(similarity.fingerprints(small))
-        digests.append(similarity.pixel_digests(images))
-        thumbnails.append(similarity.thumbnails(small))
-        return images
+    def read(rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray | None], CleanShard]:
+        images = data.read(rows)
+        sizes = np.array([(0, 0) if image is None else image.shape[1::-1] for image in images])
+        faces = small_faces(images)
+        signatures = (
+            similarity.fingerprints(faces),
+            similarity.pixel_digests(images),
+            similarity.thumbnails(faces),
+        )
+        return rows, images, CleanShard([], sizes, faces, *signatures)
 
-    for rows, images in prefetched(load, chunks(np.arange(len(data)), pixels, most=512)):
+    def predict(loaded: tuple[np.ndarray, list[np.ndarray | None], CleanShard]) -> CleanShard:
+        rows, images, chunk = loaded
         for part in predictor.inputs(data, rows, images):
-            predictions.append(Predicted(part.rows, predictor.predict(name, data, part)))
+            chunk.predictions.append(Predicted(part.rows, predictor.predict(name, data, part)))
             if predictor.preprocessing.crop is not None:
-                faces[part.rows] = small_faces(part.images)
+                chunk.faces[part.rows - rows[0]] = small_faces(part.images)
         advance(len(rows) / len(data))
-    return CleanShard(predictions, sizes, faces[viewed], *map(np.concatenate, (hashes, digests, thumbnails)))
+        return chunk
+
+    # A GPU needs large batches, and a processor needs enough chunks for all its cores.
+    most = 512 if _on_gpu(predictor) else max(CPU_CHUNK, predictor.batch_size or 0)
+    done = list(pipeline(read, predict, chunks(np.arange(len(data)), pixels, most)))
+    return CleanShard(
+        [part for chunk in done for part in chunk.predictions],
+        np.concatenate([chunk.sizes for chunk in done]),
+        np.concatenate([chunk.faces for chunk in done])[viewed],
+        np.concatenate([chunk.hashes for chunk in done]),
+        np.concatenate([chunk.digests for chunk in done]),
+        np.concatenate([chunk.thumbnails for chunk in done]),
+    )
+
+
+def _on_gpu(predictor: Predictor) -> bool:
+    return predictor.reads_pixels and predictor.device.type != "cpu"
 
 
 def corrupted(
@@ -123,11 +139,19 @@ def corrupted(
     eyes = complete_eyes(images, eyes, None if strips else boxes)
     follow = follows_points(predictor, data)
     levels = [(corruption, level) for corruption in corruptions for level in corruption.levels]
-    results = []
-    for corruption, level in levels:
-        changed, moved = corruption.apply(
+
+    def corrupt(corruption: Corruption, level: int) -> Corrupted:
+        return corruption.apply(
             images, level, keys, eyes, boxes=boxes, follow=follow, device=predictor.device
         )
+
+    def corrupt_ahead(step: tuple[Corruption, int]) -> tuple[Corruption, int, Corrupted | None]:
+        # The user's own corruptions wait for the thread that runs the user's model.
+        return *step, corrupt(*step) if isinstance(step[0], Builtin) else None
+
+    def predict(step: tuple[Corruption, int, Corrupted | None]) -> PerturbedShard:
+        corruption, level, ready = step
+        changed, moved = ready or corrupt(corruption, level)
         parts = predictor.inputs(data, rows, changed, moved, keep_boxes=corruption.slips)
         hidden = corruption.hides(level, located) & predictor.task.needs
         condition = Condition(corruption.name, float(level), ConditionKind.CORRUPTION, headline=not hidden)
@@ -137,9 +161,10 @@ def corrupted(
             for part in parts[:1]
             for row, pixels in zip(part.rows[:EXAMPLES], part.pixels, strict=False)
         ]
-        results.append(PerturbedShard(condition, predictions, examples))
         advance(1 / len(levels))
-    return results
+        return PerturbedShard(condition, predictions, examples)
+
+    return list(pipeline(corrupt_ahead, predict, levels))
 
 
 def attacked(

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import auditkit as ak
-from auditkit.evaluation import cache, clean, perturbed, reading, shards
+from auditkit.evaluation import cache, clean, perturbed, shards
 from auditkit.evaluation.disk_array import DiskArray
 from auditkit.synthetic import draw_faces
 from tests.planted import one
@@ -122,9 +122,9 @@ def test_a_function_needs_a_version_to_resume(faces, tmp_path, done):
 
 
 def test_any_number_of_decoding_threads_gives_the_same_report(net, faces, monkeypatch):
-    monkeypatch.setattr(reading, "DECODERS", 1)
+    monkeypatch.setattr("auditkit.evaluation.cores.usable_cores", lambda: 1)
     alone = run(net, faces)
-    monkeypatch.setattr(reading, "DECODERS", 7)
+    monkeypatch.setattr("auditkit.evaluation.cores.usable_cores", lambda: 7)
     assert_same(run(net, faces), alone)
 
 
