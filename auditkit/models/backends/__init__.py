@@ -14,16 +14,21 @@ import torch
 from torch import nn
 
 from auditkit.core.errors import InputError, first_line
-from auditkit.models.backends import function, keras, onnx, pytorch, sklearn, tflite
+from auditkit.models.backends import function, keras, onnx, pytorch, sklearn, tensorflow, tflite, unusable
 from auditkit.models.network import Network
 
 READERS: dict[str, Callable[[Path], Network]] = {
     ".pt2": pytorch.read,
+    **dict.fromkeys([".pt", ".pth", ".torchscript", ".ts", ".jit"], pytorch.read_script),
     ".onnx": onnx.read,
     ".keras": keras.read,
     ".h5": keras.read,
     ".hdf5": keras.read,
     ".tflite": tflite.read,
+}
+REFUSALS = {
+    **dict.fromkeys([".ckpt", ".tar", ".bin", ".pkl", ".pickle", ".joblib"], unusable.refuse_pickle),
+    ".safetensors": unusable.refuse_safetensors,
 }
 
 
@@ -50,28 +55,47 @@ def from_object(model: Any, wanted: Sequence[str]) -> Network:
 
 @pytorch.outside_inference_mode()
 def from_file(path: Path, expected: str | None = None) -> Network:
-    """A model file, read by its suffix. `expected` is the SHA-256 that the file must have."""
-    if not path.is_file():
-        raise InputError(f"There is no model at {path}.")
-    if path.suffix.lower() not in READERS:
-        raise InputError(
-            f"Found the model file {path.name}; give one of {', '.join(READERS)}, "
-            "or load it in a function of your own and give the model."
-        )
+    """A model file, read by its suffix, or a SavedModel folder. `expected` is the SHA-256 that it must have."""
+    path = path.parent if path.name == tensorflow.GRAPH else path
+    read = _reader(path)
     try:
-        network = READERS[path.suffix.lower()](path)
+        network = read(path)
     except InputError:
         raise
     except Exception as error:  # each runtime has errors of its own
-        raise InputError(
-            f"{path} could not be read as a {path.suffix} model ({first_line(error)})."
-        ) from error
-    parts = [path, *onnx.external_weights(path)] if path.suffix.lower() == ".onnx" else [path]
+        kind = "SavedModel" if path.is_dir() else f"{path.suffix} model"
+        raise InputError(f"{path} could not be read as a {kind} ({first_line(error)}).") from error
+    parts = tensorflow.parts(path) if path.is_dir() else [path]
+    if path.suffix.lower() == ".onnx":
+        parts += onnx.external_weights(path)
     digests = [_digest(part) for part in parts]
     digest = hashlib.sha256("".join(digests).encode()).hexdigest() if digests[1:] else digests[0]
     if expected not in (None, digest):
         raise InputError(f"{path} is not the file that the audit began with; give every worker the same one.")
     return replace(network, digest=digest, reopen=partial(from_file, path.resolve(), digest))
+
+
+def _reader(path: Path) -> Callable[[Path], Network]:
+    if (path / tensorflow.GRAPH).is_file():
+        return tensorflow.read
+    if path.is_dir():
+        inside = [each for each in sorted(path.rglob("*")) if names_a_model(each.name)]
+        advice = f"did you mean {inside[0]}?" if inside else "give a model's file."
+        raise InputError(f"{path} is a folder with no {tensorflow.GRAPH}; {advice}")
+    if not path.is_file():
+        raise InputError(f"There is no model at {path}.")
+    unusable.check_downloaded(path)
+    if reader := (READERS | REFUSALS).get(path.suffix.lower()):
+        return reader
+    raise InputError(
+        f"Found the model file {path.name}; give one of {', '.join(READERS)} or a SavedModel folder, "
+        "or load it in a function of your own and give the model."
+    )
+
+
+def names_a_model(name: str) -> bool:
+    """Whether this is the name of a file that `from_file` reads."""
+    return Path(name).suffix.lower() in READERS or Path(name).name == tensorflow.GRAPH
 
 
 def _digest(path: Path) -> str:

@@ -1,8 +1,10 @@
 """Torch modules, TorchScript and exported programs."""
 
 import hashlib
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from auditkit.core.errors import InputError
+from auditkit.models.backends.unusable import refuse_pickle
 from auditkit.models.network import Network, input_format
 
 
@@ -24,6 +27,20 @@ def from_module(module: nn.Module, name: str) -> Network:
 def read(path: Path) -> Network:
     """A `.pt2` file that `torch.export.save` wrote."""
     return from_program(torch.export.load(path), path.stem)
+
+
+def read_script(path: Path) -> Network:
+    """A TorchScript file. Checkpoints have the same suffixes, so its contents decide."""
+    if not zipfile.is_zipfile(path):
+        refuse_pickle(path)
+    with zipfile.ZipFile(path) as archive:
+        entries = {name.partition("/")[2]: name for name in archive.namelist()}
+    if "archive_format" in entries or "serialized_exported_program.json" in entries.values():
+        raise InputError(f"{path} was written by torch.export.save; rename it to end in .pt2.")
+    if "constants.pkl" not in entries:
+        refuse_pickle(path)
+    network = from_module(torch.jit.load(path, map_location="cpu"), path.stem)
+    return replace(network, name=path.stem)
 
 
 def from_program(program: torch.export.ExportedProgram, name: str) -> Network:
