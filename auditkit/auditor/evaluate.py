@@ -1,6 +1,6 @@
 """Step 3, the evaluation: every sample when clean, and a sample of each dataset under every perturbation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,11 @@ from auditkit.core.caveats import Code, Note, caveat
 from auditkit.evaluation.cache import ShardCache
 from auditkit.evaluation.cache_key import run_key
 from auditkit.evaluation.clean import clean_pass
-from auditkit.evaluation.cores import using_cores
 from auditkit.evaluation.geometry import eyes_of
-from auditkit.evaluation.perturbed import attack_pass, corruption_pass, perturbed_rows
+from auditkit.evaluation.perturbed import attack_pass, corruption_pass, perturbed_rows, thinned
 from auditkit.evaluation.results import CleanResult, ConditionResult, DatasetResult
 from auditkit.evaluation.runner import ShardRunner
+from auditkit.evaluation.workload import Stage
 from auditkit.tasks.protocol import has_face
 
 
@@ -28,33 +28,50 @@ def shard_cache(plan: Plan, checked: Preflight, folder: Path) -> ShardCache:
     return ShardCache(folder, key)
 
 
-def evaluate(plan: Plan, checked: Preflight, runner: ShardRunner, hash_all: bool) -> list[DatasetResult]:
-    """Each dataset's scores. With `hash_all`, every image is hashed, even beside stored predictions."""
-    images = [image for preview in checked.previews.values() for image in preview.images]
-    pixels = max((image[..., 0].size for image in images), default=1)
-    # A model that is random or keeps state must see the images in one order.
-    may_copy = runner.workers is None and all(each.code != Code.NOT_REPEATABLE for each in checked.caveats)
-    with using_cores(plan.predictor, [*plan.attacks, *plan.corruptions], pixels, may_copy):
-        return _evaluate(plan, checked, runner, hash_all)
+def evaluate(
+    plan: Plan, checked: Preflight, runner: ShardRunner, hash_all: bool, strides: Mapping[str, int] = {}
+) -> list[DatasetResult]:
+    """Each dataset's scores. With `hash_all`, every image is hashed, even beside stored predictions.
 
-
-def _evaluate(plan: Plan, checked: Preflight, runner: ShardRunner, hash_all: bool) -> list[DatasetResult]:
+    A stage in `strides` takes only one of every so many of the samples that are perturbed.
+    """
     cleans = clean_pass(runner, plan.datasets, checked.previews, plan.reference, plan.settings.seed, hash_all)
     results = []
     for clean in cleans:
-        perturbed: list[ConditionResult] = []
-        if plan.corruptions or plan.attacks:
-            rows = perturbed_rows(clean, plan.settings.max_perturbed)
-            # The attacks start first, so that the corruptions' small pieces fill the cores that they leave idle.
-            attacked = attack_pass(runner, clean, rows, plan.attacks) if plan.attacks else ()
-            corrupted = corruption_pass(runner, clean, rows, plan.corruptions) if plan.corruptions else ()
-            perturbed = [*corrupted, *attacked]
+        perturbed, cuts = _perturb(plan, runner, clean, strides)
         caveats = list(checked.caveats)
         # A sound classifier that gives hard labels may give one label to all of the preflight's few images.
         if clean.name in checked.constant and (plan.predictor.task.locates or _one_prediction(cleans)):
             caveats.append(caveat(Code.CONSTANT_OUTPUTS))
-        results.append(DatasetResult(clean, perturbed, caveats, list(_attack_notes(plan, clean, perturbed))))
+        results.append(
+            DatasetResult(clean, perturbed, caveats, [*cuts, *_attack_notes(plan, clean, perturbed)])
+        )
     return results
+
+
+def _perturb(
+    plan: Plan, runner: ShardRunner, clean: CleanResult, strides: Mapping[str, int]
+) -> tuple[list[ConditionResult], list[Note]]:
+    """One dataset under every corruption and attack, and a note for each stage that was cut."""
+    if not (plan.corruptions or plan.attacks):
+        return [], []
+    rows, cuts = perturbed_rows(clean, plan.settings.max_perturbed), []
+    whole_clips = plan.predictor.needs_whole_clips or getattr(plan.predictor.task, "alarm", None) is not None
+
+    def rows_for(stage: Stage) -> np.ndarray:
+        kept = thinned(clean, rows, strides[stage], whole_clips) if stage in strides else rows
+        if len(kept) < len(rows):
+            cut = caveat(Code.SAMPLES_CUT, stage=str(stage), kept=len(kept), samples=len(rows))
+            cuts.append(Note(cut, clean.name))
+        return kept
+
+    # The attacks start first, so that the corruptions' small pieces fill the cores that they leave idle.
+    attacks, corruptions = plan.attacks, plan.corruptions
+    attacked = attack_pass(runner, clean, rows_for(Stage.ATTACKS), attacks) if attacks else ()
+    corrupted = (
+        corruption_pass(runner, clean, rows_for(Stage.CORRUPTIONS), corruptions) if corruptions else ()
+    )
+    return [*corrupted, *attacked], cuts
 
 
 def _one_prediction(cleans: Sequence[CleanResult]) -> bool:

@@ -35,6 +35,11 @@ class ShardCache:
         digest = hashlib.sha256(repr((dataset, job.work.__name__)).encode() + job.rows.tobytes())
         return self.folder / f"{self.key[:24]}-{digest.hexdigest()[:24]}.shard"
 
+    @property
+    def strides_path(self) -> Path:
+        """Where the run records how far its slow stages were cut."""
+        return self.folder / f"{self.key[:24]}.strides"
+
     def discard(self) -> None:
         for path in self.folder.glob(f"{self.key[:24]}-*.shard"):
             path.unlink()

@@ -15,6 +15,7 @@ from auditkit.evaluation.reading import chunk_size
 from auditkit.evaluation.results import CleanResult, ConditionResult
 from auditkit.evaluation.runner import Job, ShardRunner
 from auditkit.evaluation.shards import PerturbedShard, cut_shards
+from auditkit.evaluation.workload import usable_stride
 from auditkit.report.blocks import failure_column
 from auditkit.tasks import Scores, trial_rows
 
@@ -30,13 +31,25 @@ def perturbed_rows(clean: CleanResult, most: int | None) -> np.ndarray:
         rows = clean.analysed
     if most is None or len(rows) <= most:
         return rows
+    ordered = _stratified(clean, rows)
+    start = np.random.default_rng(clean.seed).random()
+    return np.sort(ordered[((np.arange(most) + start) * len(rows) / most).astype(int)])
+
+
+def thinned(clean: CleanResult, rows: np.ndarray, stride: int, whole_clips: bool) -> np.ndarray:
+    """One of every `stride` of these rows or of their clips, so that classes and subjects keep their shares."""
+    ordered, clips = _stratified(clean, rows), clean.dataset.clips
+    numbers = pd.factorize(clips[ordered])[0] if whole_clips and clips is not None else np.arange(len(rows))
+    return np.sort(ordered[numbers % usable_stride(len(rows), stride) == 0])
+
+
+def _stratified(clean: CleanResult, rows: np.ndarray) -> np.ndarray:
+    """The rows by class, then by person, and then at random."""
     targets = clean.dataset.targets
     classes = pd.factorize(targets[rows], sort=True)[0] if targets.ndim == 1 else np.zeros(len(rows))
     # A person's place is their least key, so that the sample follows neither the rows' order nor the names'.
     people = pd.Series(clean.keys[rows]).groupby(clean.units[rows]).transform("min").to_numpy()
-    ordered = rows[np.lexsort([clean.keys[rows], people, classes])]
-    start = np.random.default_rng(clean.seed).random()
-    return np.sort(ordered[((np.arange(most) + start) * len(rows) / most).astype(int)])
+    return rows[np.lexsort([clean.keys[rows], people, classes])]
 
 
 def corruption_pass(

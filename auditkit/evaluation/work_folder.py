@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from auditkit.core.errors import InputError
 
 LOCK = ".lock"
-OWN_FILES = ("*.shard", ".*.shard.*", ".gitignore", LOCK)
+OWN_FILES = ("*.shard", ".*.shard.*", "*.strides", ".gitignore", LOCK)
 
 
 @dataclass(frozen=True)

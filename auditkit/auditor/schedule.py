@@ -1,0 +1,65 @@
+"""Between the preflight and the evaluation: the threads, the expected time, and the cut of slow default stages."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from auditkit.auditor.plan import Plan
+from auditkit.auditor.preflight import Preflight
+from auditkit.core.caveats import Code
+from auditkit.core.progress import announce
+from auditkit.core.writing import replacing
+from auditkit.evaluation.cache import ShardCache
+from auditkit.evaluation.cores import using_cores
+from auditkit.evaluation.workload import Cost, chosen_strides, expected_seconds, forecast, measure_costs
+from auditkit.models.predictor import live_predictor
+
+ANNOUNCED_SECONDS = 10  # from which the expected time is printed even without progress bars
+REMEMBERED_SECONDS = 60  # a quicker run is too far from any cut for a busier machine to bring one
+
+
+@contextmanager
+def scheduled(
+    plan: Plan, checked: Preflight, cache: ShardCache | None, local: bool, verbose: bool
+) -> Iterator[Mapping[str, int]]:
+    """A context with worker threads. It gives, for each stage that is cut, one of how many samples that takes.
+
+    A run that is not `local` has an executor, whose speed is unknown here, so it is neither timed nor cut.
+    """
+    previews = checked.previews.values()
+    pixels = max((image[..., 0].size for preview in previews for image in preview.images), default=1)
+    # A model that is random or keeps state must see the images in one order.
+    may_copy = local and all(each.code != Code.NOT_REPEATABLE for each in checked.caveats)
+    with using_cores(plan.predictor, [*plan.attacks, *plan.corruptions], pixels, may_copy) as threads:
+        costs, strides = _costs(plan, checked, threads, repeats=1) if local else [], _remembered(cache)
+        if strides is None or not local:
+            if chosen_strides(costs, plan.may_cut):  # one slow moment must not decide that
+                costs = _costs(plan, checked, threads, repeats=3)
+            strides = chosen_strides(costs, plan.may_cut)
+        strides = {stage: stride for stage, stride in strides.items() if stage in plan.may_cut}
+        seconds = expected_seconds(costs, strides)
+        if cache and plan.may_cut and (strides or seconds > REMEMBERED_SECONDS):
+            with replacing(cache.strides_path) as draft:
+                draft.write_text(json.dumps(strides))
+        if costs and (verbose or strides or seconds > ANNOUNCED_SECONDS):
+            announce(forecast(costs, strides))
+        yield strides
+
+
+def _costs(plan: Plan, checked: Preflight, threads: int, repeats: int) -> list[Cost]:
+    live = live_predictor(plan.predictor)
+    if live is None:
+        return []
+    work = plan.attacks, plan.corruptions, plan.settings.max_perturbed
+    return [
+        cost
+        for name, dataset in plan.datasets.items()
+        for cost in measure_costs(live, dataset, checked.previews[name], *work, threads, repeats)
+    ]
+
+
+def _remembered(cache: ShardCache | None) -> dict[str, int] | None:
+    """The cut of the run that is resumed, whose shards would not fit another."""
+    with suppress(OSError, ValueError):
+        return None if cache is None else json.loads(cache.strides_path.read_text())
+    return None
