@@ -15,6 +15,7 @@ from torch import Tensor
 
 _SIDE = 48
 _WEAK_MATCH = 15.0
+_CLEAR_MATCH = 18.0
 _TIGHT_CROP = [(-0.21, -0.13), (0.21, -0.13)]
 # x (also mirrored), y, half width, half height and lightness, in eye distances from between the eyes.
 _TEMPLATE = [
@@ -43,16 +44,27 @@ def complete_eyes(
     if not rows:
         return eyes
     squares = np.array([_square(images[row], None if boxes is None else boxes[row]) for row in rows])
-    pictures = np.sqrt([_thumbnail(images[row], *square) for row, square in zip(rows, squares, strict=True)])
+    match, best = _best_matches([images[row] for row in rows], squares)
+    best[match < _WEAK_MATCH] = _TIGHT_CROP
+    eyes[rows] = squares[:, None, :2] + (best + 0.5) * squares[:, None, 2:] - 0.5
+    return eyes
+
+
+def show_whole_faces(images: Sequence[np.ndarray]) -> bool:
+    """Whether most of these uint8 H×W×C images clearly match a face, which patches of an eye do not."""
+    match, _ = _best_matches(images, np.array([_square(image, None) for image in images]))
+    return bool(np.median(match) >= _CLEAR_MATCH)
+
+
+def _best_matches(images: Sequence[np.ndarray], squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How well the template matches each image's square, and the eyes at which it does, in sides from the centre."""
+    pictures = np.sqrt([_thumbnail(image, *square) for image, square in zip(images, squares, strict=True)])
     # Eyes and mouth are textured as well as dark, which tells them from hair and shadow.
     edges = np.abs(np.diff(pictures, 2, axis=1, prepend=pictures[:, :1], append=pictures[:, -1:]))
     detail = _detail(pictures) - _detail(np.sqrt(edges))
     places, templates = _candidates()
     match, choice = (torch.from_numpy(detail).flatten(1) @ templates.T).max(1)
-    best = places[choice.numpy()]
-    best[match.numpy() < _WEAK_MATCH] = _TIGHT_CROP
-    eyes[rows] = squares[:, None, :2] + (best + 0.5) * squares[:, None, 2:] - 0.5
-    return eyes
+    return match.numpy(), places[choice.numpy()]
 
 
 def _square(image: np.ndarray, box: np.ndarray | None) -> tuple[int, int, int]:
