@@ -82,6 +82,8 @@ class Code(StrEnum):
     MODEL_NOTE = auto()
     NOT_DETERMINISTIC = auto()
     CONSTANT_OFFSET = auto()
+    CORRUPTIONS_NEED_COLOUR = auto()
+    CORRUPTIONS_NEED_A_FACE = auto()
 
 
 @dataclass(frozen=True)
@@ -278,6 +280,17 @@ WORDINGS = {
     ),
     Code.SALIENCY_VANISHED: Wording(
         "saliency was not measured, as the model gave no gradient on the images tried.", "skipped", "note"
+    ),
+    Code.CORRUPTIONS_NEED_COLOUR: Wording(
+        "{corruptions} were left out, as the images are grey. Name them to run them anyway.",
+        "skipped",
+        "note",
+    ),
+    Code.CORRUPTIONS_NEED_A_FACE: Wording(
+        "{corruptions} were left out, as no whole face was found to put them on. If the images show whole faces, "
+        "give eye centres, face boxes or crop=.",
+        "skipped",
+        "note",
     ),
     Code.MODEL_NOTE: Wording("{text}", "model", "warning"),
     Code.NOT_DETERMINISTIC: Wording("{text}", "unsteady model", "critical"),
