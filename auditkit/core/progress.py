@@ -17,12 +17,17 @@ def announce(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def shows_progress(shown: bool | None) -> bool:
+    """With None, only on a terminal."""
+    return Console(stderr=True).is_terminal if shown is None else shown
+
+
 @contextmanager
 def progress_bars(shown: bool | None) -> Iterator[Track]:
     """A function that starts a bar from its label and total. With None, bars show only on a terminal."""
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    hidden = not (console.is_terminal if shown is None else shown)
+    hidden = not shows_progress(shown)
     with Progress(
         *columns, TimeRemainingColumn(elapsed_when_finished=True), console=console, disable=hidden
     ) as bars:

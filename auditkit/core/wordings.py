@@ -54,6 +54,7 @@ class Code(StrEnum):
     FACES_LEFT_OUT = auto()
     UNSCORED_COULD_CROSS = auto()
     REGIONS_NOT_COVERED = auto()
+    CHECKED_ON_A_CUT = auto()
 
     # Notes on the run, which become findings. One about a dataset follows "On <dataset>, ".
     STORED_NOT_PERTURBED = auto()
@@ -61,6 +62,7 @@ class Code(StrEnum):
     BUDGETS_UNDER_A_GREY_LEVEL = auto()
     ATTACK_UNRELIABLE = auto()
     MASK_GUESSED = auto()
+    SAMPLES_CUT = auto()
     TRAINING_PEOPLE_UNKNOWN = auto()
     NO_TRAINING_DATA = auto()
     LEAKAGE = auto()
@@ -179,6 +181,14 @@ WORDINGS = {
     ),
     Code.UNSCORED_COULD_CROSS: Wording("the samples that could not be scored are enough to cross the limit"),
     Code.REGIONS_NOT_COVERED: Wording("the search for weak regions did not cover this data"),
+    Code.CHECKED_ON_A_CUT: Wording(
+        "fewer images were perturbed to save time, so set max_perturbed and run again"
+    ),
+    Code.SAMPLES_CUT: Wording(
+        "the {stage} ran on {kept:,} images instead of {samples:,}, to save time. Set max_perturbed to choose.",
+        "skipped",
+        "note",
+    ),
     Code.STORED_NOT_PERTURBED: Wording(
         "Attacks and corruptions could not be run on stored predictions.", "skipped", "note"
     ),
