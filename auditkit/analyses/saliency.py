@@ -118,7 +118,7 @@ def _measured(
                 objective(result.scorer, inputs.rows, inputs.input_map),
                 inputs.pixels.to(model.device),
             )
-            maps.append(saliency.saliency_maps(model, pixels, loss, predictor.batch_size_for(pixels)))
+            maps.append(saliency.saliency_maps(model.gradient_model, pixels, loss, predictor.batch_size_for(pixels)))
             found.append(inputs.rows)
             some = dataset.select(inputs.rows)
             known = eyes_of(some), None if source is None else source.boxes(some.attributes)

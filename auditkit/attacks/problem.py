@@ -11,12 +11,14 @@ from auditkit.attacks.ball import Ball, per_image
 from auditkit.attacks.gradients import Evaluation, Evaluator, Function, differentiate
 from auditkit.core.errors import InputError, first_line
 from auditkit.losses import Objective
+from auditkit.losses.objectives import TIE
 
 Divergence = Callable[[Tensor, Tensor], Tensor]
 
 # Values in one working tensor: within a processor's cache, or enough to keep a GPU's batches full.
 BLOCK = {"cpu": 2**21, "cuda": 2**25}
 CHECK_SAMPLES = 8  # on which the self-checks run
+INT8_TOP = 255 / 256  # the highest probability that an int8 sigmoid or softmax gives
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,12 @@ class AttackProblem(Evaluator):
     @property
     def gradient_model(self) -> Function:
         """The function that attacks and self-checks differentiate."""
-        return self.model
+        return getattr(self.model, "gradient_model", self.model)
+
+    @property
+    def clean_margin(self) -> Tensor:
+        """The margin on `pixels`, as `evaluate` gives it."""
+        return self._margin(self.pixels / 255, self.clean)
 
     @property
     def loss_is_margin(self) -> bool:
@@ -75,10 +82,30 @@ class AttackProblem(Evaluator):
     def _loss(self, outputs: Tensor) -> Tensor:
         return self.divergence(outputs, self.clean) if self.divergence else self.objective(outputs)
 
+    @torch.no_grad()
+    def _margin(self, points: Tensor, outputs: Tensor) -> Tensor:
+        """Its sign is always that of `outputs`, but a probability of 0 or 1 does not say how near failure is.
+
+        An int8 model gives those from a logit of 6 on, and an attack would give up. There `gradient_model` says.
+        """
+        margin = self.objective.failure_margin(outputs)
+        if self.gradient_model is self.model or not self.objective.classifies:
+            return margin
+        scores = outputs.reshape(len(outputs), -1)
+        saturated = ((scores == 0) | (scores == INT8_TOP)).any(dim=1) | (scores == 1).all(dim=1)
+        for rows in (saturated & margin.isfinite() & (margin <= 0)).nonzero()[:, 0].split(self.batch_size):
+            if len(rows):
+                borrowed = self.objective[rows].margin(self.gradient_model(points[rows]))
+                margin[rows] = borrowed.nan_to_num(0).clamp(max=-TIE)
+        return margin
+
     def _outputs_and_gradient(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """One batch. The outputs decide verdicts, so they must be those of `model` itself."""
+        if self.gradient_model is not self.model:
+            outputs = self.model(points)
+            return outputs, differentiate(self.gradient_model, self._loss, points)[2]
         try:
-            return differentiate(self.gradient_model, self._loss, points)[::2]
+            return differentiate(self.model, self._loss, points)[::2]
         except torch.OutOfMemoryError:
             raise
         except RuntimeError as error:
@@ -104,7 +131,7 @@ class AttackProblem(Evaluator):
             outputs, gradients = (torch.cat(part) for part in zip(*parts, strict=True))
         else:
             outputs = torch.cat([self.model(batch) for batch in batches])
-        margin = self.objective.failure_margin(outputs)
+        margin = self._margin(points, outputs)
         loss = margin if self.loss_is_margin else self._loss(outputs)
         return Evaluation(points, outputs, margin, loss, gradients)
 

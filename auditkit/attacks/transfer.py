@@ -63,7 +63,7 @@ class Transfer(Attack):
             raise InputError(f"Found a surrogate for {own}; give Transfer one for {task.name}.")
 
     def _outputs(self, pixels: Tensor) -> Tensor:
-        model, preprocessing = self._predictor.model, self._predictor.preprocessing
+        model, preprocessing = self._predictor.model.gradient_model, self._predictor.preprocessing
         seen = pixels.expand(-1, 3, -1, -1)
         if preprocessing.color == "gray":
             seen = (seen * seen.new_tensor(LUMA)[:, None, None]).sum(dim=1, keepdim=True)

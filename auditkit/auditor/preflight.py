@@ -1,7 +1,7 @@
 """Step 2, the preflight: the model on a few images of each dataset, so that a mistake shows before the long run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from auditkit.evaluation.clean import Preview
 from auditkit.evaluation.geometry import follows_points
 from auditkit.evaluation.reading import chunks
 from auditkit.models import preflight as check_model
+from auditkit.models.gradient_check import with_checked_gradients
 from auditkit.models.inputs import Inputs
 from auditkit.models.predictor import Predictor, live_predictor
 from auditkit.tasks.protocol import has_face
@@ -27,6 +28,20 @@ class Preflight:
     constant: frozenset[str]  # the datasets whose different images all gave the same raw outputs
     notes: Sequence[Note]
     caveats: Sequence[Caveat]  # which make every result unreliable
+
+
+def with_checked_stand_in(predictor: Predictor, datasets: Mapping[str, Dataset]) -> Predictor:
+    """The predictor, without the gradients of a torch copy or a twin that fails on a few images.
+
+    This comes before the plan, whose attacks depend on it.
+    """
+    live = live_predictor(predictor)
+    if live is None or not live.model.borrows_gradients:
+        return predictor
+    with live.running():
+        pixels = _first_inputs(live, *next(iter(datasets.items())))[1][0].pixels
+        check_model(live.model, pixels[:2])
+        return replace(live, model=with_checked_gradients(live.model, pixels[:8]))
 
 
 def preflight(plan: Plan) -> Preflight:
@@ -78,7 +93,7 @@ def _preview(
     try:
         task.check(outputs, inputs.input_map, tried)
     except InputError:
-        if task.locates or live is None or not live.differentiable:
+        if task.locates or live is None or not live.differentiable or live.model.takes_uint8:
             raise
         # A weak model's logits can all lie in [0, 1]. On extreme inputs they leave it, and probabilities cannot.
         noise = torch.randn(inputs.pixels[[0] * 16].shape, generator=torch.Generator().manual_seed(0))

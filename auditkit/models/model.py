@@ -4,12 +4,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from auditkit.core.errors import InputError
 from auditkit.models.backends import from_file, from_object
@@ -19,6 +21,7 @@ from auditkit.models.backends.pytorch import (
     outside_inference_mode,
     weights_digest,
 )
+from auditkit.models.graphs.copy import Fidelity
 from auditkit.models.network import Network
 from auditkit.models.outputs import OutputSelector, peaks
 from auditkit.tasks import Task
@@ -39,10 +42,18 @@ class Model:
     views: int = 1  # crops that lie side by side in each image, whose outputs are averaged
     smooth: bool = False  # reads a heat map as the mean position whose gradient attacks follow
     channels_last: bool = False  # in memory, which `preflight` turns on where the results stay the same
+    twin: "Model | None" = None  # the user's differentiable model of this one
+    obstacle: str = ""  # why the twin, or the copy of the file's graph, gives no gradients
+    fidelity: Fidelity | None = None  # if given, that copy runs in place of the file's runtime
 
     def __post_init__(self) -> None:
         self.name, self.size = self.network.name, self.network.size
-        self.differentiable = self.network.module is not None and not self.network.raw
+        # Whether its gradients come from another model than its outputs do.
+        self.borrows_gradients = self.twin is not None or (
+            self.network.copy is not None and not self.fidelity
+        )
+        own = self.fidelity is not None or (self.network.module is not None and not self.network.raw)
+        self.differentiable = not self.obstacle if self.borrows_gradients else own
         self.takes_uint8 = self.network.raw or self.network.span is not None
         self._normalises = bool(self.mean.any() or (self.std != 1).any())
         self._precision = torch.float32
@@ -85,35 +96,67 @@ class Model:
             mean=self.mean.to(device),
             std=self.std.to(device),
             channels_last=channels_last,
+            twin=self.twin and self.twin.here(False),
         )
 
+    @cached_property
+    def gradient_model(self) -> "Model":
+        """The model whose gradients attacks follow: this one, its twin, or the copy of its file's graph."""
+        return self.stand_in(Fidelity.ATTACK) if self.borrows_gradients else self
+
+    def stand_in(self, fidelity: Fidelity) -> "Model":
+        """The twin or, without one, the copy of the file's graph, which no verdict may come from."""
+        if self.twin is None:
+            return replace(self, fidelity=fidelity)
+        twin = replace(self.twin, views=self.views)
+        return twin.stand_in(fidelity) if twin.borrows_gradients else twin
+
     def smoothed(self) -> "Model":
-        """This model with heat maps read by soft-argmax, which is what attacks differentiate."""
-        return replace(self, smooth=True)
+        """What attacks differentiate, without its steps: heat maps are read by soft-argmax, and nothing is rounded."""
+        return replace(self.stand_in(Fidelity.SMOOTH) if self.borrows_gradients else self, smooth=True)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """A context in which the module is in eval mode, frozen and on `device`. It is restored afterwards."""
         module, device = self.network.module, self.device if self.network.movable else None
-        with outside_inference_mode(), nullcontext() if module is None else evaluation_mode(module, device):
+        with (
+            outside_inference_mode(),
+            nullcontext() if module is None else evaluation_mode(module, device),
+            nullcontext() if self.twin is None else self.twin.evaluating(),
+        ):
             yield
 
     def __call__(self, pixels: Tensor) -> Tensor:
+        if self.borrows_gradients and pixels.requires_grad:
+            outputs = self(pixels.detach())
+            if not (self.differentiable and torch.is_grad_enabled()):
+                return outputs
+            borrowed = self.gradient_model(pixels)
+            return outputs + (borrowed - borrowed.detach()).reshape(outputs.shape)
         if self.views > 1:
             pixels = torch.cat(pixels.chunk(self.views, dim=3))
-        given, batch = self._network_input(pixels), self.network.batch
-        if batch is None:
-            outputs = self.choice(self.network.forward(given), len(given))
-        else:
-            filled = torch.cat([given, given[:1].expand(-len(given) % batch, *given.shape[1:])])
-            outputs = torch.cat(
-                [self.choice(self.network.forward(part), batch) for part in filled.split(batch)]
-            )
-            outputs = outputs[: len(given)]
+        given = self._network_input(pixels.to(self.device))
+        outputs = self._run(given) if self.fidelity is None else self._run_copy(given, self.fidelity)
         if self.heatmaps and outputs.ndim == 4:
             outputs = self._decode_heatmaps(outputs, pixels.shape[2:], self.heatmaps)
         outputs = outputs.to(pixels.device)
         return outputs.unflatten(0, (self.views, -1)).mean(dim=0) if self.views > 1 else outputs
+
+    def _run(self, given: Tensor) -> Tensor:
+        """The chosen output of the network itself, in batches of the size that it takes."""
+        batch = self.network.batch
+        if batch is None:
+            return self.choice(self.network.forward(given), len(given))
+        filled = torch.cat([given, given[:1].expand(-len(given) % batch, *given.shape[1:])])
+        outputs = torch.cat([self.choice(self.network.forward(part), batch) for part in filled.split(batch)])
+        return outputs[: len(given)]
+
+    def _run_copy(self, given: Tensor, fidelity: Fidelity) -> Tensor:
+        if self.choice.key is None:  # the runtime's outputs decide which one is read
+            self._run(given.detach().byte() if self.network.raw else given.detach())
+        assert self.network.copy is not None
+        assert self.choice.key is not None
+        return self.choice({self.choice.key: self.network.copy(given, self.choice.key, fidelity)}, len(given))
 
     def _decode_heatmaps(self, maps: Tensor, size: torch.Size, cells: str) -> Tensor:
         """Points from heat maps, which Keras and TFLite models give as N×h×w×K."""
@@ -130,7 +173,7 @@ class Model:
         if network.channels == 3:
             values = values.expand(-1, 3, -1, -1)
         if network.raw:
-            values = (values * 255).round().byte()
+            values = values * 255 if self.fidelity else (values * 255).round().byte()
         else:
             # Always a new tensor, since a model may change its input in place.
             values = ((values - self.mean) / self.std if self._normalises else values.clone()).to(
@@ -160,6 +203,7 @@ def adapt(
     device: Any = None,
     task: Task | None = None,
     output: str | int | None = None,
+    twin: Any = None,
 ) -> Model:
     """Wrap any supported model as a function of N×C×H×W floats in [0, 1].
 
@@ -169,14 +213,20 @@ def adapt(
         color: What the model takes: "rgb", "bgr" or "gray".
         mean: Subtracted from pixels in [0, 1]. One number, or one for each channel in the model's order.
         std: Divides the result, in the same units.
-        device: Where a torch module runs. By default a GPU, if there is one.
+        device: Where a torch module or an ONNX file runs. By default a GPU, if there is one.
         task: Chooses among several outputs, by their names and shapes.
         output: The name or position of the output to read, in place of the task's choice.
+        twin: A differentiable model that gives the same outputs, whose gradients attacks follow: a torch module, a
+            model file or a function of N×C×H×W tensors, which gets `color`, `mean` and `std`; or a `Model`.
     """
     choice = OutputSelector(output) if task is None else OutputSelector(output, task.output_names, task.fits)
     if isinstance(model, str | os.PathLike):
         model = from_file(Path(model))
     network = model if isinstance(model, Network) else from_object(model, [str(output), *choice.names])
+    if twin is not None:
+        twin = _adapted_twin(twin, color=color, mean=mean, std=std, device=device, task=task)
+        if network.raw:
+            mean, std = 0, 1
     if output == network.method:
         choice.given = None
     elif isinstance(output, str):
@@ -199,7 +249,20 @@ def adapt(
     place = _device(network, device)
     mean, std = (torch.tensor(values, dtype=torch.float32, device=place) for values in (centre, spread))
     heatmaps = None if task is None else task.heatmap_alignment
-    return Model(network, color == "bgr", mean, std, place, choice, heatmaps=heatmaps, wanted=device)
+    return Model(
+        network, color == "bgr", mean, std, place, choice, heatmaps=heatmaps, wanted=device, twin=twin
+    )
+
+
+def _adapted_twin(twin: Any, **options: Any) -> Model:
+    if isinstance(twin, FunctionType | MethodType | partial):
+        twin = Network(twin, "twin", nn.Module())
+    adapted = twin if isinstance(twin, Model) else adapt(twin, **options)
+    if not adapted.differentiable:
+        raise InputError(
+            "The twin gives no gradients; give a torch module, a model file, or a function of torch tensors."
+        )
+    return adapted
 
 
 def _per_channel(name: str, values: Any, channels: int) -> np.ndarray:
@@ -221,18 +284,15 @@ def _check_span(span: tuple[float, float], mean: np.ndarray, std: np.ndarray) ->
 
 
 def _device(network: Network, wanted: Any) -> torch.device:
-    """A torch module goes to a GPU if there is one; anything else runs where it is."""
+    """A torch module or a file's copy goes to a GPU if there is one; anything else runs where it is."""
+    movable = network.movable or network.copy is not None
     home = torch.device("cpu") if network.module is None else first_tensor(network.module).device
     if wanted is None:
-        return (
-            torch.device("cuda")
-            if network.movable and home.type == "cpu" and torch.cuda.is_available()
-            else home
-        )
+        return torch.device("cuda") if movable and home.type == "cpu" and torch.cuda.is_available() else home
     try:
         device = torch.zeros(1, device=wanted).device
     except (RuntimeError, AssertionError, TypeError) as error:
         raise InputError(
             f'The device {wanted!r} is not available here; give "cpu", or leave it out.'
         ) from error
-    return device if network.movable else home
+    return device if movable else home

@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from auditkit.core.errors import InputError
+from auditkit.models.graphs.copy import GraphCopy
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,8 @@ class Network:
     rescales: bool = False  # divides its input by about 255 itself
     method: str | None = None  # of a scikit-learn estimator, which stands for its output
     aliases: Mapping[str, str] = field(default_factory=dict)  # other names of its outputs
+    metadata: Mapping[str, str] = field(default_factory=dict)  # what its exporter wrote into its file
+    copy: GraphCopy | None = None  # of its file's graph, in torch, which gives gradients
     movable: bool = False  # to another device
     digest: str | None = None  # of its file
     reopen: Callable[[], "Network"] | None = None  # reads its file again

@@ -1,35 +1,68 @@
-"""ONNX files, run by ONNX Runtime."""
+"""ONNX files, run by ONNX Runtime, with gradients from a torch copy."""
 
 import mmap
 import os
 import re
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from auditkit.core.errors import require
+from auditkit.core.errors import InputError, require
+from auditkit.models.graphs.copy import GraphCopy
 from auditkit.models.network import Network, input_format, single_input
 
+CUDA = "CUDAExecutionProvider"
 ONNX_TYPES = {"tensor(float)": "f4", "tensor(float16)": "f2", "tensor(double)": "f8", "tensor(uint8)": "u1"}
 # How protobuf writes an external tensor's entry "location": the key, then the length of the file's name.
 ONNX_LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
 
 
 def read(path: Path) -> Network:
-    """An `.onnx` file with one input, run on the CPU."""
-    runtime = require("onnxruntime", "onnx")
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
-    session = runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
-    given, names = single_input(session.get_inputs(), path), [output.name for output in session.get_outputs()]
-    kind = ONNX_TYPES[given.type]
+    """An `.onnx` file with one input. It runs on the images' GPU if this build of ONNX Runtime can use one."""
+    runtime, path = require("onnxruntime", "onnx"), path.resolve()
+    require("onnx", "onnx")
+    from auditkit.models.graphs import onnx_nodes
+
+    @lru_cache(maxsize=2)
+    def session(gpu: int | None, threads: int) -> Any:
+        """Several threads may run one session at once."""
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 4
+        # Its idle threads would spin on the cores that torch needs for the gradient.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        cuda = [] if gpu is None else [(CUDA, {"device_id": gpu, "use_tf32": 0})]
+        return runtime.InferenceSession(str(path), options, providers=[*cuda, "CPUExecutionProvider"])
+
+    first, has_cuda = session(None, torch.get_num_threads()), CUDA in runtime.get_available_providers()
+    given, names = single_input(first.get_inputs(), path), [output.name for output in first.get_outputs()]
+    if given.type not in ONNX_TYPES:
+        raise InputError(f"{path} takes a {given.type}; wrap it in a function that gives it the images so.")
+    name, kind, shape = given.name, ONNX_TYPES[given.type], input_format(given.shape)
 
     def forward(images: Tensor) -> dict[str, Any]:
-        return dict(zip(names, session.run(None, {given.name: images.numpy().astype(kind)}), strict=True))
+        gpu = images.device.index if has_cuda and images.is_cuda else None
+        values = images.cpu().numpy().astype(kind, copy=False)
+        return dict(zip(names, session(gpu, torch.get_num_threads()).run(None, {name: values}), strict=True))
 
-    return Network(forward, path.stem, raw=kind == "u1", **input_format(given.shape))
+    if _quantises_dynamically(path):
+        shape["batch"] = shape["batch"] or 1
+    return Network(
+        forward,
+        path.stem,
+        raw=kind == "u1",
+        metadata=first.get_modelmeta().custom_metadata_map,
+        copy=GraphCopy(partial(onnx_nodes.read, path, name), {each: each for each in names}, shape["batch"]),
+        **shape,
+    )
+
+
+def _quantises_dynamically(path: Path) -> bool:
+    """Such a model takes its scales from the whole batch, so each image goes in alone, as from a camera."""
+    graph = require("onnx", "onnx").load(path, load_external_data=False).graph
+    return any(node.op_type.startswith("DynamicQuantize") for node in graph.node)
 
 
 def external_weights(path: Path) -> list[Path]:
