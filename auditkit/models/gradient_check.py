@@ -69,7 +69,7 @@ def stand_in_difference(model: Model, images: Tensor) -> float:
             torch.stack([each(part).reshape(len(part), -1) for part in points]) for each in models
         )
     known = true.isfinite().all(dim=0).all(dim=1)  # not where the model finds no face
-    true, copied = true[:, known].double(), copied[:, known].double().nan_to_num(1e30)
+    true, copied = true[:, known].double(), copied[:, known].double().nan_to_num(0)
     if not true.numel():
         return 0.0
     floor = float(ROUNDING * true.abs().max()) + 1e-30

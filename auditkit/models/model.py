@@ -1,7 +1,7 @@
 """`Model`: any network as a function of pixels in [0, 1], which is all that an attack sees."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -24,6 +24,7 @@ from auditkit.models.backends.pytorch import (
 from auditkit.models.graphs.copy import Fidelity
 from auditkit.models.network import Network
 from auditkit.models.outputs import OutputSelector, peaks
+from auditkit.models.yolo import Yolo
 from auditkit.tasks import Task
 
 
@@ -42,6 +43,8 @@ class Model:
     views: int = 1  # crops that lie side by side in each image, whose outputs are averaged
     smooth: bool = False  # reads a heat map as the mean position whose gradient attacks follow
     channels_last: bool = False  # in memory, which `preflight` turns on where the results stay the same
+    decode: Callable[[Tensor], Tensor] | None = None  # from the chosen output to the task's, as for YOLO
+    resize: str = "stretch"  # how its own library fits an image to its size
     twin: "Model | None" = None  # the user's differentiable model of this one
     obstacle: str = ""  # why the twin, or the copy of the file's graph, gives no gradients
     fidelity: Fidelity | None = None  # if given, that copy runs in place of the file's runtime
@@ -132,11 +135,13 @@ class Model:
             if not (self.differentiable and torch.is_grad_enabled()):
                 return outputs
             borrowed = self.gradient_model(pixels)
-            return outputs + (borrowed - borrowed.detach()).reshape(outputs.shape)
+            return outputs + (borrowed - borrowed.detach()).nan_to_num().reshape(outputs.shape)
         if self.views > 1:
             pixels = torch.cat(pixels.chunk(self.views, dim=3))
         given = self._network_input(pixels.to(self.device))
         outputs = self._run(given) if self.fidelity is None else self._run_copy(given, self.fidelity)
+        if self.decode:
+            outputs = self.decode(outputs)
         if self.heatmaps and outputs.ndim == 4:
             outputs = self._decode_heatmaps(outputs, pixels.shape[2:], self.heatmaps)
         outputs = outputs.to(pixels.device)
@@ -223,6 +228,10 @@ def adapt(
     if isinstance(model, str | os.PathLike):
         model = from_file(Path(model))
     network = model if isinstance(model, Network) else from_object(model, [str(output), *choice.names])
+    published: dict[str, Any] = {}
+    if yolo := Yolo.of(network):
+        network, (mean, std), choice.fits = yolo.completed(network), yolo.normalisation(mean, std), yolo.fits
+        published = {"decode": task and yolo.decoder(task), "resize": yolo.resize}
     if twin is not None:
         twin = _adapted_twin(twin, color=color, mean=mean, std=std, device=device, task=task)
         if network.raw:
@@ -250,7 +259,16 @@ def adapt(
     mean, std = (torch.tensor(values, dtype=torch.float32, device=place) for values in (centre, spread))
     heatmaps = None if task is None else task.heatmap_alignment
     return Model(
-        network, color == "bgr", mean, std, place, choice, heatmaps=heatmaps, wanted=device, twin=twin
+        network,
+        color == "bgr",
+        mean,
+        std,
+        place,
+        choice,
+        heatmaps=heatmaps,
+        wanted=device,
+        twin=twin,
+        **published,
     )
 
 

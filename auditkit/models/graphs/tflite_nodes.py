@@ -73,7 +73,11 @@ class _Reader:
 
     def _densified(self, places: list[int], tensors: list[Any]) -> dict[Name, Tensor]:
         """Sparse weights, as the runtime itself unpacks them."""
-        runtime = litert.Interpreter(model_content=self.content, experimental_preserve_all_tensors=True)
+        runtime = litert.Interpreter(
+            model_content=self.content,
+            experimental_op_resolver_type=litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+            experimental_preserve_all_tensors=True,
+        )
         runtime.allocate_tensors()
         runtime.invoke()
         return {place: _real(runtime.get_tensor(place), tensors[place]) for place in places}
