@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from auditkit import alarms as alarms
     from auditkit import attacks as attacks
     from auditkit import corruptions as corruptions
     from auditkit.auditor import Auditor as Auditor
@@ -56,7 +57,7 @@ _HOMES = {
     "load_report": "report",
     "write_html": "views",
 }
-_PACKAGES = ("attacks", "corruptions")
+_PACKAGES = ("alarms", "attacks", "corruptions")
 
 
 def __getattr__(name: str) -> Any:

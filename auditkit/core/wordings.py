@@ -55,9 +55,12 @@ class Code(StrEnum):
     UNSCORED_COULD_CROSS = auto()
     REGIONS_NOT_COVERED = auto()
     CHECKED_ON_A_CUT = auto()
+    MORE_DATA_NEEDED = auto()
 
     # Notes on the run, which become findings. One about a dataset follows "On <dataset>, ".
     STORED_NOT_PERTURBED = auto()
+    NO_IMAGES = auto()
+    NO_LABELS = auto()
     ATTACKS_NEED_GRADIENTS = auto()
     BUDGETS_UNDER_A_GREY_LEVEL = auto()
     ATTACK_UNRELIABLE = auto()
@@ -98,6 +101,17 @@ class Wording:
 
 WORDINGS = {
     Code.FEW_PEOPLE: Wording("too little evidence: {people}"),
+    Code.MORE_DATA_NEEDED: Wording(
+        "at this value the limit needs about {people:,} more people, with {hours} more hours between them"
+    ),
+    Code.NO_IMAGES: Wording(
+        "there are no images, so copies, weak regions and pictures were not looked for.", "skipped", "note"
+    ),
+    Code.NO_LABELS: Wording(
+        "the footage has no labels, so it gives only the alarm rate and the time without a face.",
+        "skipped",
+        "note",
+    ),
     Code.NO_SUBJECT_IDS: Wording("no subject ids"),
     Code.OVERLAPS_TRAINING: Wording("{share:.0%} of {samples} overlaps the training data"),
     Code.PARTLY_UNSCORED: Wording("{share:.0%} of {samples} could not be scored"),
