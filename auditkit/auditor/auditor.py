@@ -15,7 +15,7 @@ from auditkit.auditor.analyse import analyse, read_unscored_data
 from auditkit.auditor.build import build_report
 from auditkit.auditor.evaluate import evaluate, shard_cache
 from auditkit.auditor.plan import Plan
-from auditkit.auditor.preflight import preflight
+from auditkit.auditor.preflight import preflight, with_checked_stand_in
 from auditkit.core.errors import InputError, unknown
 from auditkit.core.progress import progress_bars
 from auditkit.core.record import Settings
@@ -81,9 +81,13 @@ class Auditor:
     name
         The model's name in the report.
     device
-        Where a torch model runs. By default a GPU, if there is one.
+        Where a torch model or an ONNX file runs. By default a GPU, if there is one.
     output
         Which of the model's several outputs to read, by name or position.
+    twin
+        For a model without gradients, a differentiable one with the same outputs: a torch module, a model file or a
+        function of N×C×H×W tensors, which gets `color`, `mean` and `std`, or an `Auditor`, which has its own.
+        Attacks follow its gradients, and `model` still gives every result.
 
     Examples
     --------
@@ -109,6 +113,7 @@ class Auditor:
         name: str | None = None,
         device: Any = None,
         output: str | int | None = None,
+        twin: Any = None,
     ) -> None:
         task_record(task)  # refuses what a report could not store
         if taken := [metric.name for metric in task.user_metrics if metric.name in {*RESERVED, *TRAITS}]:
@@ -124,6 +129,7 @@ class Auditor:
             std=std,
             device=device,
             output=output,
+            twin=twin.model if isinstance(twin, Auditor) else twin,
         )
         self.task, self.model, self._given = task, self.predictor.model, model
         self.name = str(name or self.model.name)
@@ -246,7 +252,7 @@ class Auditor:
         version: str | None = None,
         batch_size: int | None = None,
     ) -> Plan:
-        """Check the arguments of `run`, and return what it would do, without running the model."""
+        """Check the arguments of `run`, and return what it would do. A copy or twin is tried on a few images."""
         named = planning.named_datasets(datasets, "datasets")
         reference = next(iter(named)) if reference is None else reference
         if reference not in named:
@@ -270,6 +276,7 @@ class Auditor:
             version=version,
         )
         prepared = self.task.prepare(named, reference)
+        predictor = with_checked_stand_in(predictor, prepared)
         chosen, skipped = planning.chosen_attacks(predictor, attacks)
         corrupting = planning.chosen_corruptions(predictor, corruptions, chosen)
         predictor.check_datasets(prepared)

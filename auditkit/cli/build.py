@@ -11,12 +11,13 @@ from auditkit.cli.config import Config
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import Dataset, load_dataset
 from auditkit.models import Aligner, Box, Detector, Eyes, Predictions, import_object, load_model
+from auditkit.models.loading import REFERENCE
 from auditkit.tasks import TASKS, Keypoints, Recognition, Task
 
 SOURCES = ("path", "factory", "bundled", "predictions")
 MODEL = dict.fromkeys(SOURCES, str) | parameters(Auditor, without=["model", "task"])
 MODEL |= {"mean": float | list[float], "std": float | list[float], "device": str}
-MODEL |= {"predictions": str | dict, "crop": str | list[str] | dict}
+MODEL |= {"predictions": str | dict, "crop": str | list[str] | dict, "twin": str | dict}
 CROPS = {kind.__name__.lower(): kind for kind in (Box, Detector, Aligner, Eyes)}
 DATASET = parameters(load_dataset) | {"path": str, "join": str | list[str], "filter": dict, "split": dict}
 DATASET |= {"format": str, "held_out": bool}
@@ -62,6 +63,8 @@ def _auditor(config: Config, table: Any, task: Task | None) -> Auditor:
         return auditkit_models.auditor(_bundled(config, source), **given, **{"task": task} if task else {})
     if task is None:
         raise InputError(f"The model has no task; add [task], with type as one of {', '.join(TASKS)}.")
+    if "twin" in given:
+        given["twin"] = _twin(config, given["twin"], task)
     if sources == ["predictions"]:
         stored = arguments(_with_path(source), {"path": str, "columns": list[str]}, ["path"])
         return Auditor(Predictions(config.file(stored.pop("path")), **stored), task, **given)
@@ -81,6 +84,13 @@ def _second_model(config: Config, entry: Any, task: Task) -> Any:
     if "task" in table:
         return _auditor(config, table, _task(config, table.pop("task")))
     return _auditor(config, table, None if "bundled" in table else task)
+
+
+def _twin(config: Config, entry: Any, task: Task) -> Any:
+    """A model file, a function of tensors by its name, or a table like [model]."""
+    if isinstance(entry, str) and not REFERENCE.fullmatch(entry):
+        return config.file(entry)
+    return _second_model(config, entry, task)
 
 
 def _crop(config: Config, entry: Any) -> Any:

@@ -62,6 +62,7 @@ class Code(StrEnum):
     NO_IMAGES = auto()
     NO_LABELS = auto()
     ATTACKS_NEED_GRADIENTS = auto()
+    GRADIENTS_BLOCKED = auto()
     BUDGETS_UNDER_A_GREY_LEVEL = auto()
     ATTACK_UNRELIABLE = auto()
     MASK_GUESSED = auto()
@@ -208,7 +209,13 @@ WORDINGS = {
     ),
     Code.ATTACKS_NEED_GRADIENTS: Wording(
         "{attacks} could not be run, as the model gives no gradients. Attacks without gradients are weaker: "
-        "they can show that a model is fragile, but not that it is robust.",
+        "they can show that a model is fragile, but not that it is robust. Give it a differentiable twin with twin=.",
+        "skipped",
+        "warning",
+    ),
+    Code.GRADIENTS_BLOCKED: Wording(
+        "{attacks} could not be run: the model gives no gradients, as {obstacle}. Attacks without gradients can show "
+        "that a model is fragile, but not that it is robust. Give it a faithful, differentiable twin with twin=.",
         "skipped",
         "warning",
     ),
