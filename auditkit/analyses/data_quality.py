@@ -30,6 +30,8 @@ def _missing(result: CleanResult) -> Iterator[Caveat]:
     dataset = result.dataset
     if dataset.subjects is None:
         yield caveat(Code.SUBJECTS_UNKNOWN)
+    if not result.labelled:
+        yield caveat(Code.NO_LABELS)
     damaged = dataset.ids[~result.clean.readable].tolist()
     if damaged:
         listed = ", ".join(damaged[:5]) + (", ..." if len(damaged) > 5 else "")

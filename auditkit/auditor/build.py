@@ -12,6 +12,7 @@ import pandas as pd
 
 import auditkit
 from auditkit.analyses.collection import Pool, rank_pool, weak_datasets
+from auditkit.auditor.alarms import time_columns, with_alarm_column
 from auditkit.auditor.analyse import DatasetAnalyses
 from auditkit.auditor.plan import Plan
 from auditkit.core.caveats import Code, Note, caveat, caveat_columns
@@ -48,6 +49,7 @@ def build_report(
     if rows:
         tables["notes"] = pd.DataFrame(rows)
     audits = {plan.name: _record(plan, results, attributes, traits)}
+    tables = with_alarm_column(tables, plan.predictor.task)
     if pool is not None:
         # Which datasets are weak is a question of significant gaps, which a report of the scores answers.
         weak = weak_datasets(Report(audits, tables))
@@ -145,6 +147,7 @@ def _sample_columns(task: Task, result: CleanResult) -> Columns:
         columns[name][scores["row"][single]] = scores[name][single]
     width, height = clean.sizes.T
     columns |= {"duplicate": clean.duplicate, "damaged": ~clean.readable}
+    columns |= time_columns(dataset, task, clean.duplicate)
     return columns | {"width": width, "height": height, "unit": result.units}
 
 

@@ -24,7 +24,7 @@ from auditkit.corruptions import Corruption
 from auditkit.corruptions import resolve as resolve_corruptions
 from auditkit.datasets import Dataset
 from auditkit.models.predictor import Predictor
-from auditkit.report.schema import attribute_name
+from auditkit.report.schema import TIME_COLUMNS, attribute_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +73,8 @@ class Plan:
             names += measurable_traits(self.datasets.values())
         if Analysis.COVERAGE in self.analyses and self.train:
             names.append("coverage")
+        if any(dataset.times is not None for dataset in self.datasets.values()):
+            names += TIME_COLUMNS
         return names
 
     @property
@@ -122,7 +124,15 @@ def named_datasets(datasets: Any, argument: str) -> dict[str, Dataset]:
             raise InputError(
                 f"Found {found} in {argument}; give each Dataset a name, and read paths with load_dataset."
             )
-    return dict(datasets)
+    if all(dataset.times is None for dataset in datasets.values()):
+        return dict(datasets)
+    return {name: _without_time_attributes(dataset) for name, dataset in datasets.items()}
+
+
+def _without_time_attributes(dataset: Dataset) -> Dataset:
+    """Beside data with times, `clip` and `time` are the report's own columns."""
+    renamed = {name: f"{name}_attribute" for name in TIME_COLUMNS if name in dataset.attributes}
+    return dataset.replace(attributes=dataset.attributes.rename(columns=renamed)) if renamed else dataset
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

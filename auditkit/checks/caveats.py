@@ -1,5 +1,6 @@
 """Why a value whose interval meets its limit may still not pass."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
@@ -9,7 +10,10 @@ from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.conditions import CLEAN, NOT_ATTACKS, Condition, ConditionKind
 from auditkit.report import Report
 from auditkit.report.blocks import Block
+from auditkit.report.schema import Row
+from auditkit.stats.events import data_needed
 from auditkit.tasks import Metric, ScoreTable
+from auditkit.tasks.alarm_metrics import EPISODE_MISS_RATE, HOUR, RANDOM_ALARM
 
 UNCOVERED = (Code.REGIONS_ON_A_SAMPLE, Code.REGIONS_NEED_PEOPLE, Code.REGIONS_LACK_FACES, Code.REGIONS_OFF)
 
@@ -38,6 +42,30 @@ def no_skill(part: Block, metric: Metric, own_value: bool) -> Iterator[Caveat]:
         yield caveat(Code.NO_SKILL, trivial=part.task.trivial)
     elif own_value and metric.baseline and not metric.beats_baseline(trials):
         yield caveat(Code.BASELINE_NOT_BEATEN, metric=metric.label, trivial=part.task.trivial)
+
+
+def no_alarm_skill(part: Block, whole_episodes: bool) -> Iterator[Caveat]:
+    """An alarm that is always on misses nothing, and one that is never on is never false. Neither beats chance.
+
+    A group must hold both episodes and alert time to show that, unless it is made of `whole_episodes`.
+    """
+    trials = part.trials if part.kind in NOT_ATTACKS else part.clean
+    alarms = trials.alarms
+    if alarms is None or not len(alarms.episodes) or not (alarms.totals.alert_frames or whole_episodes):
+        yield caveat(Code.ONE_CLASS)
+    elif not EPISODE_MISS_RATE.beats_baseline(trials):
+        yield caveat(Code.BASELINE_NOT_BEATEN, metric=EPISODE_MISS_RATE.label, trivial=RANDOM_ALARM)
+
+
+def more_data(part: Block, result: Row, at_most: float) -> Iterator[Caveat]:
+    """How much more footage would bring an alarm metric's interval under a limit that its value meets."""
+    times = data_needed(result["value"], result["high"], at_most)
+    if part.trials.alarms is not None and 1 < times < np.inf:
+        hours = part.trials.alarms.totals.seconds.sum() / HOUR * (times - 1)
+        people = math.ceil(result["subjects"] * (times - 1))
+        yield caveat(
+            Code.MORE_DATA_NEEDED, people=people, hours=f"{hours:,.0f}" if hours > 10 else f"{hours:.2g}"
+        )
 
 
 def calibrated(clean: Block, part: Block, metric: Metric, reference: str) -> Iterator[Caveat]:

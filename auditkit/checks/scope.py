@@ -103,7 +103,8 @@ def _groups(
         advice = "Name the datasets that have it, with dataset = [...]."
         yield replace(where, absent=f"the dataset has no attribute {lacking[0]}", advice=advice)
         return
-    codes = {label_text([*grouping.labels[code].values()]): code for code in np.unique(grouping.codes[own])}
+    present = np.flatnonzero(np.bincount(grouping.codes[own] + 1)[1:])
+    codes = {label_text([*grouping.labels[code].values()]): code for code in present}
     if check.by == REGION and check.group is None:
         # Without a weak region, the limit falls on the whole dataset.
         inside = [code for code in codes.values() if grouping.labels[code][REGION]]

@@ -25,7 +25,7 @@ from auditkit.core.errors import InputError
 from auditkit.core.record import AuditRecord
 from auditkit.report import Report, compare, load_report
 from auditkit.report.blocks import Block
-from auditkit.report.groups import Grouping
+from auditkit.report.groups import EPISODE_LENGTH, Grouping
 from auditkit.report.schema import Row
 
 Checks: TypeAlias = Check | Sequence[Check] | str | os.PathLike[str]
@@ -184,8 +184,13 @@ class _Evaluation:
         if self.measure.name == "gap":
             other = (self.model, self.audit.reference, where.condition, where.level)
             sides.append(block if self.check.by else self.blocks[other])
-        single_class = list(rules.one_class(part.trials))
-        yield from single_class or rules.no_skill(part, metric, own_value=measure.name == "value")
+        if metric.over_time:
+            yield from rules.no_alarm_skill(part, whole_episodes=EPISODE_LENGTH in listed(self.check.by))
+            if measure.name == "value":
+                yield from rules.more_data(part, result, measure.at_most)
+        else:
+            single_class = list(rules.one_class(part.trials))
+            yield from single_class or rules.no_skill(part, metric, own_value=measure.name == "value")
         unchanged = measure.name == "regression" and result["low"] == result["high"] == 0
         if measure.name != "gap" and not unchanged:
             clean = self.blocks[self.model, where.dataset, CLEAN, 0]
@@ -199,7 +204,9 @@ class _Evaluation:
             yield from rules.unsearched(self.report, self.model, where.dataset)
 
     def _why_no_result(self, block: Block) -> str:
-        if self.measure.metric not in block.metrics():
+        if self.measure.metric.over_time and block.trials.alarms is None and not block.event:
+            return "it needs whole clips with the time of each frame"
+        if not block.metrics([self.measure.metric.name]):
             what = "clean data" if block.kind == CLEAN else block.condition
             return f"{what} yields only {', '.join(metric.name for metric in block.metrics())}"
         if self.measure.name == "regression":

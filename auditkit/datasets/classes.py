@@ -4,10 +4,10 @@ import re
 import unicodedata
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from auditkit.core.errors import InputError
+from auditkit.datasets.logs import factorized
 
 _DROWSY = "drowsy|drowsiness|sleepy|sleep|sleeping|asleep|microsleep|tired|fatigued?|closed?|shut"
 _ALERT = "alert|awake|active|vigilant|normal|natural|open|opened"
@@ -59,7 +59,9 @@ def drowsy_targets(targets: ArrayLike | None) -> np.ndarray:
         raise InputError(
             f"Found targets of shape {values.shape}; a drowsiness audit needs one class an image."
         )
-    codes, names = pd.factorize(values.astype(str))
+    codes, names = factorized(
+        values if values.dtype.kind in "biufU" and (values == values).all() else values.astype(str)
+    )
     found = [read_class(name) for name in names]
     if strange := [str(name) for name, value in zip(names, found, strict=True) if value is None]:
         listed = ", ".join(map(repr, strange[:5])) + (", ..." if len(strange) > 5 else "")

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,13 @@ from auditkit.datasets import row_order
 from auditkit.datasets.exif import MIRRORED, displayed_boxes, displayed_points
 from auditkit.datasets.filenames import from_common_folder, legible
 from auditkit.datasets.images import Images, ImageSource, as_pixels
+from auditkit.datasets.logs import NoImages, categories, column_digest, factorized, shared_names
 from auditkit.datasets.points import Points, PointScheme, point_scheme, without_placeholders
 from auditkit.datasets.tables.table import numeric_columns
+from auditkit.datasets.times import in_seconds, refuse_doubled
 
 BOX = ("box_left", "box_top", "box_right", "box_bottom")
-_PER_IMAGE = ("targets", "subjects", "attributes", "clips")
+_PER_IMAGE = ("targets", "subjects", "attributes", "clips", "times")
 
 
 class Dataset:
@@ -29,7 +31,8 @@ class Dataset:
     labels. Otherwise it goes by position, and indexes that disagree on the order are refused.
 
     Args:
-        images: Paths, or uint8 arrays of H×W or H×W×C, grey or RGB.
+        images: Paths, or uint8 arrays of H×W or H×W×C, grey or RGB. None for a log whose outputs are stored
+            `Predictions`.
         targets: N classes or identities, or N×K×2 keypoints as (x, y) in pixels, with NaN where unlabelled.
         subjects: The person in each image, or "distinct" if no one appears twice.
         attributes: Columns of N values by which to group, such as age or glasses. Those named in `BOX` are a
@@ -37,6 +40,8 @@ class Dataset:
         ids: A unique name for each image; by default, its path or position.
         points: The scheme of the keypoints: its name, or the names of its K points.
         clips: The recording that each frame came from.
+        times: Each frame's time in its clip, in seconds; the rows may be in any order. Without `clips`, each
+            subject has one clip.
         pairs: Verification pairs, as the columns `first` and `second` (row positions), `same` and `fold`.
         notes: Sentences for the report about what a reader left out or guessed.
         exif: Whether keypoints and boxes are in "displayed" or "stored" pixels, where an EXIF tag turns an
@@ -57,19 +62,25 @@ class Dataset:
         ids: Any = None,
         points: Points | None = None,
         clips: Any = None,
+        times: Any = None,
         pairs: pd.DataFrame | None = None,
         notes: Sequence[str] = (),
         exif: str | None = None,
     ) -> None:
-        self._source = images if isinstance(images, ImageSource) else _source(images)
-        self._rows = np.arange(len(self._source))
         given = {
             "ids": ids,
             "targets": targets,
             "subjects": subjects,
             "attributes": attributes,
             "clips": clips,
+            "times": times,
         }
+        self._source: ImageSource
+        if images is None:
+            self._source = NoImages.beside(given)
+        else:
+            self._source = images if isinstance(images, ImageSource) else _source(images)
+        self._rows = np.arange(len(self._source))
         if isinstance(images, pd.Series):
             given = row_order.in_order_of(images.index, given)
         self.ids: np.ndarray = self._default_ids() if ids is None else given["ids"]
@@ -80,6 +91,7 @@ class Dataset:
         self.attributes: pd.DataFrame = given["attributes"]
         self.points: PointScheme | None = None if points is None else point_scheme(points)
         self.clips: np.ndarray | None = given["clips"]
+        self.times: np.ndarray | None = given["times"]
         self.pairs = pairs
         depth_notes = self._source.depth_notes() if isinstance(self._source, Images) else []
         self.notes = (*notes, *depth_notes)
@@ -91,7 +103,13 @@ class Dataset:
 
     def __repr__(self) -> str:
         people = "unknown" if self.subjects is None else len(set(self.subjects))
-        return f"Dataset({len(self)} images, subjects: {people}, attributes: {list(self.attributes)})"
+        size = f"{len(self)} {'images' if self.has_images else 'rows'}"
+        return f"Dataset({size}, subjects: {people}, attributes: {list(self.attributes)})"
+
+    @property
+    def has_images(self) -> bool:
+        """False for a log, which only stored `Predictions` can serve."""
+        return not isinstance(self._source, NoImages)
 
     @property
     def paths(self) -> list[str | None]:
@@ -136,7 +154,7 @@ class Dataset:
         if "ids" in changes:
             changed.ids = row_order.by_position(changed.ids, self.ids, "ids")
             changed._check_ids()
-        changed._check(typed=self.attributes)
+        changed._check(typed=self.attributes, changed=changes.keys())
         return changed
 
     def with_index(self, index: pd.Index) -> "Dataset":
@@ -153,12 +171,12 @@ class Dataset:
         """
         rows = self._positions(rows)
         part = copy.copy(self)
-        for name in ("_rows", "_index", "ids", "targets", "subjects", "clips"):
+        for name in ("_rows", "_index", "ids", "targets", "subjects", "clips", "times"):
             if (values := getattr(self, name)) is not None:
                 setattr(part, name, values[rows])
         part.attributes = self.attributes.iloc[rows].reset_index(drop=True)
         if not pd.Index(part._rows).is_unique:
-            part.ids = numbered(part.ids)
+            part.ids = numbered(part.ids.astype(str))
         if self.pairs is not None:
             moved = np.full(len(self), -1)
             moved[rows] = np.arange(len(rows))
@@ -221,6 +239,15 @@ class Dataset:
     def fingerprint(self) -> str:
         """A hash of the images and all their labels, which does not depend on where the files lie."""
         digest = hashlib.sha256(repr(self.points).encode())
+        if self.times is not None and self._source_times_differ:
+            digest.update(self.times.tobytes())
+        if not self.has_images:
+            columns = [self.ids, self.targets, self.subjects, self.clips]
+            for values in (*columns, *(column for _, column in self.attributes.items())):
+                digest.update(b"none" if values is None else column_digest(values))
+            digest.update(repr(list(self.attributes)).encode())
+            digest.update(b"" if self.pairs is None else self.pairs.to_csv(lineterminator="\n").encode())
+            return digest.hexdigest()
         for values in (self.ids, self.targets, self.subjects, self.clips):
             digest.update(b"none" if values is None else _as_bytes(values))
         for table in (self.attributes, self.pairs):
@@ -228,6 +255,12 @@ class Dataset:
         for content in self._source.contents(self._rows):
             digest.update(content)
         return digest.hexdigest()
+
+    @property
+    def _source_times_differ(self) -> bool:
+        """A video's own times are in its contents already, and the fingerprints in stored reports rest on that."""
+        own = getattr(self._source, "times", None)
+        return own is None or not np.array_equal(own[self._rows], np.asarray(self.times))
 
     @property
     def _has_points(self) -> bool:
@@ -243,7 +276,7 @@ class Dataset:
                 f"{purpose} needs subjects, and this dataset has none; give a subject column or a pattern, "
                 'or subjects="distinct" if no one appears twice.'
             )
-        return np.unique(self.subjects, return_inverse=True)[1]
+        return categories(self.subjects).codes.astype(np.intp)
 
     def _positions(self, rows: ArrayLike | slice) -> np.ndarray:
         if isinstance(rows, slice):
@@ -257,47 +290,88 @@ class Dataset:
         return given if given.size else given.astype(int)
 
     def _default_ids(self) -> np.ndarray:
+        if not self.has_images:
+            return self._rows
         paths = [path for path in self.paths if path is not None]
         if len(paths) < len(self):
             return self._rows
         return numbered(from_common_folder(paths))
 
     def _check_ids(self) -> None:
-        self.ids = self._names(self.ids, "ids")
-        # Only ids that share a hash are compared, which spares a second copy of them all.
-        hashes = pd.Index(np.fromiter(map(hash, self.ids), np.int64))
-        alike = pd.Index(self.ids[hashes.duplicated(keep=False)])
+        if not self.has_images and np.asarray(self.ids[:1]).dtype.kind in "iu":
+            # A log's numbers stay numbers, as text would take ten times the memory.
+            self.ids = self._one_each(np.asarray(self.ids), "ids")
+            ordered = np.sort(self.ids)
+            alike = pd.Index(np.repeat(ordered[1:][ordered[1:] == ordered[:-1]], 2))
+        else:
+            self.ids = self._names(self.ids, "ids")
+            # Only ids that share a hash are compared, which spares a second copy of them all.
+            hashes = pd.Index(np.fromiter(map(hash, self.ids), np.int64))
+            alike = pd.Index(self.ids[hashes.duplicated(keep=False)])
         if len(repeated := alike[alike.duplicated()]):
             raise InputError(f"Found the id {str(repeated[0])!r} twice; give each image its own.")
 
-    def _check(self, typed: pd.DataFrame) -> None:
+    def _check(self, typed: pd.DataFrame, changed: Collection[str] = _PER_IMAGE) -> None:
         """Bring every other field to its documented type, or say why it cannot be. `typed` columns have theirs."""
         for name in _PER_IMAGE:
             setattr(self, name, row_order.by_position(getattr(self, name), self.ids, name))
-        if isinstance(self.subjects, str) and self.subjects == "distinct":
-            self.subjects = self.ids
-        self.subjects = None if self.subjects is None else self._names(self.subjects, "subjects")
-        self.clips = None if self.clips is None else self._names(self.clips, "clips")
+        if {"subjects", "clips", "times"} & {*changed}:
+            self._check_people_and_time()
         if isinstance(self.attributes, Mapping):
-            self.attributes = {name: _legible_cells(cells) for name, cells in self.attributes.items()}
+            self.attributes = {name: self._cells(cells) for name, cells in self.attributes.items()}
         table = pd.DataFrame(self.attributes).rename(columns=str).reset_index(drop=True)
         if table.columns.has_duplicates:
             raise InputError(f"Found the attributes {list(table)}; give each its own name.")
         self.attributes = self._one_each(table, "attribute rows") if table.shape[1] else _blank(len(self))
         self.points = None if self.points is None else point_scheme(self.points)
         new = [name for name in table if name not in typed or not table[name].equals(typed[name])]
+        if not self.has_images:
+            new = self._compact_text(new)
         numbers, notes = numeric_columns(table[new])
         for name in numbers:
             self.attributes[name] = numbers[name]
         self.notes = tuple(map(legible, [*self.notes, *notes]))
         if self.pairs is not None:
             self.pairs = _pairs(pd.DataFrame(self.pairs), len(self))
-        if self.targets is not None:
+        if self.targets is not None and {"targets", "points"} & {*changed}:
             self.targets = self._one_each(_targets(self.targets, self.points), "targets")
         if self.exif not in (None, "displayed", "stored"):
             raise unknown("exif", self.exif, ("displayed", "stored"))
         if self.exif == "stored":
             self._turn_labels()
+
+    def _check_people_and_time(self) -> None:
+        self.clips = None if self.clips is None else self._names(self.clips, "clips")
+        distinct = isinstance(self.subjects, str) and self.subjects == "distinct"
+        if self.subjects is not None and not distinct:
+            self.subjects = self._names(self.subjects, "subjects")
+        if self.times is not None:
+            self.times = self._one_each(in_seconds(self.times), "times")
+            if self.clips is None:
+                whose = np.full(len(self), "clip") if self.subjects is None or distinct else self.subjects
+                self.clips = self._names(whose, "clips")
+            refuse_doubled(self.clips, self.times)
+        if distinct:  # Frames of one clip are never different people.
+            self.subjects = self._names(self.ids if self.times is None else self.clips, "subjects")
+
+    def _cells(self, cells: Any) -> Any:
+        if not self.has_images and isinstance(cells, np.ndarray) and cells.dtype.kind == "U":
+            codes, found = factorized(cells)
+            return found[codes]
+        return _legible_cells(cells)
+
+    def _compact_text(self, names: list[str]) -> list[str]:
+        """Hold a log's columns of words as categories. Returns the others, which may be numbers."""
+        others = []
+        for name in names:
+            column = self.attributes[name]
+            if column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype):
+                coded = categories(column)
+                if numeric_columns(pd.DataFrame({name: coded.categories}))[0].empty:
+                    self.attributes[name] = coded
+                    continue
+            others.append(name)
+        return others
 
     def _turn_labels(self) -> None:
         """Bring keypoints and boxes from stored pixels to those of the upright images that `read` gives."""
@@ -323,6 +397,8 @@ class Dataset:
         return values
 
     def _names(self, values: Any, name: str) -> np.ndarray:
+        if not self.has_images and pd.api.types.is_list_like(values) and getattr(values, "ndim", 1) == 1:
+            return shared_names(self._one_each(values, name), name)
         names = np.asarray(values)
         if names.ndim != 1:
             other = ', or "distinct"' if name == "subjects" else ""
@@ -393,6 +469,11 @@ def _targets(given: Any, points: PointScheme | None) -> np.ndarray:
         targets = np.atleast_1d(given)
     except ValueError as error:
         raise InputError("Found targets of different sizes; put NaN in place of missing points.") from error
+    if targets.ndim == 1 and targets.dtype.kind in "biuf" and not np.isnan(targets).any():
+        return targets.astype({"b": bool, "f": float}.get(targets.dtype.kind, np.int64))
+    if targets.ndim == 1 and isinstance(given, np.ndarray) and given.dtype.kind == "U":
+        _refuse_missing(targets, "targets")
+        return _legible(targets.astype(f"U{np.char.str_len(targets).max(initial=1)}"))
     if targets.ndim == 1:
         _refuse_missing(given if isinstance(given, list | tuple) else targets, "targets")
         return _legible(np.array(targets.tolist()))

@@ -12,6 +12,7 @@ import pandas as pd
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets.classes import UnclearClassesError, class_key, drowsy_targets, meaning, read_class
 from auditkit.datasets.dataset import Dataset
+from auditkit.datasets.logs import factorized
 from auditkit.datasets.points import Points
 from auditkit.datasets.readers import (
     label_tables,
@@ -21,6 +22,8 @@ from auditkit.datasets.readers.joins import apply_pattern, join_table
 from auditkit.datasets.readers.published import NAMING_SCHEMES, Fields
 from auditkit.datasets.readers.registry import FORMATS, Reader, matching_formats
 from auditkit.datasets.readers.request import Request, existing_path
+from auditkit.datasets.readers.timing import with_frame_times
+from auditkit.datasets.readers.video import is_video
 from auditkit.datasets.row_order import in_order_of
 from auditkit.datasets.tables.table import read_table
 
@@ -48,12 +51,13 @@ def load_dataset(
         format: A name from `FORMATS`, where the inferred one is wrong, or your own `Reader`: a function from
             the path to a `Dataset`.
         classes: Class names to targets, as in {"yawn": 1, "neutral": 0}. Other classes are left out.
-        columns: A table's own names for "image", "target", "subject", "id" and "clip".
+        columns: A table's own names for "image", "target", "subject", "id", "clip" and "time".
         pattern: Fields in the file names, as in "{subject}/{glasses}_*.png", or a regular expression.
         join: Tables with more columns, one row for each file, id or subject.
         subjects: One name for each sample, or "distinct" if no person appears twice.
         points: The scheme of numbered keypoints: its name, or the names of its points.
-        rate: Frames to take from each second of video; by default, all.
+        rate: Frames to take from each second of video; by default, all. For numbered images or rows, it is
+            the rate at which they were recorded, and gives them their times.
         drowsy_from: The Karolinska sleepiness score, from 1 to 9, from which a DROZY driver counts as drowsy.
         exif: Whether keypoints and boxes are in "displayed" or "stored" pixels, where an EXIF tag turns an image.
 
@@ -77,6 +81,8 @@ def load_dataset(
         dataset = apply_pattern(dataset, pattern, request)
     for table in joins:
         dataset = join_table(dataset, table, request)
+    if rate is not None and dataset.times is None and not is_video(dataset):
+        dataset = with_frame_times(dataset, request)
     if named and classes is None:
         _refuse_inverted_labels(dataset.targets, named["target"], request)
     if isinstance(subjects, str) and subjects == "distinct":
@@ -181,9 +187,9 @@ def _as_classes(dataset: Dataset) -> Dataset:
     targets = dataset.targets
     if targets is None or targets.ndim != 1 or targets.dtype.kind != "U":
         return dataset
-    if dataset.subjects is not None and np.array_equal(targets, dataset.subjects):
+    if dataset.has_images and dataset.subjects is not None and np.array_equal(targets, dataset.subjects):
         return dataset
-    names = set(targets.tolist())
+    names = set(factorized(targets)[1].tolist())
     if set(map(meaning, names)) != {None} or None not in map(read_class, names):
         return dataset.replace(targets=drowsy_targets(targets))
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", name) for name in names):

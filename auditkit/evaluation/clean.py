@@ -60,6 +60,7 @@ def clean_pass(
         {name: each.clean for name, each in passes.items()}, reference, seed
     )
     subjects = _spelt_alike(datasets)
+    whole_clips = runner.predictor.needs_whole_clips or runner.predictor.task.needs_whole_clips
     return [
         CleanResult(
             name=name,
@@ -72,6 +73,7 @@ def clean_pass(
             units=each.duplicates.units(name, subjects[name]),
             keys=keys[name],
             seed=seed,
+            needs_whole_clips=whole_clips and datasets[name].times is not None,
         )
         for name, each in passes.items()
     ]

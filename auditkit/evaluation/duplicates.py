@@ -86,7 +86,17 @@ class Duplicates:
         groups = [pd.factorize(values)[0] for _, values in self.dataset.attributes.astype(str).items()]
         values = [self.dataset.targets] if stored is None else [self.dataset.targets, stored]
         traits = [codes for codes in groups if codes.max() < MOST_GROUPS] + [*map(row_codes, values)]
-        return self._firsts(shown, *traits, self._moments())
+        if self.dataset.times is None:
+            return self._firsts(shown, *traits, self._moments())
+        return self._of_whole_clips(self._firsts(shown, *traits, self.dataset.times))
+
+    def _of_whole_clips(self, firsts: np.ndarray) -> np.ndarray:
+        """A frame left out would be a hole in its clip, so only a clip that repeats one other in full is a copy."""
+        rows, clips = np.arange(len(firsts)), pd.factorize(np.asarray(self.dataset.clips))[0]
+        sources = pd.Series(clips[firsts]).groupby(clips)
+        sizes = pd.Series(self.dataset.times).groupby(clips).nunique().to_numpy()
+        copied = (sources.transform("nunique") == 1).to_numpy() & (sizes[clips] == sizes[clips[firsts]])
+        return np.where(copied | (clips[firsts] == clips), firsts, rows)
 
     def _moments(self) -> np.ndarray:
         """Numbers the frames of one video file that have the same pixels: a frozen camera's time still counts."""

@@ -12,6 +12,7 @@ from auditkit.core.conditions import Condition
 from auditkit.datasets import Dataset
 from auditkit.evaluation.disk_array import DiskArray
 from auditkit.tasks import Clean, Scorer, Scores
+from auditkit.tasks.score_table import UNLABELLED
 
 CLEAN_PAIRS = 1_000_000
 
@@ -30,6 +31,7 @@ class CleanResult:
     units: np.ndarray  # of evidence; see `Duplicates.units`
     keys: np.ndarray  # which seed each sample's random draws
     seed: int
+    needs_whole_clips: bool = False  # an alarm or a model with state, so no sample of frames will do
 
     @property
     def dataset(self) -> Dataset:
@@ -44,6 +46,31 @@ class CleanResult:
     def people(self) -> np.ndarray:
         """`units` as integer codes."""
         return pd.factorize(self.units)[0]
+
+    @property
+    def labelled(self) -> bool:
+        """False for footage without labels, in which an attack has no error to aim at."""
+        return not np.array_equal(self.scores.columns.get("target", [])[:1], [UNLABELLED])
+
+    def whole_clips(self, most: int | None) -> np.ndarray:
+        """The scored rows of as many whole clips as fit in `most` rows, and of one at least.
+
+        Each person gives one clip before any gives a second, and clips with and without drowsy frames take turns.
+        """
+        rows = np.flatnonzero(self.scorer.scored)
+        if most is None or len(rows) <= most:
+            return rows
+        names = np.asarray(self.dataset.clips)[rows]
+        frames = {"key": self.keys[rows], "person": self.units[rows], "target": self.dataset.targets[rows]}
+        by_clip = pd.DataFrame(frames).groupby(names)
+        clips = by_clip.agg({"person": "min", "target": "max"}).assign(size=by_clip.size())
+        # A clip's least key would favour long clips, so it is hashed again.
+        clips = clips.assign(key=pd.util.hash_array(by_clip["key"].min().to_numpy())).sort_values("key")
+        clips = clips.assign(round=clips.groupby("person").cumcount())
+        clips = clips.assign(turn=clips.groupby(["round", "target"]).cumcount())
+        clips = clips.sort_values(["round", "turn", "target"], ascending=[True, True, False])
+        taken = clips.index[: max(np.count_nonzero(clips["size"].cumsum() <= most), 1)]
+        return rows[np.isin(names, taken.to_numpy(str))]
 
     @cached_property
     def analysed(self) -> np.ndarray:

@@ -7,12 +7,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from auditkit.alarms.rules import Rule
 from auditkit.core.caveats import Caveat, Code, caveat, caveat_columns, caveats_in
 from auditkit.core.conditions import CLEAN, Condition, ConditionKind
 from auditkit.core.errors import unknown
 from auditkit.report.groups import Grouping
 from auditkit.report.population import Population
 from auditkit.report.schema import KEYS as KEYS
+from auditkit.report.timelines import holds_whole_clips, truth_of
 from auditkit.stats import MIN_PEOPLE, Estimate
 from auditkit.tasks import Metric, ScoreTable, Task
 
@@ -72,6 +74,8 @@ class Block:
         known = [
             metric for metric in known if not (self.kind == ConditionKind.WORST and metric.counts_impostors)
         ]
+        known = [metric for metric in known if self.trials.labelled or not metric.needs_labels]
+        known = [metric for metric in known if self.trials.alarms is not None or not metric.over_time]
         return [
             metric
             for metric in known
@@ -129,6 +133,15 @@ class Block:
         trials, clean = (self.task.at_threshold(each, threshold) for each in (self.trials, self.clean))
         return replace(self, trials=trials.assign(clean_error=clean["error"]), clean=clean)
 
+    def with_alarm(self, rule: Rule) -> Self:
+        """The same whole block under another alarm rule."""
+        if self.trials.alarms is None:
+            return self
+        truth = self.trials.alarms.truth
+        trials = self.task.with_alarm(self.trials, truth, rule)
+        clean = trials if self.kind == CLEAN else self.task.with_alarm(self.clean, truth, rule)
+        return replace(self, trials=trials, clean=clean)
+
 
 def failure_column(event: str | None) -> str:
     """The column of the trials that says where the model failed, under a search for this event."""
@@ -167,9 +180,9 @@ def cut_blocks(tables: Mapping[str, pd.DataFrame], tasks: Mapping[str, Task]) ->
     samples = tables["samples"]
     people = pd.factorize(samples["unit"])[0]
     positions = samples.groupby(["model", "dataset"]).indices
-    scores, impostors = _by_key(tables["scores"]), _by_key(tables["pairs"])
+    scores, impostors = _by_key(tables["scores"]), _by_key(tables.get("pairs", pd.DataFrame()))
     blocks: list[Block] = []
-    cleans, populations = {}, {}
+    cleans, populations, truths = {}, {}, {}
     for entry in tables["conditions"].to_dict("records"):
         key = tuple(entry[name] for name in KEYS)
         own, columns, pairs = positions[key[:2]], scores[key], impostors.get(key, {})
@@ -180,6 +193,7 @@ def cut_blocks(tables: Mapping[str, pd.DataFrame], tasks: Mapping[str, Task]) ->
         trials = clean = ScoreTable(columns, pairs)
         if entry["kind"] == CLEAN:
             cleans[key[:2]] = clean
+            truths[key[:2]] = truth_of(samples, own, people, tasks[entry["model"]])
             populations[key[:2]] = Population.of(samples, own, tasks[entry["model"]], "target" in columns)
         else:
             if not np.array_equal(blocks[-1].clean["sample"], columns["sample"]):
@@ -189,6 +203,12 @@ def cut_blocks(tables: Mapping[str, pd.DataFrame], tasks: Mapping[str, Task]) ->
             trials = trials.assign(clean_error=clean["error"])
         under, caveats = Condition.from_row(entry), tuple(caveats_in(entry))
         model, dataset = key[:2]
+        truth = truths[model, dataset]
+        if truth is not None and not under.event and holds_whole_clips(truth, columns["row"]):
+            trials = tasks[model].with_alarm(trials, truth)
+            clean = trials if under.kind == CLEAN else tasks[model].with_alarm(clean, truth)
+        else:
+            clean = replace(clean, alarms=None) if clean.alarms else clean
         blocks.append(
             Block(model, dataset, under, caveats, tasks[model], trials, clean, populations[key[:2]])
         )

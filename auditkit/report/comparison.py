@@ -40,8 +40,10 @@ def _differences(report: ReportData, block: Block, base: Block) -> Iterator[Code
     first, second = (audit.datasets[block.dataset] for audit in audits)
     if first.fingerprint != second.fingerprint:
         yield Code.DIFFERENT_DATA
-    if any(audits[0].task.get(key) != audits[1].task.get(key) for key in ("failure", "fmr")) or any(
-        first.facts.get(key) != second.facts.get(key) for key in ("points", "normaliser")
+    if (
+        any(audits[0].task.get(key) != audits[1].task.get(key) for key in ("failure", "fmr"))
+        or _other_episodes(block, base)
+        or any(first.facts.get(key) != second.facts.get(key) for key in ("points", "normaliser"))
     ):
         yield Code.DIFFERENT_RULES
     if len({audit.attack_steps.get(block.condition) for audit in audits}) > 1:
@@ -54,6 +56,12 @@ def _differences(report: ReportData, block: Block, base: Block) -> Iterator[Code
         yield Code.DIFFERENT_PLACEMENT
     if "gallery" in first.facts and audits[0].settings.seed != audits[1].settings.seed:
         yield Code.DIFFERENT_GALLERIES
+
+
+def _other_episodes(block: Block, base: Block) -> bool:
+    """Another alarm rule is part of another system, but other episodes are another test."""
+    truths = [each.trials.alarms.truth for each in (block, base) if each.trials.alarms is not None]
+    return len({(truth.min_episode, truth.grace) for truth in truths}) > 1
 
 
 def _members(report: ReportData, worst: Block) -> set[tuple[str, int | None]]:
@@ -76,6 +84,11 @@ def _same_results(block: Block, base: Block, ids: np.ndarray) -> bool:
     return True
 
 
+def _same_rule(block: Block, base: Block) -> bool:
+    rules = {each.trials.alarms.trace.rule for each in (block, base) if each.trials.alarms is not None}
+    return len(rules) == 1 and not _other_episodes(block, base)
+
+
 def model_gaps(
     report: ReportData, blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
 ) -> pd.DataFrame:
@@ -93,7 +106,8 @@ def model_gaps(
                     caveats = part.caveats_for(metric) + twin.caveats_for(metric) + differences
                     caveats += undetected_faces(metric, part.trials, twin.trials)
                     row = keys | paired(value, other, caveats) | {"other": other.value}
-                    rows.append(row | NO_CHANGE if same else row)
+                    unchanged = same and (not metric.over_time or _same_rule(block, base))
+                    rows.append(row | NO_CHANGE if unchanged else row)
     columns = ["difference", "low", "high", "p", "significant", "value", "other", *EVIDENCE]
     return with_significance(table(rows, grouping, columns))
 

@@ -11,6 +11,7 @@ import pandas as pd
 from auditkit.core.errors import InputError, unknown
 
 MISSING = "(missing)"
+EPISODE_LENGTH = "episode_length"  # of the episode that a frame lies in, in seconds
 MOST_VALUES = 20  # a number with more is binned, and other attributes with more are not compared in full
 
 By: TypeAlias = "str | pd.Series | Sequence[str | pd.Series] | None"
@@ -56,6 +57,8 @@ def group(samples: pd.DataFrame, by: By, bins: Bins = None) -> Grouping:
         {name: columns[name][1][position] for name, position in zip(columns, positions, strict=True)}
         for positions in zip(*np.unravel_index(present, shape), strict=True)
     ]
+    if EPISODE_LENGTH in columns:  # frames outside every episode are in no group
+        codes[columns[EPISODE_LENGTH][0] == len(columns[EPISODE_LENGTH][1]) - 1] = -1
     return Grouping(list(columns), codes, labels)
 
 

@@ -15,7 +15,14 @@ from auditkit.core.record import AuditRecord
 from auditkit.report.finding import Finding
 
 FEWEST_SHARING = 5  # known subjects
-IDENTIFIERS = ("subject", "id", "unit", "target", "prediction")  # columns of the samples that are never shown
+IDENTIFIERS = (
+    "subject",
+    "id",
+    "unit",
+    "clip",
+    "target",
+    "prediction",
+)  # columns of the samples that are never shown
 NUMBERED = re.compile(r"no\. \d+")
 NAME_HEADER = re.compile(r"(?i)(?<!tour)name|e?[-_ ]?mail")
 PERSON_HEADER = re.compile(

@@ -12,8 +12,8 @@ from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import unknown
 from auditkit.report import comparison, disparities, gaps, regions
 from auditkit.report import metrics as metric_tables
+from auditkit.report.alarm_tables import AlarmTables, decided_again
 from auditkit.report.blocks import choose_blocks, metric_names
-from auditkit.report.data import ReportData
 from auditkit.report.extra_metrics import metrics_with_extra
 from auditkit.report.groups import Bins, By, Grouping, group
 from auditkit.report.point_errors import point_errors
@@ -21,7 +21,7 @@ from auditkit.report.schema import Row
 from auditkit.stats import MetricFunction
 
 
-class Results(ReportData):
+class Results(AlarmTables):
     """Each table that a `Report` gives."""
 
     def metrics(
@@ -29,6 +29,7 @@ class Results(ReportData):
         by: By = None,
         *,
         bins: Bins = None,
+        alarm: Any = None,
         threshold: float | None = None,
         extra: Mapping[str, MetricFunction] | None = None,
         **keys: Any,
@@ -36,16 +37,20 @@ class Results(ReportData):
         """Each metric with its 95% interval over people, and the `baseline` of a trivial model.
 
         A metric that leaves out undetected faces is NaN for a group in which none was found. With `threshold`,
-        decisions are taken again at that one, wherever scores were kept. `extra` names functions of
-        targets and predictions, such as scikit-learn's, to measure as well.
+        decisions are taken again at that one, wherever scores were kept, and with `alarm` another rule runs over
+        them. `extra` names functions of targets and predictions, such as scikit-learn's, to measure as well.
         """
         if extra:
             return metrics_with_extra(
-                self.blocks, self.samples, group(self.samples, by, bins), extra, threshold, keys
+                decided_again(self.blocks, alarm, None),
+                self.samples,
+                group(self.samples, by, bins),
+                extra,
+                threshold,
+                keys,
             )
         blocks, names = choose_blocks(self.blocks, keys)
-        if threshold is not None:
-            blocks = [block.at_threshold(threshold) for block in blocks if not block.event]
+        blocks = decided_again(blocks, alarm, threshold)
         return metric_tables.metrics(blocks, group(self.samples, by, bins), names or metric_names(blocks))
 
     def gaps(self, by: By = None, *, bins: Bins = None, **keys: Any) -> pd.DataFrame:

@@ -9,13 +9,15 @@ Row = dict[Any, Any]  # one row of a table, by column name
 
 WHERE = ["model", "dataset"]
 KEYS = [*WHERE, "condition", "level"]
+TIME_COLUMNS = ("clip", "time", "episode_length")  # which `samples` has for data with times
 
 TABLES = {
     # Every sample in its dataset's order, then its clean result, attributes and traits. `unit` is the
-    # subject or, without one, the clip or the set of near duplicates.
+    # subject or, without one, the clip or the set of near duplicates. Footage without labels has the `target` -1.
     "samples": [*WHERE, "row", "id", "subject", "unit", "scored", "damaged", "target", "error", "no_face"],
     # The fields of `Condition`, and why its results are unreliable: as words, and as codes.
     "conditions": [*KEYS, "kind", "norm", "event", "headline", "white_box", "direct", "reason", "caveats"],
+    # Under the user's own alarm rule, `scores` also has its answers, as `alarm`.
     "scores": [*KEYS, "row", "error", "no_face"],
     "pairs": [*KEYS, "trial", "other", "score", "accepted", "weight"],
     # What the run itself noticed: a `Caveat`'s code, and its values as JSON.
@@ -42,6 +44,7 @@ RESERVED = {
     *("difference", "p", "adjusted_p", "significant", "ratio", "absolute", "relative", "clean", "idle"),
     *("within_class", "class_mix", "raw_p", "harm", "caveats", "threshold", "duplicate"),
     *("prediction", "score", "margin", "nme", "rank", "weak_region", "coverage", "leaked", "width", "height"),
+    "episode_length",
 }
 
 

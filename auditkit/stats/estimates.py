@@ -25,6 +25,7 @@ class Estimate:
     influences: np.ndarray  # one for each person; their squares sum to the variance
     support: int  # people behind its thinnest part, such as the rarer class
     bounded: bool  # lies in [0, 1]
+    unseen: float = 0.0  # for a rate of events, the one that is just too rare to have shown in these data
 
     @property
     def variance(self) -> float:

@@ -23,9 +23,11 @@ def difference(first: Estimate, second: Estimate, *, paired: bool = False) -> Es
         unseen = quantile * 0.15 / gap.support * gap.bounded
         down, up = np.hypot(down, unseen * (gap.value <= 0)), np.hypot(up, unseen * (gap.value >= 0))
         gap = replace(gap, low=gap.value - down, high=gap.value + up)
-    if not gap.bounded:
-        return gap
     # Two identical sets of results still leave room for a difference too rare to have been seen.
+    if not gap.bounded:
+        return replace(
+            gap, low=min(gap.low, gap.value - second.unseen), high=max(gap.high, gap.value + first.unseen)
+        )
     unseen = 1 - TAIL ** (1 / min(first.n, second.n))
     low, high = min(gap.low, gap.value - unseen), max(gap.high, gap.value + unseen)
     return replace(gap, low=max(low, -1), high=min(high, 1))

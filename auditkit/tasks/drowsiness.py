@@ -1,19 +1,24 @@
 """Drowsy or alert: a decision at one threshold."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
 
 from auditkit import stats
+from auditkit.alarms.results import AlarmResults, AlarmTrace, Truth
+from auditkit.alarms.rules import Rule, Sustained, checked_rule, checked_seconds
+from auditkit.alarms.timeline import Timeline
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset, drowsy_targets
+from auditkit.tasks.alarm_metrics import EPISODE_METRICS, OPTIONAL_METRICS
 from auditkit.tasks.classification_metrics import CALIBRATION_ERROR, F1, PRECISION
 from auditkit.tasks.declarations import Column, Distribution
 from auditkit.tasks.protocol import Clean, InputMap, Scores, choose, has_face
-from auditkit.tasks.score_table import NO_FACE, Metric, ScoreTable
+from auditkit.tasks.score_table import NO_FACE, UNLABELLED, Metric, ScoreTable
 from auditkit.tasks.task import Task
 
 
@@ -78,6 +83,13 @@ class Drowsiness(Task):
             a single measure, such as an eye aspect ratio. Outputs are N, or N×classes.
         drowsy: The output class, or classes, that mean drowsy. A single output is the score of class 1.
         threshold: The drowsy probability at which a face is called drowsy, or a single measure in its own units.
+        alarm: The rule that turns a clip's decisions into an alarm: `ak.alarms.Sustained`, `ak.alarms.Perclos`, or
+            a function of one clip's N times and N scores, NaN for no face, that returns N booleans. It needs data
+            with times. Without one, each decision is the alarm, and the findings keep to frames.
+        min_episode: The seconds for which frames must be labelled drowsy to make an episode. Shorter runs, such as
+            blinks, are alert time.
+        grace: The seconds after an episode's end in which an alarm still detects it, and is not false.
+        evidence: The part of the face that the model needs to see: "eyes", or "mouth" for a yawn model.
         headline: The name of the metric to read first; by default "accuracy".
         extra_metrics: More scores for each sample, each an `ak.Metric`. Its function is given N targets,
             and N drowsy probabilities or single measures.
@@ -88,14 +100,22 @@ class Drowsiness(Task):
     output: str = "logits"
     drowsy: int | Sequence[int] = 1
     threshold: float = 0.5
+    alarm: Any = None
+    min_episode: float = 1.0
+    grace: float = 1.0
+    evidence: str = "eyes"
 
     name: ClassVar[str] = "drowsiness"
-    needs: ClassVar[frozenset[str]] = frozenset({"eyes"})
     trivial: ClassVar[str] = "always giving the commoner class"
     class_names: ClassVar[Mapping[int, str]] = {0: "alert", 1: "drowsy"}
 
     def __post_init__(self) -> None:
         choose("output", self.output, "logits", "probabilities", "scores")
+        choose("evidence", self.evidence, "eyes", "mouth")
+        for name in ("min_episode", "grace"):
+            object.__setattr__(self, name, checked_seconds(name, getattr(self, name)))
+        if self.alarm is not None:
+            object.__setattr__(self, "alarm", checked_rule(self.alarm))
         classes = np.atleast_1d(self.drowsy)
         if not classes.size or classes.dtype.kind not in "iu" or (classes < 0).any():
             raise InputError(
@@ -112,12 +132,21 @@ class Drowsiness(Task):
             raise InputError(f"Found threshold={self.threshold}; give a drowsy probability between 0 and 1.")
 
     @property
+    def needs(self) -> frozenset[str]:  # type: ignore[override]
+        return frozenset({self.evidence})
+
+    @property
+    def needs_whole_clips(self) -> bool:
+        return self.alarm is not None
+
+    @property
     def built_in_metrics(self) -> tuple[Metric, ...]:
-        return METRICS
+        return METRICS if self.alarm is None else (*METRICS, *EPISODE_METRICS)
 
     @property
     def built_in_optional_metrics(self) -> tuple[Metric, ...]:
-        return (PRECISION, F1) if self.output == "scores" else (PRECISION, F1, CALIBRATION_ERROR)
+        frames = (PRECISION, F1) if self.output == "scores" else (PRECISION, F1, CALIBRATION_ERROR)
+        return (*frames, *(EPISODE_METRICS if self.alarm is None else ()), *OPTIONAL_METRICS)
 
     @property
     def built_in_columns(self) -> tuple[Column, ...]:
@@ -161,7 +190,18 @@ class Drowsiness(Task):
         return bool(np.prod(shape) <= max(np.max(self.drowsy) + 1, 5))
 
     def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
-        return {name: data.replace(targets=drowsy_targets(data.targets)) for name, data in datasets.items()}
+        if self.alarm is not None and all(data.times is None for data in datasets.values()):
+            raise InputError(
+                "An alarm needs the time of each frame, and no dataset has any; give Dataset clips= and times=, "
+                "a table with a time column, video, or numbered frames with rate=."
+            )
+        return {name: data.replace(targets=self._targets(data)) for name, data in datasets.items()}
+
+    def _targets(self, data: Dataset) -> np.ndarray:
+        # Without a rule, missing labels are more likely a mistake than footage that was never labelled.
+        if data.targets is None and data.times is not None and self.alarm is not None:
+            return np.full(len(data), UNLABELLED)
+        return drowsy_targets(data.targets)
 
     def check(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> None:
         values = _columns(outputs)
@@ -253,7 +293,25 @@ class Drowsiness(Task):
     def at_threshold(self, trials: ScoreTable, threshold: float) -> ScoreTable:
         reached = (trials["score"] >= threshold) | self._ties(trials["score"], threshold)
         called = reached != self._falls(trials)
-        return trials.assign(error=trials["no_face"] | (called != (trials["target"] == 1)))
+        wrong = (called != (trials["target"] == 1)) & trials.labelled
+        decided = trials.assign(error=trials["no_face"] | wrong, called=called)
+        if trials.alarms is None:
+            return decided
+        if trials.alarms.chosen is not None:  # the rule cannot run again on a part of its clips
+            return replace(decided, alarms=None)
+        return self.with_alarm(decided, trials.alarms.truth, trials.alarms.trace.rule)
+
+    def alarm_truth(
+        self, timeline: Timeline, people: np.ndarray, targets: np.ndarray, scored: np.ndarray
+    ) -> Truth:
+        rows = timeline.rows
+        drowsy = None if targets[0] == UNLABELLED else (targets == 1)[rows]
+        return Truth(timeline, people[rows], drowsy, scored[rows], self.min_episode, self.grace)
+
+    def with_alarm(self, trials: ScoreTable, truth: Truth, rule: Rule | None = None) -> ScoreTable:
+        rule = next(each for each in (rule, self.alarm, Sustained(0)) if each is not None)
+        trace = AlarmTrace(truth, rule, trials["row"], partial(_alarm_input, replace(trials, alarms=None)))
+        return replace(trials, alarms=AlarmResults(trace))
 
     def trade_off(self, trials: ScoreTable) -> dict[str, np.ndarray]:
         drowsy, sign = trials["target"] == 1, -1 if self._falls(trials) else 1
@@ -267,6 +325,8 @@ class Drowsiness(Task):
         found = trials.where(~trials["no_face"])
         if self.output == "logits" and len(found) and (doubt := self._doubt_of_logit(found)):
             return [doubt]
+        if not trials.labelled:
+            return []
         balanced = _balanced_accuracy(found) or found.rate(~found["error"])
         if balanced is None or balanced.value > 0.35 or (balanced.high >= 0.5 and balanced.value > 0.2):
             return []
@@ -295,6 +355,17 @@ class Drowsiness(Task):
                 'measure? If so, the figures are wrong; set output="scores", with a threshold in its units.'
             )
         return ""
+
+
+def _alarm_input(trials: ScoreTable, name: str) -> np.ndarray:
+    """A column for an alarm rule. A frame without a face is never "drowsy"."""
+    if name != "drowsy":
+        return trials[name] == 1 if name == "alarm" else trials[name]
+    if "called" in trials.columns:
+        return trials["called"] & ~trials["no_face"]
+    # The error holds an attack's own verdict, where rounding leaves the margin just on the other side.
+    called = trials["error"] != (trials["target"] == 1) if trials.labelled else trials["margin"] >= 0
+    return called & ~trials["no_face"]
 
 
 def _in_unit_range(values: np.ndarray) -> bool:
@@ -329,7 +400,7 @@ class DrowsinessScorer:
     def score(self, rows: np.ndarray, predictions: np.ndarray, most_pairs: int = 0) -> Scores:
         score, margin, count = predictions.T
         target, no_face = self.targets[rows], np.isnan(margin)
-        error = no_face | ((margin >= 0) != (target == 1))
+        error = no_face | (((margin >= 0) != (target == 1)) & (target != UNLABELLED))
         columns = dict(row=rows, error=error, no_face=no_face, target=target, score=score, margin=margin)
         return Scores(columns | {"output_count": count.astype(np.float32)})
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from auditkit.alarms.rules import rule_record
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import PointScheme
 from auditkit.tasks.drowsiness import Drowsiness
@@ -16,7 +17,16 @@ from auditkit.tasks.user_metric import Metric, not_stored
 
 TASKS: dict[str, type[Task]] = {task.name: task for task in (Drowsiness, Keypoints, Recognition)}
 # A report answers with the package's version of these, so a subclass's would be lost.
-READ_FROM_SCORES = ("classes", "shows_skill", "calibrated_metric", "comparable", "at_threshold", "trade_off")
+READ_FROM_SCORES = (
+    "classes",
+    "shows_skill",
+    "calibrated_metric",
+    "comparable",
+    "at_threshold",
+    "trade_off",
+    "alarm_truth",
+    "with_alarm",
+)
 
 
 def task_record(task: Task) -> dict[str, Any]:
@@ -45,6 +55,8 @@ def task_record(task: Task) -> dict[str, Any]:
     else:
         names = [each.name for each in fields(base) if each.name not in shared]
         record = {"name": base.name, **{name: _plain(getattr(task, name)) for name in names}}
+        if record.get("alarm") is not None:
+            record["alarm"] = rule_record(record["alarm"])
     if task.headline not in ("", task.default_headline):
         record["headline"] = task.headline
     if task.user_metrics:

@@ -7,9 +7,11 @@ from typing import Self
 
 import numpy as np
 
+from auditkit.alarms.results import AlarmResults
 from auditkit.stats import Estimate, difference, rate
 
 Columns = Mapping[str, np.ndarray]
+UNLABELLED = -1  # the target of every frame of footage without labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,11 +20,12 @@ class ScoreTable:
 
     `columns` holds the task's results, and `person`, an integer code. `pairs` holds recognition's
     impostor comparisons: `trial` (a position in `columns`), `partner` (the other person), `score`,
-    `accepted` and `weight`.
+    `accepted` and `weight`. `alarms` is what an alarm rule made of the trials, if they come from whole clips.
     """
 
     columns: Columns
     pairs: Columns = field(default_factory=dict)
+    alarms: AlarmResults | None = None
 
     def __len__(self) -> int:
         return len(self.columns["person"])
@@ -36,7 +39,8 @@ class ScoreTable:
         if len(chosen) == len(self):
             return self
         pairs = _PairsOf(self, chosen) if self.pairs else {}
-        return type(self)({name: values[chosen] for name, values in self.columns.items()}, pairs)
+        alarms = None if self.alarms is None else self.alarms.where(chosen)
+        return type(self)({name: values[chosen] for name, values in self.columns.items()}, pairs, alarms)
 
     def paired_within(self, groups: np.ndarray) -> Self:
         """The same trials, with only the pairs whose two faces share a code in `groups`, one for each row."""
@@ -47,6 +51,11 @@ class ScoreTable:
         """The pairs' positions in the order of their trials, and where each trial's begin among those."""
         counts = np.bincount(self.pairs["trial"], minlength=len(self))
         return np.argsort(self.pairs["trial"], kind="stable").astype(np.int32), np.append(0, counts.cumsum())
+
+    @property
+    def labelled(self) -> bool:
+        """False for footage without labels, on which nothing is an error but a lost face."""
+        return "target" not in self.columns or not len(self) or self["target"][0] != UNLABELLED
 
     def assign(self, **columns: np.ndarray) -> Self:
         return replace(self, columns={**self.columns, **columns})
@@ -139,6 +148,8 @@ class Metric:
     counts: str = "sample"  # what its `n` counts
     unit: str = ""  # such as "degrees"; empty for a rate or a pure number
     bounds: tuple[float, float] = (0.0, 1.0)  # the range in which a check's limit must lie
+    over_time: bool = False  # it measures an alarm, so needs whole clips with times
+    needs_labels: bool = True
 
     def beats_baseline(self, trials: ScoreTable) -> bool:
         """Whether these trials show, at 95%, that the model does better than the trivial one."""
@@ -168,5 +179,9 @@ class Metric:
 
 
 NO_FACE = Metric(
-    "no_face_rate", "no-face rate", lambda trials: trials.rate(trials["no_face"]), mixes_classes=True
+    "no_face_rate",
+    "no-face rate",
+    lambda trials: trials.rate(trials["no_face"]),
+    mixes_classes=True,
+    needs_labels=False,
 )

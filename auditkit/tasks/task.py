@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 
 from auditkit import stats
+from auditkit.alarms.results import Truth
+from auditkit.alarms.rules import Rule
+from auditkit.alarms.timeline import Timeline
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import Dataset
 from auditkit.tasks import user_metric
@@ -305,6 +308,21 @@ class Task:
     def at_threshold(self, trials: ScoreTable, threshold: float) -> ScoreTable:
         """The same trials, decided at another threshold."""
         raise InputError(f"The task {self.name!r} has no decision threshold; change the task and run again.")
+
+    @property
+    def needs_whole_clips(self) -> bool:
+        """Whether its metrics rest on unbroken clips, so that no sample of frames may stand for one."""
+        return False
+
+    def alarm_truth(
+        self, timeline: Timeline, people: np.ndarray, targets: np.ndarray, scored: np.ndarray
+    ) -> Truth | None:
+        """A timed dataset's episodes, from columns in the order of its rows; None if the task has no alarms."""
+        return None
+
+    def with_alarm(self, trials: ScoreTable, truth: Truth, rule: Rule | None = None) -> ScoreTable:
+        """The trials of whole clips, with what the task's alarm rule, or another, makes of them."""
+        return trials
 
     def trade_off(self, trials: ScoreTable) -> dict[str, np.ndarray]:
         """`threshold` and the two error rates that it trades; empty if these trials give no such curve."""

@@ -23,11 +23,12 @@ _ROLES = {
     "subject": (*_PEOPLE, *(f"{name}_id" for name in _PEOPLE)),
     "id": ("id", "image_id", "sample_id"),
     "clip": ("clip", "clip_id", "video", "video_id"),
+    "time": (),  # whether a column of that name holds times depends on the other roles
 }
 
 
 def roles(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
-    """The column for each of image, target, subject, id and clip that the table has."""
+    """The column for each of image, target, subject, id, clip and time that the table has."""
     for name in chosen.keys() - _ROLES:
         raise unknown("key of columns", name, _ROLES)
     if names := [column for column in table.columns if column.endswith(MEDIA_SUFFIXES)]:

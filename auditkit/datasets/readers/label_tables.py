@@ -18,8 +18,10 @@ from auditkit.datasets.keys import locate
 from auditkit.datasets.readers.columns import attributes_of, class_columns, read_targets, roles
 from auditkit.datasets.readers.coordinate_columns import point_columns, read_box, read_points
 from auditkit.datasets.readers.folders import folder_classes
+from auditkit.datasets.readers.logs import read_log
 from auditkit.datasets.readers.published import NAMING_SCHEMES
 from auditkit.datasets.readers.request import MEDIA_SUFFIXES, VIDEO_SUFFIXES, Request, left_out
+from auditkit.datasets.readers.timing import FRAME_NAMES, read_times, time_column
 from auditkit.datasets.readers.video import Clip, Span, frames
 from auditkit.datasets.tables.files import TABLE_SUFFIXES
 from auditkit.datasets.tables.table import Table, read_table
@@ -42,7 +44,7 @@ def read_labels(request: Request) -> Dataset:
         found = ", ".join(names) or "no table of labels"
         raise InputError(f"Found {found} in {request.path}; give the path of the one table to read.")
     dataset = from_table(read_table(request.file(names[0]) if names[0] else request.path), request)
-    if request.path.is_dir() and dataset.clips is None:
+    if request.path.is_dir() and dataset.clips is None and dataset.has_images:
         files = request.relative_paths(dataset)
         if np.ndim(dataset.targets) == 1 and request.classes is None:
             _check_against_folders(request.path / names[0], files, dataset.targets)
@@ -54,14 +56,24 @@ def read_labels(request: Request) -> Dataset:
 def from_table(table: Table, request: Request, images: Images | None = None) -> Dataset:
     """The dataset that a table describes; with `images`, the table need not name them."""
     role = _roles(table, request)
+    is_log = images is None and "image" not in role
+    if (is_log or "clip" in role) and (column := time_column(table)) and column not in role.values():
+        role.setdefault("time", column)
+    if is_log and ("time" in role or (request.rate and table.find(*FRAME_NAMES))):
+        return read_log(table, role, request)
     source: Images | list[str] = images if images is not None else _images(table, role.get("image"), request)
     videos = isinstance(source, list) and source[0].lower().endswith(VIDEO_SUFFIXES)
     timing: list[str] = [name for name in ("frame", "start", "end") if videos and name in table.columns]
+    if videos and not timing and len(set(source)) < len(source):
+        timing = list(filter(None, [role.get("time") or time_column(table)]))
     box_columns, box = read_box(table)
     used = [*role.values(), *timing, *box_columns]
     wanted = request.points is not None or "target" not in role
     pairs = point_columns([column for column in table.columns if column not in used]) if wanted else {}
     known: dict[str, Any] = {key + "s": table.names(role[key]) for key in ("subject", "clip") if key in role}
+    if "time" in role and not videos:
+        clips = known.get("clips", known.get("subjects"))
+        known["times"] = read_times(table, role["time"], clips, guessed="time" not in request.columns)
     targets: Any
     if pairs or request.points is not None:
         targets, known["points"] = read_points(table, pairs, request.points)
@@ -150,7 +162,7 @@ def _images(table: Table, column: str | None, request: Request) -> Images | list
     if column is None:
         raise InputError(
             f"Found no column of images among {table.columns[:8]} in {table.name}; call it image, "
-            'or name it with columns={"image": ...}.'
+            'or name it with columns={"image": ...}. A log without images needs a column called time.'
         )
     cells = table.filled(column)
     if isinstance(cells.iloc[0], dict | bytes):
@@ -176,10 +188,11 @@ def _written_pixels(table: Table, column: str) -> np.ndarray:
 
 
 def _span(table: Table, timing: list[str]) -> Span | None:
-    """Which frames of its clip each row labels: one by its number, or those from start to end in seconds."""
+    """Which frames of its clip each row labels: one by its number or time, or those from start to end in seconds."""
     if not timing:
         return None
-    columns = ["frame"] if "frame" in timing else [table.column("start"), table.column("end")]
+    spans = timing[0] in ("start", "end")
+    columns = [table.column("start"), table.column("end")] if spans else timing[:1]
     values = table.numbers(columns)
     for column, numbers in zip(columns, values.T, strict=True):
         table.refuse(~np.isfinite(numbers) | (numbers < 0), column, "expected a number, 0 or more.")
@@ -191,6 +204,12 @@ def _span(table: Table, timing: list[str]) -> Span | None:
             problem = f"the clip has the frames 0 to {len(clip.times) - 1}."
             own.refuse((numbers >= len(clip.times)) | (numbers % 1 != 0), "frame", problem)
             return numbers.astype(int), numbers.astype(int) + 1
+        if not spans:
+            nearest = np.searchsorted((clip.times[1:] + clip.times[:-1]) / 2, values[rows, 0])
+            problem = f"the clip ends at {clip.times[-1]:.1f} seconds."
+            own.refuse(values[rows, 0] > clip.times[-1] + 1, columns[0], problem)
+            own.refuse(pd.Index(nearest).duplicated(), columns[0], "an earlier row labels the same frame.")
+            return nearest, nearest + 1
         problem = f"expected seconds from start to end, in a clip of {clip.times[-1]:.1f}."
         start, end = values[rows].T
         own.refuse((end > clip.times[-1] + 2) | (end <= start), "end", problem)

@@ -12,7 +12,7 @@ import pandas as pd
 from auditkit.core.errors import InputError, require
 from auditkit.datasets.dataset import Dataset, numbered
 from auditkit.datasets.images import check_size, file_digest
-from auditkit.datasets.readers.request import left_out
+from auditkit.datasets.readers.request import VIDEO_SUFFIXES, left_out
 
 # FFmpeg also opens playlists, which would let a file under a video's name fetch others.
 _CONTAINERS = {"format_whitelist": "mov,matroska,avi,asf,mpeg,mpegts"}
@@ -70,6 +70,12 @@ class Frames:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    @property
+    def times(self) -> np.ndarray:
+        """Each row's seconds from the start of its clip."""
+        firsts = np.cumsum([0, *(len(clip.times) for clip in self.clips)])
+        return np.concatenate([clip.times for clip in self.clips])[firsts[self.owners] + self.numbers]
+
     def read(self, rows: np.ndarray) -> list[np.ndarray | None]:
         owners, numbers = self.owners[rows], self.numbers[rows]
         found = {owner: self.clips[owner].read(numbers[owners == owner]) for owner in set(owners.tolist())}
@@ -113,16 +119,24 @@ def frames(listing: Dataset, rate: float | None, span: Span | None = None) -> Da
         raise InputError(f"{damaged[0]} is not a video that can be decoded; check the file.")
     table = pd.concat(parts, ignore_index=True)
     rows = table["row"].to_numpy()
+    source = Frames(clips, table["owner"].to_numpy(), table["number"].to_numpy())
+    # Several faces in one frame make no single line in time.
+    crowded = table.duplicated(["owner", "number"]).any()
     return Dataset(
-        Frames(clips, table["owner"].to_numpy(), table["number"].to_numpy()),
+        source,
         None if listing.targets is None else listing.targets[rows],
         subjects=None if listing.subjects is None else listing.subjects[rows],
         attributes=listing.attributes.iloc[rows].reset_index(drop=True),
         ids=numbered((table["clip"] + "#" + table["number"].astype(str)).tolist()),
         points=listing.points,
         clips=table["clip"],
+        times=None if crowded else source.times,
         notes=[*listing.notes, *left_out(damaged, "not a readable video"), *short],
     )
+
+
+def is_video(dataset: Dataset) -> bool:
+    return (dataset.select(slice(1)).paths[0] or "").lower().endswith(VIDEO_SUFFIXES)
 
 
 def index_clip(path: str) -> tuple[Clip | None, float]:

@@ -1,0 +1,108 @@
+"""A dataset's frames in the order of time, with their spans, and the episodes that their labels make."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from auditkit.datasets.times import time_order
+
+# Times that differ by less are equal, so that 30 steps of 1/30 make a second whatever their rounding.
+TOLERANCE = 1e-6
+GAP_SECONDS, GAP_STEPS = 1.0, 5  # a gap that is longer than both cuts a clip in two
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """Unbroken runs of frames, each from `first` up to but not including `stop`."""
+
+    first: np.ndarray
+    stop: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def mask(self, frames: int) -> np.ndarray:
+        """Which of this many frames lie in any run. The runs must be in order, and may overlap or be empty."""
+        stop = np.maximum.accumulate(np.maximum(self.stop, self.first))
+        first = np.maximum(self.first, np.append(0, stop[:-1]))
+        edges = np.concatenate([[0], np.column_stack([first, stop]).ravel(), [frames]])
+        return np.repeat(np.arange(len(edges) - 1) % 2 == 1, np.diff(edges))
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """N frames, clip after clip. A segment is a clip, or a part of one between long gaps."""
+
+    rows: np.ndarray  # each frame's row in its dataset
+    times: np.ndarray  # in its own clip, in seconds
+    clock: (
+        np.ndarray
+    )  # N+1 seconds with the segments laid end to end, so that its steps are the frames' spans
+    bounds: np.ndarray  # the first frame of each segment, and then N
+
+    @classmethod
+    def of(cls, clips: np.ndarray, times: np.ndarray, kept: np.ndarray | None = None) -> Self:
+        """From an integer code and a time for each row of a dataset, and a mask of the rows to keep."""
+        rows = time_order(clips, times)
+        rows = rows if kept is None or kept.all() else rows[kept[rows]]
+        clips, times = clips[rows], times[rows]
+        edges = np.concatenate([[0], np.flatnonzero(clips[1:] != clips[:-1]) + 1, [len(rows)]])
+        clock, firsts = np.zeros(len(rows) + 1), []
+        for first, stop in pairwise(edges.tolist()):
+            steps = np.diff(times[first:stop])
+            usual = float(np.median(steps)) if len(steps) else 0.0
+            gaps = np.flatnonzero(steps > max(GAP_SECONDS, GAP_STEPS * usual) + TOLERANCE)
+            for start, end in pairwise([first, *(first + 1 + gaps).tolist(), stop]):
+                clock[start:end] = clock[start] + (times[start:end] - times[start])
+                clock[end] = clock[end - 1] + usual
+                firsts.append(start)
+        return cls(rows, times, clock, np.array([*firsts, len(rows)]))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def spans(self) -> np.ndarray:
+        """The seconds for which each frame stands."""
+        return np.diff(self.clock)
+
+    def onsets(self, on: np.ndarray) -> np.ndarray:
+        """A mask of the frames at which `on` starts to hold."""
+        begins = on.copy()
+        begins[1:] &= ~on[:-1]
+        begins[self.bounds[:-1]] = on[self.bounds[:-1]]
+        return begins
+
+    def runs(self, on: np.ndarray) -> Runs:
+        """The unbroken runs of a mask. None crosses from one segment into the next."""
+        ends = on.copy()
+        ends[:-1] &= ~on[1:]
+        ends[self.bounds[1:] - 1] = on[self.bounds[1:] - 1]
+        return Runs(np.flatnonzero(self.onsets(on)), np.flatnonzero(ends) + 1)
+
+    def segment_stop(self, frames: np.ndarray) -> np.ndarray:
+        """For each of these frames, the one after the last of its segment."""
+        return self.bounds[np.searchsorted(self.bounds, frames, "right")]
+
+    def reaching(self, frames: np.ndarray, seconds: float) -> np.ndarray:
+        """For each of these frames, the first one that lies at least `seconds` after it."""
+        if not seconds:
+            return frames
+        return np.maximum(np.searchsorted(self.clock, self.clock[frames] + seconds - TOLERANCE), frames)
+
+    def extended(self, runs: Runs, seconds: float) -> Runs:
+        """Each run, with the frames of its segment that come less than `seconds` after its end."""
+        return Runs(runs.first, np.minimum(self.reaching(runs.stop, seconds), self.segment_stop(runs.first)))
+
+    def seconds(self, runs: Runs) -> np.ndarray:
+        """From each run's first frame to the end of the span of its last."""
+        return self.clock[runs.stop] - self.clock[runs.first]
+
+    def episodes(self, drowsy: np.ndarray, min_episode: float) -> Runs:
+        """The runs of frames that are labelled drowsy, and last `min_episode` seconds or more."""
+        runs = self.runs(drowsy)
+        long = self.seconds(runs) >= min_episode - TOLERANCE
+        return Runs(runs.first[long], runs.stop[long])

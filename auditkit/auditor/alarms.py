@@ -1,0 +1,41 @@
+"""What a report stores of time: each frame's clip, time and episode, and the answers of the user's alarm rule."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit.alarms.timeline import Timeline
+from auditkit.datasets import Dataset
+from auditkit.datasets.logs import categories
+from auditkit.report.blocks import cut_blocks
+from auditkit.report.schema import KEYS
+from auditkit.tasks import Task
+
+
+def time_columns(dataset: Dataset, task: Task, duplicate: np.ndarray) -> dict[str, Any]:
+    """The columns of `Report.samples` that only data with times has."""
+    if dataset.times is None:
+        return {}
+    clips = categories(dataset.clips)
+    timeline = Timeline.of(clips.codes, dataset.times, ~duplicate)
+    lengths = np.full(len(dataset), np.nan)
+    if truth := task.alarm_truth(timeline, clips.codes, dataset.targets, ~duplicate):
+        episodes = truth.episodes
+        seconds = timeline.seconds(episodes).round(6)
+        lengths[timeline.rows[episodes.mask(len(timeline))]] = seconds.repeat(episodes.stop - episodes.first)
+    return {"clip": clips, "time": dataset.times, "episode_length": lengths}
+
+
+def with_alarm_column(tables: Mapping[str, pd.DataFrame], task: Task) -> dict[str, pd.DataFrame]:
+    """The tables, with the answers of a rule that is the user's own code, so that the report needs none."""
+    if not callable(getattr(task, "alarm", None)):
+        return dict(tables)
+    scores = tables["scores"]
+    alarm, positions = np.zeros(len(scores), bool), scores.groupby(KEYS, observed=True).indices
+    for block in cut_blocks(tables, dict.fromkeys(tables["conditions"]["model"], task)):
+        if block.trials.alarms is not None:
+            trace = block.trials.alarms.trace
+            alarm[positions[tuple(block.keys.values())]] = trace.on[trace.frames]
+    return {**tables, "scores": scores.assign(alarm=alarm)}

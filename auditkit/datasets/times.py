@@ -1,0 +1,54 @@
+"""The time of each frame in its clip."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit.core.errors import InputError
+from auditkit.datasets.logs import factorized
+
+
+def in_seconds(given: Any) -> np.ndarray:
+    """N finite floats, from numbers, durations or timestamps. Timestamps count from the earliest."""
+    if np.ndim(given) != 1:
+        raise InputError(f"Found times={given!r:.40}; give a list with the seconds of each frame.")
+    values = pd.Series(given, copy=False).infer_objects()
+    if values.dtype.kind == "M":
+        values = values - values.min()
+    if values.dtype.kind == "m":
+        values = values.dt.total_seconds()
+    try:
+        times = values.to_numpy(float, na_value=np.nan, copy=True)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Found times that are not numbers ({error}); give them in seconds.") from error
+    if (missing := np.flatnonzero(~np.isfinite(times))).size:
+        raise InputError(
+            f"{missing.size} of the times are missing, first in row {missing[0]}; fill or drop them."
+        )
+    return times
+
+
+def time_order(clips: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The rows clip by clip, each in the order of time. `clips` are integer codes."""
+    order = np.argsort(clips, kind="stable").astype(np.int32)
+    ordered = clips[order]
+    for rows in np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1):
+        rows[:] = rows[np.argsort(times[rows], kind="stable")]
+    return order
+
+
+def doubled_rows(clips: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The rising rows whose clip and time are those of an earlier row. `clips` are names."""
+    codes = factorized(clips)[0].astype(np.int32)
+    order = time_order(codes, times)
+    codes, times = codes[order], times[order]
+    return np.sort(order[1:][(codes[1:] == codes[:-1]) & (times[1:] == times[:-1])])
+
+
+def refuse_doubled(clips: np.ndarray, times: np.ndarray) -> None:
+    if (rows := doubled_rows(clips, times)).size:
+        raise InputError(
+            f"Found the time {times[rows[0]]:.15g} twice in the clip {str(clips[rows[0]])!r}, again in row "
+            f"{rows[0]}; give each frame its own time, and each recording its own name in clips."
+        )

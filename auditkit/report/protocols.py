@@ -1,0 +1,88 @@
+"""The figures that test protocols for drowsiness warnings ask for. They are evidence, and never a verdict."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from auditkit import stats
+from auditkit.alarms.results import AlarmResults
+from auditkit.alarms.timeline import TOLERANCE
+from auditkit.report.blocks import Block, evidence_columns
+from auditkit.report.groups import Grouping
+from auditkit.report.schema import Row
+from auditkit.tasks.alarm_metrics import EPISODE_MISS_RATE, HOUR
+
+
+def participants(alarms: AlarmResults) -> pd.DataFrame:
+    """A row for each person, with one `frame` of theirs in the timeline."""
+    seconds, people = alarms.totals.seconds, alarms.truth.people
+    size = int(people.max()) + 1
+    episodes = np.bincount(alarms.episode_people, minlength=size)
+    detected = np.bincount(alarms.episode_people[~np.isnan(alarms.delays)], minlength=size)
+    changes = np.append(0, np.flatnonzero(people[1:] != people[:-1]) + 1)
+    columns = {
+        "frame": pd.Series(changes).groupby(people[changes]).first(),
+        "hours": pd.Series(seconds / HOUR),
+        "episodes": pd.Series(episodes),
+        "detected": pd.Series(detected),
+        "sensitivity": pd.Series(detected) / pd.Series(episodes),
+        "false_alarms": pd.Series(alarms.by_person(alarms.trace.onsets, alert=True)),
+    }
+    present = np.union1d(np.flatnonzero(seconds), np.flatnonzero(episodes))
+    rows = pd.DataFrame({name: values.reindex(present).to_numpy() for name, values in columns.items()})
+    return rows if alarms.truth.drowsy is not None else rows.assign(false_alarms=np.nan)
+
+
+def mean_sensitivity(alarms: AlarmResults, confidence: float) -> Row:
+    """Student's interval on the people's own sensitivities, each of which counts the same."""
+    values = participants(alarms)["sensitivity"].dropna().to_numpy()
+    count, tail = len(values), (1 - confidence) / 2
+    mean = values.mean() if count else np.nan
+    deviation = values.std(ddof=1) if count > 1 else np.nan
+    low = mean + special.stdtrit(count - 1, tail) * deviation / np.sqrt(count) if count > 1 else 0 * mean
+    if deviation == 0:  # people who are all alike still leave room for one who is not
+        low = mean * tail ** (1 / count)
+    return {
+        "participants": count,
+        "mean": mean,
+        "standard_deviation": deviation,
+        "low": np.maximum(low, 0.0),
+        "confidence": confidence,
+        "baseline": 1 - alarms.random_miss_rate,
+    }
+
+
+def caught_in_time(block: Block, alarms: AlarmResults, closure: float, deadline: float) -> Row:
+    truth = alarms.truth
+    long = truth.timeline.seconds(truth.episodes)[alarms.episodes] >= closure - TOLERANCE
+    caught = stats.rate(alarms.delays[long] <= deadline + TOLERANCE, alarms.episode_people[long])
+    row = {"closure": closure, "deadline": deadline}
+    if caught is None:
+        nothing = {"n": 0, "subjects": 0, "reliable": False, "reason": "", "caveats": ""}
+        return row | dict.fromkeys(["value", "low", "high"], np.nan) | nothing
+    evidence = evidence_columns(caught, block.caveats_for(EPISODE_MISS_RATE))
+    return row | {"value": caught.value, "low": caught.low, "high": caught.high} | evidence
+
+
+def held_by_group(block: Block, grouping: Grouping, wanted: Sequence[Any]) -> Iterator[Row]:
+    """A group is matched by its value or its text."""
+    parts = {}
+    for code, part in block.split(grouping):
+        (label,) = grouping.labels[code].values()
+        parts[label] = parts[str(label)] = part.trials.alarms
+    for name in [wanted] if isinstance(wanted, str) else wanted:
+        alarms = parts.get(name) or parts.get(str(name))
+        if alarms is None:
+            yield {"group": name, "people": 0, "hours": 0.0, "alert_hours": 0.0, "episodes": 0}
+            continue
+        totals = alarms.totals
+        yield {
+            "group": name,
+            "people": np.count_nonzero(totals.seconds),
+            "hours": totals.seconds.sum() / HOUR,
+            "alert_hours": totals.alert_seconds.sum() / HOUR,
+            "episodes": len(alarms.episodes),
+        }

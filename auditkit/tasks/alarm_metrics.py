@@ -1,0 +1,85 @@
+"""The metrics of an alarm. Each is None for trials that are not whole clips in time."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from auditkit.alarms.results import AlarmResults
+from auditkit.stats import Estimate, events, mean, rate
+from auditkit.tasks.score_table import Metric, ScoreTable
+
+HOUR = 3600
+RANDOM_ALARM = "a random alarm of the same rate"
+
+
+def _missed(alarms: AlarmResults) -> Estimate | None:
+    return rate(np.isnan(alarms.delays), alarms.episode_people)
+
+
+def _false_alarms(alarms: AlarmResults) -> Estimate | None:
+    counts, totals = alarms.by_person(alarms.trace.onsets, alert=True), alarms.totals
+    return events.event_rate(counts, totals.alert_seconds / HOUR, totals.alert_frames)
+
+
+def _falsely_on(alarms: AlarmResults) -> Estimate | None:
+    seconds, totals = alarms.by_person(alarms.trace.on, alert=True, timed=True), alarms.totals
+    return events.time_share(seconds, totals.alert_seconds, totals.alert_frames)
+
+
+def _delay(alarms: AlarmResults, share: float | None = None) -> Estimate | None:
+    detected = ~np.isnan(alarms.delays)
+    delays, people = alarms.delays[detected], alarms.episode_people[detected]
+    return mean(delays, people) if share is None else events.percentile(delays, people, share)
+
+
+def _alarms(alarms: AlarmResults) -> Estimate | None:
+    totals = alarms.totals
+    return events.event_rate(alarms.by_person(alarms.trace.onsets), totals.seconds / HOUR, totals.frames)
+
+
+def _without_face(alarms: AlarmResults) -> Estimate | None:
+    totals = alarms.totals
+    return events.time_share(
+        alarms.by_person(alarms.trace.no_face, timed=True), totals.seconds, totals.frames
+    )
+
+
+def _random_miss_rate(trials: ScoreTable) -> float:
+    return np.nan if trials.alarms is None else trials.alarms.random_miss_rate
+
+
+def _metric(
+    name: str, label: str, estimate: Callable[[AlarmResults], Estimate | None], unit: str = "", **more: Any
+) -> Metric:
+    def of_trials(trials: ScoreTable) -> Estimate | None:
+        return None if trials.alarms is None else estimate(trials.alarms)
+
+    scale: dict[str, Any] = {"percent": False, "unit": unit, "bounds": (0.0, np.inf)} if unit else {}
+    return Metric(name, label, of_trials, over_time=True, **scale, **more)
+
+
+_EPISODES: dict[str, Any] = {"true_class": 1, "counts": "episode"}
+_ALERT: dict[str, Any] = {"true_class": 0, "counts": "alert frame"}
+_DETECTED: dict[str, Any] = {"true_class": 1, "counts": "detected episode"}
+_ANY: dict[str, Any] = {"needs_labels": False, "counts": "frame"}
+
+EPISODE_MISS_RATE = _metric(
+    "episode_miss_rate", "episode miss rate", _missed, baseline=_random_miss_rate, **_EPISODES
+)
+FALSE_ALARMS_PER_HOUR = _metric(
+    "false_alarms_per_hour", "number of false alarms an hour", _false_alarms, "an hour", **_ALERT
+)
+EPISODE_METRICS = (
+    EPISODE_MISS_RATE,
+    FALSE_ALARMS_PER_HOUR,
+    _metric("false_alarm_time", "share of alert time with the alarm on", _falsely_on, **_ALERT),
+    _metric("delay", "mean delay", _delay, "seconds", **_DETECTED),
+)
+OPTIONAL_METRICS = (
+    _metric("delay_p50", "median delay", partial(_delay, share=0.5), "seconds", **_DETECTED),
+    _metric("delay_p90", "90th percentile of delay", partial(_delay, share=0.9), "seconds", **_DETECTED),
+    _metric("alarms_per_hour", "number of alarms an hour", _alarms, "an hour", **_ANY),
+    _metric("no_face_time", "share of time without a face", _without_face, **_ANY),
+)
