@@ -280,6 +280,11 @@ class Recognition(Task):
         impersonated = trials["best_impostor"] >= np.float64(cut)
         if pairs:
             pairs["accepted"] = pairs["score"] >= np.float64(cut)
+        # The trivial model lets in as many as this threshold lets impostors in.
+        chance = (
+            np.average(pairs["accepted"], weights=pairs["weight"]) if len(pairs.get("score", ())) else np.nan
+        )
+        trials = trials.assign(chance=np.full(len(trials), chance))
         error = match_errors(trials["score"], trials["enrolled"], impersonated, cut)
         return replace(trials.assign(error=error, impersonated=impersonated), pairs=pairs)
 
