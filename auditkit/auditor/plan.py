@@ -46,6 +46,9 @@ class Plan:
     train: Sequence[Dataset]
     trained_on: Training | None  # what the model itself records of its training data
     pool: Dataset | None
+    may_cut: frozenset[str] = (
+        frozenset()
+    )  # the stages left at their defaults, which take fewer samples if slow
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:

@@ -114,3 +114,13 @@ def unsearched(report: Report, model: str, dataset: str) -> Iterator[Caveat]:
     own = (note for note in report.notes if (note.model, note.dataset) == (model, dataset))
     if any(note.caveat.code in UNCOVERED for note in own):
         yield caveat(Code.REGIONS_NOT_COVERED)
+
+
+def cut_short(report: Report, block: Block, models: Collection[str]) -> Iterator[Caveat]:
+    """Samples that were left out to save time may hold a whole group, so saving time never gives a pass."""
+    stage = "corruptions" if block.kind == ConditionKind.CORRUPTION else "attacks"
+    cuts = (note for note in report.notes if note.caveat.code == Code.SAMPLES_CUT and note.model in models)
+    if block.kind != CLEAN and any(
+        (cut.dataset, cut.caveat.values["stage"]) == (block.dataset, stage) for cut in cuts
+    ):
+        yield caveat(Code.CHECKED_ON_A_CUT)

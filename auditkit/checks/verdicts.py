@@ -200,6 +200,10 @@ class _Evaluation:
             low, high, reach = result["low"], result["high"], rules.unscored_reach(metric, sides)
             if measure.within(low, high) and not measure.within(low - reach, high + reach):
                 yield caveat(Code.UNSCORED_COULD_CROSS)
+        for side in sides:
+            yield from rules.cut_short(
+                self.report, side, self.report.models if self.compared else [self.model]
+            )
         if self.check.by == REGION:
             yield from rules.unsearched(self.report, self.model, where.dataset)
 

@@ -159,7 +159,8 @@ class LivePredictor(Predictor):
     def batch_size_for(self, pixels: torch.Tensor) -> int:
         device = self.device.type
         fitting = BATCH_PIXELS.get(device, BATCH_PIXELS["cpu"]) // (pixels.shape[2] * pixels.shape[3])
-        return self.batch_size or int(np.clip(fitting, 8, 128 if device == "cpu" else 1024))
+        least = 8 if fitting else 1  # one large frame is work enough, and eight would take gigabytes
+        return self.batch_size or int(np.clip(fitting, least, 128 if device == "cpu" else 1024))
 
     def retry_smaller(self, pixels: torch.Tensor, work: Callable[[int], T]) -> T:
         """`work(batch size)`, with the size halved, from then on, whenever the device runs out of memory."""
