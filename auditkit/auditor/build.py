@@ -128,6 +128,7 @@ def _samples(
         attributes[name] = one_type(values)
     # A user's attribute takes the place of a measured trait of its name; the task's `role` is already theirs.
     traits = [name for name in TRAITS if name in samples and name not in attributes]
+    traits = [name for name in traits if samples[name].notna().any()]
     samples = samples.drop(columns=attributes.columns.drop("role", errors="ignore"), errors="ignore")
     attributes = attributes.drop(columns=samples.columns, errors="ignore")
     return pd.concat([samples, attributes], axis=1), list(attributes), traits

@@ -89,7 +89,7 @@ class Region:
         rest = "the rest at the same mix of classes" if self.class_matched else "the rest"
         rest = f"the other {images}" if self.true_class else rest
         doubt = (
-            "That interval reaches zero: errors surely rise towards such faces, but by how much is open. "
+            "A test confirms the weakness, but the interval reaches zero, so its size is uncertain. "
             if self.difference_low <= 0
             else ""
         )

@@ -325,9 +325,7 @@ class Drowsiness(Task):
         found = trials.where(~trials["no_face"])
         if self.output == "logits" and len(found) and (doubt := self._doubt_of_logit(found)):
             return [doubt]
-        if not trials.labelled:
-            return []
-        balanced = _balanced_accuracy(found) or found.rate(~found["error"])
+        balanced = _balanced_accuracy(found)  # errors on one class alone do not suggest a swap
         if balanced is None or balanced.value > 0.35 or (balanced.high >= 0.5 and balanced.value > 0.2):
             return []
         return [
