@@ -16,8 +16,9 @@ from auditkit.auditor.build import build_report
 from auditkit.auditor.evaluate import evaluate, shard_cache
 from auditkit.auditor.plan import Plan
 from auditkit.auditor.preflight import preflight, with_checked_stand_in
+from auditkit.auditor.schedule import scheduled
 from auditkit.core.errors import InputError, unknown
-from auditkit.core.progress import progress_bars
+from auditkit.core.progress import progress_bars, shows_progress
 from auditkit.core.record import Settings
 from auditkit.datasets import Dataset
 from auditkit.evaluation.runner import ShardRunner, WorkerPool, restart_if_stale
@@ -52,8 +53,9 @@ def run_plan(
         cache = None if folder is None else shard_cache(plan, checked, folder.path)
         unscored = read_unscored_data(plan)
         runner = ShardRunner(predictor, track, cache, workers)
-        results = evaluate(plan, checked, runner, hash_all=len(unscored.training.images) > 0)
-        analyses = [analyse(plan, result, unscored) for result in results]
+        with scheduled(plan, checked, cache, workers is None, shows_progress(progress)) as strides:
+            results = evaluate(plan, checked, runner, len(unscored.training.images) > 0, strides)
+            analyses = [analyse(plan, result, unscored) for result in results]
     return build_report(plan, results, analyses, [*checked.notes, *unscored.notes], unscored.pool)
 
 
@@ -148,7 +150,7 @@ class Auditor:
         train: Dataset | Sequence[Dataset] | Mapping[str, Dataset] | None = None,
         attacks: Sequence[Any] | None = None,
         corruptions: Sequence[Any] | None = None,
-        max_perturbed: int | None = 1000,
+        max_perturbed: int | str | None = "auto",
         faces: str = "blur",
         public: Sequence[str] = (),
         seed: int = 0,
@@ -176,7 +178,8 @@ class Auditor:
         attacks, corruptions
             None for the standard set, and [] for none.
         max_perturbed
-            How many samples of each dataset are attacked and corrupted; None for all.
+            How many samples of each dataset are attacked and corrupted; None for all. "auto" is 1,000, or fewer
+            for the standard attacks or corruptions if they would take over 15 minutes.
         faces
             "blur", "none" or "original", for every picture in the report. Unless it is "original", pages also
             number the groups whose text may name a person.
@@ -240,7 +243,7 @@ class Auditor:
         train: Dataset | Sequence[Dataset] | Mapping[str, Dataset] | None = None,
         attacks: Sequence[Any] | None = None,
         corruptions: Sequence[Any] | None = None,
-        max_perturbed: int | None = 1000,
+        max_perturbed: int | str | None = "auto",
         faces: str = "blur",
         public: Sequence[str] = (),
         seed: int = 0,
@@ -259,8 +262,13 @@ class Auditor:
             raise unknown("reference dataset", reference, named)
         if batch_size is not None:
             batch_size = planning.whole_number("batch_size", batch_size, 1)
-        if max_perturbed is not None:
-            max_perturbed = planning.whole_number("max_perturbed", max_perturbed, 1)
+        most: int | None = 1000
+        may_cut = set()
+        if max_perturbed == "auto":
+            stages = {"attacks": attacks, "corruptions": corruptions}
+            may_cut = {stage for stage, given in stages.items() if given is None}
+        else:
+            most = None if max_perturbed is None else planning.whole_number("max_perturbed", max_perturbed, 1)
         predictor = replace(self.predictor, batch_size=batch_size)
         encoder = encoder_for(features, predictor, self._given)
         attributes = dict.fromkeys(
@@ -268,7 +276,7 @@ class Auditor:
         )
         settings = replace(
             self._settings,
-            max_perturbed=max_perturbed,
+            max_perturbed=most,
             faces=planning.checked_faces(faces),
             seed=planning.whole_number("seed", seed, 0),
             features=encoder.name,
@@ -296,4 +304,5 @@ class Auditor:
             train=[] if train is None else list(planning.named_datasets(train, "train").values()),
             trained_on=self.trained_on,
             pool=planning.checked_pool(pool),
+            may_cut=frozenset(may_cut),
         )

@@ -108,7 +108,7 @@ def run_options(config: Config, task: Task) -> dict[str, Any]:
     with config.within("run"):
         options = arguments(config.sections["run"], RUN)
         if isinstance(most := options.get("max_perturbed"), str):
-            options["max_perturbed"] = _named("max_perturbed", most, {"all": None})
+            options["max_perturbed"] = _named("max_perturbed", most, {"all": None, "auto": "auto"})
         for key, read in (("attacks", _attack), ("corruptions", _corruption)):
             listed = options.pop(key, "standard")
             if listed != "standard":

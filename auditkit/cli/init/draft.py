@@ -175,8 +175,8 @@ def _default_sections(
         ),
         Entry({"corruptions": "standard"}, 'Or [] for none, or a list such as ["low_light", "glare"].'),
         Entry(
-            {"max_perturbed": 1000},
-            "Images of each dataset that are attacked and corrupted. Fewer is quicker.",
+            {"max_perturbed": "auto"},
+            "Images of each dataset that are attacked and corrupted: 1000, or fewer if that is slow. Or a number.",
         ),
     ]
     faces = Entry({"faces": "blur"}, 'Pictures in the report: "blur", "none" or "original".')
