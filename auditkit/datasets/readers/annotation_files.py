@@ -12,9 +12,10 @@ from auditkit.datasets.keys import ABSENT, locate, match_keys
 from auditkit.datasets.points import without_placeholders
 from auditkit.datasets.readers.coordinate_columns import scheme_for
 from auditkit.datasets.readers.joins import join_table
+from auditkit.datasets.readers.list_files import word_table
 from auditkit.datasets.readers.published import lfw_gender
 from auditkit.datasets.readers.request import Request, left_out
-from auditkit.datasets.tables.files import TEXT, line_error, word_rows
+from auditkit.datasets.tables.files import line_error, word_rows
 from auditkit.datasets.tables.table import Table, read_table
 
 
@@ -77,7 +78,7 @@ def read_point_lists(request: Request) -> Dataset:
     coordinates = [f"{axis}{number}" for number in range(1, 6) for axis in "xy"]
     files, parts = [], []
     for name in names:
-        table = _word_table(request.file(name), ["image", *box, *coordinates])
+        table = word_table(request.file(name), word_rows(request.file(name)), ["image", *box, *coordinates])
         files += locate(table, "image", request)
         part = pd.DataFrame(table.numbers(box + coordinates), columns=box + coordinates)
         parts.append(part.assign(split=name.lower().removesuffix("imagelist.txt")))
@@ -95,14 +96,6 @@ def read_point_lists(request: Request) -> Dataset:
     if (request.root / "gender.csv").is_file():
         return join_table(faces, read_table(request.root / "gender.csv"), request)
     return faces.replace(attributes=attributes.assign(**lfw_gender(people, request.root)))
-
-
-def _word_table(path: Path, columns: list[str]) -> Table:
-    rows = word_rows(path)
-    for line, words in rows:
-        if len(words) != len(columns):
-            raise line_error(path, line, f"found {len(words)} fields; expected {', '.join(columns)}.")
-    return Table(pd.DataFrame(dict(rows), index=columns).T.astype(TEXT), str(path))
 
 
 def is_pair_list(request: Request) -> bool:

@@ -40,9 +40,9 @@ def read_identities(request: Request) -> Dataset:
     return people.replace(subjects=people.targets)
 
 
-def has_class_folders(request: Request) -> bool:
-    """Whether some folder is named for drowsy or alert, or `classes` says so of most."""
-    names = {name for parts in _levels(request.images).values() for name in parts}
+def has_class_folders(request: Request, files: list[str] | None = None) -> bool:
+    """Whether a folder of `files` (the images) is named for drowsy or alert, or `classes` says so of most."""
+    names = {name for parts in _levels(request.images if files is None else files).values() for name in parts}
     classes = request.classes or {}
     keys = set(map(class_key, classes)) if set(map(read_class, classes.values())) == {0, 1} else set()
     mapped = sum(class_key(name) in keys for name in names)
@@ -86,19 +86,24 @@ def _folder_people(files: list[str]) -> list[str | None]:
 
 
 def _labelled(request: Request, files: list[str], notes: list[str], people: bool) -> Dataset:
-    targets, found, marked = None, [], _mark_splits(files)
+    targets, found, splits = None, [], split_attribute(files)
     if "target" not in pattern_fields(request.pattern):
         by_person = people and not request.classes
         found = _folder_people(files) if by_person else folder_classes(files, request.classes)
     if any(found):
         notes += left_out([name for name, target in zip(files, found, strict=True) if not target], "no class")
         files, targets = list(compress(files, found)), list(filter(None, found))
+        splits = {name: list(compress(values, found)) for name, values in splits.items()}
+    return request.dataset(files, targets, attributes=splits or None, notes=notes)
+
+
+def split_attribute(files: list[str]) -> dict[str, list[str | None]]:
+    """The attribute `split`, if the files lie in folders such as train and test."""
     splits = {
         folder: next((name.lower() for name, is_split in parts if is_split), None)
-        for folder, parts in marked.items()
+        for folder, parts in _mark_splits(files).items()
     }
-    attributes = {"split": [splits[_folder(name)] for name in files]} if any(splits.values()) else None
-    return request.dataset(files, targets, attributes=attributes, notes=notes)
+    return {"split": [splits[_folder(name)] for name in files]} if any(splits.values()) else {}
 
 
 def _folder(name: str) -> str:

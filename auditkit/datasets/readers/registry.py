@@ -11,7 +11,16 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from auditkit.datasets.dataset import Dataset
-from auditkit.datasets.readers import annotation_files, driver_videos, folders, label_tables
+from auditkit.datasets.readers import (
+    annotation_files,
+    coco,
+    driver_videos,
+    face_lists,
+    folders,
+    label_tables,
+    named_videos,
+    yolo,
+)
 from auditkit.datasets.readers.published import NAMING_SCHEMES
 from auditkit.datasets.readers.request import Request, existing_path
 
@@ -56,11 +65,20 @@ FORMATS = {
     "lfw_points": Format(
         "lists of five points", annotation_files.point_lists, annotation_files.read_point_lists
     ),
+    "wflw": Format("WFLW's lists of 98 points", face_lists.wflw_lists, face_lists.read_wflw),
+    "celeba": Format("CelebA's lists", face_lists.is_celeba, face_lists.read_celeba),
     "nthu": Format("NTHU-DDD's videos and frame labels", driver_videos.is_nthu, driver_videos.read_nthu),
     "drozy": Format("DROZY's videos and KSS.txt", driver_videos.is_drozy, driver_videos.read_drozy),
     "pts": Format("a .pts file beside each image", annotation_files.has_pts, annotation_files.read_pts),
     "muct": Format("MUCT's images and labels.csv", label_tables.is_muct, label_tables.read_muct),
+    "roboflow": Format(
+        "Roboflow's _annotations.csv or _classes.csv", coco.roboflow_tables, coco.read_roboflow
+    ),
     "table": Format("a table of files and labels", label_tables.label_tables, label_tables.read_labels),
+    "coco": Format("COCO's JSON of images and annotations", coco.coco_files, coco.read_coco),
+    "yolo": Format("YOLO's text file for each image", yolo.is_yolo, yolo.read_yolo),
+    "rldd": Format("UTA-RLDD's 0, 5 and 10 for each person", named_videos.is_rldd, named_videos.read_rldd),
+    "yawdd": Format("YawDD's clips, labelled by name", named_videos.is_yawdd, named_videos.read_yawdd),
     **{name: _from_file_names(name) for name in NAMING_SCHEMES},
     "video": Format("clips, labelled by their folders if any", folders.has_clips, folders.read_clips),
     "folders": Format("images, labelled by their folders if any", lambda request: True, folders.read_folders),
