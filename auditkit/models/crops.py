@@ -1,5 +1,6 @@
 """`crop=`: cutting the face out of each image by a box, from the dataset or from a detector."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, runtime_checkable
@@ -11,6 +12,8 @@ from PIL import Image
 from auditkit.core.errors import InputError, first_line
 from auditkit.datasets import BOX
 from auditkit.datasets.images import as_picture
+from auditkit.models.backends import names_a_model
+from auditkit.models.detector_file import DetectorFile
 from auditkit.models.outputs import filled
 
 Patch = tuple[np.ndarray, np.ndarray]  # uint8 H×W×C, and the 2×3 map from its pixels to the source's
@@ -140,15 +143,24 @@ class Detector:
 
     Args:
         find: A function from uint8 N×H×W×3 RGB images to N×4 boxes in pixels: left, top, right and bottom, or
-            NaN for no face.
+            NaN for no face. Or the file of a YOLO detector, whose most confident box is taken.
         margin: Added on each side, as a share of the box's width or height.
+        classes: The names of the file's classes to crop to. By default those with "face" in them, or else all.
     """
 
-    find: Callable[[np.ndarray], Any]
+    find: Callable[[np.ndarray], Any] | str | os.PathLike[str]
     margin: float = 0.0
+    classes: Sequence[str] | None = None
     views: ClassVar[int] = 1
 
+    def __post_init__(self) -> None:
+        if isinstance(self.find, str | os.PathLike):
+            object.__setattr__(self, "find", DetectorFile.open(self.find, self.classes))
+        elif self.classes is not None:
+            raise InputError("Found classes= with a function, which gives no classes; leave it out.")
+
     def cut(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[list[Patch]]:
+        assert callable(self.find)
         return _boxed(images, detected(self.find, images, (4,)), self.margin)
 
 
@@ -156,8 +168,12 @@ def as_crop(crop: Any) -> Crop | None:
     """What a user's `crop=` stands for."""
     if crop is None or isinstance(crop, Crop):
         return crop
+    if isinstance(crop, os.PathLike) or (isinstance(crop, str) and names_a_model(crop)):
+        return Detector(crop)
     if isinstance(crop, str | list | tuple):
         return Box(crop)
     if not callable(crop):
-        raise InputError(f'Found crop={crop!r}; give "box", a detector function, an Aligner or Eyes.')
+        raise InputError(
+            f'Found crop={crop!r}; give "box", a detector\'s function or file, an Aligner or Eyes.'
+        )
     return Detector(crop)

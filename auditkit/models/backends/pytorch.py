@@ -1,6 +1,7 @@
 """Torch modules, TorchScript and exported programs."""
 
 import hashlib
+import json
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -35,12 +36,14 @@ def read_script(path: Path) -> Network:
         refuse_pickle(path)
     with zipfile.ZipFile(path) as archive:
         entries = {name.partition("/")[2]: name for name in archive.namelist()}
+        config = archive.read(entries["extra/config.txt"]) if "extra/config.txt" in entries else b""
     if "archive_format" in entries or "serialized_exported_program.json" in entries.values():
         raise InputError(f"{path} was written by torch.export.save; rename it to end in .pt2.")
     if "constants.pkl" not in entries:
         refuse_pickle(path)
+    facts = json.loads(config) if config.startswith(b"{") else {}  # where YOLO keeps its metadata
     network = from_module(torch.jit.load(path, map_location="cpu"), path.stem)
-    return replace(network, name=path.stem)
+    return replace(network, name=path.stem, metadata={key: str(value) for key, value in facts.items()})
 
 
 def from_program(program: torch.export.ExportedProgram, name: str) -> Network:
