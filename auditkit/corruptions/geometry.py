@@ -1,45 +1,46 @@
 """Rolls, shifts and turns. Each returns the images and the N×2×3 maps that their points follow."""
 
+import cv2
 import numpy as np
-import torch
-import torch.nn.functional as F
 
-from auditkit.corruptions.batch import Batch, to_images
+from auditkit.corruptions.batch import Batch, Images
 
-Moved = tuple[np.ndarray, np.ndarray]
+Moved = tuple[Images, np.ndarray]
+_TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
 
 
 def roll(batch: Batch, degrees: float) -> Moved:
     """About the centre, one way or the other. The edge pixels fill the corners."""
     angles = np.radians(degrees) * np.where(batch.numbers(1)[:, 0] < 0.5, -1, 1)
-    height, width = batch.size
-    x, y = (axis * batch.side for axis in batch.axes())
-    cos, sin = (batch.tensor(part(angles)).view(-1, 1, 1) for part in (np.cos, np.sin))
-    grid = torch.stack([(x * cos - y * sin) * (2 / width), (x * sin + y * cos) * (2 / height)], dim=-1)
-    pixels = F.grid_sample(batch.floats(), grid, padding_mode="border", align_corners=False)
-    return to_images(pixels), _rotation(angles, batch.size, batch.size)
+    maps = _rotation(angles, batch.size, batch.size)
+    rolled = (
+        cv2.warpAffine(image, each, batch.size[::-1], borderMode=cv2.BORDER_REPLICATE)
+        for image, each in zip(batch.images, maps, strict=True)
+    )
+    return batch.with_channels(rolled), maps
 
 
 def shift(batch: Batch, distance: float) -> Moved:
     """By whole pixels, so that nothing is blurred, in a random direction. `distance` is a share of the face."""
-    angles = 2 * np.pi * batch.numbers(1)[:, 0].astype(float)
+    angles = 2 * np.pi * batch.numbers(1).astype(float)
     reach = np.maximum(distance * batch.faces()[1].min(axis=1, keepdims=True), 1)
-    steps = (reach * np.stack([np.cos(angles), np.sin(angles)], axis=1)).round()
-    height, width = batch.size
-    shifted = [
-        image.take(np.arange(height) - down, axis=0, mode="clip").take(
-            np.arange(width) - right, axis=1, mode="clip"
-        )
-        for image, (right, down) in zip(batch.images, steps.astype(int), strict=True)
-    ]
-    return np.stack(shifted), np.dstack([np.tile(np.eye(2), (len(steps), 1, 1)), steps])
+    maps = np.zeros((len(angles), 2, 3))
+    maps[:, 0, 0] = maps[:, 1, 1] = 1
+    maps[..., 2] = (reach * np.hstack([np.cos(angles), np.sin(angles)])).round()
+    (height, width), shifted = batch.size, []
+    for image, (x, y) in zip(batch.images, maps[..., 2].astype(int).tolist(), strict=True):
+        top, bottom = (min(max(step, 0), height - 1) for step in (y, -y))
+        left, right = (min(max(step, 0), width - 1) for step in (x, -x))
+        kept = image[bottom : height - top, right : width - left]
+        shifted.append(cv2.copyMakeBorder(kept, top, bottom, left, right, cv2.BORDER_REPLICATE))
+    return batch.with_channels(shifted), maps
 
 
 def turn(batch: Batch, degrees: int) -> Moved:
     """Anticlockwise, by a multiple of 90 degrees, as from a camera mounted on its side."""
-    turned = to_images(batch.bytes().rot90(degrees // 90, (2, 3)))
+    turned = batch.with_channels(cv2.rotate(image, _TURNS[degrees]) for image in batch.images)
     angles = np.full(len(turned), np.radians(degrees))
-    return turned, _rotation(angles, batch.size, turned.shape[1:3]).round(6)
+    return turned, _rotation(angles, batch.size, turned[0].shape[:2]).round(6)
 
 
 def _rotation(angles: np.ndarray, before: tuple[int, ...], after: tuple[int, ...]) -> np.ndarray:

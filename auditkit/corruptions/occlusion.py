@@ -1,13 +1,14 @@
 """Things in front of the face."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from auditkit.corruptions.batch import Batch
-from auditkit.datasets.images import as_picture
+from auditkit.corruptions.batch import Batch, Images
 
 # Sunglasses and masks are drawn in eye distances, from the point between the eyes, with y downwards.
 _DETAIL = 160  # pixels per eye distance
@@ -17,25 +18,26 @@ _CLOTH = (158, 200, 226)
 _Drawing = Callable[[ImageDraw.ImageDraw, float], None]
 
 
-def occlusion(batch: Batch, area: float) -> np.ndarray:
+def occlusion(batch: Batch, area: float) -> Images:
     """A plain box of random place, shape and colour, wholly inside the face's box or else the picture."""
     draws, (starts, room) = batch.numbers(7), batch.faces()
     stretch = 1.5 ** (draws[:, :1] - 0.5)
     extents = (np.sqrt(area) * room * stretch ** [1, -1]).round().clip(1).astype(int)
     corners = starts + (draws[:, 1:3] * (room - extents + 1)).astype(int)
     colours = batch.camera_colour(170 * draws[:, 3:4] + 60 * draws[:, 4:]).astype(np.uint8)
-    covered = batch.images.copy()
-    for image, (top, left), (height, width), colour in zip(covered, corners, extents, colours, strict=True):
-        image[top : top + height, left : left + width] = colour
+    covered = [image.copy() for image in batch.images]
+    boxes = np.hstack([corners[:, ::-1], extents[:, ::-1]]).tolist()
+    for image, box, colour in zip(covered, boxes, colours.tolist(), strict=True):
+        cv2.rectangle(image, box, colour, cv2.FILLED)
     return covered
 
 
-def sunglasses(batch: Batch, tint: float) -> np.ndarray:
+def sunglasses(batch: Batch, tint: float) -> Images:
     """`tint` is the lenses' opacity."""
     return _overlay(batch, _draw_sunglasses, tint)
 
 
-def mask(batch: Batch, top: float) -> np.ndarray:
+def mask(batch: Batch, top: float) -> Images:
     """A pleated face mask from the chin up to `top` eye distances below the eyes."""
     return _overlay(batch, _draw_mask, top)
 
@@ -64,13 +66,14 @@ def _draw_mask(pen: ImageDraw.ImageDraw, top: float) -> None:
         for corner, ear in ((upper[end], 0.12), (lower[end], 0.8)):
             pen.line(_at([corner.real, 1.14 * side], [corner.imag, ear]), (236, 236, 232, 255), _DETAIL // 26)
     # Thin strips, each lit by its place in a pleat and on the curve of the face.
-    for share in np.linspace(0, 1, 48, endpoint=False):
-        strip = [upper + (lower - upper) * at for at in (share, share + 1 / 48)]
-        pleat = 1.3 if share < 0.04 or share > 0.95 else 1.04 - 0.13 * (share * 4 % 1) ** 2 - 0.1 * share
-        for column in range(40):
-            cell = np.concatenate([strip[0][column : column + 2], strip[1][column : column + 2][::-1]])
-            light = pleat * (1 - 0.22 * across[column] ** 2)
-            pen.polygon(_at(cell.real, cell.imag), (*(min(240, round(light * part)) for part in _CLOTH), 255))
+    grid = upper + (lower - upper) * np.linspace(0, 1, 49)[:, None]
+    cells = np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]], axis=2).ravel()
+    share = np.linspace(0, 1, 48, endpoint=False)[:, None]
+    pleat = np.where((share < 0.04) | (share > 0.95), 1.3, 1.04 - 0.13 * (share * 4 % 1) ** 2 - 0.1 * share)
+    light = (pleat * (1 - 0.22 * across[:-1] ** 2)).reshape(-1, 1)
+    colours = (light * _CLOTH).round().clip(max=240).astype(int).tolist()
+    for cell, colour in zip(np.reshape(_at(cells.real, cells.imag), (-1, 8)).tolist(), colours, strict=True):
+        pen.polygon(cell, (*colour, 255))
 
 
 def _at(x: np.ndarray | list[float], y: np.ndarray | list[float]) -> list[float]:
@@ -88,28 +91,48 @@ def _sprite(draw: _Drawing, setting: float, detail: int) -> Image.Image:
     return sprite
 
 
-def _overlay(batch: Batch, draw: _Drawing, setting: float) -> np.ndarray:
-    worn = batch.images.copy()
-    for image, pair in zip(worn, (batch.eyes + 0.5) @ [1, 1j], strict=True):
-        left, right = np.sort(pair)
+@dataclass(frozen=True, eq=False)
+class _Layer:
+    """A sprite as OpenCV lays it on an image. Points are x + iy, in its pixels."""
+
+    light: np.ndarray  # its colour times its opacity
+    opacity: np.ndarray
+    corners: tuple[complex, ...]  # of the part that is drawn on
+
+
+@lru_cache(maxsize=128)
+def _layer(draw: _Drawing, setting: float, detail: int, channels: int) -> _Layer:
+    sprite = _sprite(draw, setting, detail)
+    x0, y0, x1, y1 = sprite.getbbox() or (0, 0, 0, 0)
+    pixels = np.asarray(sprite.convert("RGBa"))
+    light = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB if channels == 3 else cv2.COLOR_RGBA2GRAY)
+    return _Layer(light, pixels[..., 3].copy(), tuple(complex(x, y) for x in (x0, x1) for y in (y0, y1)))
+
+
+def _overlay(batch: Batch, draw: _Drawing, setting: float) -> Images:
+    worn = [image.copy() for image in batch.images]
+    for image, (left, right) in zip(worn, np.sort((batch.eyes + 0.5) @ [1, 1j]).tolist(), strict=True):
         middle, span = (left + right) / 2, right - left
-        _paste(image, _sprite(draw, setting, min(_DETAIL, 2 * round(abs(span) / 2) + 2)), middle, span)
+        layer = _layer(draw, setting, min(_DETAIL, 2 * round(abs(span) / 2) + 2), batch.channels)
+        _paste(batch, image, layer, middle, span)
     return worn
 
 
-def _paste(image: np.ndarray, sprite: Image.Image, middle: complex, span: complex) -> None:
+def _paste(batch: Batch, image: np.ndarray, layer: _Layer, middle: complex, span: complex) -> None:
     """Lay the sprite on `image`, whose eyes are `span` apart about `middle`. Points are x + iy."""
-    detail = sprite.width / (_RIGHT - _LEFT)
+    detail = layer.light.shape[1] / (_RIGHT - _LEFT)
     origin, step = middle + span * complex(_LEFT, _TOP), span / detail
-    x0, y0, x1, y1 = sprite.getbbox() or (0, 0, 0, 0)
-    corners = origin + step * np.array([complex(x, y) for x in (x0, x1) for y in (y0, y1)])
-    left, top = (max(0, int(part.min())) for part in (corners.real, corners.imag))
-    region = image[top : max(0, int(corners.imag.max()) + 1), left : max(0, int(corners.real.max()) + 1)]
+    corners = [origin + step * corner for corner in layer.corners]
+    across, down = [corner.real for corner in corners], [corner.imag for corner in corners]
+    left, top = max(0, int(min(across))), max(0, int(min(down)))
+    region = image[top : max(0, int(max(down)) + 1), left : max(0, int(max(across)) + 1)]
     if not region.size:
         return
-    start, back = (complex(left, top) - origin) / step, 1 / step
-    matrix = (back.real, -back.imag, start.real, back.imag, back.real, start.imag)
-    layer = sprite.transform(region.shape[1::-1], Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
-    picture = as_picture(region)
-    picture.paste(layer, mask=layer)
-    region[:] = np.asarray(picture).reshape(region.shape)
+    # These points put whole numbers at the corners of pixels, and OpenCV at their centres.
+    start = origin + step * (0.5 + 0.5j) - complex(left + 0.5, top + 0.5)
+    matrix = np.array([[step.real, -step.imag, start.real], [step.imag, step.real, start.imag]])
+    light, opacity = (
+        cv2.warpAffine(each, matrix, region.shape[1::-1]) for each in (layer.light, layer.opacity)
+    )
+    behind = cv2.multiply(region, batch.in_every_channel(~opacity), scale=1 / 255)
+    region[:] = cv2.add(behind, light).reshape(region.shape)
