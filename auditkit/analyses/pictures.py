@@ -11,8 +11,6 @@ from PIL import Image
 from auditkit.core.conditions import Condition
 from auditkit.datasets.images import as_picture
 
-FACES = ("blur", "none", "original")
-
 
 class Picture(NamedTuple):
     condition: str

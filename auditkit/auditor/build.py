@@ -1,20 +1,17 @@
 """Step 5, the report: results and analyses as the tables of `report/schema.py`, and the audit's record."""
 
-import platform
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-import auditkit
 from auditkit.analyses.collection import Pool, rank_pool, weak_datasets
 from auditkit.auditor.alarms import time_columns, with_alarm_column
 from auditkit.auditor.analyse import DatasetAnalyses
 from auditkit.auditor.plan import Plan
+from auditkit.auditor.provenance import now, versions
 from auditkit.core.caveats import Code, Note, caveat, caveat_columns
 from auditkit.core.conditions import Condition
 from auditkit.core.record import AuditRecord, DatasetRecord
@@ -156,7 +153,6 @@ def _record(
     plan: Plan, results: Sequence[DatasetResult], attributes: list[str], traits: list[str]
 ) -> AuditRecord:
     predictor = plan.predictor
-    libraries = {name: str(sys.modules[name].__version__) for name in ("numpy", "pandas", "torch")}
     return AuditRecord(
         task=task_record(predictor.task),
         reference=plan.reference,
@@ -169,8 +165,8 @@ def _record(
         pool=len(plan.pool) if plan.pool else 0,
         tags=plan.tags,
         device=str(predictor.device) if predictor.reads_pixels else "none",
-        versions={"auditkit": auditkit.__version__, "python": platform.python_version(), **libraries},
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        versions=versions(),
+        created=now(),
     )
 
 

@@ -57,9 +57,11 @@ def no_alarm_skill(part: Block, whole_episodes: bool) -> Iterator[Caveat]:
         yield caveat(Code.BASELINE_NOT_BEATEN, metric=EPISODE_MISS_RATE.label, trivial=RANDOM_ALARM)
 
 
-def more_data(part: Block, result: Row, at_most: float) -> Iterator[Caveat]:
+def more_data(part: Block, metric: Metric, result: Row, at_most: float) -> Iterator[Caveat]:
     """How much more footage would bring an alarm metric's interval under a limit that its value meets."""
-    times = data_needed(result["value"], result["high"], at_most)
+    ends = np.array([result["value"], result["high"], at_most])
+    with np.errstate(divide="ignore"):  # a share's interval shrinks as a count's does on this scale
+        times = data_needed(*(-np.log1p(-ends) if metric.percent else ends))
     if part.trials.alarms is not None and 1 < times < np.inf:
         hours = part.trials.alarms.totals.seconds.sum() / HOUR * (times - 1)
         people = math.ceil(result["subjects"] * (times - 1))

@@ -187,7 +187,7 @@ class _Evaluation:
         if metric.over_time:
             yield from rules.no_alarm_skill(part, whole_episodes=EPISODE_LENGTH in listed(self.check.by))
             if measure.name == "value":
-                yield from rules.more_data(part, result, measure.at_most)
+                yield from rules.more_data(part, metric, result, measure.at_most)
         else:
             single_class = list(rules.one_class(part.trials))
             yield from single_class or rules.no_skill(part, metric, own_value=measure.name == "value")

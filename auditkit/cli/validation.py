@@ -1,10 +1,10 @@
 """Refuse a check that names something the audit will not produce, before the audit starts."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from auditkit.auditor.plan import Plan
 from auditkit.checks import Check, scope
 from auditkit.checks.limits import listed
 from auditkit.checks.verdicts import one_model
@@ -13,10 +13,14 @@ from auditkit.core.errors import InputError, unknown
 from auditkit.report import Report
 from auditkit.report.groups import group
 
+if TYPE_CHECKING:
+    from auditkit.auditor.logs import LogPlan
+    from auditkit.auditor.plan import Plan
 
-def validate_checks(config: Config, plan: Plan, baseline: Path | None) -> Report | None:
+
+def validate_checks(config: Config, plan: "Plan | LogPlan", baseline: Path | None) -> Report | None:
     """Raise an InputError for a check that the plan cannot serve. Return the baseline, if a check needs it."""
-    task, samples, before = plan.predictor.task, plan.samples, None
+    task, samples, before = plan.task, plan.samples, None
     attributes = [*samples, *plan.measured_attributes]
     planned = pd.DataFrame([condition.row for condition in plan.conditions])
     for check in config.checks:

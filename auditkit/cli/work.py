@@ -4,16 +4,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from typer import echo
 
 from auditkit.auditor.auditor import run_plan
-from auditkit.auditor.plan import Plan
+from auditkit.auditor.logs import LogPlan
 from auditkit.core.errors import InputError, require
-from auditkit.evaluation.cache_key import NeedsVersion
 from auditkit.evaluation.work_folder import LOCK, LockedFolder, locked_folder
 from auditkit.report import Report
+
+if TYPE_CHECKING:
+    from auditkit.auditor.plan import Plan
 
 PATIENCE = 10  # seconds for a scheduler to answer, and then for a worker to join
 
@@ -47,8 +49,12 @@ def _remove(folder: Path) -> None:
         folder.rmdir()
 
 
-def run_resumable(plan: Plan, folder: LockedFolder | None, **options: Any) -> Report:
+def run_resumable(plan: "Plan | LogPlan", folder: LockedFolder | None, **options: Any) -> Report:
     """Run the plan with its shards cached in `folder`, or without a cache if its code cannot be hashed."""
+    if isinstance(plan, LogPlan):
+        return run_plan(plan)
+    from auditkit.evaluation.cache_key import NeedsVersion  # imports torch, which a log does not need
+
     try:
         return run_plan(plan, **options, resume=folder)
     except NeedsVersion:

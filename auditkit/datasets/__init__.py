@@ -6,6 +6,7 @@ from auditkit.datasets.images import read_image
 from auditkit.datasets.keys import match_keys
 from auditkit.datasets.load import load_dataset
 from auditkit.datasets.points import SCHEMES, PointScheme, point_scheme
+from auditkit.datasets.predictions import Predictions
 from auditkit.datasets.readers.registry import FORMATS, InferredFormat, Reader, detect_format, infer_format
 from auditkit.datasets.tables.table import Table, read_table
 
@@ -16,6 +17,7 @@ __all__ = [
     "Dataset",
     "InferredFormat",
     "PointScheme",
+    "Predictions",
     "Reader",
     "Table",
     "UnclearClassesError",

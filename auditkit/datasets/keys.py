@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ def match_keys(wanted: Iterable[str], offered: Iterable[str]) -> np.ndarray:
     >>> match_keys(["Open\\\\A.jpg", "7", "b.jpg"], ["data/open/a.jpg", "007"]).tolist()
     [0, 1, -1]
     """
-    wanted, offered = list(wanted), list(offered)
+    wanted, offered = list(map(str, wanted)), list(map(str, offered))
     exact = _index((key, place) for place, key in enumerate(offered))
     found = np.array([exact.get(key, ABSENT) for key in wanted], dtype=np.int64)
     if (found != ABSENT).all():
@@ -42,6 +42,19 @@ def match_keys(wanted: Iterable[str], offered: Iterable[str]) -> np.ndarray:
         fits = [whole.get(key), ends.get(key), *map(whole.get, shorter)]
         found[row] = next((place for place in fits if place is not None), ABSENT)
     return found
+
+
+def spelt_alike(subjects: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Each dataset's subjects, spelt as in the first dataset that has them: its 007 is another's 7."""
+    known: dict[str, None] = {}
+    alike = dict(subjects)
+    for name, named in subjects.items() if len(subjects) > 1 else ():
+        own, codes = np.unique(named, return_inverse=True)
+        offered, places = list(known), match_keys(own.tolist(), known)
+        spelt = [offered[at] if at >= 0 else each for each, at in zip(own.tolist(), places, strict=True)]
+        alike[name] = np.array(spelt)[codes]
+        known |= dict.fromkeys(spelt)
+    return alike
 
 
 def canonical_key(key: str) -> str:

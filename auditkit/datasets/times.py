@@ -8,14 +8,16 @@ import pandas as pd
 from auditkit.core.errors import InputError
 from auditkit.datasets.logs import factorized
 
+MATCH_SECONDS = 0.0011
+
 
 def in_seconds(given: Any) -> np.ndarray:
-    """N finite floats, from numbers, durations or timestamps. Timestamps count from the earliest."""
+    """N finite floats, from numbers, durations or timestamps. Timestamps count from the start of 1970."""
     if np.ndim(given) != 1:
         raise InputError(f"Found times={given!r:.40}; give a list with the seconds of each frame.")
     values = pd.Series(given, copy=False).infer_objects()
     if values.dtype.kind == "M":
-        values = values - values.min()
+        values = values - pd.Timestamp(0, tz=None if values.dt.tz is None else "UTC")
     if values.dtype.kind == "m":
         values = values.dt.total_seconds()
     try:
@@ -52,3 +54,25 @@ def refuse_doubled(clips: np.ndarray, times: np.ndarray) -> None:
             f"Found the time {times[rows[0]]:.15g} twice in the clip {str(clips[rows[0]])!r}, again in row "
             f"{rows[0]}; give each frame its own time, and each recording its own name in clips."
         )
+
+
+def match_times(
+    clips: np.ndarray, times: np.ndarray, other_clips: np.ndarray, other_times: np.ndarray
+) -> np.ndarray:
+    """For each frame, the other one of its clip at its time: -1 if there is none, and -2 if there are several.
+
+    Clips are integer codes. Times match to the millisecond, to which logs and video containers round them.
+    """
+    if np.array_equal(clips, other_clips) and np.array_equal(times, other_times):
+        return np.arange(len(times))
+    found, others = np.full(len(times), -1), time_order(other_clips, other_times)
+    order, sorted_clips = time_order(clips, times), other_clips[others]
+    for rows in np.split(order, np.flatnonzero(np.diff(clips[order])) + 1):
+        own = others[slice(*np.searchsorted(sorted_clips, [clips[rows[0]], clips[rows[0]] + 1]))]
+        if len(own):
+            reach = min(MATCH_SECONDS, np.diff(times[rows]).min(initial=1) / 2)
+            first, stop = (np.searchsorted(other_times[own], times[rows] + side) for side in (-reach, reach))
+            found[rows] = np.select(
+                [stop == first, stop > first + 1], [-1, -2], own[first.clip(max=len(own) - 1)]
+            )
+    return found

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from auditkit import similarity
-from auditkit.datasets import Dataset, match_keys
+from auditkit.datasets import Dataset
+from auditkit.datasets.keys import spelt_alike
 from auditkit.evaluation import shards
 from auditkit.evaluation.disk_array import DiskArray
 from auditkit.evaluation.duplicates import Duplicates, Signatures, row_codes
@@ -120,14 +121,8 @@ def _predict(
 
 
 def _spelt_alike(datasets: Mapping[str, Dataset]) -> dict[str, np.ndarray | None]:
-    """Each dataset's subjects, spelt as in the first dataset that has them: its 007 is another's 7."""
-    known: dict[str, None] = {}
     subjects = {name: dataset.subjects for name, dataset in datasets.items()}
-    for name, dataset in datasets.items():
-        if (named := named_subjects(dataset)) is not None and len(datasets) > 1:
-            own, codes = np.unique(named, return_inverse=True)
-            offered, places = list(known), match_keys(own.tolist(), known)
-            spelt = [offered[at] if at >= 0 else each for each, at in zip(own.tolist(), places, strict=True)]
-            subjects[name] = np.array(spelt)[codes]
-            known |= dict.fromkeys(spelt)
-    return subjects
+    named = {
+        name: each for name, dataset in datasets.items() if (each := named_subjects(dataset)) is not None
+    }
+    return subjects | spelt_alike(named)

@@ -14,9 +14,9 @@ from threadpoolctl import ThreadpoolController
 
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
+from auditkit.datasets.predictions import Predictions
 from auditkit.models.inputs import Inputs, homogeneous, moved_boxes
 from auditkit.models.model import Model, adapt
-from auditkit.models.predictions import Predictions
 from auditkit.models.preprocessing import Preprocessing
 from auditkit.tasks import InputMap, Task
 
@@ -105,7 +105,7 @@ class StoredPredictor(Predictor):
     def check_datasets(self, datasets: dict[str, Dataset]) -> None:
         self.model.check(list(datasets))
         for name, dataset in datasets.items():
-            self.model.outputs(name, dataset.ids)
+            self.model.bind(name, dataset)
 
     def outputs(self, name: str, dataset: Dataset, inputs: Inputs) -> np.ndarray:
         return self.model.outputs(name, dataset.ids[inputs.rows])

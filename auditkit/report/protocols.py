@@ -29,7 +29,7 @@ def participants(alarms: AlarmResults) -> pd.DataFrame:
         "episodes": pd.Series(episodes),
         "detected": pd.Series(detected),
         "sensitivity": pd.Series(detected) / pd.Series(episodes),
-        "false_alarms": pd.Series(alarms.by_person(alarms.trace.onsets, alert=True)),
+        "false_alarms": pd.Series(alarms.by_person(alarms.trace.onsets, alert=True).astype(int)),
     }
     present = np.union1d(np.flatnonzero(seconds), np.flatnonzero(episodes))
     rows = pd.DataFrame({name: values.reindex(present).to_numpy() for name, values in columns.items()})

@@ -21,7 +21,7 @@ from auditkit.datasets.readers.folders import folder_classes
 from auditkit.datasets.readers.logs import read_log
 from auditkit.datasets.readers.published import NAMING_SCHEMES
 from auditkit.datasets.readers.request import MEDIA_SUFFIXES, VIDEO_SUFFIXES, Request, left_out
-from auditkit.datasets.readers.timing import FRAME_NAMES, read_times, time_column
+from auditkit.datasets.readers.timing import FRAME_NAMES, frame_times, time_column
 from auditkit.datasets.readers.video import Clip, Span, frames
 from auditkit.datasets.tables.files import TABLE_SUFFIXES
 from auditkit.datasets.tables.table import Table, read_table
@@ -73,7 +73,7 @@ def from_table(table: Table, request: Request, images: Images | None = None) -> 
     known: dict[str, Any] = {key + "s": table.names(role[key]) for key in ("subject", "clip") if key in role}
     if "time" in role and not videos:
         clips = known.get("clips", known.get("subjects"))
-        known["times"] = read_times(table, role["time"], clips, guessed="time" not in request.columns)
+        known["times"] = frame_times(table, role["time"], clips, guessed="time" not in request.columns)
     targets: Any
     if pairs or request.points is not None:
         targets, known["points"] = read_points(table, pairs, request.points)

@@ -9,7 +9,7 @@ import pandas as pd
 from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.readers.columns import attributes_of, read_targets
 from auditkit.datasets.readers.request import Request
-from auditkit.datasets.readers.timing import distinct_rows, read_times
+from auditkit.datasets.readers.timing import distinct_rows, frame_times
 from auditkit.datasets.tables.table import Table
 
 
@@ -24,7 +24,7 @@ def read_log(table: Table, role: Mapping[str, str], request: Request) -> Dataset
     known: dict[str, Any] = {key + "s": names(role[key]) for key in ("subject", "clip") if key in role}
     if "time" in role:
         clips = known.get("clips", known.get("subjects"))
-        known["times"] = read_times(table, role["time"], clips, guessed="time" not in request.columns)
+        known["times"] = frame_times(table, role["time"], clips, guessed="time" not in request.columns)
     if "id" in role:
         ids = table.filled(role["id"])
         table.refuse(ids.duplicated(), role["id"], "an earlier row has the same id.")

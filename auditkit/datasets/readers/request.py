@@ -87,7 +87,7 @@ class Request:
         """Each sample's path from the root; its id if it has no file."""
         root = os.path.join(self.root, "")
         return [
-            name if path is None else from_folder(path, root)
+            str(name) if path is None else from_folder(path, root)
             for path, name in zip(dataset.paths, dataset.ids.tolist(), strict=True)
         ]
 

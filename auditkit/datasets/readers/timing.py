@@ -30,7 +30,7 @@ def time_column(table: Table) -> str | None:
     return None
 
 
-def read_times(table: Table, column: str, clips: np.ndarray | None, guessed: bool) -> np.ndarray:
+def read_times(table: Table, column: str) -> np.ndarray:
     """Seconds, from numbers, from 0:01:30.5, or from dates with a time of day."""
     cells = table.filled(column)
     if cells.dtype.kind in "mM":
@@ -46,6 +46,12 @@ def read_times(table: Table, column: str, clips: np.ndarray | None, guessed: boo
     else:
         times = table.numbers([column])[:, 0]
         table.refuse(~np.isfinite(times), column, "expected a number of seconds.")
+    return times
+
+
+def frame_times(table: Table, column: str, clips: np.ndarray | None, guessed: bool) -> np.ndarray:
+    """`read_times`, where each frame of a clip must have its own. `guessed` says that the user named no column."""
+    times = read_times(table, column)
     codes = np.zeros(len(table), int) if clips is None else factorized(clips)[0]
     doubled = np.zeros(len(table), bool)
     doubled[doubled_rows(codes, times)] = True

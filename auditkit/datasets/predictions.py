@@ -1,0 +1,184 @@
+"""Stored outputs in place of a model."""
+
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditkit.core.errors import InputError
+from auditkit.datasets.dataset import Dataset
+from auditkit.datasets.keys import ABSENT, AMBIGUOUS, match_keys
+from auditkit.datasets.logs import column_digest, factorized
+from auditkit.datasets.output_columns import holds_lists, output_columns
+from auditkit.datasets.readers.timing import distinct_rows, read_times, time_column
+from auditkit.datasets.tables.files import TEXT
+from auditkit.datasets.tables.table import Table, read_table
+from auditkit.datasets.times import match_times
+
+SHARED = -3  # a row that several samples would take
+
+
+class Predictions:
+    """A `table`, or its path, with a row for each image: `id`, `dataset` (unless there is one), and the outputs.
+
+    The outputs are those of `columns`, in that order; one column may hold whole lists. Without `columns`, the
+    table must have just one column of numbers, labels aside, or one family such as logit_0 and logit_1. An empty
+    output means that no face was found. For a dataset with times, `clip` and `time` may stand in for `id`.
+
+    >>> Predictions(pd.DataFrame({"id": ["a", "b"], "logit": [2.0, -1.0]})).outputs("night", ["b"])
+    array([[-1.]])
+    """
+
+    def __init__(
+        self, table: pd.DataFrame | str | os.PathLike[str], columns: Sequence[str] | None = None
+    ) -> None:
+        self.name = "predictions" if isinstance(table, pd.DataFrame) else Path(table).stem
+        rows = read_table(table)
+        key, dataset = rows.find("id", "image", "path", "file"), rows.find("dataset")
+        time = time_column(rows)
+        clip = rows.find("clip", "clip_id", "video", "video_id", "subject") if time else None
+        if not (key or time):
+            raise InputError(
+                f"{rows.name} does not say whose outputs it holds; add a column id, or clip and time."
+            )
+        keys = (key, dataset) if key else (dataset, clip, time)
+        if columns is None:
+            self.columns = output_columns(rows, [name for name in rows.columns if name not in keys])
+        else:
+            self.columns = [rows.column(name) for name in np.atleast_1d(columns)]
+        self._chosen = columns is not None
+        if not self.columns or not len(rows.cells):
+            raise InputError(
+                f"Found no outputs among the columns {list(rows.columns)}; add them, or give columns=."
+            )
+        cells = rows.cells[self.columns[0]]
+        if len(self.columns) == 1 and holds_lists(cells):
+            self._values = _stacked(cells)
+        else:
+            self._values = rows.numbers(self.columns)
+        self._ids = None if key is None else _ids(rows, key)
+        self._datasets = None if dataset is None else _names(rows, dataset)
+        self._clips = None if key or clip is None else _names(rows, clip)
+        self._times = None if key or time is None else read_times(rows, time)
+        self._known: dict[str, pd.Series] = {}
+        digest = hashlib.sha256()
+        for values in (self._ids, self._clips, self._times):
+            digest.update(b"" if values is None else column_digest(values))
+        digest.update(self._values.tobytes())
+        self.fingerprint = digest.hexdigest()
+
+    @property
+    def notes(self) -> list[str]:
+        stems = set(map(_stem, self.columns))
+        if self._chosen or not 1 < len(stems) <= len(self.columns) <= 8:
+            return []
+        return [
+            f"The columns {', '.join(self.columns)} were read as the outputs, in that order. Choose with columns=."
+        ]
+
+    def check(self, datasets: Sequence[str]) -> None:
+        if self._datasets is None and len(datasets) > 1:
+            raise InputError(
+                f"The predictions serve {len(datasets)} datasets; add a dataset column that names each."
+            )
+
+    def outputs(self, dataset: str, ids: Sequence[str] | np.ndarray) -> np.ndarray:
+        """The outputs for the samples with these `ids`, of the `dataset` of this name."""
+        wanted = np.asarray(ids, dtype=str)
+        if (
+            dataset not in self._known
+            or (found := self._known[dataset].index.get_indexer(pd.Index(wanted))).min() < 0
+        ):
+            self._known[dataset], found = (
+                pd.Series(self._join(dataset, wanted), wanted),
+                np.arange(len(wanted)),
+            )
+        return self._values[self._known[dataset].to_numpy()[found]]
+
+    def outputs_of(self, name: str, dataset: Dataset) -> np.ndarray:
+        """The outputs for every sample of the `dataset` called `name`."""
+        return self._values[self._join(name, dataset.ids, dataset)]
+
+    def bind(self, name: str, dataset: Dataset) -> None:
+        """Find the row of each sample of the `dataset` called `name`, so that `outputs` knows them all by id."""
+        self._known[name] = pd.Series(self._join(name, dataset.ids, dataset), dataset.ids)
+
+    def _join(self, name: str, ids: np.ndarray, dataset: Dataset | None = None) -> np.ndarray:
+        own: Any = slice(None) if self._datasets is None else np.flatnonzero(self._datasets == name)
+        if self._datasets is not None and not len(own):
+            raise InputError(
+                f"The predictions have no row for {name!r}, only for {sorted(self._datasets.categories)}."
+            )
+        positions = (
+            self._match_frames(name, dataset, own) if self._ids is None else _match_ids(ids, self._ids[own])
+        )
+        taken = np.bincount(positions.clip(0), positions >= 0) > 1
+        positions[(positions >= 0) & taken[positions.clip(0)]] = SHARED
+        for code, fault in ((ABSENT, "no row"), (AMBIGUOUS, "several rows"), (SHARED, "only a shared row")):
+            if len(odd := ids[positions == code]):
+                raise InputError(
+                    f"The predictions have {fault} for {len(odd):,} samples of {name!r}, such as {str(odd[0])!r}; "
+                    "give each one row, with empty outputs where no face was found."
+                )
+        return positions if isinstance(own, slice) else own[positions]
+
+    def _match_frames(self, name: str, dataset: Dataset | None, own: Any) -> np.ndarray:
+        if dataset is None or dataset.times is None or self._times is None:
+            raise InputError(f"The predictions have no column id, and {name!r} has no times; add the ids.")
+        codes, clips = factorized(dataset.clips)
+        times = self._times[own]
+        if self._clips is None and len(clips) > 1:
+            raise InputError(f"{name!r} has {len(clips)} clips; add a column clip to the predictions.")
+        if self._clips is None:
+            return match_times(codes, dataset.times, np.zeros(len(times), np.int8), times)
+        offered = match_keys(self._clips.categories, clips.tolist()).astype(np.int32)[self._clips.codes[own]]
+        return match_times(codes, dataset.times, offered, times)
+
+
+def _ids(table: Table, column: str) -> np.ndarray:
+    """Whole numbers stay numbers, as a long log has no room for text."""
+    cells = table.filled(column)
+    if cells.dtype.kind in "iu" or (cells.dtype == TEXT and cells.str.fullmatch(r"0|[1-9]\d{0,17}").all()):
+        return cells.astype("int64[pyarrow]").to_numpy(np.int64)
+    return cells.astype(TEXT).to_numpy(object)
+
+
+def _names(table: Table, column: str) -> pd.Categorical:
+    table.filled(column)
+    distinct, places = distinct_rows(table, column)
+    codes, names = pd.factorize(distinct.text(column))
+    return pd.Categorical.from_codes(codes[places], pd.Index(names))
+
+
+def _match_ids(wanted: np.ndarray, offered: np.ndarray) -> np.ndarray:
+    """As `match_keys`, which is spared where the ids are spelt just alike."""
+    if len(wanted) == len(offered) and wanted.dtype.kind == offered.dtype.kind and (wanted == offered).all():
+        return np.arange(len(wanted))
+    if wanted.dtype.kind in "iu" and offered.dtype.kind in "iu":
+        order = np.argsort(offered)
+        first, stop = (np.searchsorted(offered[order], wanted, side) for side in ("left", "right"))
+        return np.select(
+            [stop == first, stop > first + 1], [ABSENT, AMBIGUOUS], order[first.clip(max=len(order) - 1)]
+        )
+    return match_keys(wanted.tolist(), offered.tolist())
+
+
+def _stem(column: str) -> str:
+    return re.sub(r"[\W_]*\d+|_[xy]$", "", column)
+
+
+def _stacked(cells: pd.Series) -> np.ndarray:
+    """A column of lists, which may be nested."""
+    rows = [np.hstack(cell).astype(float) if np.ndim(cell) else None for cell in cells]
+    lengths = {len(row) for row in rows if row is not None}
+    if len(lengths) > 1:
+        raise InputError(
+            f"The lists in {cells.name!r} have the lengths {sorted(lengths)}; give each image as many."
+        )
+    blank = np.full(lengths.pop(), np.nan)
+    return np.stack([blank if row is None else row for row in rows])
