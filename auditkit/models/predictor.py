@@ -200,13 +200,15 @@ def make_predictor(
     *,
     size: tuple[int, int] | None = None,
     color: str = "rgb",
-    resize: str = "stretch",
+    resize: str | None = None,
     crop: Any = None,
     **options: Any,
 ) -> Predictor:
     """The predictor for whatever `Auditor` takes as a model. `options` are those of `adapt`."""
     if isinstance(model, Predictions):
-        return StoredPredictor(model, Preprocessing(size, color, resize, crop), task)
+        return StoredPredictor(model, Preprocessing(size, color, resize or "stretch", crop), task)
     adapted = adapt(model, color=color, task=task, **options)
-    preprocessing = Preprocessing(adapted.size if size is None else size, color, resize, crop)
+    preprocessing = Preprocessing(
+        adapted.size if size is None else size, color, resize or adapted.resize, crop
+    )
     return LivePredictor(preprocessing.wrap(adapted), preprocessing, task)
