@@ -77,9 +77,11 @@ class Auditor:
     mean, std
         The model's normalisation, for pixels in [0, 1]: one number, or one for each channel.
     resize
-        How an image is fitted to `size`: "stretch", "letterbox" or "crop".
+        How an image is fitted to `size`: "stretch", "letterbox", "crop" or "yolo". By default a YOLO export's
+        own way, and otherwise "stretch".
     crop
-        What finds the face: a `Box`, `Detector`, `Aligner` or `Eyes`. By default the whole image is used.
+        What finds the face: a `Box`, `Detector`, `Aligner`, `Eyes` or a YOLO detector's file. By default the
+        whole image is used.
     name
         The model's name in the report.
     device
@@ -110,7 +112,7 @@ class Auditor:
         color: str = "rgb",
         mean: Any = 0,
         std: Any = 1,
-        resize: str = "stretch",
+        resize: str | None = None,
         crop: Any = None,
         name: str | None = None,
         device: Any = None,
@@ -137,10 +139,13 @@ class Auditor:
         self.name = str(name or self.model.name)
         # Hashes of the training images and people, for a model that ships them in place of its training data.
         self.trained_on: Training | None = None
-        if crop is not None and not isinstance(crop, str):
+        preprocessing = self.predictor.preprocessing
+        if isinstance(crop, str | os.PathLike):
+            crop = os.path.basename(crop)
+        elif crop is not None:
             crop = getattr(crop, "__name__", type(crop).__name__)
         mean, std = np.asarray(mean).tolist(), np.asarray(std).tolist()
-        self._settings = Settings(self.predictor.preprocessing.size, color, resize, crop, mean, std)
+        self._settings = Settings(preprocessing.size, color, preprocessing.resize, crop, mean, std)
 
     def run(
         self,

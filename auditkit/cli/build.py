@@ -11,6 +11,7 @@ from auditkit.cli.config import Config
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import Dataset, load_dataset
 from auditkit.models import Aligner, Box, Detector, Eyes, Predictions, import_object, load_model
+from auditkit.models.backends import names_a_model
 from auditkit.models.loading import REFERENCE
 from auditkit.tasks import TASKS, Keypoints, Recognition, Task
 
@@ -94,11 +95,17 @@ def _twin(config: Config, entry: Any, task: Task) -> Any:
 
 
 def _crop(config: Config, entry: Any) -> Any:
+    if isinstance(entry, str) and names_a_model(entry):
+        return config.file(entry)
     if not isinstance(entry, dict):
         return import_object(entry, config.path.parent) if ":" in entry else entry
     name, table = _typed(entry)
     models = {
-        key: _second_model(config, table[key], Keypoints()) for key in ("find", "landmarks") if key in table
+        key: config.file(table[key])
+        if key == "find" and names_a_model(str(table[key]))
+        else _second_model(config, table[key], Keypoints())
+        for key in ("find", "landmarks")
+        if key in table
     }
     return built(_named("crop", name, CROPS), table | models)
 
