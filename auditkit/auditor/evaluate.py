@@ -56,7 +56,7 @@ def _perturb(
     if not (plan.corruptions or plan.attacks):
         return [], []
     rows, cuts = perturbed_rows(clean, plan.settings.max_perturbed), []
-    whole_clips = plan.predictor.needs_whole_clips or getattr(plan.predictor.task, "alarm", None) is not None
+    whole_clips = plan.predictor.needs_whole_clips or clean.needs_whole_clips
 
     def rows_for(stage: Stage) -> np.ndarray:
         kept = thinned(clean, rows, strides[stage], whole_clips) if stage in strides else rows
@@ -66,7 +66,7 @@ def _perturb(
         return kept
 
     # The attacks start first, so that the corruptions' small pieces fill the cores that they leave idle.
-    attacks, corruptions = plan.attacks, plan.corruptions
+    attacks, corruptions = plan.attacks if clean.labelled else (), plan.corruptions
     attacked = attack_pass(runner, clean, rows_for(Stage.ATTACKS), attacks) if attacks else ()
     corrupted = (
         corruption_pass(runner, clean, rows_for(Stage.CORRUPTIONS), corruptions) if corruptions else ()
@@ -86,7 +86,8 @@ def _attack_notes(plan: Plan, clean: CleanResult, perturbed: Sequence[ConditionR
         yield Note(caveat(Code.MASK_GUESSED, attacks=", ".join(masked)), clean.name, masked[0])
     by_reason: dict[str, list[str]] = {}
     for result in perturbed:
-        if result.caveats:
+        # The want of gradients has a note of its own.
+        if result.caveats and result.caveats[0].code != Code.ATTACK_WITHOUT_GRADIENTS:
             by_reason.setdefault(result.caveats[0].text, []).append(result.condition.name)
     for reason, names in by_reason.items():
         unreliable = caveat(Code.ATTACK_UNRELIABLE, attacks=", ".join(dict.fromkeys(names)), reason=reason)

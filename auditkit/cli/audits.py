@@ -1,6 +1,7 @@
 """The commands that run a model."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,7 @@ from typer import Argument, Option, echo
 from auditkit.cli.options import Baseline, Json, Junit, Markdown, Page, Progress, Saved
 from auditkit.cli.outputs import Outputs, check_outputs, write_text
 from auditkit.cli.redaction import Redactor, redacting
+from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -97,6 +99,7 @@ def _run(
     settings: "Config", baseline: Path | None, cluster: str | None, resume: bool, progress: bool | None
 ) -> None:
     from auditkit import checks
+    from auditkit.checks.limits import listed
     from auditkit.cli.build import auditor_of, run_options
     from auditkit.cli.config import CONFIRM
     from auditkit.cli.summary import finish, show_report
@@ -107,6 +110,8 @@ def _run(
     options = run_options(settings, auditor.task)
     check_outputs(settings.outputs.paths.values(), settings.inputs)
     audit = auditor.plan(**options)
+    if any(listed(check.condition) != [CLEAN] for check in settings.checks):
+        audit = replace(audit, may_cut=frozenset())  # a check asks for its conditions by name
     before = validate_checks(settings, audit, baseline) if settings.checks else None
     if settings.guesses:
         echo(

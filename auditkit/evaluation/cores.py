@@ -47,14 +47,12 @@ def using_cores(
         return
     from auditkit.evaluation import model_copies
 
-    original, threaded = live.model, None
-    if may_copy and count > 1:
-        with model_copies.torch_threads(1):  # which a runtime's new sessions take over
-            threaded = model_copies.for_threads(live, perturbations, count)
+    original = live.model
+    threaded = model_copies.for_threads(live, perturbations, count) if may_copy and count > 1 else None
     live.model = threaded or original
     try:
         with (
-            model_copies.torch_threads(1 if threaded else cores),
+            model_copies.library_threads(1 if threaded else cores),
             worker_threads(count, run_model=threaded is not None, start=model_copies.start_worker),
         ):
             yield count if threaded else 1

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+import cv2
 import torch
 from torch import Tensor, nn
 
@@ -19,7 +20,7 @@ from auditkit.models.predictor import LivePredictor
 from auditkit.models.threads import raise_if_stopping
 
 COPIED_BYTES = 2**31  # of weights, in all the copies together
-OWN_SESSIONS = (".onnx", ".tflite", ".pt2")  # files of which each reading runs by itself
+THREAD_SAFE_FILES = (".onnx", ".tflite")  # whose backends see to that themselves
 Forward = Callable[[Tensor], Any]
 
 
@@ -39,14 +40,16 @@ class _PerThread(nn.Module):
 
 
 @contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    """A context in which each of this thread's torch operations uses `count` threads."""
-    before = torch.get_num_threads()
+def library_threads(count: int) -> Iterator[None]:
+    """A context in which each operation of torch on this thread, or of OpenCV, uses `count` threads at most."""
+    in_torch, in_opencv = torch.get_num_threads(), cv2.getNumThreads()
     torch.set_num_threads(count)
+    cv2.setNumThreads(min(count, in_opencv))
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        torch.set_num_threads(in_torch)
+        cv2.setNumThreads(in_opencv)
 
 
 def start_worker() -> None:
@@ -61,6 +64,7 @@ def for_threads(predictor: LivePredictor, perturbations: Sequence[Any], count: i
     shared = (predictor.preprocessing, *perturbations)
     if (
         model.device.type != "cpu"
+        or model.twin is not None
         or predictor.needs_whole_clips
         or torch.is_autocast_enabled("cpu")  # which holds only on the thread that entered it
         or nn.modules.module._has_any_global_hook()
@@ -80,12 +84,14 @@ def for_threads(predictor: LivePredictor, perturbations: Sequence[Any], count: i
 
 def _copies(network: Network, count: int) -> list[Forward] | None:
     file = network.reopen.args[0] if isinstance(network.reopen, partial) else None
+    suffix = file.suffix.lower() if file else ""
+    if suffix in THREAD_SAFE_FILES:
+        return [network.forward] * count
     module = network.module
     weights = () if module is None else chain(module.parameters(), module.buffers())
-    size = file.stat().st_size if file else sum(each.nbytes for each in weights if not each.is_sparse)
-    if count * size > COPIED_BYTES:
+    if count * sum(each.nbytes for each in weights if not each.is_sparse) > COPIED_BYTES:
         return None
-    if network.reopen and file and file.suffix.lower() in OWN_SESSIONS:
+    if network.reopen and suffix == ".pt2":
         return [network.reopen().forward for _ in range(count)]
     if not copies_are_independent(network.forward):
         return None

@@ -25,6 +25,8 @@ PERTURBED_PAIRS = 20_000
 
 def perturbed_rows(clean: CleanResult, most: int | None) -> np.ndarray:
     """At most `most` scored rows, evenly spaced through the classes and subjects, so each keeps its share."""
+    if clean.needs_whole_clips:
+        return clean.whole_clips(most)
     rows = np.flatnonzero(clean.scorer.scored)
     if most is not None and most <= len(clean.analysed):
         # These are themselves a random sample, and can show weak regions under perturbation.

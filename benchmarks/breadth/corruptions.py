@@ -12,7 +12,6 @@ from PIL import Image
 
 from auditkit.corruptions import NAMES, Builtin
 from benchmarks.breadth.case import Case, at_most, peer
-from benchmarks.breadth.networks import DEVICE
 from benchmarks.files import Files
 
 FRAME = (640, 480)
@@ -43,6 +42,10 @@ def _likenesses(side: int) -> dict[str, list[tuple[str, dict[str, Any]]]]:
     }
 
 
+def has_peer(name: str) -> bool:
+    return name in _likenesses(1)
+
+
 def _images(files: Files, framed: bool) -> list[np.ndarray]:
     pictures = (Image.open(files.folder / name) for name in files.labels()["path"])
     return [np.array(picture.resize(FRAME) if framed else picture) for picture in pictures]
@@ -50,8 +53,8 @@ def _images(files: Files, framed: bool) -> list[np.ndarray]:
 
 def ours(files: Files, framed: bool, name: str) -> Callable[[], object]:
     images, corruption = _images(files, framed), Builtin(name)
-    corruption.apply(images[:2], 3, np.arange(2), device=DEVICE)
-    return partial(corruption.apply, images, 3, np.arange(len(images)), device=DEVICE)
+    corruption.apply(images[:2], 3, np.arange(2))
+    return partial(corruption.apply, images, 3, np.arange(len(images)))
 
 
 def theirs(files: Files, framed: bool, name: str) -> Callable[[], object]:
@@ -69,7 +72,7 @@ def cases(files: Files) -> Iterator[Case]:
     for framed, some in ((False, files), (True, at_most(files, max(files.count // 10, 1)))):
         for name in NAMES:
             given = some, framed, name
-            other = peer("albumentations", partial(theirs, *given)) if name in _likenesses(1) else None
+            other = peer("albumentations", partial(theirs, *given)) if has_peer(name) else None
             yield Case(
                 f"corruption/{name}/{'frames' if framed else 'faces'}",
                 some.count,
