@@ -170,11 +170,30 @@ def letterboxed(pixels: Tensor, size: tuple[int, int]) -> tuple[Tensor, np.ndarr
     own = pixels.shape[2:]
     ratio = min(size[0] / own[0], size[1] / own[1])
     height, width = (max(round(length * ratio), 1) for length in own)
-    # Floats, since torch's path for bytes rounds after each axis.
-    scaled = torch.nn.functional.interpolate(pixels.float(), (height, width), mode="bilinear").round().byte()
+    scaled = _resized_as_opencv(pixels, height, width)
     top, left = (size[0] - height) // 2, (size[1] - width) // 2
     borders = left, size[1] - width - left, top, size[0] - height - top
     x, y = own[1] / width, own[0] / height
     return torch.nn.functional.pad(scaled, borders, value=114), np.array(
         [[x, 0, -left * x], [0, y, -top * y]]
     )
+
+
+def _resized_as_opencv(pixels: Tensor, height: int, width: int) -> Tensor:
+    """Bilinear, in OpenCV's fixed-point arithmetic, since one grey level can decide a box near the threshold."""
+    columns, across = _neighbours(pixels.shape[3], width)
+    rows, down = _neighbours(pixels.shape[2], height)
+    total = torch.tensor(2, dtype=torch.int32)
+    for row, weight in zip(rows, down, strict=True):
+        lines = pixels[:, :, row]
+        blended = lines[..., columns[0]] * across[0] + lines[..., columns[1]] * across[1]
+        total = total + ((blended >> 4) * weight[:, None] >> 16)
+    return (total >> 2).byte()
+
+
+def _neighbours(length: int, scaled: int) -> tuple[Tensor, Tensor]:
+    """The two source positions on either side of each scaled one, and their weights out of 2048."""
+    places = ((torch.arange(scaled, dtype=torch.float64) + 0.5) * (length / scaled) - 0.5).float()
+    before = places.floor()
+    weights = torch.stack([1 - (places - before), places - before]) * 2048
+    return torch.stack([before, before + 1]).clamp(0, length - 1).long(), weights.round().int()
