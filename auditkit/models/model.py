@@ -153,8 +153,16 @@ class Model:
         if batch is None:
             return self.choice(self.network.forward(given), len(given))
         filled = torch.cat([given, given[:1].expand(-len(given) % batch, *given.shape[1:])])
-        outputs = torch.cat([self.choice(self.network.forward(part), batch) for part in filled.split(batch)])
-        return outputs[: len(given)]
+        first, *rest = filled.split(batch)
+        returned = self.network.forward(first)
+        outputs, key = [self.choice(returned, batch)], self.choice.key
+        if rest and isinstance(returned, dict) and isinstance(returned.get(key), np.ndarray):
+            # Choosing again for each image would take longer than a small network does.
+            stacked = np.stack([self.network.forward(part)[key] for part in rest], dtype=np.float32)
+            outputs.append(torch.from_numpy(stacked).reshape(-1, *outputs[0].shape[1:]))
+        else:
+            outputs += [self.choice(self.network.forward(part), batch) for part in rest]
+        return torch.cat(outputs)[: len(given)]
 
     def _run_copy(self, given: Tensor, fidelity: Fidelity) -> Tensor:
         if self.choice.key is None:  # the runtime's outputs decide which one is read
