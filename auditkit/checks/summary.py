@@ -76,14 +76,14 @@ def summarise(report: Report, gate: Gate | None = None, *, names: bool | None = 
     if not names:
         findings = [anonymised(finding, report.pseudonyms) for finding in findings]
     checks = _checks(report, gate) if gate else ()
-    serious = [finding for finding in findings if finding.severity != "note"]
+    serious = [finding for finding in findings if not finding.is_minor]
     figures = [figure for check in checks for figure in check.figures if figure.figure]
     return Summary(
         gate,
         tuple(finding for finding in serious if finding.stage == Stage.SETUP),
         checks,
         tuple(finding for finding in serious if finding.stage != Stage.SETUP),
-        tuple(finding for finding in findings if finding.severity == "note"),
+        tuple(finding for finding in findings if finding.is_minor),
         tuple(f for f in serious if gate and f.severity == "critical" and not _is_covered(f, figures)),
     )
 
@@ -118,8 +118,11 @@ def _figure(report: Report, row: Row) -> CheckedFigure:
 
 
 def _is_covered(finding: Finding, figures: list[CheckedFigure]) -> bool:
-    """Whether a check limits the finding's own figure, or did not pass on those samples by any metric."""
-    own = finding.evidence
+    return all(_is_checked(view, figures) for view in (finding.evidence, *finding.also))
+
+
+def _is_checked(own: Evidence, figures: list[CheckedFigure]) -> bool:
+    """Whether a check limits this view's own figure, or did not pass on those samples by any metric."""
     by, group = (("weak_region",), str(own.region)) if own.region else (own.by, own.group)
     for figure in figures:
         view = figure.evidence

@@ -1,14 +1,18 @@
 """A finding: a sentence that also knows how severe it is and where its evidence lies."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypedDict
 
 import numpy as np
 
-from auditkit.report.evidence import Evidence, KeyFigure
+from auditkit.core.caveats import Code, has_caveat
+from auditkit.report.evidence import TABLES, Evidence, KeyFigure, Quantity
 from auditkit.report.schema import plain
 from auditkit.tasks import Metric
+
+if TYPE_CHECKING:
+    from auditkit.report.data import ReportData
 
 SEVERITIES = ("critical", "warning", "note")
 CRITICAL_HARM = 0.1  # the harm from which a finding is critical
@@ -19,10 +23,11 @@ class Stage(IntEnum):
     """The parts of a summary, in their order. Failed checks stand between the first two."""
 
     SETUP = 0  # doubts on whether the audit measures the model
-    CLEAN = 1
-    CONDITION = 2
-    ATTACK = 3
-    LIMITS = 4  # what the audit cannot say
+    CHANGE = 1  # from the first model of a comparison
+    CLEAN = 2
+    CONDITION = 3
+    ATTACK = 4
+    LIMITS = 5  # what the audit cannot say
 
 
 class Finding(str):
@@ -38,12 +43,16 @@ class Finding(str):
         The one value that it rests on, with its interval.
     evidence : Evidence
         The view of the report that shows the figure.
+    also : tuple of Evidence
+        The views of other critical figures that it stands for.
     keys : dict
         Any of model, dataset, condition, level, metric, by, group and region.
     stage : Stage
         Its part of the summary.
     provisional : bool
         Whether its figure is unreliable, or no test confirms it.
+    merged : bool
+        Whether it is a note only because another finding is about the same problem.
     anonymous, anonymous_title, anonymous_next_step : str
         The same words without names or paths.
     weight : float
@@ -61,8 +70,10 @@ class Finding(str):
     anonymous_next_step: str
     figure: KeyFigure | None
     evidence: Evidence
+    also: tuple[Evidence, ...]
     stage: Stage
     provisional: bool
+    merged: bool
 
     def __new__(
         cls,
@@ -79,8 +90,10 @@ class Finding(str):
         anonymous_next_step: str = "",
         figure: KeyFigure | None = None,
         evidence: Evidence | None = None,
+        also: Iterable[Evidence] = (),
         stage: int = Stage.LIMITS,
         provisional: bool = False,
+        merged: bool = False,
     ) -> Self:
         finding = super().__new__(cls, text)
         finding.kind, finding.severity, finding.weight = kind, severity, float(weight)
@@ -91,6 +104,7 @@ class Finding(str):
         finding.next_step, finding.anonymous_next_step = next_step, anonymous_next_step or next_step
         finding.figure, finding.evidence = figure, evidence or Evidence()
         finding.stage, finding.provisional = Stage(stage), bool(provisional)
+        finding.also, finding.merged = tuple(also), merged
         return finding
 
     @classmethod
@@ -100,25 +114,65 @@ class Finding(str):
             fields["figure"] = KeyFigure(**fields["figure"])
         if fields.get("evidence"):
             fields["evidence"] = Evidence.from_record(fields["evidence"])
+        fields["also"] = map(Evidence.from_record, fields.get("also", ()))
         return cls(**fields)
 
     @property
     def record(self) -> dict[str, Any]:
         """Its fields, as JSON holds them."""
         nested = {"figure": plain(self.figure), "evidence": self.evidence.record, "stage": int(self.stage)}
-        return {"text": str(self), **vars(self), **nested}
+        return {"text": str(self), **vars(self), **nested, "also": [each.record for each in self.also]}
+
+    @property
+    def is_minor(self) -> bool:
+        """Whether it stands among the notes. In a comparison, a gain is a note that does not."""
+        return self.severity == "note" and (self.merged or self.stage != Stage.CHANGE)
 
     @property
     def rank(self) -> tuple[bool, bool, int, int, float]:
-        """Its place in a summary: sure findings by stage, then provisional ones, then notes."""
+        """Its place in a summary: sure findings by stage, then provisional ones, then the notes."""
         severity = SEVERITIES.index(self.severity)
-        if self.severity == "note":
-            return True, False, 0, severity, -self.weight
+        if self.is_minor:
+            return True, self.merged, self.stage if self.merged else 0, severity, -self.weight
         return False, self.provisional, self.stage, severity, -self.weight
+
+    def extended(self, sentence: str) -> Self:
+        """A copy with one more sentence, if that is not empty."""
+        return self.but(text=f"{self} {sentence}".strip(), anonymous=f"{self.anonymous} {sentence}".strip())
+
+    def of_model(self) -> Self:
+        """A copy whose sentence and title begin with its model's name."""
+        words = {
+            "text": self,
+            **{name: vars(self)[name] for name in ("anonymous", "title", "anonymous_title")},
+        }
+        return self.but(**{name: f"{self.keys['model']}: {text}" for name, text in words.items()})
 
     def but(self, **changes: Any) -> Self:
         """A copy with some fields changed; `text` is the sentence."""
         return type(self)(**{"text": str(self), **vars(self), **changes})
+
+
+class Quoted(TypedDict):
+    figure: KeyFigure
+    provisional: bool
+
+
+def quoting(metric: Metric, row: Mapping[Any, Any], quantity: Quantity = Quantity.VALUE) -> Quoted:
+    """The fields of a finding that rests on this row of the quantity's table."""
+    value = row[TABLES[quantity][1] if quantity in TABLES else "value"]
+    figure = KeyFigure.of(metric, quantity, value, row["low"], row["high"])
+    return {"figure": figure, "provisional": not row["reliable"]}
+
+
+def higher(metric: Metric, up: str = "Higher", down: str = "Lower") -> str:
+    """The word for the way in which a metric worsens."""
+    return down if metric.higher_is_better else up
+
+
+def on(report: "ReportData", dataset: str) -> str:
+    """The end of a title that names the dataset, if there are several."""
+    return f" on {dataset}" if len(report.datasets) > 1 else ""
 
 
 def with_interval(metric: Metric, row: Mapping[Any, Any]) -> str:
@@ -146,6 +200,11 @@ def harm(metric: Metric, difference: float, other: float) -> float:
 
 def severity_for(weight: float) -> str:
     return "critical" if weight >= CRITICAL_HARM else "warning"
+
+
+def gap_severity(weight: float, row: Mapping[Any, Any]) -> str:
+    """A difference among too few people is never critical."""
+    return "warning" if has_caveat(row, Code.FEW_PEOPLE) else severity_for(weight)
 
 
 def level_text(level: float, kind: str, norm: str) -> str:

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
+from auditkit.report.evidence import Evidence
 from auditkit.report.finding import Finding
 from auditkit.report.pseudonyms import Pseudonyms
 
 
 def protected(finding: Finding, pseudonyms: Pseudonyms) -> Finding:
-    """The finding, with these pseudonyms in its anonymous words."""
-    if "by" not in finding.keys and "region" not in finding.keys:
-        return finding
+    """The finding, with these pseudonyms in its anonymous words. Any finding may mention another's group."""
+    quotes_groups = "by" in finding.keys or "region" in finding.keys
     return finding.but(
-        anonymous=pseudonyms.in_text(str(finding)),
+        anonymous=pseudonyms.in_text(str(finding) if quotes_groups else finding.anonymous),
         anonymous_title=pseudonyms.in_text(finding.title),
         anonymous_next_step=pseudonyms.in_text(finding.next_step),
     )
@@ -19,14 +19,19 @@ def protected(finding: Finding, pseudonyms: Pseudonyms) -> Finding:
 
 def anonymised(finding: Finding, pseudonyms: Pseudonyms) -> Finding:
     """A finding that holds only the anonymous words, with pseudonyms in its keys and its evidence."""
-    finding, keys, evidence = protected(finding, pseudonyms), dict(finding.keys), finding.evidence
+    finding, keys = protected(finding, pseudonyms), dict(finding.keys)
     if "group" in keys:
         keys["group"] = pseudonyms.label(keys["by"], keys["group"])
-        evidence = replace(evidence, group=pseudonyms.label(keys["by"], evidence.group))
     return finding.but(
         text=finding.anonymous,
         title=finding.anonymous_title,
         next_step=finding.anonymous_next_step,
         keys=keys,
-        evidence=evidence,
+        evidence=_anonymous_view(finding.evidence, pseudonyms),
+        also=[_anonymous_view(view, pseudonyms) for view in finding.also],
     )
+
+
+def _anonymous_view(view: Evidence, pseudonyms: Pseudonyms) -> Evidence:
+    """A finding's groups are those of one attribute."""
+    return replace(view, group=pseudonyms.label(view.by[0], view.group)) if view.by else view

@@ -1,101 +1,194 @@
-"""Findings on the clean results as a whole, and against the first model of a comparison."""
+"""Findings on the clean results as a whole: the headline, each kind of error, and outliers."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
 
 from auditkit.core.conditions import CLEAN
+from auditkit.report.blocks import Block
 from auditkit.report.finding import (
     CRITICAL_HARM,
     HIDES,
     Finding,
-    gap_text,
+    higher,
+    on,
     provisional,
+    quoting,
     severity_for,
     with_interval,
 )
-from auditkit.report.findings.gaps import first_of_each, harms
+from auditkit.report.findings.contrasts import Contrast, losses, samples_of, within_dataset
+from auditkit.report.findings.problems import Symptom
+from auditkit.report.metrics import metric_row
 from auditkit.report.results import Results
 from auditkit.report.schema import Row
+from auditkit.tasks import Metric, Task
+
+OUTLIER = 6  # times the median error
+FEW = 3  # outliers, or one image in a hundred; more are a kind of face that fails
 
 
-def headlines(report: Results, model: str) -> Iterator[Finding]:
+def overall(dataset: str) -> tuple[str, str]:
+    """The cause of a poor result on a dataset as a whole, for which another symptom may account."""
+    return "overall", dataset
+
+
+def clean_blocks(report: Results, model: str) -> list[Block]:
+    return [block for block in report.blocks if (block.model, block.kind) == (model, CLEAN)]
+
+
+def _measured(block: Block, metric: Metric) -> Row | None:
+    row = metric_row(block, metric)
+    return None if row is None or np.isnan(row["value"]) else row
+
+
+def _whole(report: Results, block: Block, metric: Metric, tolerated: float | None) -> Contrast:
+    own = samples_of(report, block.model, block.dataset)
+    return Contrast(losses(report, block.model, metric), own, tolerated=tolerated)
+
+
+def headlines(report: Results, model: str) -> Iterator[Symptom]:
     task = report.tasks[model]
-    clean = {block.dataset: block for block in report.blocks if (block.model, block.kind) == (model, CLEAN)}
-    rows = report.metrics(model=model, condition=CLEAN, metric=[task.headline, "no_face_rate"])
-    for row in rows.dropna(subset="value").to_dict("records"):
-        metric, keys = report.definitions[row["metric"]], {"dataset": row["dataset"], "metric": row["metric"]}
-        if metric.name != task.headline:
-            if row["value"]:
-                text = (
-                    f"On {row['dataset']}, the model finds no face in {with_interval(metric, row)} of the images. "
-                    "Each counts as a failure."
-                )
-                yield Finding(text, "no face", severity_for(row["value"]), keys, weight=row["value"])
+    metric = report.definitions[task.headline]
+    for block in clean_blocks(report, model):
+        if (row := _measured(block, metric)) is None:
             continue
-        text = f"On {row['dataset']}, the {metric.label} is {with_interval(metric, row)}"
+        text = f"On {block.dataset}, the {metric.label} is {with_interval(metric, row)}"
         if metric.baseline is None:
-            if task.shows_skill(clean[row["dataset"]].trials):
-                yield Finding(f"{text}.{provisional(row)}", "headline", "note", keys, weight=1)
-            else:
-                text += f", and the model is not shown to do better than {task.trivial}.{provisional(row)}"
-                yield Finding(text, "baseline", "critical", keys, weight=0.9)
-            continue
-        trivial = f"{metric.text(row['baseline'])} for {task.trivial}"
-        if metric.beats_baseline(clean[row["dataset"]].trials):
-            mostly_wrong = metric.percent and (row["value"] < 0.5) == metric.higher_is_better
-            text += f", against {trivial}.{provisional(row)}"
-            yield Finding(text, "headline", "critical" if mostly_wrong else "note", keys, weight=1)
+            beaten = task.shows_skill(block.trials)
+            text += "" if beaten else f", and the model is not shown to do better than {task.trivial}"
         else:
-            text += f", which is not shown to be better than the {trivial}.{provisional(row)}"
-            yield Finding(text, "baseline", "critical", keys, weight=0.9)
-
-
-def _other_rates(report: Results) -> list[str]:
-    """The rates of errors that the headline metric may hide."""
-    return [
-        metric.name
-        for metric in report.task.metrics
-        if metric.events and not metric.higher_is_better and metric.name != report.task.headline
-    ]
-
-
-def rare_classes(report: Results, model: str) -> Iterator[Finding]:
-    """Where few faces are drowsy, a model can miss most of them and still be accurate."""
-    headline = report.definitions[report.task.headline]
-    if not headline.mixes_classes:
-        return
-    overall = report.metrics(model=model, condition=CLEAN, metric=headline.name).set_index("dataset")["value"]
-    for row in report.metrics(model=model, condition=CLEAN, metric=_other_rates(report)).to_dict("records"):
-        metric, right = report.definitions[row["metric"]], overall[row["dataset"]]
-        if row["value"] >= CRITICAL_HARM and row["value"] > HIDES * (1 - right):
-            text = (
-                f"On {row['dataset']}, the {headline.label} of {headline.text(right)} hides a {metric.label} of "
-                f"{with_interval(metric, row)}, as that class is rare.{provisional(row)}"
+            beaten = metric.beats_baseline(block.trials)
+            trivial = f"{metric.text(metric.baseline(block.trials))} for {task.trivial}"
+            text += (
+                f", against {trivial}" if beaten else f", which is not shown to be better than the {trivial}"
             )
-            keys = {"dataset": row["dataset"], "metric": metric.name}
-            yield Finding(text, "rare class", severity_for(row["low"]), keys, weight=row["value"])
+        keys, text = {"dataset": block.dataset, "metric": metric.name}, f"{text}.{provisional(row)}"
+        if beaten:
+            yield Symptom(Finding(text, "headline", "note", keys, weight=1, **quoting(metric, row)))
+            continue
+        # Where one class is rare, a model with real skill may still not beat the commoner class.
+        severity = "warning" if task.shows_skill(block.trials) else "critical"
+        finding = Finding(text, "baseline", severity, keys, weight=1, **quoting(metric, row))
+        contrast = _whole(report, block, metric, CRITICAL_HARM) if metric.percent else None
+        yield Symptom(finding, (overall(block.dataset), "baseline"), contrast)
 
 
-def _model_gaps(report: Results, model: str, names: list[str]) -> list[Row]:
-    gaps = report.model_gaps(model=model, condition=CLEAN, metric=names)
-    return harms(report, gaps.assign(class_mix=False))
-
-
-def against_first_model(report: Results, model: str) -> Iterator[Finding]:
-    """The headline metric and, where that is no worse, the rate that worsens most."""
-    leads = _model_gaps(report, model, [report.task.headline])
-    worse = {row["dataset"] for row in leads if row["harm"] > 0}
-    hidden = [
-        row
-        for row in _model_gaps(report, model, _other_rates(report))
-        if row["harm"] > 0 and row["dataset"] not in worse
-    ]
-    for row in leads + first_of_each(hidden, "dataset"):
-        metric, weight = report.definitions[row["metric"]], row["harm"]
+def no_face(report: Results, model: str) -> Iterator[Symptom]:
+    metric = report.definitions["no_face_rate"]
+    for block in clean_blocks(report, model):
+        row = _measured(block, metric)
+        if row is None or not row["value"]:
+            continue
         text = (
-            f"On {row['dataset']}, the {metric.label} is {'worse' if weight > 0 else 'better'} than that of "
-            f"{report.models[0]} by {gap_text(metric, row['difference'], row['low'], row['high'])}.{provisional(row)}"
+            f"On {block.dataset}, the model finds no face in {with_interval(metric, row)} of the images. "
+            f"Each counts as a failure.{provisional(row)}"
         )
-        keys = {"dataset": row["dataset"], "metric": metric.name}
-        yield Finding(
-            text, "model gap", severity_for(weight) if weight > 0 else "note", keys, weight=abs(weight)
+        keys, grave = {"dataset": block.dataset, "metric": metric.name}, row["value"] >= CRITICAL_HARM
+        weight = 2 + row["value"] if grave else row["value"]  # no threshold or training mends these errors
+        finding = Finding(
+            text, "no face", severity_for(row["value"]), keys, weight=weight, **quoting(metric, row)
         )
+        accounts_for = (overall(block.dataset),) if grave else ()
+        yield Symptom(finding, ("no face",), _whole(report, block, metric, None), accounts_for)
+
+
+def error_metrics(task: Task) -> list[Metric]:
+    """The rate of each kind of error: the two that a threshold trades, or else that of any error."""
+    traded = [each for name in task.trade_off_metrics for each in task.metrics if each.name == name]
+    return traded or [each for each in task.metrics if each.percent and "error" in each.events][:1]
+
+
+@dataclass(frozen=True)
+class _ErrorRate:
+    metric: Metric
+    row: Row
+
+    @property
+    def share(self) -> float:
+        return 1 - self.row["value"] if self.metric.higher_is_better else self.row["value"]
+
+    @property
+    def least(self) -> float:
+        return 1 - self.row["high"] if self.metric.higher_is_better else self.row["low"]
+
+
+def error_rates(report: Results, model: str) -> Iterator[Symptom]:
+    """The commoner kind of error on each dataset, if it befalls one sample in ten. It is critical if that is sure."""
+    for block in clean_blocks(report, model):
+        rows = ((metric, _measured(block, metric)) for metric in error_metrics(block.task))
+        rates = sorted((_ErrorRate(metric, row) for metric, row in rows if row), key=lambda each: -each.share)
+        if rates and rates[0].share >= CRITICAL_HARM:
+            metric = rates[0].metric
+            causes = overall(block.dataset), ("error rate", metric.name)
+            contrast = _whole(report, block, metric, CRITICAL_HARM)
+            yield Symptom(_error_rate(report, block, rates[0], rates[1:]), causes, contrast)
+
+
+def _error_rate(report: Results, block: Block, worst: _ErrorRate, others: list[_ErrorRate]) -> Finding:
+    metric, headline = worst.metric, report.definitions[block.task.headline]
+    kind, title = "error rate", f"{higher(metric, 'High', 'Low')} {metric.label}{on(report, block.dataset)}"
+    text = f"On {block.dataset}, the {metric.label} is {with_interval(metric, worst.row)}"
+    next_step = "Train on more data of this kind, and check that the images are prepared as in training."
+    weight = worst.share
+    total = _measured(block, headline) if headline.mixes_classes and headline.higher_is_better else None
+    if total and worst.share > HIDES * (1 - total["value"]):
+        kind = "rare class"
+        text = (
+            f"On {block.dataset}, the {headline.label} of {headline.text(total['value'])} hides a {metric.label} of "
+            f"{with_interval(metric, worst.row)}, as that class is rare"
+        )
+    text += "".join(f". The {each.metric.label} is {each.metric.text(each.row['value'])}" for each in others)
+    if curve := block.task.trade_off(block.trials):
+        greater = np.maximum(*(curve[name] for name in block.task.trade_off_metrics))
+        best = int(np.argmin(greater))
+        if greater[best] < worst.share / 2:
+            kind = "threshold" if kind == "error rate" else kind
+            title, weight = f"{title} at this threshold", 1 + weight
+            next_step = (
+                f"Move the threshold: at {curve['threshold'][best]:.3g}, neither error is over "
+                f"{metric.text(greater[best])} on these samples. Confirm the new one on other people."
+            )
+        else:
+            next_step = f"No threshold gets both errors under {metric.text(greater[best])}. {next_step}"
+    return Finding(
+        f"{text}.{provisional(worst.row)}",
+        kind,
+        severity_for(worst.least),
+        {"dataset": block.dataset, "metric": metric.name},
+        weight=weight,
+        title=title,
+        next_step=next_step,
+        **quoting(metric, worst.row),
+    )
+
+
+def outliers(report: Results, model: str) -> Iterator[Symptom]:
+    """A few huge errors, as where the wrong face was found, would be blamed on whatever group they fall in."""
+    column = report.tasks[model].region_column
+    if column is None or column.name not in report.definitions:
+        return
+    metric = report.definitions[column.name]
+    loss = losses(report, model, metric)
+    for block in clean_blocks(report, model):
+        own = samples_of(report, model, block.dataset) & np.isfinite(loss)
+        if not own.any() or (row := _measured(block, metric)) is None:
+            continue
+        typical = np.median(loss[own])
+        far = own & (loss > OUTLIER * typical) & report.samples["error"].eq(True).fillna(False).to_numpy(bool)
+        if not 0 < far.sum() <= max(FEW, own.sum() / 100):
+            continue
+        worst = report.samples.iloc[np.flatnonzero(far)[np.argsort(-loss[far])[:FEW]]]
+        count = "One image is" if far.sum() == 1 else f"{far.sum()} images are"
+        named, anonymous = (
+            f"On {block.dataset}, {count.lower()} far off, with a {metric.label} of up to "
+            f"{metric.text(loss[far].max())} where {metric.text(typical)} is typical: {', '.join(names)}. The mean "
+            f"is {metric.text(row['value'])}, and would be {metric.text(loss[own & ~far].mean())} for the rest."
+            for names in (worst["id"].astype(str), [f"Image {number + 1}" for number in worst["row"]])
+        )
+        keys = {"dataset": block.dataset, "metric": metric.name}
+        finding = Finding(
+            named, "outlier", "warning", keys, anonymous, title=f"{count} far off", **quoting(metric, row)
+        )
+        yield Symptom(finding, ("outlier",), within_dataset(report, model, block.dataset, loss, far))

@@ -3,14 +3,29 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from auditkit import stats
 from auditkit.core.caveats import Code, has_caveat
 from auditkit.core.conditions import CLEAN
 from auditkit.report.attributes import Omission, omissions
-from auditkit.report.finding import Finding, among, gap_text, harm, provisional, severity_for
-from auditkit.report.groups import MISSING
+from auditkit.report.evidence import Quantity
+from auditkit.report.finding import (
+    CRITICAL_HARM,
+    Finding,
+    among,
+    gap_severity,
+    gap_text,
+    harm,
+    higher,
+    provisional,
+    quoting,
+)
+from auditkit.report.findings.clean import overall
+from auditkit.report.findings.contrasts import Contrast, losses, samples_of, within_dataset
+from auditkit.report.findings.problems import Symptom
+from auditkit.report.groups import MISSING, Grouping, group
 from auditkit.report.results import Results
 from auditkit.report.schema import Row
 
@@ -44,7 +59,7 @@ def compared(report: Results, row: Row, other: str) -> str:
     )
 
 
-def _class_mix(report: Results, gaps: pd.DataFrame, by: str | None) -> Iterator[Finding]:
+def _class_mix(report: Results, gaps: pd.DataFrame, by: str | None) -> Iterator[Symptom]:
     for row in first_of_each(gaps[gaps["class_mix"]].sort_values("difference").to_dict("records"), "dataset"):
         metric = report.definitions[row["metric"]]
         between = (
@@ -57,56 +72,117 @@ def _class_mix(report: Results, gaps: pd.DataFrame, by: str | None) -> Iterator[
             f"{100 * row['difference']:+.1f} points as measured, and {100 * row['within_class']:+.1f} at one mix "
             "of classes. Read the balanced accuracy instead."
         )
-        yield Finding(
-            text, "class mix", "warning", {"dataset": row["dataset"], "metric": metric.name, "by": by}
-        )
+        keys = {
+            "dataset": row["dataset"],
+            "metric": metric.name,
+            **({"by": by, "group": row[by]} if by else {}),
+        }
+        finding = Finding(text, "class mix", "warning", keys, **quoting(metric, row, Quantity.GAP))
+        yield Symptom(finding, ("class mix",))
 
 
-def between_datasets(report: Results, model: str) -> Iterator[Finding]:
+def between_datasets(report: Results, model: str) -> Iterator[Symptom]:
     gaps = report.gaps(model=model, condition=CLEAN)
     rows = harms(report, gaps)
     for worst in first_of_each(rows, "dataset"):
         own = [row for row in rows if row["dataset"] == worst["dataset"]]
+        if worst["harm"] < 0:  # it is the reference that does badly
+            worst = own[-1]
         # The headline metric leads, unless it improves while another worsens.
         same_way = (
             row for row in own if row["metric"] == report.task.headline and row["harm"] * worst["harm"] > 0
         )
-        lead, other = next(same_way, worst), f"on {report.audits[model].reference}"
-        text = f"On {lead['dataset']}, {compared(report, lead, other)}."
-        if worst is not lead and worst["harm"] > 0:
-            metric = report.definitions[worst["metric"]]
-            text += f" The {metric.label} goes from {metric.text(worst['other'])} to {metric.text(worst['value'])}."
-        severity = severity_for(worst["harm"]) if lead["harm"] > 0 else "warning"
-        keys = {"dataset": lead["dataset"], "metric": lead["metric"]}
-        yield Finding(text + provisional(lead), "dataset gap", severity, keys, weight=abs(worst["harm"]))
+        yield _dataset_gap(report, model, next(same_way, worst), worst)
     yield from _class_mix(report, gaps, None)
 
 
-def _worse_groups(report: Results, gaps: pd.DataFrame, by: str) -> Iterator[Finding]:
+def _dataset_gap(report: Results, model: str, lead: Row, worst: Row) -> Symptom:
+    reference, metric = report.audits[model].reference, report.definitions[lead["metric"]]
+    text = (
+        f"On {lead['dataset']}, {compared(report, lead, f'on {reference}')}.{_terms(report, lead, reference)}"
+    )
+    if worst is not lead:
+        other = report.definitions[worst["metric"]]
+        text += (
+            f" The {other.label} is {other.text(worst['value'])}, against {other.text(worst['other'])}."
+            f"{_terms(report, worst, reference)}"
+        )
+    weak, strong = (lead["dataset"], reference) if lead["harm"] > 0 else (reference, lead["dataset"])
+    weight = abs(worst["harm"])
+    finding = Finding(
+        text + provisional(lead),
+        "dataset gap",
+        gap_severity(weight, lead),
+        {"dataset": lead["dataset"], "metric": metric.name},
+        weight=weight,
+        title=f"{higher(metric)} {metric.label} on {weak} than on {strong}",
+        next_step=f"Find what sets {weak} apart, such as its camera, light or framing, and train on data like it.",
+        **quoting(metric, lead, Quantity.GAP),
+    )
+    loss = losses(report, model, report.definitions[worst["metric"]])
+    contrast = Contrast(loss, samples_of(report, model, weak), samples_of(report, model, strong))
+    return Symptom(
+        finding, (("dataset", weak),), contrast, (overall(weak),) if weight >= CRITICAL_HARM else ()
+    )
+
+
+def _terms(report: Results, gap: Row, reference: str) -> str:
+    """Says so if a gap's sides were put on equal terms, as then they differ from the datasets' own values."""
+    metric, names = report.definitions[gap["metric"]], [gap["dataset"], reference]
+    rows = report.metrics(model=gap["model"], dataset=names, condition=CLEAN, metric=metric.name)
+    own = rows.set_index("dataset")["value"][names].tolist()
+    if np.allclose(own, [gap["value"], gap["other"]]):
+        return ""
+    measured = " and ".join(f"{metric.text(value)} on {name}" for value, name in zip(own, names, strict=True))
+    return f" These are at equal gallery size; with each dataset's own gallery, they are {measured}."
+
+
+def group_contrast(report: Results, row: Row, grouping: Grouping) -> Contrast:
+    """The group of a table's row against the rest of its dataset, on the row's metric and condition."""
+    [by], metric = grouping.columns, report.definitions[row["metric"]]
+    loss = losses(report, row["model"], metric, row["condition"], row["level"])
+    chosen = grouping.codes == grouping.labels.index({by: row[by]})
+    return within_dataset(report, row["model"], row["dataset"], loss, chosen)
+
+
+def by_attribute(report: Results, row: Row, by: str) -> tuple[str, str, bool]:
+    """The cause of a gap between groups. Letting impostors in is another problem than turning people away."""
+    return "attribute", by, report.definitions[row["metric"]].counts_impostors
+
+
+def _worse_groups(report: Results, gaps: pd.DataFrame, grouping: Grouping) -> Iterator[Symptom]:
     """Each group's most severe gap. One in false matches, by which recognisers are compared, is always named too."""
-    worse = [row for row in harms(report, gaps) if row["harm"] > 0]
+    worse, [by] = [row for row in harms(report, gaps) if row["harm"] > 0], grouping.columns
     for dataset in report.datasets:
         own = [row for row in worse if row["dataset"] == dataset]
         groups = first_of_each(own, by)
         false_matches = [row for row in own if row["metric"] == "fmr"]
         for row in first_of_each([*groups[:LISTED], *false_matches[:LISTED]], by, "metric"):
-            text = f"On {dataset}, {among(by, row[by])}, {compared(report, row, 'for the rest')}."
-            if len(groups) > LISTED and row is groups[0]:
+            metric, where = report.definitions[row["metric"]], among(by, row[by])
+            text = f"On {dataset}, {where}, {compared(report, row, 'for the rest')}."
+            if len(groups) > LISTED:
                 text += f" In all, {len(groups)} groups by {by} do worse than the rest."
-            keys = {"dataset": dataset, "metric": row["metric"], "by": by, "group": row[by]}
-            yield Finding(
-                text + provisional(row), "group gap", severity_for(row["harm"]), keys, weight=row["harm"]
+            finding = Finding(
+                text + provisional(row),
+                "group gap",
+                gap_severity(row["harm"], row),
+                {"dataset": dataset, "metric": metric.name, "by": by, "group": row[by]},
+                weight=row["harm"],
+                title=f"{higher(metric)} {metric.label} {where}",
+                next_step=f"Look at the errors {where}, and train on more such images.",
+                **quoting(metric, row, Quantity.GAP),
             )
+            yield Symptom(finding, (by_attribute(report, row, by),), group_contrast(report, row, grouping))
 
 
-def between_groups(report: Results, model: str) -> Iterator[Finding]:
+def between_groups(report: Results, model: str) -> Iterator[Symptom]:
     for by in report.attributes:
         gaps = report.gaps(by, model=model, condition=CLEAN)
-        yield from _worse_groups(report, gaps, by)
+        yield from _worse_groups(report, gaps, group(report.samples, by))
         yield from _class_mix(report, gaps, by)
 
 
-def not_compared(report: Results, model: str) -> Iterator[Finding]:
+def not_compared(report: Results, model: str) -> Iterator[Symptom]:
     """Why each remaining attribute is not compared in full, and the gaps by those that have many values."""
     names, samples = report.audits[model].attributes, report.samples
     omitted = omissions(samples, names)
@@ -117,19 +193,20 @@ def not_compared(report: Results, model: str) -> Iterator[Finding]:
         elif omitted.get(name) is Omission.MANY_VALUES and (common := _common_values(own, name)):
             del omitted[name]
             values = samples[name].where(samples[name].isin(common), RARE).mask(samples[name].isna(), MISSING)
-            yield from _worse_groups(report, report.gaps(values, model=model, condition=CLEAN), name)
+            gaps = report.gaps(values, model=model, condition=CLEAN)
+            yield from _worse_groups(report, gaps, group(samples, values))
             text = (
                 f"{name} has {own[name].nunique():,} values, so it was compared on clean images only: each of the "
                 f"{len(common)} commonest that {stats.MIN_PEOPLE} people share, and any others as one group."
             )
-            yield Finding(text, "skipped", "note")
+            yield Symptom(Finding(text, "skipped", "note"))
     for omission in Omission:
         if left := [name for name in omitted if omitted[name] is omission]:
             more = f" and {len(left) - MOST_NAMED} more" if len(left) > MOST_NAMED else ""
             text = f"No groups were compared by {', '.join(left[:MOST_NAMED])}{more}, as {omission.value}"
             if omission is Omission.MANY_VALUES:
                 text += f" and no {stats.MIN_PEOPLE} people share one. gaps(by=...) compares any attribute"
-            yield Finding(f"{text}.", "skipped", "note")
+            yield Symptom(Finding(f"{text}.", "skipped", "note"))
 
 
 def _common_values(samples: pd.DataFrame, name: str) -> list[Any]:

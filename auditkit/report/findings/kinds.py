@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from auditkit.report.evidence import Quantity, group_text, locate
+from auditkit.core.conditions import CLEAN
+from auditkit.report.evidence import Evidence, Quantity, group_text, locate
 from auditkit.report.finding import Finding, Stage
 from auditkit.report.results import Results
 
@@ -56,19 +57,26 @@ KINDS = {
         Quantity.VALUE,
     ),
     "error rate": Kind(Stage.CLEAN, "Frequent errors", quantity=Quantity.VALUE),
+    "threshold": Kind(Stage.CLEAN, "A poor threshold", quantity=Quantity.VALUE),
     "rare class": Kind(Stage.CLEAN, "Frequent errors in a rare class", quantity=Quantity.VALUE),
-    "model gap": Kind(Stage.CLEAN, "A change from the first model", quantity=Quantity.REGRESSION),
+    "model gap": Kind(Stage.CHANGE, "A change from the first model", quantity=Quantity.REGRESSION),
+    "no change": Kind(Stage.CLEAN, "No change is shown", quantity=Quantity.REGRESSION),
     "dataset gap": Kind(Stage.CLEAN, "A gap between datasets", quantity=Quantity.GAP),
     "group gap": Kind(Stage.CLEAN, "A gap between groups", quantity=Quantity.GAP),
     "weak region": Kind(Stage.CLEAN, "More errors on one kind of face", quantity=Quantity.REGION),
-    "outlier": Kind(Stage.CLEAN, "A few images are far off", quantity=Quantity.VALUE),
-    "corruption": Kind(Stage.CONDITION, "A condition does harm", quantity=Quantity.VALUE),
+    "outlier": Kind(
+        Stage.CLEAN,
+        "A few images are far off",
+        "Check the labels of those images, and whether the right face was found in them.",
+        Quantity.VALUE,
+    ),
+    "corruption": Kind(Stage.CONDITION, "A condition does harm", quantity=Quantity.DROP),
     "widened gap": Kind(Stage.CONDITION, "A condition widens a gap", quantity=Quantity.GAP),
     "attack": Kind(
         Stage.ATTACK,
         "Small deliberate changes fool the model",
         "If an attacker can reach the images, protect the camera's feed or train against this attack.",
-        Quantity.VALUE,
+        Quantity.DROP,
     ),
     "unreliable attack": Kind(
         Stage.ATTACK, "Attack results are too optimistic", "Do not take these attacks as proof of robustness."
@@ -92,7 +100,7 @@ KINDS = {
     "no subjects": Kind(Stage.LIMITS, "The people are not identified", "Give each image's subject."),
     "damaged": Kind(Stage.LIMITS, "Some images are damaged", "Replace those files."),
     "unscored": Kind(Stage.LIMITS, "Some images could not be scored", "Complete their labels."),
-    "skipped": Kind(Stage.LIMITS, "Not examined", "Do not read silence on this as a pass."),
+    "skipped": Kind(Stage.LIMITS, "Left out of the audit", "Do not read silence on this as a pass."),
     "hidden evidence": Kind(Stage.LIMITS, "Conditions that hide what the model needs"),
     "copies": Kind(Stage.LIMITS, "Some images are copies"),
     "reader": Kind(Stage.LIMITS, "A note on the files"),
@@ -103,30 +111,36 @@ OTHER = Kind(Stage.SETUP, "The set-up is in doubt", _AUDIT_AGAIN)  # of a caveat
 
 
 def completed(report: Results, finding: Finding) -> Finding:
-    """The finding with its stage and evidence, which follow from its kind and keys, and any words that it lacks."""
-    keys, default_title = finding.keys, finding.kind.capitalize()
-    kind = KINDS.get(finding.kind, Kind(Stage.LIMITS, default_title) if finding.severity == "note" else OTHER)
-    names = ("model", "dataset", "condition", "level", "metric", "region")
-    view = {name: keys[name] for name in names if name in keys}
-    if keys.get("by"):
-        view |= {"by": (keys["by"],), "group": group_text([keys["group"]]) if "group" in keys else ""}
-    if kind.quantity == Quantity.REGRESSION:
-        view["baseline"] = report.models[0]
-    title = kind.title if finding.title == default_title else finding.title
+    """The finding with the evidence that its kind and keys give, and its kind's stage and words if it has none."""
+    untitled = finding.kind.capitalize()
+    unlisted = Kind(Stage.LIMITS, untitled) if finding.severity == "note" else OTHER
+    kind = KINDS.get(finding.kind, unlisted)
+    title = kind.title if finding.title == untitled else finding.title
     next_step = finding.next_step or kind.next_step
-    evidence = locate(report, kind.quantity, **view)
-    perturbed = {"conditions": Stage.CONDITION, "attacks": Stage.ATTACK}
-    under = (
-        locate(report, Quantity.VALUE, **view).section if kind.stage in (Stage.CLEAN, Stage.CONDITION) else ""
-    )
+    evidence = evidence_for(report, kind.quantity, finding.keys)
+    stage = min(kind.stage, finding.stage)
+    if kind.stage in (Stage.CLEAN, Stage.CONDITION) and evidence.condition != CLEAN:
+        ran = report.conditions_of(evidence.model, evidence.dataset)
+        attacked = any(each.is_attack for each in ran if each.name == evidence.condition)
+        stage = Stage.ATTACK if attacked else Stage.CONDITION
     return finding.but(
         title=title,
         anonymous_title=title,
         next_step=next_step,
         anonymous_next_step=next_step,
         evidence=evidence,
-        stage=perturbed.get(under, kind.stage),
+        stage=stage,
     )
+
+
+def evidence_for(report: Results, quantity: Quantity, keys: Mapping[str, Any]) -> Evidence:
+    names = ("model", "dataset", "condition", "level", "metric", "region")
+    view = {name: keys[name] for name in names if name in keys}
+    if keys.get("by"):
+        view |= {"by": (keys["by"],), "group": group_text([keys["group"]]) if "group" in keys else ""}
+    if quantity == Quantity.REGRESSION:
+        view["baseline"] = report.models[0]
+    return locate(report, quantity, **view)
 
 
 def restored(report: Results, record: Mapping[str, Any]) -> Finding:

@@ -1,29 +1,35 @@
 """Findings on attacks and corruptions."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import pandas as pd
 
 from auditkit.core.caveats import Code, has_caveat
 from auditkit.core.conditions import CLEAN, NOT_ATTACKS
 from auditkit.report.blocks import KEYS
+from auditkit.report.evidence import Quantity
 from auditkit.report.finding import (
     CRITICAL_HARM,
     HIDES,
     Finding,
+    Quoted,
     among,
     harm,
+    higher,
     level_text,
     provisional,
-    severity_for,
+    quoting,
 )
-from auditkit.report.findings.gaps import LISTED, compared, first_of_each, harms
+from auditkit.report.findings.gaps import LISTED, by_attribute, compared, first_of_each, group_contrast, harms
+from auditkit.report.findings.kinds import evidence_for
+from auditkit.report.findings.problems import Symptom
 from auditkit.report.gaps import widening
 from auditkit.report.groups import group
 from auditkit.report.results import Results
 from auditkit.report.schema import Row
 
 COLLAPSE = 0.25
+MODERATE = 3  # the highest severity at which a corruption's harm can be critical
 
 
 def _changes(report: Results, model: str, conditions: pd.DataFrame) -> list[Row]:
@@ -85,7 +91,18 @@ def _keys(row: Row) -> Row:
     return {key: row[key] for key in (*KEYS, "metric")}
 
 
-def attacks(report: Results, model: str) -> Iterator[Finding]:
+def perturbation_causes(report: Results, model: str, dataset: str, condition: str) -> list[Hashable]:
+    """The causes of an uneven result under a condition. That a model can be fooled is one problem."""
+    attacked = any(each.is_attack for each in report.conditions_of(model, dataset) if each.name == condition)
+    return [("attack", False)] if attacked else [("condition", condition)]
+
+
+def _quoted(report: Results, row: Row, sure: bool) -> Quoted:
+    quoted = quoting(report.definitions[row["metric"]], row, Quantity.DROP)
+    return {"figure": quoted["figure"], "provisional": quoted["provisional"] or not sure}
+
+
+def attacks(report: Results, model: str) -> Iterator[Symptom]:
     rows = _changes(report, model, report.conditions[~report.conditions["kind"].isin(NOT_ATTACKS)])
     covered = {(row["dataset"], row["norm"]) for row in rows if row["kind"] == "worst"}
     for own in _by(rows, "dataset", "condition"):
@@ -105,45 +122,72 @@ def attacks(report: Results, model: str) -> Iterator[Finding]:
         if first["value"] != last["value"]:
             text += f", and at {level_text(last['level'], last['kind'], last['norm'])} to {metric.text(last['value'])}"
         text += "." if harmed else ", which is within chance. A stronger attack may do more."
-        text += _caveat(last) if harmed and not any(row["significant"] for row in harmed) else ""
+        sure = not harmed or any(row["significant"] for row in harmed)
+        title = "Small deliberate changes let impostors in" if metric.counts_impostors else ""
         # Nearly every network breaks under attack, so this ranks below a failure that needs no attacker.
-        yield Finding(text, "attack", "warning" if harmed else "note", _keys(first), weight=first["harm"] / 4)
+        finding = Finding(
+            text + (provisional(first) if sure else _caveat(last)),
+            "attack",
+            "warning" if harmed else "note",
+            _keys(first),
+            weight=first["harm"] / 4,
+            title=title if harmed else f"No harm is shown under {last['condition']}",
+            next_step="" if harmed else "Try a stronger attack before you call the model robust.",
+            **_quoted(report, first, sure),
+        )
+        yield Symptom(finding, (("attack", metric.counts_impostors),))
 
 
-def corruptions(report: Results, model: str) -> Iterator[Finding]:
+def _mildest_first(row: Row) -> tuple[bool, bool, float, float]:
+    """Sure harm first, and of that the grave harm at the mildest severity: the harshest levels break any model."""
+    grave = row["harm"] >= CRITICAL_HARM
+    return not row["significant"], not grave, _severity(row) if grave else 0, -row["harm"]
+
+
+def _is_critical(row: Row) -> bool:
+    return row["significant"] and row["harm"] >= 2 * CRITICAL_HARM and _severity(row) <= MODERATE
+
+
+def _corruption(report: Results, worst: list[Row]) -> Symptom:
+    """One finding on a dataset's harmful conditions, given the mildest harmful level of each."""
+    lead, metric = worst[0], report.definitions[worst[0]["metric"]]
+    text = (
+        f"On {lead['dataset']}, the {metric.label} goes from {metric.text(lead['clean'])} to "
+        f"{metric.text(lead['value'])} under {_at(lead)}.{_caveat(lead)}"
+    )
+    if others := [_at(row) for row in worst[1:LISTED]]:
+        text += f" In all, {len(worst)} conditions do harm; next come {' and '.join(others)}."
+    finding = Finding(
+        text,
+        "corruption",
+        "critical" if any(map(_is_critical, worst)) else "warning",
+        _keys(lead),
+        weight=lead["harm"] / _severity(lead),
+        title=f"{higher(metric)} {metric.label} under {lead['condition']}",
+        next_step=(
+            f"If the camera can meet {lead['condition']} this strong, train with it, or have the system "
+            "detect it and warn."
+        ),
+        also=[evidence_for(report, Quantity.DROP, _keys(row)) for row in worst[1:] if _is_critical(row)],
+        **_quoted(report, lead, lead["significant"]),
+    )
+    return Symptom(finding, ("corruption", ("condition", lead["condition"])))
+
+
+def corruptions(report: Results, model: str) -> Iterator[Symptom]:
     natural = report.conditions[report.conditions["kind"].isin(["corruption", "noise"])]
     rows = [_most_informative(block) for block in _by(_changes(report, model, natural), *KEYS)]
-    harmful = [row for row in rows if _harmful(row) and row["headline"]]
-    # Grave harm at a mild severity comes first: the harshest levels break any model.
-    harmful.sort(
-        key=lambda row: (
-            row["harm"] < CRITICAL_HARM,
-            _severity(row) if row["harm"] >= CRITICAL_HARM else 0,
-            -row["harm"],
-        )
-    )
-    for dataset in report.datasets:
-        own = [row for row in harmful if row["dataset"] == dataset]
-        for name in dict.fromkeys(row["metric"] for row in own):
-            worst, metric = (
-                first_of_each([row for row in own if row["metric"] == name], "condition"),
-                report.definitions[name],
-            )
-            listed = "; ".join(f"{metric.text(row['value'])} under {_at(row)}" for row in worst[:LISTED])
-            more = f" In all, {len(worst)} conditions do harm." if len(worst) > LISTED else ""
-            text = f"On {dataset}, the {metric.label} goes from {metric.text(worst[0]['clean'])} to {listed}.{more}"
-            weight = worst[0]["harm"] / 2
-            yield Finding(
-                text + _caveat(worst[0]), "corruption", severity_for(weight), _keys(worst[0]), weight=weight
-            )
+    harmful = sorted((row for row in rows if _harmful(row) and row["headline"]), key=_mildest_first)
+    for own in _by(harmful, "dataset"):
+        yield _corruption(report, first_of_each(own, "condition"))
     hiding = first_of_each(sorted((row for row in rows if not row["headline"]), key=_severity), "condition")
     if hiding:
         listed = ", ".join(f"{row['condition']} from severity {row['level']:g}" for row in hiding)
         text = f"Left out of the headline, as they may hide the evidence for the task: {listed}."
-        yield Finding(text, "hidden evidence", "note")
+        yield Symptom(Finding(text, "hidden evidence", "note"))
 
 
-def widened_gaps(report: Results, model: str) -> Iterator[Finding]:
+def widened_gaps(report: Results, model: str) -> Iterator[Symptom]:
     blocks = {tuple(b.keys.values()): b for b in report.blocks if b.model == model and b.kind != CLEAN}
     if not blocks:
         return
@@ -172,5 +216,16 @@ def widened_gaps(report: Results, model: str) -> Iterator[Finding]:
             )
             if len(others) > 1:
                 text += f" In all, {len(others)} conditions widen it."
-            keys = _keys(row) | {"by": by, "group": row[by]}
-            yield Finding(text + provisional(row), "widened gap", "warning", keys, weight=row["harm"] / 2)
+            finding = Finding(
+                text + provisional(row),
+                "widened gap",
+                "warning",
+                _keys(row) | {"by": by, "group": row[by]},
+                weight=row["harm"] / 2,
+                title=f"More harm from {row['condition']} {among(by, row[by])}",
+                next_step=f"Train with {row['condition']} on images {among(by, row[by])}.",
+                **quoting(report.definitions[row["metric"]], row, Quantity.GAP),
+            )
+            causes = perturbation_causes(report, model, row["dataset"], row["condition"])
+            contrast = group_contrast(report, row, grouping)
+            yield Symptom(finding, (by_attribute(report, row, by), *causes), contrast)

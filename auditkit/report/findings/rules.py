@@ -1,37 +1,63 @@
-"""Every rule that makes findings, and their order. A rule is a function of the results and a model's name."""
+"""Every rule that makes findings. A rule is a function of the results and a model's name that yields symptoms."""
+
+from dataclasses import replace
 
 from auditkit.report.finding import SEVERITIES, Finding
-from auditkit.report.findings import clean, gaps, perturbations, regions, setup, thin_groups
+from auditkit.report.findings import changes, clean, gaps, perturbations, regions, setup, thin_groups
 from auditkit.report.findings.kinds import completed
+from auditkit.report.findings.problems import Symptom, merged
 from auditkit.report.results import Results
 
 RULES = (
     setup.notes,
     setup.doubts,
-    clean.headlines,
-    clean.rare_classes,
     setup.tainted_groups,
+    changes.against_first_model,
+    clean.headlines,
+    clean.no_face,
+    clean.error_rates,
+    clean.outliers,
     gaps.between_datasets,
     gaps.between_groups,
-    thin_groups.thin_groups,
     gaps.not_compared,
+    thin_groups.thin_groups,
     regions.weak_regions,
     regions.holes,
     regions.collecting,
-    perturbations.attacks,
     perturbations.corruptions,
     perturbations.widened_gaps,
-    clean.against_first_model,
+    perturbations.attacks,
 )
 
 
 def find(report: Results) -> list[Finding]:
-    found = []
-    for model in report.models:
-        named = f"{model}: " if len(report.models) > 1 else ""
-        for finding in (finding for rule in RULES for finding in rule(report, model)):
-            keyed = finding.but(keys={"model": model, **finding.keys})
-            found.append(
-                completed(report, keyed).but(text=named + finding, anonymous=named + finding.anonymous)
-            )
-    return sorted(found, key=lambda finding: (SEVERITIES.index(finding.severity), -finding.weight))
+    """Every model's findings, in the order of a summary. Of a problem that models share, the last one's leads."""
+    found: list[Finding] = []
+    for model in reversed(report.models):
+        own = merged(_placed(report, model, symptom) for rule in RULES for symptom in rule(report, model))
+        found += [_unless_shared(finding, found) for finding in own]
+    if len(report.models) > 1:
+        found = [finding.of_model() for finding in found]
+    return sorted(found, key=lambda finding: finding.rank)
+
+
+def _placed(report: Results, model: str, symptom: Symptom) -> Symptom:
+    finding = symptom.finding.but(keys={"model": model, **symptom.finding.keys})
+    return replace(symptom, finding=completed(report, finding))
+
+
+def _unless_shared(finding: Finding, later: list[Finding]) -> Finding:
+    """A note, if a later model has a finding on the same thing that is as severe and as sure."""
+    if finding.severity == "note":
+        return finding
+    for other in later:
+        same = (other.kind, other.title, other.evidence.dataset) == (
+            finding.kind,
+            finding.title,
+            finding.evidence.dataset,
+        )
+        as_grave = SEVERITIES.index(other.severity) <= SEVERITIES.index(finding.severity)
+        if same and as_grave and other.provisional <= finding.provisional:
+            note = finding.but(severity="note", merged=True)
+            return note.extended(f"The finding on {other.keys['model']} stands for both models.")
+    return finding

@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from auditkit.core.caveats import Code
 from auditkit.core.conditions import CLEAN
 from auditkit.report.finding import (
     Finding,
     among,
 )
+from auditkit.report.findings.clean import overall
+from auditkit.report.findings.problems import Symptom
 from auditkit.report.groups import group
 from auditkit.report.population import Population
 from auditkit.report.results import Results
 
 
-def notes(report: Results, model: str) -> Iterator[Finding]:
+def notes(report: Results, model: str) -> Iterator[Symptom]:
     for note in report.notes:
         if note.model != model:
             continue
@@ -24,19 +27,22 @@ def notes(report: Results, model: str) -> Iterator[Finding]:
             key: value for key, value in (("dataset", note.dataset), ("condition", note.condition)) if value
         }
         weight = float(caveat.severity == "critical")  # these put every other result in doubt
-        yield Finding(
+        finding = Finding(
             where + caveat.text, caveat.kind, caveat.severity, keys, where + caveat.anonymous, weight
         )
+        # One that is about the whole run may share its code with another, and still say something else.
+        yield Symptom(finding, (caveat.code,) if note.dataset else ())
 
 
-def doubts(report: Results, model: str) -> Iterator[Finding]:
+def doubts(report: Results, model: str) -> Iterator[Symptom]:
     for block in report.blocks:
         if (block.model, block.kind) == (model, CLEAN):
             for doubt in block.task.doubts(block.trials):
-                yield Finding(f"On {block.dataset}, {doubt}", "setup", "critical", block.keys, weight=2)
+                finding = Finding(f"On {block.dataset}, {doubt}", "setup", "critical", block.keys, weight=2)
+                yield Symptom(finding, ("setup",), accounts_for=(overall(block.dataset), "baseline"))
 
 
-def tainted_groups(report: Results, model: str) -> Iterator[Finding]:
+def tainted_groups(report: Results, model: str) -> Iterator[Symptom]:
     """Leakage or damage that is slight in a dataset, and yet takes much of one group or class."""
     headline = report.definitions[report.task.headline]
     for block in report.blocks:
@@ -58,4 +64,6 @@ def tainted_groups(report: Results, model: str) -> Iterator[Finding]:
         if reasons and (keys or not block.caveats):
             where = f", {among(keys['by'], keys['group'])}" if keys else ""
             text = f"On {block.dataset}{where}, {' and '.join(reasons)}, so those results are provisional."
-            yield Finding(text, "tainted group", "warning", {"dataset": block.dataset, **keys}, weight=0.5)
+            finding = Finding(text, "tainted group", "warning", {"dataset": block.dataset, **keys}, weight=-1)
+            leaked = parts[worst][1].leaked_share(headline) > parts[worst][1].unscored_share(headline)
+            yield Symptom(finding, (Code.LEAKAGE if leaked else Code.DAMAGED_IMAGES,))

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 
 from auditkit import stats
 from auditkit.core.conditions import CLEAN
-from auditkit.report.finding import HIDES, Finding, among, with_interval
-from auditkit.report.findings.gaps import LISTED, first_of_each, harms
+from auditkit.report.finding import HIDES, Finding, Stage, among, quoting, with_interval
+from auditkit.report.findings.gaps import LISTED, by_attribute, first_of_each, group_contrast, harms
+from auditkit.report.findings.problems import Symptom
+from auditkit.report.groups import group
 from auditkit.report.results import Results
 from auditkit.report.schema import Row
 
 SETTLED = 0.2  # the width of a rate's interval at which a group can be judged
 PLENTY = 30  # people, from whom a wide interval shows that they differ, not that they are few
+TOO_FEW = "too few people"  # the one cause of all that these groups leave open
 # The error rate of each true class, and what it is measured on.
 CLASS_RATES = {
     "miss_rate": "drowsy images",
@@ -20,7 +23,7 @@ CLASS_RATES = {
 }
 
 
-def thin_groups(report: Results, model: str) -> Iterator[Finding]:
+def thin_groups(report: Results, model: str) -> Iterator[Symptom]:
     """A group is thin if it has few people, or if either of its classes has."""
     headline = report.definitions[report.task.headline]
     lead = headline if headline.percent else next(each for each in report.task.metrics if each.percent)
@@ -73,23 +76,45 @@ def _people(row: Row) -> str:
     return f"{row['subjects']} {'person' if row['subjects'] == 1 else 'people'}"
 
 
-def _others(groups: list[Row]) -> str:
-    return f" ({len(groups) - 1} more of its groups too)" if len(groups) > 1 else ""
+def _others(by: str, groups: list[Row]) -> str:
+    count = len(groups) - 1
+    return (
+        f" The same holds for {count} other {'group' if count == 1 else 'groups'} by {by}." if count else ""
+    )
 
 
-def _lacking_a_class(report: Results, by: str, rows: list[Row], rates: list[str]) -> Iterator[Finding]:
+def _more_people(by: str, row: Row) -> str:
+    """The same advice whatever the interval, whose width among few people is mostly chance."""
+    whose = f"{CLASS_RATES[row['metric']]} of " if row["metric"] in CLASS_RATES else ""
+    return (
+        f"Test on {whose}more people {among(by, row[by])}. A test needs {stats.MIN_PEOPLE}, and a narrow interval "
+        f"about {PLENTY}."
+    )
+
+
+def _lacking_a_class(report: Results, by: str, rows: list[Row], rates: list[str]) -> Iterator[Symptom]:
     for name in rates:
         measured = {row[by] for row in rows if row["metric"] == name}
         if lacking := [row for row in first_of_each(rows, by) if row[by] not in measured]:
             row = max(lacking, key=lambda row: row["n"])
+            where = among(by, row[by])
             text = (
-                f"On {row['dataset']}, there are no {CLASS_RATES[name]} {among(by, row[by])}{_others(lacking)}, "
-                f"so the {report.definitions[name].label} there is unknown."
+                f"On {row['dataset']}, there are no {CLASS_RATES[name]} {where}, so the "
+                f"{report.definitions[name].label} there is unknown.{_others(by, lacking)}"
             )
-            yield Finding(text, "missing class", "warning", _keys(by, row))
+            finding = Finding(
+                text,
+                "missing class",
+                "warning",
+                _keys(by, row),
+                title=f"No {CLASS_RATES[name]} {where}",
+                next_step=f"Add {CLASS_RATES[name]} {where} to the test data.",
+                provisional=True,
+            )
+            yield Symptom(finding, (TOO_FEW,))
 
 
-def _failing(report: Results, by: str, rows: list[Row], rates: dict[str, float]) -> Iterator[Finding]:
+def _failing(report: Results, by: str, rows: list[Row], rates: dict[str, float]) -> Iterator[Symptom]:
     """Groups in which most of a class is wrong, although no test confirms the gap."""
     worst = sorted(rows, key=lambda row: (-row["value"], -row["n"]))
     for row in worst[:LISTED]:
@@ -99,24 +124,45 @@ def _failing(report: Results, by: str, rows: list[Row], rates: dict[str, float])
             f"against {metric.text(overall)} for everyone. That rests on the {CLASS_RATES[metric.name]} of "
             f"{_people(row)}, which are too few to confirm a gap."
         )
-        if len(worst) > LISTED and row is worst[0]:
+        if len(worst) > LISTED:
             text += f" In all, {len(worst)} such rates by {by} are one half or more."
-        yield Finding(text, "thin group", "warning", _keys(by, row), weight=row["value"] - overall)
+        finding = Finding(
+            text,
+            "thin group",
+            "warning",
+            _keys(by, row),
+            weight=row["value"] - overall,
+            title=f"Possibly a high {metric.label} {among(by, row[by])}",
+            next_step=_more_people(by, row),
+            figure=quoting(metric, row)["figure"],
+            stage=Stage.CLEAN,
+            provisional=True,
+        )
+        contrast = group_contrast(report, row, group(report.samples, by))
+        yield Symptom(finding, (by_attribute(report, row, by),), contrast)
 
 
-def _too_little_evidence(report: Results, by: str, rows: list[Row]) -> Iterator[Finding]:
+def _too_little_evidence(report: Results, by: str, rows: list[Row]) -> Iterator[Symptom]:
     thinnest_first = sorted(
         rows, key=lambda row: (row["subjects"] >= stats.MIN_PEOPLE, row["low"] - row["high"])
     )
     groups = first_of_each(thinnest_first, by)
     for row in groups[:1]:
         metric = report.definitions[row["metric"]]
-        more = max(stats.people_needed(row["subjects"], row["high"] - row["low"], SETTLED), 1)
         whose = f"the {CLASS_RATES[metric.name]} of " if metric.name in CLASS_RATES else ""
         text = (
-            f"On {row['dataset']}, there is too little evidence {among(by, row[by])}{_others(groups)}: with "
-            f"{whose}{_people(row)}, the {metric.label} may be anywhere from {metric.text(row['low'])} to "
-            f"{metric.text(row['high'])}. About {more} more would settle it to within {50 * SETTLED:.0f} points."
+            f"On {row['dataset']}, there is too little evidence {among(by, row[by])}: with {whose}{_people(row)}, "
+            f"the {metric.label} may be anywhere from {metric.text(row['low'])} to {metric.text(row['high'])}."
+            f"{_others(by, groups)}"
         )
-        severity = "warning" if row["subjects"] < stats.MIN_PEOPLE else "note"
-        yield Finding(text, "thin group", severity, _keys(by, row))
+        finding = Finding(
+            text,
+            "thin group",
+            "warning" if row["subjects"] < stats.MIN_PEOPLE else "note",
+            _keys(by, row),
+            title=f"Too few people {among(by, row[by])}",
+            next_step=_more_people(by, row),
+            figure=quoting(metric, row)["figure"],
+            provisional=True,
+        )
+        yield Symptom(finding, (TOO_FEW,))
