@@ -7,15 +7,19 @@ import pandas as pd
 
 from auditkit import similarity
 from auditkit.datasets import Dataset
+from auditkit.evaluation.content import shows_skin
 from auditkit.evaluation.geometry import eyes_of
 from auditkit.evaluation.results import CleanResult
+from auditkit.models.predictor import Predictor
 
 
-def measure_traits(result: CleanResult) -> pd.DataFrame:
-    """A row for each sample; NaN for one that was not viewed."""
+def measure_traits(result: CleanResult, predictor: Predictor | None = None) -> pd.DataFrame:
+    """A row for each sample; NaN for one that was not viewed, and for skin that cannot be seen."""
     rows = np.flatnonzero(result.viewed & result.clean.readable)
     dataset = result.dataset.select(rows)
     table = similarity.traits(result.faces.view(rows), eyes_of(dataset), _noses(dataset))
+    if predictor is not None and not shows_skin(predictor, result):
+        table["skin_lightness"] = np.nan
     return table.set_axis(rows).reindex(pd.RangeIndex(len(result.dataset)))
 
 

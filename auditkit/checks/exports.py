@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from auditkit.checks.gate import FAIL, PASS, UNPROVEN, Gate, evidence
+from auditkit.checks.summary import outline
 from auditkit.report import Finding
 
 FORMAT = 1
@@ -46,24 +47,29 @@ def as_json(gate: Gate) -> str:
 
 
 def as_markdown(gate: Gate, findings: Sequence[Finding] = ()) -> str:
-    """The verdict of `gate`, a row for each check, and the most severe of `findings`."""
-    lines = ["## auditkit", "", f"**{gate.headline}**", "", "| Verdict | Check | Evidence |", "|---|---|---|"]
+    """The verdict of `gate`, any doubt on the set-up, a row for each check, and the first of the other `findings`."""
+    summary = outline(findings, gate, names=gate.names)
+    lines = ["## auditkit", "", f"**{gate.headline}** {_text(summary.caution)}".rstrip()]
+    lines += _listed("Set-up", summary.setup)
+    lines += ["", "| Verdict | Check | Evidence |", "|---|---|---|"]
     for outcome in gate.checks:
         verdict = outcome.verdict if outcome.verdict == PASS else f"**{outcome.verdict}**"
         lines.append(
             f"| {verdict} | {_text(gate.title(outcome))} | {'<br>'.join(map(_text, evidence(outcome)))} |"
         )
-    if grave := [finding for finding in findings if finding.severity != "note"]:
-        lines += [
-            "",
-            f"### Findings{f' (the first {FINDINGS} of {len(grave)})' * (len(grave) > FINDINGS)}",
-            "",
-        ]
-        lines += [
-            f"- **{each.severity}**: {_text(each if gate.names else each.anonymous)}"
-            for each in grave[:FINDINGS]
-        ]
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, *_listed("Findings", summary.findings)]) + "\n"
+
+
+def _listed(heading: str, findings: Sequence[Finding]) -> list[str]:
+    if not findings:
+        return []
+    if len(findings) > FINDINGS:
+        heading += f" (the first {FINDINGS} of {len(findings)})"
+    lines = ["", f"### {heading}", ""]
+    for each in findings[:FINDINGS]:
+        step = f"<br>Next: {_text(each.next_step)}" if each.next_step else ""
+        lines.append(f"- **{_text(each.title)}** ({each.standing})<br>{_text(each)}{step}")
+    return lines
 
 
 def _text(text: str) -> str:

@@ -1,15 +1,17 @@
 """The answer to "may it ship, and if not, what do we change?", in the order in which every output gives it."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from auditkit.checks.gate import PASS, Gate, kept_gate, shows_names
 from auditkit.report import Finding, Report
-from auditkit.report.evidence import Evidence, KeyFigure, Quantity, locate
+from auditkit.report.evidence import REGION, Evidence, KeyFigure, Quantity, locate
 from auditkit.report.finding import Stage
-from auditkit.report.findings.anonymous import anonymised
+from auditkit.report.findings.anonymous import anonymised, in_anonymous_words
 from auditkit.report.schema import Row
 
 
@@ -72,19 +74,36 @@ def summarise(report: Report, gate: Gate | None = None, *, names: bool | None = 
     if names is None:
         names = gate.names if gate else shows_names(report)
     gate = Gate(gate.table, names) if gate else kept_gate(report, names=names)
-    findings = sorted(report.findings, key=lambda finding: finding.rank)
-    if not names:
-        findings = [anonymised(finding, report.pseudonyms) for finding in findings]
-    checks = _checks(report, gate) if gate else ()
-    serious = [finding for finding in findings if not finding.is_minor]
-    figures = [figure for check in checks for figure in check.figures if figure.figure]
+    summary = outline(
+        report.findings, gate, names=names, hide=partial(anonymised, pseudonyms=report.pseudonyms)
+    )
+    return replace(summary, checks=_checks(report, gate)) if gate else summary
+
+
+def outline(
+    findings: Sequence[Finding],
+    gate: Gate | None,
+    *,
+    names: bool,
+    hide: Callable[[Finding], Finding] = in_anonymous_words,
+) -> Summary:
+    """A summary without its `checks`, which need the report. Without `names`, each finding goes through `hide`."""
+    ranked = sorted(findings, key=lambda finding: finding.rank)
+    major = [finding for finding in ranked if not finding.is_minor]
+    measured = gate.table.dropna(subset="value").to_dict("records") if gate else []
+
+    def shown(chosen: Iterable[Finding]) -> tuple[Finding, ...]:
+        return tuple(chosen if names else map(hide, chosen))
+
     return Summary(
         gate,
-        tuple(finding for finding in serious if finding.stage == Stage.SETUP),
-        checks,
-        tuple(finding for finding in serious if finding.stage != Stage.SETUP),
-        tuple(finding for finding in findings if finding.is_minor),
-        tuple(f for f in serious if gate and f.severity == "critical" and not _is_covered(f, figures)),
+        setup=shown(each for each in major if each.stage == Stage.SETUP),
+        checks=(),
+        findings=shown(each for each in major if each.stage != Stage.SETUP),
+        notes=shown(each for each in ranked if each.is_minor),
+        uncovered=shown(
+            each for each in major if gate and each.severity == "critical" and not _is_covered(each, measured)
+        ),
     )
 
 
@@ -117,22 +136,24 @@ def _figure(report: Report, row: Row) -> CheckedFigure:
     return CheckedFigure(row["verdict"], row["text"], figure, evidence)
 
 
-def _is_covered(finding: Finding, figures: list[CheckedFigure]) -> bool:
-    return all(_is_checked(view, figures) for view in (finding.evidence, *finding.also))
+def _is_covered(finding: Finding, measured: list[Row]) -> bool:
+    views = (finding.evidence, *finding.also)
+    return all(any(_covers(row, view) for row in measured) for view in views)
 
 
-def _is_checked(own: Evidence, figures: list[CheckedFigure]) -> bool:
-    """Whether a check limits this view's own figure, or did not pass on those samples by any metric."""
-    by, group = (("weak_region",), str(own.region)) if own.region else (own.by, own.group)
-    for figure in figures:
-        view = figure.evidence
-        place = (view.model, view.dataset, view.condition, view.by, view.group)
-        if place != (own.model, own.dataset, own.condition, by, group):
-            continue
-        if figure.verdict != PASS:
-            return True
-        # A limit on a gap or on a change says nothing of how high the value itself may be.
-        limits_it = view.quantity in (Quantity.VALUE, own.quantity)
-        if limits_it and view.level == own.level and (own.region or view.metric == own.metric):
-            return True
-    return False
+def _covers(row: Row, view: Evidence) -> bool:
+    """Whether a checked value is this view's own figure, or did not pass on the same samples by any metric."""
+    by, group = (REGION, str(view.region)) if view.region else (", ".join(view.by), view.group)
+    place = row["model"], row["dataset"], row["condition"], row["by"] if row["group"] else "", row["group"]
+    if view.quantity in (Quantity.NOTE, Quantity.LEAKAGE) or place != (
+        view.model,
+        view.dataset,
+        view.condition,
+        by,
+        group,
+    ):
+        return False
+    # A limit on a gap or on a change says nothing of how high the value itself may be.
+    limits_it = row["measure"] in (Quantity.VALUE, view.quantity)
+    same_figure = row["level"] == view.level and (bool(view.region) or row["metric"] == view.metric)
+    return row["verdict"] != PASS or (limits_it and same_figure)

@@ -11,13 +11,16 @@ from rich.text import Text
 
 from auditkit.checks import FAIL, PASS, UNPROVEN, Gate
 from auditkit.checks.gate import evidence, shows_names
+from auditkit.checks.summary import Summary, outline
 from auditkit.cli.outputs import Outputs
 from auditkit.core.conditions import CLEAN
-from auditkit.report import Report
+from auditkit.report import Finding, Report
+from auditkit.report.findings.changes import CORRECTION, excludes_zero
 
 EXIT_CODES = {PASS: 0, FAIL: 1, UNPROVEN: 3}
 STYLES = {"critical": "bold red", "warning": "yellow", FAIL: "bold red", UNPROVEN: "yellow", PASS: "green"}
-FINDINGS = 5
+FINDINGS = 8
+WITH_NOTES = 5  # up to this many rows, notes follow the findings
 
 
 class _Console(Console):
@@ -46,7 +49,7 @@ def show_rows(rows: Iterable[Sequence[str]], title: str = "", header: Sequence[s
 
 
 def show_report(report: Report) -> None:
-    """The headline metric of each dataset, and the most severe findings."""
+    """The headline metric of each dataset."""
     metric, rows = report.definitions[report.task.headline], []
     for row in report.metrics(condition=CLEAN, metric=metric.name).to_dict("records"):
         value, low, high, trivial = (metric.text(row[key]) for key in ("value", "low", "high", "baseline"))
@@ -56,17 +59,17 @@ def show_report(report: Report) -> None:
         rows.append([name, value, f"{low} to {high}", trivial, *counts])
     header = ["", metric.label, "95% interval", "trivial model", "samples", "people"]
     show_rows(rows, f"{', '.join(report.models)}: {report.task.name}", header)
-    findings, named = [each for each in report.findings if each.kind != "headline"], may_name(report)
-    title = f"Findings (the first {FINDINGS} of {len(findings)})" if len(findings) > FINDINGS else "Findings"
-    show_rows(([each.severity, each if named else each.anonymous] for each in findings[:FINDINGS]), title)
 
 
 def show_model_gaps(report: Report) -> None:
-    rows = []
-    for row in report.model_gaps(condition=CLEAN).to_dict("records"):
+    rows, corrected = [], False
+    gaps = [report.model_gaps(model=model, condition=CLEAN) for model in report.models[1:]]
+    for row in (row for table in gaps for row in table.to_dict("records")):
         metric = report.definitions[row["metric"]]
         change = "better" if (row["difference"] > 0) == metric.higher_is_better else "worse"
         reading = change if row["significant"] else "not shown"
+        if not row["significant"] and excludes_zero(row):
+            reading, corrected = f"{reading}*", True
         if not row["reliable"]:
             reading += " (provisional)"
         low, high = (
@@ -77,21 +80,47 @@ def show_model_gaps(report: Report) -> None:
         rows.append([where, metric.label, *values, f"{low} to {high}", reading])
     title = f"{', '.join(report.models[1:])} against {report.models[0]}, on the clean samples that they share"
     show_rows(rows, title, ["", "", "before", "after", "95% interval", "change"])
+    if corrected:
+        console().print(f"  * {CORRECTION}")
     if not rows:
         console().print("\nThe reports share no dataset name and sample id, so nothing can be paired.")
 
 
-def finish(report: Report, gate: Gate | None, outputs: Outputs) -> NoReturn:
-    """Show the verdicts and the files that were written, and exit with the verdict's code."""
-    if gate:
-        shown = Gate(gate.table, may_name(report))
-        rows = ([each.verdict, "\n".join([gate.title(each), *evidence(each)])] for each in shown.checks)
+def _show_findings(findings: Sequence[Finding], title: str) -> None:
+    if len(findings) > FINDINGS:
+        title += f" (the first {FINDINGS} of {len(findings)})"
+    rows = []
+    for each in findings[:FINDINGS]:
+        heading = f"{each.title} (provisional)" if each.provisional else each.title
+        step = [f"Next: {each.next_step}"] if each.next_step else []
+        rows.append([each.severity, each if each.is_minor else "\n".join([heading, each, *step])])
+    show_rows(rows, title)
+
+
+def _show_summary(summary: Summary) -> None:
+    _show_findings(summary.setup, "Set-up")
+    if gate := summary.gate:
+        rows = ([each.verdict, "\n".join([gate.title(each), *evidence(each)])] for each in gate.checks)
         show_rows(rows, "Checks")
+    # The tables above give the headlines and what did not change.
+    notes = [each for each in summary.notes if not each.merged and each.kind not in ("headline", "no change")]
+    room = max(WITH_NOTES - len(summary.findings), 0)
+    _show_findings([*summary.findings, *notes[:room]], "Findings")
+
+
+def finish(report: Report, gate: Gate | None, outputs: Outputs) -> NoReturn:
+    """Show the summary and the files that were written, and exit with the verdict's code."""
+    named = may_name(report)
+    summary = outline(report.findings, gate and Gate(gate.table, named), names=named)
+    _show_summary(summary)
     lines = [f"Wrote {', '.join(map(str, outputs.paths.values()))}."] if outputs.paths else []
     if outputs.report:
         lines.append(f"To open the dashboard: auditkit serve {shlex.quote(str(outputs.report))}")
     if lines:
         console().print("", *lines, sep="\n", soft_wrap=True)
     if gate:
-        console().print(f"\n{gate.headline}", style=STYLES[gate.verdict], soft_wrap=True)
+        style = STYLES["warning" if summary.caution and gate.verdict == PASS else gate.verdict]
+        console().print(
+            "", *filter(None, [summary.caution, gate.headline]), sep="\n", style=style, soft_wrap=True
+        )
     raise typer.Exit(EXIT_CODES[gate.verdict] if gate else 0)

@@ -11,7 +11,7 @@ from auditkit.core.errors import unknown
 from auditkit.corruptions import camera, geometry, light, occlusion
 from auditkit.corruptions.batch import Batch, batches
 from auditkit.corruptions.eyes import complete_eyes
-from auditkit.corruptions.protocol import Corrupted, severities
+from auditkit.corruptions.protocol import Content, Corrupted, severities
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,9 @@ class _Definition:
     settings: Sequence[Any]  # one for each severity
     hides: Mapping[str, int] = field(default_factory=dict)  # the severity from which each part is covered
     hides_lone_eye: int | None = None  # the same for the eye, in a picture of one eye
-    standard: tuple[int, ...] = (1, 3, 5)  # the severities of the standard set
+    levels: tuple[int, ...] = (1, 3, 5)  # the severities that run unless others are chosen
+    standard: bool = True  # whether a cabin brings it, so that it is in the standard set
+    needs: Content | None = None
     slips: bool = False
 
 
@@ -37,20 +39,34 @@ _DEFINITIONS = {
     "glare": _Definition(light.glare, [0.1, 0.3, 0.5, 0.75, 1]),
     "side_light": _Definition(light.side_light, [0.3, 0.48, 0.65, 0.8, 0.94]),
     "hard_shadow": _Definition(light.hard_shadow, [0.25, 0.4, 0.55, 0.68, 0.8]),
-    "colour_cast": _Definition(light.colour_cast, [0.2, 0.4, 0.6, 0.8, 1]),
-    "infrared": _Definition(light.infrared, [0.2, 0.4, 0.6, 0.8, 1]),
+    "colour_cast": _Definition(light.colour_cast, [0.2, 0.4, 0.6, 0.8, 1], needs=Content.COLOUR),
+    "infrared": _Definition(light.infrared, [0.2, 0.4, 0.6, 0.8, 1], needs=Content.COLOUR),
     "dirty_lens": _Definition(camera.dirty_lens, [0.2, 0.4, 0.6, 0.8, 1]),
     "jpeg": _Definition(camera.jpeg, [40, 25, 15, 9, 5]),
     "occlusion": _Definition(occlusion.occlusion, [0.02, 0.05, 0.09, 0.16, 0.25], hides_lone_eye=4),
-    "sunglasses": _Definition(occlusion.sunglasses, [0.4, 0.6, 0.8, 0.92, 1], {"eyes": 3}, hides_lone_eye=1),
+    "sunglasses": _Definition(
+        occlusion.sunglasses,
+        [0.4, 0.6, 0.8, 0.92, 1],
+        {"eyes": 3},
+        hides_lone_eye=1,
+        needs=Content.WHOLE_FACE,
+    ),
     "mask": _Definition(
-        occlusion.mask, [0.88, 0.72, 0.5, 0.36, 0.24], {"mouth": 1, "nose": 3}, hides_lone_eye=1
+        occlusion.mask,
+        [0.88, 0.72, 0.5, 0.36, 0.24],
+        {"mouth": 1, "nose": 3},
+        hides_lone_eye=1,
+        needs=Content.WHOLE_FACE,
     ),
     "roll": _Definition(geometry.roll, [3, 6, 10, 15, 20]),
     "shift": _Definition(geometry.shift, [0.02, 0.04, 0.07, 0.1, 0.13], slips=True),
-    **{f"turn_{angle}": _Definition(geometry.turn, [angle] * 5, standard=(5,)) for angle in (90, 180, 270)},
+    **{
+        f"turn_{angle}": _Definition(geometry.turn, [angle] * 5, levels=(5,), standard=False)
+        for angle in (90, 180, 270)
+    },
 }
 NAMES = tuple(_DEFINITIONS)
+STANDARD = tuple(name for name, definition in _DEFINITIONS.items() if definition.standard)
 
 
 @dataclass(frozen=True)
@@ -59,7 +75,8 @@ class Builtin:
 
     Args:
         name: One of `NAMES`.
-        levels: Severities from 1 to 5. By default those of the standard set.
+        levels: Severities from 1 to 5. By default 1, 3 and 5, or 5 alone for a turn.
+        optional: Whether to leave it out on a dataset that lacks what it `needs`, as the standard set does.
 
     >>> Builtin("glare", levels=[2, 4]).levels
     (2, 4)
@@ -67,13 +84,19 @@ class Builtin:
 
     name: str
     levels: Sequence[int] = ()
+    optional: bool = False
 
     def __post_init__(self) -> None:
         if self.name not in _DEFINITIONS:
             raise unknown("corruption", self.name, NAMES)
         object.__setattr__(
-            self, "levels", severities(self.name, self.levels) or _DEFINITIONS[self.name].standard
+            self, "levels", severities(self.name, self.levels) or _DEFINITIONS[self.name].levels
         )
+
+    @property
+    def needs(self) -> Content | None:
+        """What the images must have for it to mean anything."""
+        return _DEFINITIONS[self.name].needs
 
     @property
     def slips(self) -> bool:

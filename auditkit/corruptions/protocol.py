@@ -1,6 +1,7 @@
 """The interface that the auditor needs of a corruption."""
 
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -8,6 +9,13 @@ import numpy as np
 from auditkit.core.errors import InputError
 
 Corrupted = tuple[list[np.ndarray], np.ndarray | None]
+
+
+class Content(Enum):
+    """What a corruption, or a measurement, may need of a dataset's images."""
+
+    COLOUR = auto()
+    WHOLE_FACE = auto()
 
 
 @runtime_checkable

@@ -1,13 +1,16 @@
 """From what a user lists to the corruptions that run."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.errors import InputError
-from auditkit.corruptions.builtin import NAMES, Builtin
+from auditkit.corruptions.builtin import NAMES, STANDARD, Builtin
 from auditkit.corruptions.custom import Custom
-from auditkit.corruptions.protocol import Corruption
+from auditkit.corruptions.protocol import Content, Corruption
+
+_LEFT_OUT = {Content.COLOUR: Code.CORRUPTIONS_NEED_COLOUR, Content.WHOLE_FACE: Code.CORRUPTIONS_NEED_A_FACE}
 
 
 def resolve(chosen: Any = None) -> list[Corruption]:
@@ -21,7 +24,7 @@ def resolve(chosen: Any = None) -> list[Corruption]:
     [('jpeg', (1, 3, 5)), ('glare', (2,))]
     """
     if chosen is None:
-        chosen = NAMES
+        chosen = [Builtin(name, optional=True) for name in STANDARD]
     elif isinstance(chosen, str) or callable(chosen) or not isinstance(chosen, Iterable):
         chosen = [chosen]
     found: dict[str, Corruption] = {}
@@ -31,13 +34,29 @@ def resolve(chosen: Any = None) -> list[Corruption]:
         )
         old = found.get(new.name)
         if isinstance(new, Builtin) and isinstance(old, Builtin):
-            new = Builtin(new.name, [*old.levels, *new.levels])
+            new = Builtin(new.name, [*old.levels, *new.levels], old.optional and new.optional)
         elif isinstance(new, Custom):
             new = replace(new, name=_free(new.name, {"clean", *NAMES, *found}))
         elif old is not None:
             raise InputError(f"Two corruptions are named {new.name!r}; give each its own name.")
         found[new.name] = new
     return list(found.values())
+
+
+def applicable(
+    corruptions: Sequence[Corruption], content: Collection[Content]
+) -> tuple[list[Corruption], list[Caveat]]:
+    """The corruptions to run on images that have this `content`, and a caveat on those that are left out."""
+    left_out: dict[Content, list[str]] = {}
+    kept = []
+    for each in corruptions:
+        if isinstance(each, Builtin) and each.optional and each.needs and each.needs not in content:
+            left_out.setdefault(each.needs, []).append(each.name)
+        else:
+            kept.append(each)
+    return kept, [
+        caveat(_LEFT_OUT[need], corruptions=" and ".join(names)) for need, names in left_out.items()
+    ]
 
 
 def _free(name: str, taken: set[str]) -> str:

@@ -76,7 +76,9 @@ class KeyFigure:
 
     def _number(self, number: float) -> str:
         if self.difference and np.isfinite(number):
-            return f"{100 * number:+.1f}" if self.percent else f"{number:+.3f}"
+            if self.percent:
+                return f"{100 * number:+.1f}"
+            return f"{number:+.2g}" if 0 < abs(number) < 0.01 else f"{number:+.3f}"
         return Metric("", "", lambda _: None, percent=self.percent).text(number)
 
 

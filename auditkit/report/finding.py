@@ -124,6 +124,11 @@ class Finding(str):
         return {"text": str(self), **vars(self), **nested, "also": [each.record for each in self.also]}
 
     @property
+    def standing(self) -> str:
+        """Its severity, and whether it is provisional."""
+        return f"{self.severity}, provisional" if self.provisional else self.severity
+
+    @property
     def is_minor(self) -> bool:
         """Whether it stands among the notes. In a comparison, a gain is a note that does not."""
         return self.severity == "note" and (self.merged or self.stage != Stage.CHANGE)
@@ -168,6 +173,10 @@ def quoting(metric: Metric, row: Mapping[Any, Any], quantity: Quantity = Quantit
 def higher(metric: Metric, up: str = "Higher", down: str = "Lower") -> str:
     """The word for the way in which a metric worsens."""
     return down if metric.higher_is_better else up
+
+
+def spaced(name: str) -> str:
+    return name.replace("_", " ")
 
 
 def on(report: "ReportData", dataset: str) -> str:

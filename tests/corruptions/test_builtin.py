@@ -81,9 +81,9 @@ def test_no_images_and_tiny_images_do_not_crash(name):
     assert image.size == 6
 
 
-def test_the_standard_set_is_everything_at_three_severities():
+def test_the_standard_set_is_all_but_the_turns_at_three_severities():
     assert {each.name: each.levels for each in resolve(None)} == {
-        name: (5,) if name in TURNS else (1, 3, 5) for name in NAMES
+        name: (1, 3, 5) for name in NAMES if name not in TURNS
     }
     assert resolve([]) == []
 

@@ -17,15 +17,18 @@ def protected(finding: Finding, pseudonyms: Pseudonyms) -> Finding:
     )
 
 
+def in_anonymous_words(finding: Finding) -> Finding:
+    return finding.but(
+        text=finding.anonymous, title=finding.anonymous_title, next_step=finding.anonymous_next_step
+    )
+
+
 def anonymised(finding: Finding, pseudonyms: Pseudonyms) -> Finding:
     """A finding that holds only the anonymous words, with pseudonyms in its keys and its evidence."""
     finding, keys = protected(finding, pseudonyms), dict(finding.keys)
     if "group" in keys:
         keys["group"] = pseudonyms.label(keys["by"], keys["group"])
-    return finding.but(
-        text=finding.anonymous,
-        title=finding.anonymous_title,
-        next_step=finding.anonymous_next_step,
+    return in_anonymous_words(finding).but(
         keys=keys,
         evidence=_anonymous_view(finding.evidence, pseudonyms),
         also=[_anonymous_view(view, pseudonyms) for view in finding.also],

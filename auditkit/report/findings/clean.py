@@ -66,7 +66,10 @@ def headlines(report: Results, model: str) -> Iterator[Symptom]:
             )
         keys, text = {"dataset": block.dataset, "metric": metric.name}, f"{text}.{provisional(row)}"
         if beaten:
-            yield Symptom(Finding(text, "headline", "note", keys, weight=1, **quoting(metric, row)))
+            title = f"Overall result{on(report, block.dataset)}"
+            yield Symptom(
+                Finding(text, "headline", "note", keys, weight=1, title=title, **quoting(metric, row))
+            )
             continue
         # Where one class is rare, a model with real skill may still not beat the commoner class.
         severity = "warning" if task.shows_skill(block.trials) else "critical"
@@ -143,7 +146,8 @@ def _error_rate(report: Results, block: Block, worst: _ErrorRate, others: list[_
     if curve := block.task.trade_off(block.trials):
         greater = np.maximum(*(curve[name] for name in block.task.trade_off_metrics))
         best = int(np.argmin(greater))
-        if greater[best] < worst.share / 2:
+        # A threshold that was set to meet a limit on the other error is as the user wants it.
+        if greater[best] < worst.share / 2 and block.task.calibrated_metric() is None:
             kind = "threshold" if kind == "error rate" else kind
             title, weight = f"{title} at this threshold", 1 + weight
             next_step = (

@@ -19,6 +19,7 @@ from auditkit.report.finding import (
     level_text,
     provisional,
     quoting,
+    spaced,
 )
 from auditkit.report.findings.gaps import LISTED, by_attribute, compared, first_of_each, group_contrast, harms
 from auditkit.report.findings.kinds import evidence_for
@@ -130,7 +131,7 @@ def attacks(report: Results, model: str) -> Iterator[Symptom]:
             "attack",
             "warning" if harmed else "note",
             _keys(first),
-            weight=first["harm"] / 4,
+            weight=1 + first["harm"] if harmed else 0,
             title=title if harmed else f"No harm is shown under {last['condition']}",
             next_step="" if harmed else "Try a stronger attack before you call the model robust.",
             **_quoted(report, first, sure),
@@ -155,18 +156,17 @@ def _corruption(report: Results, worst: list[Row]) -> Symptom:
         f"On {lead['dataset']}, the {metric.label} goes from {metric.text(lead['clean'])} to "
         f"{metric.text(lead['value'])} under {_at(lead)}.{_caveat(lead)}"
     )
-    if others := [_at(row) for row in worst[1:LISTED]]:
+    if others := [_at(row) + ("" if row["significant"] else " (provisional)") for row in worst[1:LISTED]]:
         text += f" In all, {len(worst)} conditions do harm; next come {' and '.join(others)}."
     finding = Finding(
         text,
         "corruption",
         "critical" if any(map(_is_critical, worst)) else "warning",
         _keys(lead),
-        weight=lead["harm"] / _severity(lead),
-        title=f"{higher(metric)} {metric.label} under {lead['condition']}",
+        weight=1 + lead["harm"] + (6 - _severity(lead) if lead["harm"] >= CRITICAL_HARM else 0),
+        title=f"{higher(metric)} {metric.label} under {spaced(lead['condition'])}",
         next_step=(
-            f"If the camera can meet {lead['condition']} this strong, train with it, or have the system "
-            "detect it and warn."
+            "If the camera can meet this condition, train with it, or have the system detect it and warn."
         ),
         also=[evidence_for(report, Quantity.DROP, _keys(row)) for row in worst[1:] if _is_critical(row)],
         **_quoted(report, lead, lead["significant"]),
@@ -222,8 +222,8 @@ def widened_gaps(report: Results, model: str) -> Iterator[Symptom]:
                 "warning",
                 _keys(row) | {"by": by, "group": row[by]},
                 weight=row["harm"] / 2,
-                title=f"More harm from {row['condition']} {among(by, row[by])}",
-                next_step=f"Train with {row['condition']} on images {among(by, row[by])}.",
+                title=f"More harm from {spaced(row['condition'])} {among(by, row[by])}",
+                next_step=f"Train with {spaced(row['condition'])} on images {among(by, row[by])}.",
                 **quoting(report.definitions[row["metric"]], row, Quantity.GAP),
             )
             causes = perturbation_causes(report, model, row["dataset"], row["condition"])

@@ -57,7 +57,7 @@ def _mention(lead: Finding, others: list[Finding]) -> str:
     titles = [title for title in dict.fromkeys(each.title for each in others) if title != lead.title]
     if not titles:
         datasets = {each.evidence.dataset for each in others} - {lead.evidence.dataset, ""}
-        return f"The same holds on {', '.join(sorted(datasets))}." if datasets else ""
+        return f"It shows on {' and '.join(sorted(datasets))} too." if datasets else ""
     quoted = " and ".join(f"“{title}”" for title in titles[:MOST_MENTIONED])
     more = ", among others" if len(titles) > MOST_MENTIONED else ""
     return f"This also covers {quoted}{more}."

@@ -7,7 +7,7 @@ import numpy as np
 from auditkit.core.conditions import CLEAN
 from auditkit.report.blocks import KEYS
 from auditkit.report.evidence import Quantity
-from auditkit.report.finding import Finding, gap_severity, provisional, quoting
+from auditkit.report.finding import Finding, gap_severity, provisional, quoting, spaced
 from auditkit.report.findings.contrasts import losses, samples_of, within_dataset
 from auditkit.report.findings.perturbations import perturbation_causes
 from auditkit.report.findings.problems import Symptom
@@ -29,7 +29,7 @@ def _title(region: Region) -> str:
         if effect > 0 or not value
     ]
     kind = f"with {' and '.join(phrases[:2])}" if phrases else "on one kind of face"
-    return f"More errors {kind}" + (f", under {region.condition}" if region.setting else "")
+    return f"More errors {kind}" + (f", under {spaced(region.condition)}" if region.setting else "")
 
 
 def _symptom(report: Results, region: Region, more: str) -> Symptom:

@@ -1,0 +1,223 @@
+"""Does the first finding name the cause? Audits of simulated models on synthetic faces, each with one planted fault.
+
+    python benchmarks/diagnosis.py [--seeds 2] [--sound 14] [--set development|held-out|sound]
+
+The development scenarios were used while the ranking was written, and the held-out ones were written after it.
+"""
+
+import argparse
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import auditkit as ak
+from auditkit.report import Finding, Report
+from auditkit.synthetic import Faces, draw_faces
+
+TASKS = ("drowsiness", "keypoints", "recognition")
+WITH_THRESHOLD = ("drowsiness", "recognition")
+PEOPLE, FRAMES, SIDE, DIMENSIONS = 48, 10, 32, 32
+# How many times its usual noise makes each task's model clearly worse.
+HARM = {"drowsiness": (3.0, 5.0), "keypoints": (1.8, 3.5), "recognition": (1.6, 2.2)}
+
+
+@cache
+def faces(number: int) -> Faces:
+    return draw_faces(PEOPLE, FRAMES, size=SIDE, seed=number)
+
+
+def unit_rows(images: np.ndarray) -> np.ndarray:
+    rows = images.reshape(len(images), -1).astype(np.float32)
+    rows -= rows.mean(axis=1, keepdims=True)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-6)
+
+
+@dataclass
+class World:
+    """Synthetic faces, and a model that gives the truth plus noise. People differ in how much noise they get."""
+
+    task: str
+    seed: int
+    attributes: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.rng = np.random.default_rng([self.seed, TASKS.index(self.task)])
+        self.faces = faces(self.seed % 3)
+        self.images = self.faces.images.copy()
+        self.person = pd.factorize(self.faces.subjects)[0]
+        self.harm = self.rng.uniform(*HARM[self.task])
+        self.noise = np.exp(self.rng.normal(0, 0.1, PEOPLE))[self.person]
+        self.signal, self.draws = self._signal_and_draws()
+        for name, values in (
+            ("gender", ["female", "male"]),
+            ("seat", ["left", "right"]),
+            ("age", [25, 45, 65]),
+        ):
+            self.attributes[name] = self.rng.choice(np.array(values), PEOPLE)[self.person]
+
+    def _signal_and_draws(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.task == "drowsiness":
+            signal, spread = (
+                4.0 * self.faces.drowsy[:, None] - 2,
+                np.ones((1, 1)) * self.rng.uniform(0.9, 1.2),
+            )
+        elif self.task == "keypoints":
+            signal = self.faces.keypoints
+            spread = 0.035 * np.linalg.norm(signal[:, 0] - signal[:, 1], axis=1)[:, None, None]
+        else:
+            signal, spread = self.rng.normal(size=(PEOPLE, DIMENSIONS))[self.person], np.full((1, 1), 0.7)
+        return signal, spread * self.rng.normal(size=signal.shape)
+
+    def some_people(self, share: float) -> np.ndarray:
+        """A mask of the images of this share of the people."""
+        return (self.rng.permutation(PEOPLE) < share * PEOPLE)[self.person]
+
+    def weaken(self, chosen: np.ndarray) -> None:
+        self.noise = np.where(chosen, self.harm * self.noise, self.noise)
+
+    def dataset(self, chosen: Any = slice(None)) -> ak.Dataset:
+        labelled = self.faces.dataset(self.task)
+        return ak.Dataset(
+            self.images,
+            labelled.targets,
+            subjects=self.faces.subjects,
+            attributes=pd.DataFrame(self.attributes),
+            points="kaggle15" if self.task == "keypoints" else None,
+        ).select(np.arange(len(self.images))[chosen])
+
+    def model(self, fails_in_the_dark: bool) -> Callable[[np.ndarray], np.ndarray]:
+        """It recognises each image by correlation, which survives the corruptions."""
+        known, brightness, noise = unit_rows(self.images), self.images.mean(axis=(1, 2, 3)), self.noise
+
+        def answer(images: np.ndarray) -> np.ndarray:
+            rows = (unit_rows(images) @ known.T).argmax(axis=1)
+            dark = fails_in_the_dark & (images.mean(axis=(1, 2, 3)) < 0.5 * brightness[rows])
+            scale = noise[rows] * np.where(dark, 1.5 * self.harm, 1)
+            return self.signal[rows] + (scale * self.draws[rows].T).T
+
+        return answer
+
+    def audit(
+        self,
+        datasets: Any = None,
+        *,
+        threshold: float | None = None,
+        fails_in_the_dark: bool = False,
+        name: str = "model",
+        **settings: Any,
+    ) -> Report:
+        chosen: dict[str, Any] = {} if threshold is None else {"threshold": threshold}
+        task = {"drowsiness": ak.Drowsiness, "keypoints": ak.Keypoints, "recognition": ak.Recognition}[
+            self.task
+        ]
+        corruptions = [ak.corruptions.Builtin(each, [3]) for each in ("low_light", "jpeg")]
+        return ak.Auditor(self.model(fails_in_the_dark), task(**chosen), name=name).run(
+            self.dataset() if datasets is None else datasets,
+            **{"attacks": [], "corruptions": corruptions, "faces": "none", "seed": self.seed} | settings,
+            analyses=["leakage", "traits", "weak_regions"],
+        )
+
+
+# A scenario plants a fault, and returns the audit with a test of whether a finding names that fault.
+Planted = tuple[Report, Callable[[Finding], bool]]
+
+
+def names_group(by: str, value: str) -> Callable[[Finding], bool]:
+    return lambda finding: finding.kind == "group gap" and f"{by} = {value}" in finding.title
+
+
+def weak_group(world: World) -> Planted:
+    weak = world.some_people(0.3)
+    world.attributes["glasses"] = np.where(weak, "yes", "no")
+    world.weaken(weak)
+    return world.audit(), names_group("glasses", "yes")
+
+
+def second_camera(world: World) -> Planted:
+    weak = world.some_people(0.5)
+    world.weaken(weak)
+    report = world.audit({"old camera": world.dataset(~weak), "new camera": world.dataset(weak)})
+    return report, lambda finding: "on new camera than" in finding.title
+
+
+def low_light(world: World) -> Planted:
+    report = world.audit(fails_in_the_dark=True)
+    return report, lambda finding: finding.kind == "corruption" and "low light" in finding.title
+
+
+def strict_threshold(world: World) -> Planted:
+    least, most = {"drowsiness": (0.82, 0.92), "recognition": (0.62, 0.68)}[world.task]
+    return world.audit(threshold=world.rng.uniform(least, most)), lambda finding: "threshold" in finding.title
+
+
+def trained_on_test_images(world: World) -> Planted:
+    seen = world.some_people(0.4)
+    world.noise[seen] /= 3
+    return world.audit(train=world.dataset(seen)), lambda finding: finding.kind == "leakage"
+
+
+def names_regression(finding: Finding) -> bool:
+    return finding.kind == "model gap" and finding.title.startswith("new: Worse")
+
+
+def regression(world: World) -> Planted:
+    before = world.audit(name="old")
+    world.noise = world.noise * np.sqrt(world.harm)
+    return ak.compare(before, world.audit(name="new")), names_regression
+
+
+Scenarios = dict[Callable[[World], Planted], tuple[str, ...]]
+DEVELOPMENT: Scenarios = {
+    weak_group: TASKS,
+    second_camera: TASKS,
+    low_light: TASKS,
+    strict_threshold: WITH_THRESHOLD,
+    trained_on_test_images: TASKS,
+    regression: TASKS,
+}
+HELD_OUT: Scenarios = {}
+
+
+def diagnoses(scenarios: Scenarios, seeds: range) -> Iterator[dict[str, Any]]:
+    for number, (scenario, tasks) in enumerate(scenarios.items()):
+        for task in tasks:
+            for seed in seeds:
+                report, names_cause = scenario(World(task, 100 * number + seed))
+                first = report.findings[0]
+                named = not first.is_minor and names_cause(first)
+                yield {"scenario": scenario.__name__, "task": task, "named": named, "first": first.title}
+
+
+def false_alarms(seeds: range) -> Iterator[bool]:
+    """For each audit of a sound model, whether it has a critical finding on clean data."""
+    for task in TASKS:
+        for seed in seeds:
+            findings = World(task, 10_000 + seed).audit(corruptions=[]).findings
+            yield any(finding.severity == "critical" for finding in findings)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seeds", type=int, default=2, help="audits of each scenario and task")
+    parser.add_argument("--sound", type=int, default=14, help="audits of each task with nothing planted")
+    parser.add_argument("--set", choices=["development", "held-out", "sound"], help="run only these")
+    options = parser.parse_args()
+    for name, scenarios in (("development", DEVELOPMENT), ("held-out", HELD_OUT)):
+        if options.set in (None, name):
+            rows = pd.DataFrame(diagnoses(scenarios, range(options.seeds)))
+            print(f"{name}: the first finding names the cause in {rows['named'].sum()} of {len(rows)} audits")
+            for row in rows[~rows["named"]].to_dict("records"):
+                print(f"  missed {row['scenario']} in {row['task']}: {row['first']}")
+    if options.set in (None, "sound"):
+        alarms = list(false_alarms(range(options.sound)))
+        print(
+            f"sound: {len(alarms) - sum(alarms)} of {len(alarms)} audits have no critical finding on clean data"
+        )
+
+
+if __name__ == "__main__":
+    main()
