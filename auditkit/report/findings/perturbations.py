@@ -78,9 +78,9 @@ def _caveat(row: Row) -> str:
 
 
 def _at(row: Row) -> str:
-    name = (
-        f"the worst {row['norm'].replace('inf', '∞')} attack" if row["kind"] == "worst" else row["condition"]
-    )
+    norm, name = row["norm"].replace("inf", "∞"), row["condition"]
+    if row["kind"] == "worst":
+        name = f"the worst {norm} attack" if row["white_box"] else f"an {norm} attack without gradients"
     return f"{name} at {level_text(row['level'], row['kind'], row['norm'])}"
 
 
@@ -113,7 +113,7 @@ def attacks(report: Results, model: str) -> Iterator[Symptom]:
         metric = report.definitions[last["metric"]]
         harmed = [row for row in own if row["metric"] == last["metric"] and _harmful(row)]
         harmed.sort(key=lambda row: row["level"])
-        if not harmed and not last["reliable"]:
+        if not harmed and not last["reliable"] and last["white_box"]:
             continue
         first = next((row for row in harmed if row["harm"] >= CRITICAL_HARM), last)
         text = (
