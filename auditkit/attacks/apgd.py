@@ -13,9 +13,13 @@ from auditkit.attacks.curves import WorstResults
 from auditkit.attacks.iterative import IterativeAttack
 from auditkit.attacks.loop import AttackState
 from auditkit.attacks.problem import AttackProblem
+from auditkit.attacks.screening import ascend_and_find_near_misses, near_misses
 
 RESTARTS = 4
 NEAR_MISS = 0.05  # of the clean margin
+# A sample that has been screened has had one strong attack more.
+SCREENED_RESTARTS = 2
+SCREENED_NEAR_MISS = 0.015
 
 
 @cache
@@ -79,11 +83,14 @@ class APGD(IterativeAttack):
         steps: The number of iterations at one budget.
         norm: "Linf" or "L2".
         resume: Attack only the samples that survived the earlier attacks, and include those in this curve.
+        screen: Send a short ascent ahead, whose results count too, and run Auto-PGD only where that nearly
+            breaks a sample. The standard attacks do, for a fraction of the gradients.
     """
 
     steps: int = 50
     norm: str = "Linf"
     resume: bool = field(default=False, kw_only=True)
+    screen: bool = field(default=False, kw_only=True)
 
     @property
     def title(self) -> str:
@@ -95,12 +102,32 @@ class APGD(IterativeAttack):
         step_size = zero + (1 if warm_steps else 2)
         return APGDState(ball, start, warm_steps or self.steps, start, start, zero, *losses, zero, step_size)
 
+    @property
+    def passes(self) -> float:
+        return self.steps / 4 if self.screen else self.steps
+
+    def attack_block(self, block: AttackProblem, results: WorstResults) -> None:
+        if self.screen and block.objective.is_regression:
+            self._attack_near_misses(*ascend_and_find_near_misses(block, results, self.norm), results)
+        else:
+            super().attack_block(block, results)
+
     def try_budget(self, block: AttackProblem, results: WorstResults, level: Tensor) -> None:
-        """Restart from other random points for the samples that nearly broke."""
-        for _ in range(1 + RESTARTS):
-            self.run(block, results, level, stop_when_broken=True)
-            left = results.margin[level, block.rows]
-            near = (left <= 0) & (left > NEAR_MISS * results.clean[block.rows])
-            if not near.any():
-                break
-            block, level = replace(block, keys=block.keys + 1)[near], level[near]
+        if self.screen:
+            self._attack_near_misses(*near_misses(block, results, level, self.norm), results)
+            return
+        self.run(block, results, level, stop_when_broken=True)
+        near = results.nearly_broken(block.rows, level, NEAR_MISS)
+        self._run_starts(block, level, results, torch.stack([torch.zeros_like(near), *[near] * RESTARTS]))
+
+    def _attack_near_misses(self, block: AttackProblem, level: Tensor, results: WorstResults) -> None:
+        nearest = results.nearly_broken(block.rows, level, SCREENED_NEAR_MISS)
+        starts = torch.stack([torch.ones_like(nearest), *[nearest] * SCREENED_RESTARTS])
+        self._run_starts(block, level, results, starts)
+
+    def _run_starts(self, block: AttackProblem, level: Tensor, results: WorstResults, starts: Tensor) -> None:
+        """Attack from several random points in one run. `starts` is K×N, true where a sample gets start k."""
+        number, rows = starts.nonzero().unbind(dim=1)
+        if len(rows):
+            copies = replace(block[rows], keys=block.keys[rows] + number)
+            self.run(copies, results, level[rows], stop_when_broken=True, repeats=True)

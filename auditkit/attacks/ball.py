@@ -33,6 +33,11 @@ class Ball(Rows):
     norm: str | None  # None puts no bound on noise
     mask: Tensor | None = None  # N×1×H×W
 
+    @property
+    def grey_level(self) -> float:
+        """The radius that changes every value by one step of a uint8 pixel."""
+        return (1 if self.norm == "Linf" else self.centre.shape[1:].numel() ** 0.5) / 255
+
     def _inside(self, values: Tensor) -> Tensor:
         return values if self.mask is None else values * self.mask
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import accumulate
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -15,6 +16,7 @@ from auditkit.core.caveats import Caveat
 from auditkit.core.conditions import ConditionKind
 from auditkit.core.errors import InputError, unknown
 from auditkit.losses import AIMS, Objective, objective_type
+from auditkit.models.threads import spread_model
 from auditkit.tasks import Task
 
 Budgets = float | Sequence[float]
@@ -57,6 +59,7 @@ class Attack:
     budget_field: ClassVar[str] = "eps"
     access: ClassVar[ConditionKind] = ConditionKind.GRADIENT  # or GRADIENT_FREE, TRANSFER or NOISE
     stops_when_broken: ClassVar[bool] = True
+    thread_safe: ClassVar[bool] = False  # whether several blocks may be attacked at once
 
     def __post_init__(self) -> None:
         if self.norm not in ("Linf", "L2") and self.access != ConditionKind.NOISE:
@@ -94,6 +97,11 @@ class Attack:
     @property
     def levels(self) -> tuple[float, ...]:
         return getattr(self, self.budget_field)
+
+    @property
+    def passes(self) -> float:
+        """About how often the model sees a sample, over all budgets."""
+        return len(self.levels) * getattr(self, "steps", 1)
 
     @property
     def white_box(self) -> bool:
@@ -152,14 +160,22 @@ class Attack:
         self, problem: AttackProblem, results: WorstResults, advance: Callable[[int], None]
     ) -> None:
         """Attack the samples at every level, and call `advance` with the number of samples in each finished block."""
-        for block in problem.blocks():
-            margin = results.margin[results.first :, block.rows]
+
+        def attack(placed: tuple[AttackProblem, int]) -> int:
+            block, end = placed
+            part = results.part(slice(end - len(block), end))
+            margin = part.margin[part.first :]
             if self.stops_when_broken and not block.objective.is_regression:
                 margin = margin.where(margin <= 0, math.inf)
-            unsettled = margin.isfinite().any(dim=0)
-            if unsettled.any():
-                self.attack_block(block[unsettled], results)
-            advance(len(block))
+            unsettled = block.renumbered()[margin.isfinite().any(dim=0)]
+            if len(unsettled):
+                self.attack_block(unsettled, part)
+            return len(block)
+
+        blocks = list(problem.blocks())
+        placed = zip(blocks, accumulate(map(len, blocks)), strict=True)
+        for count in spread_model(attack, placed) if self.thread_safe else map(attack, placed):
+            advance(count)
 
     def attack_block(self, block: AttackProblem, results: WorstResults) -> None:
         """Attack some samples at every level, and update `results` with what is found."""

@@ -8,6 +8,7 @@ from auditkit.attacks.ball import dot
 from auditkit.attacks.curves import WorstResults
 from auditkit.attacks.loop import Recorder, attack_loop
 from auditkit.attacks.loop_attack import LoopAttack
+from auditkit.attacks.pacing import pace
 from auditkit.attacks.problem import AttackProblem
 
 WARM_SHARE = 0.3  # of an attack's steps, at a budget that starts from the one below
@@ -18,7 +19,10 @@ def search_budgets(attack: LoopAttack, block: AttackProblem, results: WorstResul
 
     A sample that breaks leaves the loop early, so only the one budget that it survives is expensive.
     """
-    if block.first_gradient is not None:
+    if pace(block.pixels).stacked:
+        _try_all_budgets(attack, block, results)
+        return
+    if block.first_gradient is not None and not results.has_one_step:
         _bracket(block, results, attack.norm)
     level = results.survived(block.rows) - 1
     searching = level >= results.first
@@ -27,6 +31,18 @@ def search_budgets(attack: LoopAttack, block: AttackProblem, results: WorstResul
         attack.try_budget(block, results, level)
         below = results.survived(block.rows) - 1
         level, searching = below, (below < level) & (below >= results.first)
+
+
+def _try_all_budgets(attack: LoopAttack, block: AttackProblem, results: WorstResults) -> None:
+    """Every budget that a sample survives, in one run: more work than a search, in fewer steps."""
+    if block.first_gradient is not None and not results.has_one_step:
+        for position in results.attacked_levels:
+            results.update(
+                block.rows, position, block.evaluate_one_step(attack.norm, results.radii[position])
+            )
+    level, rows = (results.margin[results.first :, block.rows] <= 0).nonzero().unbind(dim=1)
+    if len(rows):
+        attack.try_budget(block[rows], results, level + results.first)
 
 
 def _bracket(block: AttackProblem, results: WorstResults, norm: str | None) -> None:
@@ -68,14 +84,13 @@ def verify_search(attack: LoopAttack, problem: AttackProblem, results: WorstResu
 
 def ascend_budgets(attack: LoopAttack, steps: int, block: AttackProblem, results: WorstResults) -> None:
     """For regression: go up the budgets, warm-starting each from the last one's perturbation, scaled up."""
-    # Within a grey level a model is nearly linear, so its first gradient is as good as a warm start.
-    grey_level = (1 if attack.norm == "Linf" else block.pixels[0].numel() ** 0.5) / 255
     warm_steps = min(max(math.ceil(WARM_SHARE * steps), 3), steps)
     perturbation, last_budget = None, 0.0
     for position in results.attacked_levels:
         budget = results.levels[position]
         ball, level = block.ball(attack.norm, budget), torch.full_like(block.rows, position)
-        start, linear = None, block.first_gradient is not None and budget <= grey_level
+        # Within a grey level a model is nearly linear, so its first gradient is as good as a warm start.
+        start, linear = None, block.first_gradient is not None and budget <= ball.grey_level
         if perturbation is not None and budget <= 2.5 * last_budget:
             start = ball.project(ball.centre + perturbation * (budget / last_budget))
         elif linear and block.first_gradient is not None:
@@ -86,5 +101,5 @@ def ascend_budgets(attack: LoopAttack, steps: int, block: AttackProblem, results
             # The loss is most curved at the largest budget, and least at the smallest ones.
             share = 2 / 3 if linear else 5 / 3 if budget == results.levels[-1] else 1
             state = attack.initial_state(ball, block.keys, start, min(math.ceil(share * warm_steps), steps))
-            end = attack_loop(state, block, Recorder(results, block.rows, level))
+            end = attack_loop(state, block, Recorder(results, block.rows, level)).points
         perturbation, last_budget = end - ball.centre, budget

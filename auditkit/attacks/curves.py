@@ -1,7 +1,10 @@
 """The worst that has been found for each sample within each budget."""
 
+import math
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -60,49 +63,89 @@ class WorstResults:
     def __init__(self, problem: AttackProblem, levels: Sequence[float], cumulative: bool = True) -> None:
         """With `cumulative`, a point counts for every larger budget too, as it lies inside them."""
         self.levels, self.cumulative = tuple(levels), cumulative
-        self.radii = torch.tensor(levels, dtype=torch.float32, device=problem.pixels.device)
+        self.radii = torch.tensor(levels, dtype=torch.float32).to(problem.pixels.device, non_blocking=True)
         self.first = int(self.levels[0] == 0)  # a budget of zero keeps the clean results
         self.attacked_levels = range(self.first, len(levels))
-        self.clean = problem.objective.failure_margin(problem.clean)
-        self.pixels = problem.pixels[:EXAMPLES]
+        self.clean = problem.clean_margin
         self.margin, self.outputs, self.images = (
-            torch.stack([values] * len(levels)) for values in (self.clean, problem.clean, self.pixels)
+            torch.stack([values] * len(levels))
+            for values in (self.clean, problem.clean, problem.pixels[:EXAMPLES])
         )
+        # The share of its steps after which an attack found the sample out of reach, or 1.
+        self.stopped_at = torch.ones_like(self.margin)
+        self.has_one_step = False  # whether it already holds what one step along the first gradient breaks
+
+    def part(self, rows: slice) -> Self:
+        """A view of some samples, numbered from 0. Threads can update parts that do not overlap."""
+        part = copy(self)
+        part.clean = self.clean[rows]
+        part.margin, part.outputs, part.images, part.stopped_at = (
+            values[:, rows] for values in (self.margin, self.outputs, self.images, self.stopped_at)
+        )
+        return part
 
     def survived(self, rows: Tensor) -> Tensor:
         """How many levels each sample has withstood, from the lowest."""
         return (self.margin[:, rows] <= 0).sum(dim=0)
 
-    def update(self, rows: Tensor, level: Tensor | int, result: Evaluation) -> None:
-        """Keep whatever is worse for the model in `result`, which was found within the budget at `level`."""
+    def nearly_broken(self, rows: Tensor, level: Tensor, share: float) -> Tensor:
+        """Whether each sample survives its `level` with less than this `share` of its clean margin."""
+        left = self.margin[level, rows]
+        return (left <= 0) & (left > share * self.clean[rows])
+
+    def update(self, rows: Tensor, level: Tensor | int, result: Evaluation, repeats: bool = False) -> None:
+        """Keep whatever is worse for the model in `result`, which was found within the budget at `level`.
+
+        With `repeats`, a sample may come more than once in `rows`. Nothing here makes the host wait for a GPU.
+        """
         places = torch.arange(len(self.levels), device=rows.device)[:, None]
         if self.cumulative:
             worse = (places >= level) & (result.margin > self.margin[:, rows])
         else:
             # Noise may help by chance, but what was wrong when clean stays wrong.
             worse = (places == level) & ((result.margin > 0) | (self.clean[rows] <= 0))
-        self._keep(worse, rows, result.margin, result.outputs, result.points)
+        source = torch.arange(len(rows), device=rows.device).where(worse, -1)
+        if repeats:
+            # Every copy of a sample writes the same values, so the order of the writes cannot matter.
+            offered = result.margin.where(worse, -math.inf)
+            source = self._greatest(rows, source.where(offered == self._greatest(rows, offered), -1))
+        for kept, new in ((self.margin, result.margin), (self.outputs, result.outputs)):
+            kept[:, rows] = _where(source >= 0, new[source], kept[:, rows])
+        if examples := self.images.shape[1]:
+            present, place = (torch.arange(examples, device=rows.device)[:, None] == rows).max(dim=1)
+            shown = source[:, place]
+            images = (result.points[shown] * 255).round_().byte()
+            self.images.copy_(_where((shown >= 0) & present, images, self.images))
 
-    def _keep(self, worse: Tensor, rows: Tensor, margin: Tensor, outputs: Tensor, points: Tensor) -> None:
-        """Written without a look at `worse`, for which the host would have to wait on a GPU."""
-        for kept, new in ((self.margin, margin), (self.outputs, outputs)):
-            kept[:, rows] = torch.where(worse.view(*worse.shape, *[1] * (new.ndim - 1)), new, kept[:, rows])
-        present, place = (torch.arange(len(self.pixels), device=rows.device)[:, None] == rows).max(dim=1)
-        shown = (worse[:, place] & present)[..., None, None, None]
-        self.images = torch.where(shown, (points[place] * 255).round().byte(), self.images)
+    def _greatest(self, rows: Tensor, values: Tensor) -> Tensor:
+        """L×M `values`, each replaced by the greatest of those for its sample."""
+        greatest = values.new_zeros(self.margin.shape)
+        return greatest.scatter_reduce_(1, rows.expand_as(values), values, "amax", include_self=False)[
+            :, rows
+        ]
 
     def merge(self, other: "WorstResults") -> None:
         """Take whatever another attack of the same norm did better, within each of these budgets."""
-        rows = torch.arange(self.margin.shape[1], device=self.radii.device)
         for level, radius in enumerate(other.radii):
             worse = (self.radii[:, None] >= radius) & (other.margin[level] > self.margin)
-            self._keep(worse, rows, other.margin[level], other.outputs[level], other.images[level] / 255)
+            self.margin = _where(worse, other.margin[level], self.margin)
+            self.outputs = _where(worse, other.outputs[level], self.outputs)
+            self.images = _where(worse[:, :EXAMPLES], other.images[level], self.images)
+            stopped_at = other.stopped_at[level].where(self.radii[:, None] <= radius, 1)
+            self.stopped_at = self.stopped_at.minimum(stopped_at)
 
     def curve(self, conditions: Sequence[Condition], caveat: Caveat | None) -> Curve:
-        tried = (self.margin != self.clean)[:, :EXAMPLES].cpu().numpy()
+        parts = ((self.margin != self.clean)[:, :EXAMPLES], self.images, self.outputs)
+        copies = [part.to("cpu", non_blocking=True) for part in parts]
+        broken = (self.margin > 0).cpu().numpy()  # copies are made in order, so this waits for all four
+        tried, all_images, outputs = (part.numpy() for part in copies)
         examples = {
             level: {int(row): images[row] for row in np.flatnonzero(changed)}
-            for level, images, changed in zip(self.levels, self.images.cpu().numpy(), tried, strict=True)
+            for level, images, changed in zip(self.levels, all_images, tried, strict=True)
         }
-        outputs, broken = self.outputs.cpu().numpy(), (self.margin > 0).cpu().numpy()
         return Curve(tuple(conditions), outputs, broken, caveat, examples)
+
+
+def _where(chosen: Tensor, new: Tensor, old: Tensor) -> Tensor:
+    """`torch.where` for L×N `chosen` and L×N×... values."""
+    return torch.where(chosen.view(*chosen.shape, *[1] * (old.ndim - 2)), new, old)

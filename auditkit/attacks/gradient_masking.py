@@ -31,17 +31,18 @@ def find_caveats(
     """Why each attack's curve cannot be relied on, if it cannot."""
     clean = problem.objective.failure_margin(problem.clean)
     attackable = clean.isfinite() & ((clean <= 0) | problem.objective.is_regression)
-    if not attackable.any():
+    subset = problem.subsample(attackable)
+    if not len(subset):
         return dict.fromkeys(by_attack)
-    random, misleading = _random_outputs(problem.subsample(attackable)), None
+    random, misleading = _random_outputs(subset), None
     if problem.first_gradient is not None and not random:
         unbroken = attackable & (clean <= 0)
         for attack, results in by_attack.items():
             unbroken &= (results.margin[-1] <= 0) | (attack.aim is not None)
         misleading = (
             _zero_gradients(problem.first_gradient, attackable)
-            or _wrong_gradients(problem.subsample(attackable))
-            or _weaker_step_wins(problem.subsample(attackable))
+            or _wrong_gradients(subset)
+            or _weaker_step_wins(subset)
             or _unbounded_survival(problem.subsample(unbroken))
         )
     return {
@@ -62,7 +63,7 @@ def _random_outputs(subset: AttackProblem) -> Caveat | None:
 
 
 def _zero_gradients(gradient: Tensor, attackable: Tensor) -> Caveat | None:
-    share = float((~gradient.flatten(1).any(dim=1))[attackable].float().mean())
+    share = float((attackable & ~gradient.flatten(1).any(dim=1)).sum() / attackable.sum())
     if share <= 0.005:
         return None
     return caveat(Code.ZERO_GRADIENTS, share=share)
@@ -106,7 +107,10 @@ def _wrong_gradients(subset: AttackProblem) -> Caveat | None:
     subset = replace(subset, model=subset.model.smoothed()) if isinstance(subset.model, Model) else subset
     gradient = differentiate(subset.gradient_model, subset.objective.margin, subset.pixels / 255)[2]
     scale = length(gradient, "Linf").clamp(min=1e-37)
-    gradient, steps = gradient / scale, gradient.new_tensor([1 / 128 / 255, 1 / 2 / 255])
+    gradient, steps = (
+        gradient / scale,
+        torch.tensor([1 / 128 / 255, 1 / 2 / 255]).to(gradient, non_blocking=True),
+    )
     tries, copy = _copies(subset, 8)  # two directions at each of two steps, forward and back
     signs = seeded_random.uniform(tries.keys + copy % 4, subset.pixels.shape[1:], "difference") * per_image(
         1 - 2 * (copy // 4)
@@ -143,9 +147,10 @@ def _weaker_step_wins(subset: AttackProblem) -> Caveat | None:
     wins = (weaker - results.clean > 1.1 * (iterated - results.clean)) & (
         (iterated <= 0) | subset.objective.is_regression
     )
-    if wins[1:].any(dim=0).sum() >= max(len(subset) / 2, 3):
+    random_wins, one_step_wins = torch.stack([wins[1:].any(dim=0), wins[0]]).sum(dim=1).tolist()
+    if random_wins >= max(len(subset) / 2, 3):
         return caveat(Code.RANDOM_SEARCH_WINS)
-    if wins[0].sum() >= max(len(subset) * 0.75, 3):
+    if one_step_wins >= max(len(subset) * 0.75, 3):
         return caveat(Code.ONE_STEP_WINS)
     return None
 
@@ -166,12 +171,13 @@ def _weaker_attack_wins(attack: Attack, by_attack: Mapping[Attack, WorstResults]
     """Whether a weaker kind of attack in this audit broke clearly more samples at some budget."""
     if not isinstance(attack, IterativeAttack) or not attack.direct or not attack.white_box:
         return None
-    own = dict(zip(attack.levels, (by_attack[attack].margin > 0).sum(dim=1).tolist(), strict=True))
+    own = by_attack[attack].margin > 0
     for other, results in by_attack.items():
         if other.threat_model == attack.threat_model and (not other.white_box or not other.stops_when_broken):
-            for level, broken in zip(other.levels, results.margin > 0, strict=True):
-                if level in own and broken.sum() - own[level] > max(0.02 * len(broken), 2):
-                    return caveat(Code.WEAKER_ATTACK_WINS, weaker=other.name, attack=attack.name)
+            leads = (results.margin > 0).sum(dim=1)[:, None] - own.sum(dim=1)
+            same_budget = results.radii[:, None] == by_attack[attack].radii
+            if (same_budget & (leads > max(0.02 * own.shape[1], 2))).any():
+                return caveat(Code.WEAKER_ATTACK_WINS, weaker=other.name, attack=attack.name)
     return None
 
 

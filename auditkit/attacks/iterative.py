@@ -31,6 +31,10 @@ class IterativeAttack(LoopAttack):
         check_steps(self.steps)
         super().__post_init__()
 
+    @property
+    def passes(self) -> float:
+        return self.steps
+
     def attack_all(
         self, problem: AttackProblem, results: WorstResults, advance: Callable[[int], None]
     ) -> None:
@@ -65,6 +69,8 @@ class GradientAttack(IterativeAttack):
     >>> Decaying(eps=0.25).perturb(lambda x: x, torch.full((1, 1, 1, 2), 0.5), torch.sum)
     tensor([[[[0.7500, 0.7500]]]])
     """
+
+    thread_safe = False  # a user's `update` may draw from a global generator
 
     def update(self, ball: Ball, images: Tensor, gradient: Tensor, step: int) -> Tensor:
         """The next images, which are then projected into the budget, the mask and [0, 1].

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
+import torch
 from torch import Tensor
 
 from auditkit.attacks.ball import Ball
 from auditkit.attacks.curves import WorstResults
 from auditkit.attacks.gradients import Evaluation, Evaluator
+from auditkit.attacks.pacing import pace
 from auditkit.losses import Rows
 
 
@@ -31,9 +33,9 @@ class AttackState(Rows):
         """The images to end on, given the loss at `point`."""
         return self.point
 
-    def can_stop_early(self, step: int, evaluator: Evaluator, result: Evaluation) -> Tensor | bool:
-        """Which samples need no more steps, though they are not broken."""
-        return False
+    def can_stop_early(self, step: int, evaluator: Evaluator, result: Evaluation) -> Tensor | None:
+        """Which samples need no more steps, though they are not broken; None if the attack cannot tell."""
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +56,25 @@ class Recorder(Rows):
     results: WorstResults
     rows: Tensor  # N positions among the samples of `results`
     level: Tensor  # N positions among its budgets
+    repeats: bool = False  # whether a sample may come more than once, at other budgets or from other starts
 
     def record(self, result: Evaluation) -> None:
-        self.results.update(self.rows, self.level, result)
+        self.results.update(self.rows, self.level, result, self.repeats)
+
+    def broken(self) -> Tensor:
+        return self.results.margin[self.level, self.rows] > 0
+
+    def record_early_stop(self, stopped: Tensor, progress: float) -> None:
+        kept = self.results.stopped_at
+        kept[self.level, self.rows] = kept[self.level, self.rows].masked_fill(stopped, progress)
+
+
+@dataclass(frozen=True, eq=False)
+class LoopEnd:
+    """The M samples that were not dropped."""
+
+    points: Tensor  # M×C×H×W, their final images as floats in [0, 1]
+    positions: Tensor  # M, among the samples at the start
 
 
 def attack_loop(
@@ -65,34 +83,37 @@ def attack_loop(
     recorder: Recorder | None = None,
     *,
     stop_when_broken: bool = False,
-) -> Tensor:
+) -> LoopEnd:
     """Evaluate the model and take a step, `state.steps` times.
 
     Args:
         state: The attack at its start, on N samples.
         evaluator: The model and the loss on those samples.
         recorder: Receives every evaluation, the last point's included.
-        stop_when_broken: Drop each sample once the model fails on it. Only this makes the host wait for a GPU.
-
-    Returns:
-        The final images of the samples that were not dropped, as floats in [0, 1].
+        stop_when_broken: Drop the samples that the `recorder` has as broken, or that can stop early, at the steps
+            that the device's pace allows. Only this makes the host wait for a GPU.
     """
+    positions = torch.arange(len(state.point), device=state.point.device)
     for step in range(state.steps):
         result = evaluator.evaluate(state.point, gradient=state.uses_gradient)
         if recorder is not None:
             recorder.record(result)
-        if stop_when_broken:
-            done = (result.margin > 0) | state.can_stop_early(step, evaluator, result)
+        if recorder is not None and stop_when_broken and pace(state.point).drops_samples_at(step):
+            done, stopped = recorder.broken(), state.can_stop_early(step, evaluator, result)
+            if stopped is not None:
+                done |= stopped
+                if evaluator.loss_is_margin:
+                    recorder.record_early_stop(stopped, step / state.steps)
             active = (~done).nonzero()[:, 0]
             if not len(active):
-                return state.point[active]
+                return LoopEnd(state.point[active], active)
             if len(active) < len(done):
                 state, evaluator, result = state[active], evaluator[active], result[active]
-                recorder = None if recorder is None else recorder[active]
+                recorder, positions = recorder[active], positions[active]
         state = state.advance(step, result.loss, result.gradient)
     if recorder is None and not state.keeps_best:
-        return state.point  # nothing would read the last evaluation
+        return LoopEnd(state.point, positions)  # nothing would read the last evaluation
     result = evaluator.evaluate(state.point)
     if recorder is not None:
         recorder.record(result)
-    return state.best_point(result.loss)
+    return LoopEnd(state.best_point(result.loss), positions)

@@ -12,6 +12,7 @@ from auditkit.attacks.curves import WorstResults
 from auditkit.attacks.gradients import Function, LossEvaluator
 from auditkit.attacks.loop import AttackState, Recorder, attack_loop
 from auditkit.attacks.masks import draw_mask
+from auditkit.attacks.pacing import pace
 from auditkit.attacks.problem import AttackProblem
 from auditkit.core.errors import InputError
 
@@ -19,6 +20,8 @@ from auditkit.core.errors import InputError
 @dataclass(frozen=True)
 class LoopAttack(Attack):
     """An attack that is defined by its first images and its `AttackState`. An audit runs it at every budget."""
+
+    thread_safe = True
 
     def start(self, ball: Ball, keys: Tensor) -> Tensor:
         """The first images, N×C×H×W: by default uniform in `ball`, seeded by N integer `keys`."""
@@ -81,17 +84,24 @@ class LoopAttack(Attack):
     ) -> Tensor:
         """`perturb` within a given `ball`."""
         state = self.initial_state(ball, keys, self.start(ball, keys) if start is None else start)
-        return attack_loop(state, LossEvaluator(model, loss))
+        return attack_loop(state, LossEvaluator(model, loss)).points
 
     def run(
-        self, block: AttackProblem, results: WorstResults, level: Tensor, stop_when_broken: bool
+        self,
+        block: AttackProblem,
+        results: WorstResults,
+        level: Tensor,
+        stop_when_broken: bool,
+        repeats: bool = False,
     ) -> Tensor:
-        """The whole attack in an audit. `level` holds each sample's position among the budgets."""
+        """The whole attack in an audit. `level` holds each sample's position among the budgets.
+
+        With `repeats`, a sample may come more than once in `block`.
+        """
         ball = block.ball(self.norm, results.radii[level])
         state = self.initial_state(ball, block.keys, self.start(ball, block.keys))
-        return attack_loop(
-            state, block, Recorder(results, block.rows, level), stop_when_broken=stop_when_broken
-        )
+        recorder = Recorder(results, block.rows, level, repeats or pace(block.pixels).stacked)
+        return attack_loop(state, block, recorder, stop_when_broken=stop_when_broken).points
 
     def try_budget(self, block: AttackProblem, results: WorstResults, level: Tensor) -> None:
         """One trial of the budget search: find out whether each sample breaks at its `level`."""

@@ -13,6 +13,7 @@ from auditkit.attacks.early_stopping import EarlyStoppingAscent
 from auditkit.attacks.gradients import Function
 from auditkit.attacks.iterative import IterativeAttack
 from auditkit.attacks.loop import AttackState, GradientAscent, Recorder, attack_loop
+from auditkit.attacks.pacing import pace
 from auditkit.attacks.problem import AttackProblem, Divergence
 from auditkit.core.errors import InputError
 from auditkit.losses import Objective, squared_distance
@@ -71,7 +72,8 @@ class PGD(IterativeAttack):
             # With a budget or two there is little time to save, so every step is taken.
             ascent = EarlyStoppingAscent if len(self.levels) > 2 else GradientAscent
             state = ascent(ball, start, len(step_sizes), step_sizes)
-            attack_loop(state, block, Recorder(results, block.rows, level), stop_when_broken=True)
+            recorder = Recorder(results, block.rows, level, pace(block.pixels).stacked)
+            attack_loop(state, block, recorder, stop_when_broken=True)
 
 
 @dataclass(frozen=True)

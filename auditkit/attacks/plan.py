@@ -17,12 +17,14 @@ from auditkit.losses import Objective
 from auditkit.tasks import Task
 
 WORST = {"Linf": "Worst case (L∞)", "L2": "Worst case (L2)"}
+# Without gradients the true worst case may lie far lower, so the pooled result has another name.
+STRONGEST_TRIED = {"Linf": "Strongest tried (L∞)", "L2": "Strongest tried (L2)"}
 PAPER = (FGSM(), FFGSM(), PGD(), PGDL2(), BIM(), TPGD(), GN())  # those of Hollósi and others (2023)
 
 
 def standard(differentiable: bool) -> list[Attack]:
     """FGSM, PGD, and APGD on what survives them; for a model that is not `differentiable`, Square and noise."""
-    return [FGSM(), PGD(), APGD(resume=True)] if differentiable else [Square(), GN()]
+    return [FGSM(), PGD(), APGD(resume=True, screen=True)] if differentiable else [Square(), GN()]
 
 
 def resolve(attacks: Any, model: Any) -> tuple[list[Attack], list[Caveat]]:
@@ -30,7 +32,7 @@ def resolve(attacks: Any, model: Any) -> tuple[list[Attack], list[Caveat]]:
 
     Args:
         attacks: An attack, a list of them (which may hold lists, such as `PAPER`), or None for the standard set.
-        model: A `Model`, of which only `differentiable` and `takes_uint8` are read.
+        model: A `Model`, of which only `differentiable`, `obstacle` and `takes_uint8` are read.
     """
     wanted = standard(model.differentiable) if attacks is None else _flat(attacks)
     unavailable = []
@@ -38,8 +40,11 @@ def resolve(attacks: Any, model: Any) -> tuple[list[Attack], list[Caveat]]:
         unavailable = standard(True) if attacks is None else [attack for attack in wanted if attack.white_box]
     skipped = []
     if unavailable:
-        names = dict.fromkeys(attack.name for attack in unavailable)
-        skipped.append(caveat(Code.ATTACKS_NEED_GRADIENTS, attacks=", ".join(names)))
+        names = ", ".join(dict.fromkeys(attack.name for attack in unavailable))
+        if obstacle := getattr(model, "obstacle", ""):
+            skipped.append(caveat(Code.GRADIENTS_BLOCKED, attacks=names, obstacle=obstacle))
+        else:
+            skipped.append(caveat(Code.ATTACKS_NEED_GRADIENTS, attacks=names))
     chosen: dict[str, Attack] = {}
     for attack in (attack for attack in wanted if attack not in unavailable):
         if model.takes_uint8 and attack.norm != "L2":
@@ -51,7 +56,7 @@ def resolve(attacks: Any, model: Any) -> tuple[list[Attack], list[Caveat]]:
                 continue
             attack = attack.at([level for level in attack.levels if level not in small])
         name, count = attack.name, 1
-        while name in chosen or name in WORST.values():
+        while name in chosen or name in {*WORST.values(), *STRONGEST_TRIED.values()}:
             count += 1
             name = f"{attack.name} {count}"
         chosen[name] = replace(attack, name=name)
@@ -82,11 +87,11 @@ def conditions(attacks: Sequence[Attack], objective: Objective | None = None) ->
             direct=attack.direct,
         )
         found += [replace(shared, level=level) for level in attack.levels]
-    for norm, name in WORST.items():
+    for norm in WORST:
         pooled, aimed = worst_case_members(attacks, norm)
         event = next((events[attack] for attack in pooled if events[attack]), "")
         shared = Condition(
-            name,
+            worst_case_name(attacks, norm),
             kind=ConditionKind.WORST,
             norm=norm,
             event=objective.event if aimed and objective is not None else event,
@@ -96,6 +101,11 @@ def conditions(attacks: Sequence[Attack], objective: Objective | None = None) ->
         levels = sorted({level for attack in pooled for level in attack.levels})
         found += [replace(shared, level=level) for level in levels]
     return found
+
+
+def worst_case_name(attacks: Sequence[Attack], norm: str) -> str:
+    had_gradients = any(attack.white_box for attack in worst_case_members(attacks, norm)[0])
+    return (WORST if had_gradients else STRONGEST_TRIED)[norm]
 
 
 def worst_case_members(attacks: Sequence[Attack], norm: str) -> tuple[list[Attack], list[Attack]]:

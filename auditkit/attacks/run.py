@@ -11,8 +11,11 @@ from torch import Tensor
 from auditkit.attacks import gradient_masking
 from auditkit.attacks.base import Attack
 from auditkit.attacks.curves import Curve, WorstResults
-from auditkit.attacks.plan import WORST, conditions, worst_case_members
+from auditkit.attacks.fgsm import FGSM
+from auditkit.attacks.plan import WORST, conditions, worst_case_members, worst_case_name
 from auditkit.attacks.problem import AttackProblem
+from auditkit.core.caveats import Caveat, Code
+from auditkit.core.conditions import ConditionKind
 from auditkit.losses import Objective
 
 
@@ -44,9 +47,9 @@ def run_attacks(
     device = getattr(model, "device", pixels.device)
     problem = AttackProblem(
         model,
-        pixels.to(device),
+        pixels.to(device, non_blocking=True),
         objective.to(device),
-        torch.tensor(np.asarray(keys)).to(device),
+        torch.tensor(np.asarray(keys)).to(device, non_blocking=True),
         torch.arange(len(pixels), device=device),
         torch.empty(len(pixels), device=device),
         batch_size,
@@ -62,15 +65,20 @@ def run_attacks(
             for earlier, earlier_results in by_attack.items():
                 if earlier.threat_model == attack.threat_model:
                     results.merge(earlier_results)
+                    results.has_one_step |= isinstance(earlier, FGSM) and earlier.levels == attack.levels
         attack.attack_all(prepared, results, lambda count: advance(count / len(problem) / len(attacks)))
         by_attack[attack] = results
     caveats = gradient_masking.find_caveats(problem, by_attack)
+    blind = Caveat(Code.ATTACK_WITHOUT_GRADIENTS)
+    if not getattr(model, "differentiable", True):
+        caveats |= {each: caveats[each] or blind for each in attacks if each.access != ConditionKind.NOISE}
 
     by_name = defaultdict(list)
     for condition in conditions(attacks, objective):
         by_name[condition.name].append(condition)
     curves = [results.curve(by_name[attack.name], caveats[attack]) for attack, results in by_attack.items()]
-    for norm, name in WORST.items():
+    for norm in WORST:
+        name = worst_case_name(attacks, norm)
         pooled, aimed = worst_case_members(attacks, norm)
         if not pooled:
             continue
@@ -80,5 +88,5 @@ def run_attacks(
         # An attack that is weak on every model casts no doubt on the others.
         counted = [attack for attack in pooled if not attack.limitation] or pooled
         caveat = next((caveats[attack] for attack in counted if caveats[attack]), None)
-        curves.append(worst.curve(by_name[name], caveat))
+        curves.append(worst.curve(by_name[name], caveat or (None if name == WORST[norm] else blind)))
     return curves

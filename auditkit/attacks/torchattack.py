@@ -1,6 +1,7 @@
 """Any attack of the torchattacks package, on a classifier with any form of output."""
 
 import inspect
+import threading
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,7 @@ from auditkit.tasks import Task
 EUCLIDEAN = ("CW", "DeepFool", "PGDL2", "PGDRSL2")  # they have no `norm` argument to say so
 SPARSE = ("EADEN", "EADL1", "JSMA", "OnePixel", "Pixle", "SparseFool")
 GRADIENT_FREE = ("GN", "OnePixel", "Pixle", "SPSA", "Square", "VANILA")
+_GLOBAL_GENERATOR = threading.Lock()  # shards may run on several threads
 
 
 class _Classifier(torch.nn.Module):
@@ -131,6 +133,7 @@ class TorchAttack(Attack):
                 )
                 # torchattacks draws from the global generator, and some of its attacks seed it.
                 with (
+                    _GLOBAL_GENERATOR,
                     torch.random.fork_rng([batch.keys.device] if batch.keys.is_cuda else []),
                     torch.enable_grad(),
                 ):

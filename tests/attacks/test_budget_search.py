@@ -6,7 +6,7 @@ import torch
 
 import auditkit as ak
 from auditkit import attacks
-from auditkit.attacks import problem, seeded_random
+from auditkit.attacks import pacing, seeded_random
 from auditkit.losses import DrowsyMargin, IdentityMargin, LandmarkError
 from tests.attacks.helpers import (
     Function,
@@ -20,6 +20,7 @@ from tests.attacks.helpers import (
 )
 
 GRADIENT = [attacks.FGSM(), attacks.PGD(), attacks.PGD(step=0.25), attacks.BIM(), attacks.APGD(steps=10)]
+GRADIENT += [attacks.APGD(screen=True), attacks.APGD(screen=True, norm="L2")]
 
 
 @pytest.mark.parametrize("attack", [*GRADIENT, attacks.APGD(steps=20, norm="L2"), attacks.PGDL2()], ids=repr)
@@ -116,6 +117,7 @@ def test_every_budget_is_run_when_survival_at_one_does_not_mean_survival_below()
 
 
 EVERY = [*attacks.PAPER, attacks.APGD(steps=10), attacks.APGD(steps=10, norm="L2"), attacks.Square(steps=20)]
+EVERY += [attacks.APGD(steps=10, screen=True, name="screened")]
 
 
 def test_a_budget_of_zero_gives_exactly_the_clean_result():
@@ -138,7 +140,7 @@ def test_batch_size_and_order_change_no_result(monkeypatch):
     model, pixels, labels = trained()
     pixels, labels, order = pixels[:50], labels[:50], np.random.default_rng(0).permutation(50)
     first = curves(EVERY, model, pixels, labels)
-    monkeypatch.setitem(problem.BLOCK, "cpu", 1)
+    monkeypatch.setattr(pacing, "CPU", pacing.Pace(block_values=1))
     second = curves(
         EVERY, model, pixels[order], labels[order], keys=order, batch_size=7
     )  # the last holds one

@@ -1,0 +1,104 @@
+"""A short, strong ascent that finds out which samples are worth a long attack."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from auditkit.attacks.ball import Ball
+from auditkit.attacks.curves import WorstResults
+from auditkit.attacks.early_stopping import out_of_reach
+from auditkit.attacks.gradients import Evaluation, Evaluator
+from auditkit.attacks.loop import AttackState, Recorder, attack_loop
+from auditkit.attacks.pacing import pace
+from auditkit.attacks.problem import AttackProblem
+
+STEPS = 24
+FIRST_STEP, FIRST_WARM_STEP = 2.0, 1.25  # as shares of the budget
+MOMENTUM, SCALE_MOMENTUM = 0.5, 0.8  # Adam's two decay rates
+CLEAR = 0.125  # an attack that left a sample within this share of its steps found it far out of reach
+NEAR_MISS = 0.05  # of the clean margin, or of the perturbation
+
+
+@dataclass(frozen=True, eq=False)
+class AdamAscent(AttackState):
+    """Adam's steps in L∞ and plain momentum in L2, with a step size that falls to a tenth of its first value."""
+
+    first_step: float  # as a share of the budget
+    mean: Tensor  # the moving averages of the gradient
+    square: Tensor  # and of its square
+
+    @classmethod
+    def at(cls, ball: Ball, start: Tensor, steps: int, first_step: float) -> Self:
+        zero = torch.zeros_like(ball.radius)
+        return cls(ball, start, steps, first_step, zero, zero)
+
+    def advance(self, step: int, loss: Tensor, gradient: Tensor | None) -> Self:
+        assert gradient is not None
+        # Gradients of one size count alike, however flat the outputs are where each was taken.
+        gradient = gradient / gradient.abs().mean(dim=(1, 2, 3), keepdim=True).clamp(min=1e-37)
+        mean = self.mean.lerp(gradient, (1 - MOMENTUM) / (1 - MOMENTUM ** (step + 1)))
+        square = self.square.lerp(
+            gradient.square(), (1 - SCALE_MOMENTUM) / (1 - SCALE_MOMENTUM ** (step + 1))
+        )
+        ball, size = self.ball, self.first_step * (1 - 0.9 * step / max(self.steps - 1, 1))
+        direction = mean * (square + 1e-12).rsqrt_() if ball.norm == "Linf" else ball.steepest(mean)
+        point = ball.project(self.point.addcmul(direction, ball.radius, value=size))
+        return replace(self, point=point, mean=mean, square=square)
+
+    def can_stop_early(self, step: int, evaluator: Evaluator, result: Evaluation) -> Tensor:
+        return out_of_reach(self, evaluator, result, 0.1, 1.5 * 0.2 ** (step / self.steps))
+
+
+def _start(block: AttackProblem, ball: Ball) -> Tensor:
+    """A step along the shared gradient, from a little noise, which gets off a point that has no gradient."""
+    assert block.first_gradient is not None
+    noisy = ball.centre.lerp(ball.random(block.keys, "screening"), 0.25)
+    return ball.step(noisy, block.first_gradient.float(), 1)
+
+
+def near_misses(
+    block: AttackProblem, results: WorstResults, level: Tensor, norm: str | None
+) -> tuple[AttackProblem, Tensor]:
+    """Attack each sample at its `level`, and return those that nearly broke, with their levels."""
+    doubtful = (results.stopped_at[level, block.rows] > CLEAR).nonzero()[:, 0]
+    block, level = block[doubtful], level[doubtful]
+    if not len(block):
+        return block, level
+    ball = block.ball(norm, results.radii[level])
+    recorder = Recorder(results, block.rows, level, repeats=pace(block.pixels).stacked)
+    state = AdamAscent.at(ball, _start(block, ball), STEPS, FIRST_STEP)
+    end = attack_loop(state, block, recorder, stop_when_broken=True)
+    kept = end.positions
+    near = results.nearly_broken(block.rows, level, NEAR_MISS)
+    if len(kept):
+        # Where outputs are flat, the margin overstates what is left.
+        enlarged = ball.centre[kept].lerp(end.points, 1 + NEAR_MISS).clamp_(0, 1)
+        near[kept] |= block[kept].evaluate(enlarged).margin > 0
+    near = (near & (results.margin[level, block.rows] <= 0)).nonzero()[:, 0]
+    return block[near], level[near]
+
+
+def ascend_and_find_near_misses(
+    block: AttackProblem, results: WorstResults, norm: str | None
+) -> tuple[AttackProblem, Tensor]:
+    """For regression: raise the error at every budget, and return the samples that nearly fail, with their levels."""
+    perturbation, last_budget = None, 0.0
+    for position in results.attacked_levels:
+        budget = results.levels[position]
+        ball, level = block.ball(norm, budget), torch.full_like(block.rows, position)
+        # The larger the budget, the more curved the loss: from 2 steps at half a grey level to 14 at 16.
+        warm_steps = min(max(round(3 * (budget / ball.grey_level) ** 0.55), 2), STEPS)
+        if perturbation is not None and budget <= 2.5 * last_budget:
+            start = ball.project(ball.centre + perturbation * (budget / last_budget))
+            state = AdamAscent.at(ball, start, warm_steps, FIRST_WARM_STEP)
+        elif budget <= ball.grey_level:
+            state = AdamAscent.at(ball, _start(block, ball), warm_steps + 1, FIRST_WARM_STEP)
+        else:
+            state = AdamAscent.at(ball, _start(block, ball), 2 * STEPS, FIRST_STEP)
+        end = attack_loop(state, block, Recorder(results, block.rows, level)).points
+        perturbation, last_budget = end - ball.centre, budget
+    level = (results.survived(block.rows) - 1).clamp(min=0)
+    near = results.nearly_broken(block.rows, level, NEAR_MISS) & (level >= results.first)
+    return block[near], level[near]
