@@ -113,7 +113,7 @@ def test_square_comes_near_the_exact_answer_without_a_gradient():
 
 def test_a_plain_callable_gets_square_and_noise_and_the_report_says_what_it_did_not_get():
     report = audit(auditor(on_bytes), *linear_case(20), None)
-    assert set(report.metrics()["condition"]) == {"clean", "Square", "GN", "Worst case (L∞)"}
+    assert set(report.metrics()["condition"]) == {"clean", "Square", "GN", "Strongest tried (L∞)"}
     assert metric(report, "Square")["level"].min() == pytest.approx(1 / 255)
     findings = " ".join(map(str, report.findings))
     assert "FGSM, PGD, APGD could not be run" in findings
