@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from auditkit.checks import check as check
     from auditkit.core.errors import InputError as InputError
     from auditkit.datasets import Dataset as Dataset
+    from auditkit.datasets import Predictions as Predictions
     from auditkit.datasets import load_dataset as load_dataset
     from auditkit.models import Aligner as Aligner
     from auditkit.models import Box as Box
     from auditkit.models import Detector as Detector
     from auditkit.models import Eyes as Eyes
-    from auditkit.models import Predictions as Predictions
     from auditkit.report import Report as Report
     from auditkit.report import compare as compare
     from auditkit.report import load_report as load_report
@@ -46,7 +46,7 @@ _HOMES = {
     "InputError": "core.errors",
     "Keypoints": "tasks",
     "Metric": "tasks.user_metric",
-    "Predictions": "models",
+    "Predictions": "datasets",
     "Recognition": "tasks",
     "Report": "report",
     "Task": "tasks",

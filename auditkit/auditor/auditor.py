@@ -1,62 +1,37 @@
-"""`Auditor`, and the order of an audit's steps."""
+"""`Auditor`. What needs torch is imported where it is used, so that a log of scores is audited without it."""
 
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from auditkit.analyses.features import encoder_for
-from auditkit.analyses.layouts import chosen_layouts
-from auditkit.analyses.leakage import Training
-from auditkit.auditor import plan as planning
-from auditkit.auditor.analyse import analyse, read_unscored_data
-from auditkit.auditor.build import build_report
-from auditkit.auditor.evaluate import evaluate, shard_cache
-from auditkit.auditor.plan import Plan
-from auditkit.auditor.preflight import preflight, with_checked_stand_in
-from auditkit.auditor.schedule import scheduled
+from auditkit.auditor import arguments
+from auditkit.auditor.logs import LogPlan, check_logs, run_logs
 from auditkit.core.errors import InputError, unknown
-from auditkit.core.progress import progress_bars, shows_progress
 from auditkit.core.record import Settings
-from auditkit.datasets import Dataset
-from auditkit.evaluation.runner import ShardRunner, WorkerPool, restart_if_stale
-from auditkit.evaluation.work_folder import locked_folder
-from auditkit.models.predictor import make_predictor
+from auditkit.datasets import Dataset, Predictions
 from auditkit.report import Report
 from auditkit.report.pseudonyms import public_attributes
 from auditkit.report.schema import RESERVED, attribute_name
 from auditkit.similarity import TRAITS
 from auditkit.tasks import Task, task_record
 
+if TYPE_CHECKING:
+    from auditkit.analyses.leakage import Training
+    from auditkit.auditor.plan import Plan
+    from auditkit.models.predictor import Predictor
 
-@restart_if_stale
-def run_plan(
-    plan: Plan,
-    *,
-    resume: str | os.PathLike[str] | None = None,
-    executor: Any = None,
-    progress: bool | None = None,
-) -> Report:
-    """Preflight, evaluate, analyse and build. The other arguments are those of `Auditor.run`."""
-    predictor = plan.predictor
-    if not predictor.reads_pixels:  # looking outputs up is quicker than caching or sending them
-        resume = executor = None
-    workers = None if executor is None else WorkerPool.of(executor, predictor)
-    with (
-        locked_folder(resume) as folder,
-        predictor.running(max(map(len, plan.datasets.values()))),
-        progress_bars(progress) as track,
-    ):
-        checked = preflight(plan)
-        cache = None if folder is None else shard_cache(plan, checked, folder.path)
-        unscored = read_unscored_data(plan)
-        runner = ShardRunner(predictor, track, cache, workers)
-        with scheduled(plan, checked, cache, workers is None, shows_progress(progress)) as strides:
-            results = evaluate(plan, checked, runner, len(unscored.training.images) > 0, strides)
-            analyses = [analyse(plan, result, unscored) for result in results]
-    return build_report(plan, results, analyses, [*checked.notes, *unscored.notes], unscored.pool)
+
+def run_plan(plan: "Plan | LogPlan", **options: Any) -> Report:
+    """Run what `Auditor.plan` returned. The `options` are `resume`, `executor` and `progress`."""
+    if isinstance(plan, LogPlan):
+        return run_logs(plan)
+    from auditkit.auditor.steps import run_steps
+
+    return run_steps(plan, **options)
 
 
 class Auditor:
@@ -122,9 +97,7 @@ class Auditor:
         task_record(task)  # refuses what a report could not store
         if taken := [metric.name for metric in task.user_metrics if metric.name in {*RESERVED, *TRAITS}]:
             raise InputError(f"A report has a column of its own called {taken[0]!r}; rename your metric.")
-        self.predictor = make_predictor(
-            model,
-            task,
+        self._options: dict[str, Any] = dict(
             size=size,
             color=color,
             resize=resize,
@@ -135,17 +108,24 @@ class Auditor:
             output=output,
             twin=twin.model if isinstance(twin, Auditor) else twin,
         )
-        self.task, self.model, self._given = task, self.predictor.model, model
+        self.task, self._given = task, model
+        self.model: Any = model if isinstance(model, Predictions) else self.predictor.model
         self.name = str(name or self.model.name)
         # Hashes of the training images and people, for a model that ships them in place of its training data.
         self.trained_on: Training | None = None
-        preprocessing = self.predictor.preprocessing
         if isinstance(crop, str | os.PathLike):
             crop = os.path.basename(crop)
         elif crop is not None:
             crop = getattr(crop, "__name__", type(crop).__name__)
         mean, std = np.asarray(mean).tolist(), np.asarray(std).tolist()
-        self._settings = Settings(preprocessing.size, color, preprocessing.resize, crop, mean, std)
+        self._settings = Settings(color=color, crop=crop, mean=mean, std=std)
+
+    @cached_property
+    def predictor(self) -> "Predictor":
+        """The model with its preprocessing and its task."""
+        from auditkit.models.predictor import make_predictor
+
+        return make_predictor(self._given, self.task, **self._options)
 
     def run(
         self,
@@ -184,7 +164,7 @@ class Auditor:
             None for the standard set, and [] for none.
         max_perturbed
             How many samples of each dataset are attacked and corrupted; None for all. "auto" is 1,000, or fewer
-            for the standard attacks or corruptions if they would take over 15 minutes.
+            for the standard attacks or corruptions if they would take over 15 minutes. An alarm rule takes whole clips, and one at least.
         faces
             "blur", "none" or "original", for every picture in the report. Unless it is "original", pages also
             number the groups whose text may name a person.
@@ -259,41 +239,60 @@ class Auditor:
         tags: Mapping[str, str] | None = None,
         version: str | None = None,
         batch_size: int | None = None,
-    ) -> Plan:
+    ) -> "Plan | LogPlan":
         """Check the arguments of `run`, and return what it would do. A copy or twin is tried on a few images."""
-        named = planning.named_datasets(datasets, "datasets")
+        named = arguments.named_datasets(datasets, "datasets")
         reference = next(iter(named)) if reference is None else reference
         if reference not in named:
             raise unknown("reference dataset", reference, named)
         if batch_size is not None:
-            batch_size = planning.whole_number("batch_size", batch_size, 1)
+            batch_size = arguments.whole_number("batch_size", batch_size, 1)
         most: int | None = 1000
         may_cut = set()
         if max_perturbed == "auto":
             stages = {"attacks": attacks, "corruptions": corruptions}
             may_cut = {stage for stage, given in stages.items() if given is None}
         else:
-            most = None if max_perturbed is None else planning.whole_number("max_perturbed", max_perturbed, 1)
-        predictor = replace(self.predictor, batch_size=batch_size)
-        encoder = encoder_for(features, predictor, self._given)
+            most = (
+                None if max_perturbed is None else arguments.whole_number("max_perturbed", max_perturbed, 1)
+            )
         attributes = dict.fromkeys(
             attribute_name(name) for each in named.values() for name in each.attributes
         )
         settings = replace(
             self._settings,
             max_perturbed=most,
-            faces=planning.checked_faces(faces),
-            seed=planning.whole_number("seed", seed, 0),
-            features=encoder.name,
+            faces=arguments.checked_faces(faces),
+            seed=arguments.whole_number("seed", seed, 0),
             public=tuple(public_attributes(public, list(attributes))),
             version=version,
         )
         prepared = self.task.prepare(named, reference)
+        training = [] if train is None else list(arguments.named_datasets(train, "train").values())
+        tags, wanted = arguments.checked_tags(tags), arguments.chosen_analyses(analyses)
+        if not all(each.has_images for each in prepared.values()):
+            needing_images = {"attacks": attacks, "corruptions": corruptions, "pool": pool}
+            check_logs(self.model, self.task, prepared, needing_images)
+            return LogPlan(self.name, self.task, self.model, prepared, reference, settings, tags, training)
+
+        from auditkit.analyses.features import encoder_for
+        from auditkit.analyses.layouts import chosen_layouts
+        from auditkit.auditor import plan as planning
+        from auditkit.auditor.preflight import with_checked_stand_in
+
+        predictor = replace(self.predictor, batch_size=batch_size)
+        encoder = encoder_for(features, predictor, self._given)
+        settings = replace(
+            settings,
+            size=predictor.preprocessing.size,
+            resize=predictor.preprocessing.resize,
+            features=encoder.name,
+        )
         predictor = with_checked_stand_in(predictor, prepared)
         chosen, skipped = planning.chosen_attacks(predictor, attacks)
         corrupting = planning.chosen_corruptions(predictor, corruptions, chosen)
         predictor.check_datasets(prepared)
-        return Plan(
+        return planning.Plan(
             name=self.name,
             predictor=predictor,
             datasets=prepared,
@@ -302,12 +301,12 @@ class Auditor:
             corruptions=corrupting,
             skipped=skipped,
             settings=settings,
-            tags=planning.checked_tags(tags),
-            analyses=planning.chosen_analyses(analyses),
+            tags=tags,
+            analyses=wanted,
             encoder=encoder,
             layouts=chosen_layouts(layouts),
-            train=[] if train is None else list(planning.named_datasets(train, "train").values()),
+            train=training,
             trained_on=self.trained_on,
-            pool=planning.checked_pool(pool),
+            pool=arguments.checked_pool(pool),
             may_cut=frozenset(may_cut),
         )

@@ -1,35 +1,29 @@
-"""From audit.toml to an auditor and the arguments of its run. The keys are those of the signatures themselves."""
+"""From audit.toml to an auditor and the arguments of its run. The keys are those of the signatures themselves.
+
+What needs torch is imported where it is used, so that a log of scores is audited without it.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from auditkit import attacks, corruptions
 from auditkit.auditor import Auditor
 from auditkit.checks.settings import arguments, built, parameters
 from auditkit.cli.config import Config
 from auditkit.core.errors import InputError, unknown
-from auditkit.datasets import Dataset, load_dataset
-from auditkit.models import Aligner, Box, Detector, Eyes, Predictions, import_object, load_model
-from auditkit.models.backends import names_a_model
-from auditkit.models.loading import REFERENCE
+from auditkit.core.objects import REFERENCE, import_object
+from auditkit.datasets import Dataset, Predictions, load_dataset
 from auditkit.tasks import TASKS, Keypoints, Recognition, Task
 
 SOURCES = ("path", "factory", "bundled", "predictions")
 MODEL = dict.fromkeys(SOURCES, str) | parameters(Auditor, without=["model", "task"])
 MODEL |= {"mean": float | list[float], "std": float | list[float], "device": str}
 MODEL |= {"predictions": str | dict, "crop": str | list[str] | dict, "twin": str | dict}
-CROPS = {kind.__name__.lower(): kind for kind in (Box, Detector, Aligner, Eyes)}
 DATASET = parameters(load_dataset) | {"path": str, "join": str | list[str], "filter": dict, "split": dict}
 DATASET |= {"format": str, "held_out": bool}
 RUN = parameters(Auditor.run, without=["datasets", "train", "progress", "resume", "executor"])
 RUN |= {"attacks": list | str, "corruptions": list | str, "features": str | dict, "pool": str | dict}
 RUN["max_perturbed"] = int | str
-ATTACKS = {
-    name: kind
-    for name, kind in vars(attacks).items()
-    if isinstance(kind, type) and attacks.Attack in kind.__mro__[1:]
-}
 
 
 def auditor_of(config: Config) -> Auditor:
@@ -48,6 +42,8 @@ def _task(config: Config, entry: Any) -> Task:
     metrics = table.get("extra_metrics")
     if isinstance(metrics, list):
         table = table | {"extra_metrics": [import_object(str(each), config.path.parent) for each in metrics]}
+    if isinstance(table.get("alarm"), str):
+        table = table | {"alarm": import_object(table["alarm"], config.path.parent)}
     return built(kind, table)
 
 
@@ -69,6 +65,8 @@ def _auditor(config: Config, table: Any, task: Task | None) -> Auditor:
     if sources == ["predictions"]:
         stored = arguments(_with_path(source), {"path": str, "columns": list[str]}, ["path"])
         return Auditor(Predictions(config.file(stored.pop("path")), **stored), task, **given)
+    from auditkit.models import load_model
+
     model = load_model(source, config.path.parent) if sources == ["factory"] else config.file(source)
     return Auditor(model, task, **given)
 
@@ -95,6 +93,9 @@ def _twin(config: Config, entry: Any, task: Task) -> Any:
 
 
 def _crop(config: Config, entry: Any) -> Any:
+    from auditkit.models import Aligner, Box, Detector, Eyes
+    from auditkit.models.backends import names_a_model
+
     if isinstance(entry, str) and names_a_model(entry):
         return config.file(entry)
     if not isinstance(entry, dict):
@@ -107,7 +108,8 @@ def _crop(config: Config, entry: Any) -> Any:
         for key in ("find", "landmarks")
         if key in table
     }
-    return built(_named("crop", name, CROPS), table | models)
+    crops = {kind.__name__.lower(): kind for kind in (Box, Detector, Aligner, Eyes)}
+    return built(_named("crop", name, crops), table | models)
 
 
 def run_options(config: Config, task: Task) -> dict[str, Any]:
@@ -168,16 +170,25 @@ def _dataset(config: Config, table: Any) -> Dataset:
 
 
 def _attack(config: Config, entry: Any, task: Task) -> Any:
+    from auditkit import attacks
+
     if entry == "paper":
         return attacks.PAPER
     name, table = _typed(entry)
-    kind = _named("attack", name, ATTACKS)
+    kinds = {
+        key: each
+        for key, each in vars(attacks).items()
+        if isinstance(each, type) and attacks.Attack in each.__mro__[1:]
+    }
+    kind = _named("attack", name, kinds)
     if "surrogate" in table:
         return built(kind, table | {"surrogate": _second_model(config, table["surrogate"], task)})
     return built(kind, table)
 
 
 def _corruption(config: Config, entry: Any, task: Task) -> Any:
+    from auditkit import corruptions
+
     name, table = _typed(entry)
     if ":" in name:
         return built(corruptions.Custom, table, transform=import_object(name, config.path.parent))
