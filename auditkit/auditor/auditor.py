@@ -164,7 +164,8 @@ class Auditor:
             None for the standard set, and [] for none.
         max_perturbed
             How many samples of each dataset are attacked and corrupted; None for all. "auto" is 1,000, or fewer
-            for the standard attacks or corruptions if they would take over 15 minutes. An alarm rule takes whole clips, and one at least.
+            for the standard attacks or corruptions if they would take over 15 minutes.
+            An alarm rule takes whole clips, and one at least.
         faces
             "blur", "none" or "original", for every picture in the report. Unless it is "original", pages also
             number the groups whose text may name a person.
