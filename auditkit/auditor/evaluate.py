@@ -8,9 +8,11 @@ import numpy as np
 from auditkit.auditor.plan import Plan
 from auditkit.auditor.preflight import Preflight
 from auditkit.core.caveats import Code, Note, caveat
+from auditkit.corruptions.selection import applicable
 from auditkit.evaluation.cache import ShardCache
 from auditkit.evaluation.cache_key import run_key
 from auditkit.evaluation.clean import clean_pass
+from auditkit.evaluation.content import content_of
 from auditkit.evaluation.geometry import eyes_of
 from auditkit.evaluation.perturbed import attack_pass, corruption_pass, perturbed_rows, thinned
 from auditkit.evaluation.results import CleanResult, ConditionResult, DatasetResult
@@ -52,10 +54,12 @@ def evaluate(
 def _perturb(
     plan: Plan, runner: ShardRunner, clean: CleanResult, strides: Mapping[str, int]
 ) -> tuple[list[ConditionResult], list[Note]]:
-    """One dataset under every corruption and attack, and a note for each stage that was cut."""
+    """One dataset under every corruption and attack, and a note for each that was cut or left out."""
     if not (plan.corruptions or plan.attacks):
         return [], []
-    rows, cuts = perturbed_rows(clean, plan.settings.max_perturbed), []
+    corruptions, left_out = applicable(plan.corruptions, content_of(plan.predictor, clean))
+    rows = perturbed_rows(clean, plan.settings.max_perturbed)
+    cuts = [Note(each, clean.name) for each in left_out]
     whole_clips = plan.predictor.needs_whole_clips or clean.needs_whole_clips
 
     def rows_for(stage: Stage) -> np.ndarray:
@@ -66,7 +70,7 @@ def _perturb(
         return kept
 
     # The attacks start first, so that the corruptions' small pieces fill the cores that they leave idle.
-    attacks, corruptions = plan.attacks if clean.labelled else (), plan.corruptions
+    attacks = plan.attacks if clean.labelled else ()
     attacked = attack_pass(runner, clean, rows_for(Stage.ATTACKS), attacks) if attacks else ()
     corrupted = (
         corruption_pass(runner, clean, rows_for(Stage.CORRUPTIONS), corruptions) if corruptions else ()
