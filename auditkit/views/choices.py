@@ -1,5 +1,6 @@
 """What each control offers, given the choices before it, and the view that follows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -7,75 +8,19 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from auditkit.core.conditions import CLEAN, NOT_ATTACKS, Condition
+from auditkit.core.conditions import CLEAN, NOT_ATTACKS
 from auditkit.report import Report
 from auditkit.report.blocks import SUCCESS, undetected_faces
 from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, layouts
+from auditkit.views.conditions import ATTACKS, CONDITIONS, THRESHOLD, condition_of, conditions, notable
 from auditkit.views.panel import Control, Section
-from auditkit.views.queries import Row, ask, block, cached, part, positions
+from auditkit.views.queries import ask, block, cached, positions
 from auditkit.views.selection import selection
-from auditkit.views.view import View, condition_key
+from auditkit.views.view import UNGROUPED, View
 
 Options = dict[str, str]
 TRAITS = "(traits)"
-ATTACKS, CONDITIONS = "attacks", "conditions"
-
-
-def _caveat(condition: Condition, ran: list[Condition]) -> str:
-    """Why a result under this condition must not be read like the others, in a word or two."""
-    if not condition.is_attack:
-        return "" if condition.headline else "hides the evidence"
-    behind = [each for each in condition.attacks_behind(ran) if each is condition or each.kind != "aimed"]
-    if any(each.can_show_robustness for each in behind):
-        return ""
-    return "indirect" if any(each.white_box for each in behind) else "no gradients"
-
-
-@cached
-def conditions(report: Report, model: str, dataset: str, section: str = "") -> dict[str, Row]:
-    """The rows of `Report.conditions` that a section is about, each with its `caveat`, by their key in a view."""
-    rows = part(report, "conditions", model, dataset).to_dict("records")
-    ran = report.conditions_of(model, dataset)
-    homes = {CLEAN: "", "corruption": CONDITIONS}
-    return {
-        condition_key(row["condition"], row["level"]): row | {"caveat": _caveat(Condition.from_row(row), ran)}
-        for row in rows
-        if section not in (ATTACKS, CONDITIONS) or homes.get(row["kind"], ATTACKS) == section
-    }
-
-
-def levels_of(report: Report, view: View, name: str) -> dict[float, Row]:
-    """One condition at each of its levels."""
-    return {
-        row["level"]: row for row in conditions(report, **view.where).values() if row["condition"] == name
-    }
-
-
-def condition_of(report: Report, view: View) -> Row:
-    return conditions(report, view.model, view.dataset)[view.condition]
-
-
-@cached
-def notable(report: Report, model: str, dataset: str, section: str = "") -> list[str]:
-    """The conditions that findings name, most severe first; failing those, the one with most errors."""
-    known = conditions(report, model, dataset, section)
-    ranked = sorted(report.findings, key=lambda finding: finding.kind not in ("corruption", "attack"))
-    named = (
-        condition_key(keys["condition"], keys["level"])
-        for keys in (finding.keys for finding in ranked)
-        if (keys.get("model"), keys.get("dataset")) == (model, dataset)
-        and {"condition", "level"} <= keys.keys()
-    )
-    found = [key for key in dict.fromkeys(named) if key in known and known[key]["kind"] != CLEAN]
-    if found:
-        return sorted(found, key=lambda key: known[key]["kind"] == "noise")
-    errors = {
-        condition_key(each.condition, each.level): each.trials["error"].mean()
-        for each in report.blocks
-        if (each.model, each.dataset) == (model, dataset)
-    }
-    return sorted(known, key=lambda key: (known[key]["headline"], errors[key]))[-1:]
 
 
 @cached
@@ -118,6 +63,8 @@ def _datasets(report: Report, view: View) -> Options:
 
 def _conditions(report: Report, view: View) -> Options:
     known = conditions(report, view.model, view.dataset, view.section)
+    if view.section == THRESHOLD:  # a search keeps no scores to decide again
+        known = {key: row for key, row in known.items() if not row["event"]}
     return {key: wording.condition_name(row) for key, row in known.items()}
 
 
@@ -153,7 +100,13 @@ def _groupings(report: Report, view: View) -> Options:
     everyone = {"": "Every attribute" if view.section == "groups" else "Everyone"}
     if view.section == "groups" and {*names} & {*report.traits} and {*names} - {*report.traits}:
         everyone[TRAITS] = "Every measured trait"
-    return everyone | labels if view.section in ("groups", "models") else labels or everyone
+    if view.section == "groups":
+        return everyone | labels
+    if chosen := selection(report, view.select):
+        # A selected group opens among its own kind.
+        own = {name: label for name, label in labels.items() if name == chosen.attribute}
+        return own | {UNGROUPED: "The selection and the rest"} | labels
+    return everyone | labels if view.section == "models" else labels or everyone
 
 
 def _crosses(report: Report, view: View) -> Options:
@@ -207,6 +160,26 @@ def _changed(view: View, name: str, value: str) -> View:
     return replace(view, **changes)
 
 
+def _is_number(text: str) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False
+
+
+def _with_valid_picks(report: Report, view: View) -> View:
+    """The view without a selection or a sample that its dataset lacks, or a threshold or theme that is none."""
+    own, chosen = positions(report, **view.where), selection(report, view.select)
+    is_sample = view.sample.isdecimal() and len(view.sample) < 12 and np.isin(int(view.sample), own)
+    return replace(
+        view,
+        select=view.select if chosen and chosen.mask[own].any() else "",
+        sample=view.sample if is_sample else "",
+        threshold=view.threshold if _is_number(view.threshold) else "",
+        theme=view.theme if view.theme in ("light", "dark") else "",
+    )
+
+
 def with_defaults(report: Report, view: View, section: Section) -> View:
     """The view with a default for each choice that is missing, or that this report and section do not offer."""
     view = replace(view, section=section.name)
@@ -219,14 +192,9 @@ def with_defaults(report: Report, view: View, section: Section) -> View:
             stressed = name == "condition" and section.name in (ATTACKS, CONDITIONS)
             preferred = notable(report, view.model, view.dataset, section.name) if stressed else []
             view = _changed(view, name, next(iter([*preferred, *options, ""])))
-    own, chosen = positions(report, **view.where), selection(report, view.select)
-    return replace(
-        view,
-        select=view.select if chosen and chosen.mask[own].any() else "",
-        sample=view.sample
-        if view.sample.isdecimal() and len(view.sample) < 12 and np.isin(int(view.sample), own)
-        else "",
-    )
+        if name == "dataset":  # the later menus depend on the selection
+            view = _with_valid_picks(report, view)
+    return view
 
 
 def control(report: Report, view: View, name: str) -> Control:

@@ -94,6 +94,8 @@ def scale(
     ends = ends or extent(metric, (line.row for line in lines))
     return {
         "heading": heading,
+        "metric": metric.name,
+        "better": wording.better(metric),
         "ends": [f"{100 * end:.4g}%" if metric.percent else f"{end:.4g}" for end in ends],
         "marks": [marks(metric, line, ends) for line in lines],
     }

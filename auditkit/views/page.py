@@ -16,6 +16,7 @@ from auditkit.core.writing import replacing
 from auditkit.report import Report
 from auditkit.report.findings.gaps import first_of_each
 from auditkit.views import choices, wording
+from auditkit.views.conditions import CONDITIONS, conditions, notable
 from auditkit.views.figures.stress import condition_rows
 from auditkit.views.panel import Control, Section, drawn, page_header, render
 from auditkit.views.privacy import anonymised
@@ -28,9 +29,9 @@ PICTURE = re.compile(r"data:image/\w+;base64,[\w+/=]+")
 
 def _notable(report: Report, view: View) -> dict[str, str]:
     """The conditions that findings name, then the corruptions that do most harm for their severity."""
-    known = choices.conditions(report, **view.where)
-    keys = choices.notable(report, **view.where, section=view.section)
-    if view.section == choices.CONDITIONS:
+    known = conditions(report, **view.where)
+    keys = notable(report, **view.where, section=view.section)
+    if view.section == CONDITIONS:
         metric, rows = report.definitions[view.metric], condition_rows(report, view, "degradation")
         ranked = sorted(rows, key=lambda key: -wording.worsening(metric, rows[key]) / (key[1] + 1))
         keys = [*keys, *(key for each in ranked if known[key := condition_key(*each)]["headline"])]

@@ -2,18 +2,29 @@
 
 import base64
 import io
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from auditkit.report import Report
-from auditkit.views.cells import cells_of, layouts
+from auditkit.views.cells import Cells, cells_of, layout_number, layouts
 from auditkit.views.queries import cached, part, positions
 from auditkit.views.view import UNPERTURBED, View, condition_key
 
 MOSAIC = 864  # pixels along a side, at most
+SHADE = 2  # pixels along a side of what stands for a withheld face
+DRAWN = "drawn"  # the key of an example on a synthetic face
 INSET = 0.15  # of a cell, on each side of its face, where the colour shows
+
+
+@cached
+def withheld(report: Report, model: str, dataset: str) -> bool:
+    """Whether there were too few people to blend, so that the report holds a shade in place of each face."""
+    rows = part(report, "pictures", model, dataset)
+    faces = rows.loc[rows["kind"] == "face", "image"]
+    return len(faces) > 0 and max(_opened(faces.iloc[0]).size) <= SHADE
 
 
 @cached
@@ -21,6 +32,8 @@ def stored(report: Report, model: str, dataset: str, kind: str) -> dict[tuple[st
     """Pictures of one kind, by their condition and their row or, for several samples, their key."""
     rows = part(report, "pictures", model, dataset)
     rows = rows.loc[rows["kind"] == kind, ["condition", "level", "row", "key", "image"]]
+    if kind != "saliency" and withheld(report, model, dataset):
+        rows = rows[rows["key"] == DRAWN]
     return {
         (condition_key(condition, level), row if row >= 0 else key): image
         for condition, level, row, key, image in rows.itertuples(index=False)
@@ -31,10 +44,27 @@ def blurred(report: Report, view: View) -> bool:
     return report.audits[view.model].settings.faces == "blur"
 
 
+def why_no_faces(report: Report, view: View) -> str:
+    """Why the report has no picture of this dataset's faces, and how to see them; nothing if it has some."""
+    if stored(report, **view.where, kind="face"):
+        return ""
+    if withheld(report, **view.where):
+        reason = "Pictures are withheld: fewer than ten people are known, and a blend of so few could be recognised."
+    elif report.audits[view.model].settings.faces == "none":
+        reason = 'Pictures are withheld: the audit was run with faces="none".'
+    else:
+        return "The audit saw no images."
+    return reason if view.originals else f"{reason} auditkit serve --images shows the real ones."
+
+
 def blend_note(report: Report, view: View) -> str:
     """What a reader must know before taking a picture for its sample."""
+    if view.originals:
+        return ""
+    if reason := why_no_faces(report, view):
+        return f" {reason}"
     note = " For privacy, each picture is a blend of people who look alike, not the sample itself."
-    return note if blurred(report, view) and not view.originals else ""
+    return note if blurred(report, view) else ""
 
 
 def _uri(image: bytes) -> str:
@@ -42,17 +72,13 @@ def _uri(image: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
 
 
-def _encoded(image: Image.Image) -> str:
+def _encoded(image: Image.Image) -> bytes:
     image.save(file := io.BytesIO(), "WEBP", quality=80, method=0)
-    return _uri(file.getvalue())
+    return file.getvalue()
 
 
-def _opened(image: bytes, side: int) -> Image.Image:
-    return (
-        Image.open(io.BytesIO(image), formats=["PNG", "JPEG"])
-        .convert("RGB")
-        .resize((side, side), Image.Resampling.BICUBIC)
-    )
+def _opened(image: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(image), formats=["PNG", "JPEG"])
 
 
 def picture(report: Report, view: View, kind: str, name: int | str, condition: str = UNPERTURBED) -> str:
@@ -61,16 +87,28 @@ def picture(report: Report, view: View, kind: str, name: int | str, condition: s
         return f"original/{positions(report, **view.where)[int(name)]}"
     image = stored(report, **view.where, kind=kind).get((condition, name))
     if image and kind == "saliency":
-        heat = ImageOps.colorize(
-            _opened(image, 96).convert("L"), "#120a2e", "#fff3b0", "#d8433b", midpoint=110
-        )
-        return _encoded(heat)
+        grey = _opened(image).convert("L").resize((96, 96), Image.Resampling.BICUBIC)
+        return _uri(_encoded(ImageOps.colorize(grey, "#120a2e", "#fff3b0", "#d8433b", midpoint=110)))
     return _uri(image) if image else ""
 
 
+def sheet(cells: Cells, images: Iterable[Image.Image | None]) -> bytes:
+    """An image for each cell as one WebP picture, clear between them."""
+    columns, lines = cells.x.max() + 1, cells.y.max() + 1
+    step = int(np.clip(MOSAIC // max(columns, lines), 8, 144))
+    inset = round(step * INSET)
+    whole, side = Image.new("RGBA", (columns * step, lines * step)), step - 2 * inset
+    corners = Image.new("L", (side, side))
+    ImageDraw.Draw(corners).rounded_rectangle((0, 0, side - 1, side - 1), side // 12, 255)
+    for x, y, image in zip(cells.x, cells.y, images, strict=True):
+        if image is not None:
+            fitted = ImageOps.fit(image.convert("RGB"), (side, side))
+            whole.paste(fitted, (x * step + inset, (lines - 1 - y) * step + inset), corners)
+    return _encoded(whole)
+
+
 @cached
-def mosaic(report: Report, number: int) -> str:
-    """A layout's faces as one picture, clear between them: each cell's mean face, or else one of its own."""
+def _stored_mosaic(report: Report, number: int) -> str:
     model, dataset, layout = list(layouts(report))[number]
     cells, own = cells_of(report, number), positions(report, model, dataset)
     faces = {
@@ -79,13 +117,21 @@ def mosaic(report: Report, number: int) -> str:
     means = {key: image for (_, key), image in stored(report, model, dataset, "cell").items()}
     if not faces and not means:
         return ""
-    columns, lines = cells.x.max() + 1, cells.y.max() + 1
-    step = int(np.clip(MOSAIC // max(columns, lines), 8, 144))
-    inset = round(step * INSET)
-    sheet, side = Image.new("RGBA", (columns * step, lines * step)), step - 2 * inset
-    corners = Image.new("L", (side, side))
-    ImageDraw.Draw(corners).rounded_rectangle((0, 0, side - 1, side - 1), side // 12, 255)
-    for code, (x, y) in enumerate(zip(cells.x, cells.y, strict=True)):
-        if image := means.get(f"{layout}:{x}:{y}") or faces.get(code):
-            sheet.paste(_opened(image, side), (x * step + inset, (lines - 1 - y) * step + inset), corners)
-    return _encoded(sheet)
+    found = (
+        means.get(f"{layout}:{x}:{y}") or faces.get(code)
+        for code, (x, y) in enumerate(zip(cells.x, cells.y, strict=True))
+    )
+    return _uri(sheet(cells, (_opened(image) if image else None for image in found)))
+
+
+def shows_mean_faces(report: Report, view: View) -> bool:
+    single = cells_of(report, layout_number(report, view)).single
+    return not single and bool(stored(report, **view.where, kind="cell"))
+
+
+def mosaic(report: Report, view: View) -> str:
+    """The address of a layout's faces as one picture: each cell's mean face, or else one of its own."""
+    number = layout_number(report, view)
+    if view.originals and not shows_mean_faces(report, view):
+        return f"mosaic/{number}"
+    return _stored_mosaic(report, number)

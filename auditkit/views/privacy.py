@@ -13,10 +13,10 @@ from auditkit.report import Finding, Report
 from auditkit.report.pseudonyms import Pseudonyms, public_attributes
 
 
-def _samples(samples: pd.DataFrame) -> pd.DataFrame:
-    """People are numbered in the order in which they appear, and images by their place in their dataset."""
-    people = {name: f"Person {n}" for n, name in enumerate(samples["subject"].dropna().unique().tolist(), 1)}
-    columns = {"id": "Image " + (samples["row"] + 1).astype(str), "subject": samples["subject"].map(people)}
+def _samples(samples: pd.DataFrame, pseudonyms: Pseudonyms) -> pd.DataFrame:
+    """People have the numbers that checks give them, and images are numbered by their place in their dataset."""
+    people = pseudonyms.of("subject")
+    columns = {"id": "Image " + (samples["row"] + 1).astype(str), "subject": pseudonyms.column("subject")}
     for name in ("target", "prediction"):
         if name in samples and pd.api.types.infer_dtype(samples[name]) == "string":
             columns[name] = samples[name].map(lambda who: people.get(who, "someone else"), na_action="ignore")
@@ -36,7 +36,7 @@ def _saliency_keys(keys: pd.Series, pseudonyms: Pseudonyms) -> pd.Series:
 
 def _tables(report: Report, pseudonyms: Pseudonyms) -> dict[str, pd.DataFrame]:
     tables = dict(report.tables)
-    tables["samples"] = _samples(report.samples)
+    tables["samples"] = _samples(report.samples, pseudonyms)
     for name in pseudonyms.private:
         tables["samples"][name] = pseudonyms.column(name)
     tables["pool"] = tables["pool"].assign(id="Pool image " + (tables["pool"]["row"] + 1).astype(str))

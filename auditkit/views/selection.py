@@ -12,10 +12,11 @@ from auditkit.report.blocks import KEYS
 from auditkit.report.groups import group
 from auditkit.views import wording
 from auditkit.views.cells import cells_of
+from auditkit.views.conditions import conditions
 from auditkit.views.queries import Derived, Row, ask, cached, positions
-from auditkit.views.view import View
+from auditkit.views.view import UNGROUPED, View
 
-INSIDE, REST = "Selection", "The rest"
+INSIDE, REST, EVERYONE = "Selection", "The rest", "Everyone"
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Selection:
     label: str
     mask: np.ndarray
     exploratory: bool = False
+    attribute: str = ""  # if it is one group of one attribute
 
 
 @cached
@@ -45,7 +47,15 @@ def of_group(labels: dict[str, Any]) -> str:
 
 
 def of_changes(view: View, change: str) -> str:
-    return "changed:" + json.dumps([view.model, view.dataset, view.condition, change], ensure_ascii=False)
+    """The samples that the view's model changed, among those that are selected."""
+    keys = [view.model, view.dataset, view.condition, change, before_changes(view.select)]
+    return "changed:" + json.dumps(keys, ensure_ascii=False)
+
+
+def before_changes(select: str) -> str:
+    """The selection within which changed samples were listed; any other as it is."""
+    kind, _, rest = select.partition(":")
+    return json.loads(rest)[-1] if kind == "changed" else select
 
 
 def _group(report: Report, text: str) -> Selection:
@@ -55,7 +65,8 @@ def _group(report: Report, text: str) -> Selection:
         [{name: str(label) for name, label in each.items()} == wanted for each in grouping.labels]
     )
     label = ", ".join(f"{wording.spaced(name)}: {label}" for name, label in wanted.items())
-    return Selection(wording.capital(label), found[grouping.codes])
+    attribute = next(iter(wanted)) if len(wanted) == 1 else ""
+    return Selection(wording.capital(label), found[grouping.codes], attribute=attribute)
 
 
 def _rows(report: Report, model: str, dataset: str, rows: Any) -> np.ndarray:
@@ -87,11 +98,16 @@ def changed_rows(report: Report, change: str, **keys: Any) -> np.ndarray:
 
 
 def _changed(report: Report, text: str) -> Selection:
-    model, dataset, condition, change = json.loads(text)
+    model, dataset, condition, change, among = json.loads(text)
     rows = changed_rows(report, change, **View(model=model, dataset=dataset, condition=condition).when)
-    return Selection(
-        f"{wording.capital(wording.CHANGES[change])} by {model}", _rows(report, model, dataset, rows), True
-    )
+    under = wording.condition_name(conditions(report, model, dataset)[condition])
+    label = f"{wording.capital(wording.CHANGES[change])} by {model} · {under}"
+    mask = _rows(report, model, dataset, rows)
+    if not among:
+        return Selection(label, mask, True)
+    if (outer := selection(report, among)) is None:
+        raise LookupError(among)
+    return Selection(f"{label} · {outer.label}", mask & outer.mask, True)
 
 
 @cached
@@ -139,10 +155,40 @@ def chosen_samples(report: Report, view: View) -> np.ndarray:
     return own[found.mask[own]] if found else own
 
 
+def against_rest(
+    report: Report, view: View, question: str, *also: Derived, **keys: Any
+) -> dict[str, list[Row]]:
+    """Rows for the selection and for the rest."""
+    return _by_label(ask(report, question, by_selection(view), *also, **keys), "selection")
+
+
 def split(report: Report, view: View, question: str, *also: Derived, **keys: Any) -> dict[str, list[Row]]:
-    """Rows for the selection and the rest or, without one, for each group of the view's attribute."""
-    by: list[str | Derived] = [by_selection(view)] if view.select else [view.by] if view.by else []
-    column, groups = "selection" if view.select else view.by, dict[str, list[Row]]()
-    for row in ask(report, question, *by, *also, **keys):
-        groups.setdefault(str(row[column]) if by else "Everyone", []).append(row)
+    """Rows for each group of the view's attribute, and for a selection that is none of them.
+
+    Without an attribute they are for the selection and the rest, or else for everyone.
+    """
+    chosen = selection(report, view.select)
+    if view.by in ("", UNGROUPED):
+        if chosen:
+            return against_rest(report, view, question, *also, **keys)
+        rows = ask(report, question, *also, **keys)
+        return {EVERYONE: rows} if rows else {}
+    groups = _by_label(ask(report, question, view.by, *also, **keys), view.by)
+    if chosen and chosen.attribute != view.by and (rows := within(report, view, question, *also, **keys)):
+        return {INSIDE: rows} | groups
+    return groups
+
+
+def split_name(report: Report, view: View) -> str:
+    """What `split` divides the samples by, for a title."""
+    chosen = selection(report, view.select)
+    if view.by in ("", UNGROUPED):
+        return "the selection and the rest" if chosen else ""
+    return wording.spaced(view.by)
+
+
+def _by_label(rows: list[Row], column: str) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(str(row[column]), []).append(row)
     return groups

@@ -1,8 +1,9 @@
 """`View`: what a reader has chosen to look at. In the dashboard it is the address's query."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
 from auditkit.core.conditions import CLEAN
 
@@ -24,15 +25,27 @@ class View:
     select: str = ""
     sample: str = ""
     sort: str = ""
+    evidence: str = ""  # the figure that a finding or a check quotes
+    theme: str = ""
     # What shows the view. The address cannot set these.
     live: bool = False
     originals: bool = False
+    address: str = field(default="", compare=False)  # the choices that were made, without the defaults
 
     def changed(self, query: str) -> Self:
         """This view with the choices of a URL's query."""
         asked = dict(parse_qsl(query.removeprefix("?"), keep_blank_values=True))
         known: dict[str, Any] = {name: asked[name] for name in CHOICES if name in asked}
         return replace(self, **known)
+
+    @property
+    def query(self) -> str:
+        """Every choice that is not empty, as a URL's query."""
+        return urlencode({name: value for name in CHOICES if (value := getattr(self, name))})
+
+    def address_after(self, changes: Mapping[str, str]) -> str:
+        """The whole query that a link leads to, so that it opens the same view in a new tab."""
+        return View().changed(self.address).changed(urlencode(changes)).query
 
     @property
     def where(self) -> dict[str, Any]:
@@ -45,7 +58,7 @@ class View:
         return self.where | {"condition": name, "level": float(level)}
 
 
-CHOICES = [name for name, default in vars(View()).items() if isinstance(default, str)]
+CHOICES = [each.name for each in fields(View) if each.type is str and each.name != "address"]
 
 
 def condition_key(condition: str, level: float) -> str:
@@ -53,3 +66,4 @@ def condition_key(condition: str, level: float) -> str:
 
 
 UNPERTURBED = condition_key(CLEAN, 0)
+UNGROUPED = "(none)"  # for `by`, where an empty one would mean the default attribute

@@ -81,6 +81,11 @@ def direction(metric: Metric) -> str:
     return f"{'higher' if metric.higher_is_better else 'lower'} is better"
 
 
+def better(metric: Metric) -> str:
+    """The mark beside a scale."""
+    return f"{'↑' if metric.higher_is_better else '↓'} {direction(metric)}"
+
+
 def level_name(row: Row) -> str:
     return level_text(row["level"], row["kind"], row["norm"])
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import flask
 from dash import Dash, Input, Output, State, dcc, html, no_update
+from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
 from auditkit.core.writing import csv_text
@@ -15,9 +16,10 @@ from auditkit.views.view import View
 from auditkit_dash import table
 from auditkit_dash.hosts import answer_only_to
 from auditkit_dash.originals import Images, Originals
-from auditkit_dash.screen import OWN_TEMPLATES, located, offered, screen
+from auditkit_dash.screen import OWN_TEMPLATES, located, offered, opening, screen
 
 POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'"  # the browser fetches nothing from elsewhere
+PRIVATE = {"Cross-Origin-Resource-Policy": "same-origin"}
 LOCAL_NAMES = ["localhost", "127.0.0.1", "[::1]"]
 Locate = Callable[[str | None], tuple[View, Section]]
 
@@ -35,7 +37,7 @@ class Dashboard(Dash):
     def interpolate_index(self, **parts: Any) -> str:  # type: ignore[override]
         # The first screen's text comes with the index, so that it can be read while the scripts load.
         first = screen(self.report, *self.locate(_query()))
-        facts = {"dash": parts, "sections": offered(self.report), "first": first}
+        facts = {"dash": parts, "sections": offered(self.report), "opening": opening, "first": first}
         return OWN_TEMPLATES.get_template("dashboard.html").render(facts | page_header(self.report))
 
 
@@ -49,8 +51,7 @@ def app(report: Report, *, images: Images = None) -> Dash:
         __name__, suppress_callback_exceptions=True, update_title=None, include_assets_files=False
     )
     dashboard.report, dashboard.title = report, f"{page_header(report)['title']} · auditkit"
-    stores = [dcc.Store(name) for name in ("screen", "listed")]
-    dashboard.layout = html.Div([dcc.Location("address", refresh=False), *stores, html.Div(id="table")])
+    dashboard.layout = html.Div([dcc.Store("listed"), html.Div(id="table")])
 
     def locate(query: str | None) -> tuple[View, Section]:
         view, section = located(report, View(live=True), query)
@@ -58,11 +59,11 @@ def app(report: Report, *, images: Images = None) -> Dash:
 
     dashboard.locate = locate
 
-    @dashboard.callback(Output("screen", "data"), Input("address", "search"))
-    def show(query: str) -> dict[str, Any]:
-        return screen(report, *locate(query))
+    # A route rather than a callback, whose failure Dash would keep from the reader.
+    @dashboard.server.get("/screen")
+    def show() -> flask.Response:
+        return flask.Response(to_json_plotly(screen(report, *locate(_query()))), mimetype="application/json")
 
-    dashboard.clientside_callback("screen => present(screen)", Input("screen", "data"))
     _list_samples(dashboard, report, locate)
     _serve_files(dashboard.server, report, originals, locate)
     return dashboard
@@ -70,21 +71,21 @@ def app(report: Report, *, images: Images = None) -> Dash:
 
 def _list_samples(dashboard: Dash, report: Report, locate: Locate) -> None:
     @dashboard.callback(Output("table", "children"), Input("listed", "data"), prevent_initial_call=True)
-    def build(query: str | None) -> Any:
-        return None if query is None else html.Div(table.grid(report, locate(query)[0]), key=query)
+    def build(listed: dict[str, Any] | None) -> Any:
+        return listed and html.Div(table.grid(report, locate(listed["query"])[0]), key=str(listed["built"]))
 
     @dashboard.callback(
         Output("samples", "getRowsResponse"), Input("samples", "getRowsRequest"), State("listed", "data")
     )
-    def rows(request: dict[str, Any] | None, query: str) -> Any:
-        if not request:
+    def rows(request: dict[str, Any] | None, listed: dict[str, Any] | None) -> Any:
+        if not request or not listed:
             return no_update
         sort = "".join(
             ("-" if each["sort"] == "desc" else "") + each["colId"] for each in request["sortModel"]
         )
-        return table.page_of_rows(report, replace(locate(query)[0], sort=sort), request)
+        return table.page_of_rows(report, replace(locate(listed["query"])[0], sort=sort), request)
 
-    dashboard.clientside_callback("request => noteSort(request)", Input("samples", "getRowsRequest"))
+    dashboard.clientside_callback("() => noteDashStart()", Input("table", "id"))
 
 
 def _serve_files(server: flask.Flask, report: Report, originals: Originals, locate: Locate) -> None:
@@ -98,9 +99,14 @@ def _serve_files(server: flask.Flask, report: Report, originals: Originals, loca
 
     @server.get("/original/<int:position>")
     def original(position: int) -> flask.Response:
-        private = {"Cross-Origin-Resource-Policy": "same-origin"}
         return flask.Response(
-            originals.jpeg(position) or flask.abort(404), mimetype="image/jpeg", headers=private
+            originals.jpeg(position) or flask.abort(404), mimetype="image/jpeg", headers=PRIVATE
+        )
+
+    @server.get("/mosaic/<int:layout>")
+    def mosaic(layout: int) -> flask.Response:
+        return flask.Response(
+            originals.mosaic(layout) or flask.abort(404), mimetype="image/webp", headers=PRIVATE
         )
 
     @server.get("/<any(samples, collect):name>.csv")

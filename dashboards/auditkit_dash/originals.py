@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +14,8 @@ from auditkit.core.errors import InputError, unknown
 from auditkit.datasets.filenames import on_disk
 from auditkit.datasets.images import read_image
 from auditkit.report import Report
+from auditkit.views.cells import cells_of, layouts
+from auditkit.views.pictures import sheet
 
 Folder = str | os.PathLike[str]
 Images = Folder | Mapping[str, Folder] | None
@@ -27,6 +29,7 @@ class Originals:
 
     report: Report
     folders: dict[str, Path]
+    _mosaics: dict[int, bytes] = field(default_factory=dict, repr=False)
 
     @classmethod
     def found(cls, report: Report, images: Images) -> Self:
@@ -59,18 +62,32 @@ class Originals:
                 )
         return cls(report, folders)
 
-    def jpeg(self, position: int) -> bytes | None:
-        """Decoded and written anew, so that nothing but a sample's pixels can leave the folder."""
+    def _image(self, position: int) -> Image.Image | None:
         if position >= len(self.report.samples):
             return None
         dataset, name = (self.report.samples[column].iloc[position] for column in ("dataset", "id"))
         path = _inside(self.folders[dataset], name) if dataset in self.folders else None
         if path is None or not path.is_file() or (pixels := read_image(str(path))) is None:
             return None
-        image = Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
+        return Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
+
+    def jpeg(self, position: int) -> bytes | None:
+        """Decoded and written anew, so that nothing but a sample's pixels can leave the folder."""
+        if (image := self._image(position)) is None:
+            return None
         image.thumbnail((SIDE, SIDE))
         image.save(file := io.BytesIO(), "JPEG", quality=90)
         return file.getvalue()
+
+    def mosaic(self, layout: int) -> bytes | None:
+        """One of each cell's own images, laid out as the face grid is."""
+        if layout >= len(layouts(self.report)):
+            return None
+        if layout not in self._mosaics:
+            cells = cells_of(self.report, layout)
+            members = (np.flatnonzero(cells.codes == code) for code in range(len(cells.names)))
+            self._mosaics[layout] = sheet(cells, (self._image(own[len(own) // 2]) for own in members))
+        return self._mosaics[layout]
 
 
 def _inside(folder: Path, name: str) -> Path | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlencode
 
 from jinja2 import ChoiceLoader, PackageLoader
 
@@ -31,21 +32,42 @@ def offered(report: Report) -> list[Section]:
 
 
 def located(report: Report, start: View, query: str | None) -> tuple[View, Section]:
-    view, sections = start.changed(query or ""), offered(report)
-    section = next((each for each in sections if each.name == view.section), sections[0])
-    return choices.with_defaults(report, view, section), section
+    """The view that a query asks for. Its `address` keeps no choice that the screen would contradict."""
+    asked, sections = start.changed(query or ""), offered(report)
+    section = next((each for each in sections if each.name == asked.section), sections[0])
+    view = choices.with_defaults(report, asked, section)
+    # The other choices wait for a section that has them.
+    shown = [*section.controls, "sample", "threshold", "theme", "evidence"]
+    shown += ["select"] if "dataset" in section.controls else []
+    refused = {name: "" for name in shown if getattr(asked, name) != getattr(view, name)}
+    kept = asked.changed(urlencode(refused | {"section": section.name}))
+    return replace(view, address=kept.query), section
+
+
+def opening(section: Section) -> dict[str, str]:
+    """What a click on a section's name changes."""
+    return {"section": section.name, "sample": "", "evidence": ""}
 
 
 def screen(report: Report, view: View, section: Section) -> dict[str, Any]:
     menus = [choices.control(report, view, name) for name in section.controls]
     head = OWN_TEMPLATES.get_template("controls.html").render(
+        view=view,
         section=section,
         controls=[menu for menu in menus if len(menu.options) > 1],
         chosen=selection(report, view.select) if "dataset" in section.controls else None,
         applies=section.applies(report, view),
     )
     shown = panels(report, view, section) if section.applies(report, view) else []
-    return {"section": section.name, "head": head, "panels": drawn(shown, view)}
+    return {
+        "address": view.address,
+        "section": section.name,
+        "evidence": view.evidence,
+        "theme": view.theme,
+        "links": {each.name: view.address_after(opening(each)) for each in offered(report)},
+        "head": head,
+        "panels": drawn(shown, view),
+    }
 
 
 def prepare(report: Report) -> None:

@@ -10,8 +10,8 @@ from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
 from auditkit.tasks import Task
 from auditkit.views import wording
+from auditkit.views.outcomes import answer, cell_text, outcomes, predictions
 from auditkit.views.queries import block, cached
-from auditkit.views.sections.samples import answer, cell_text, outcomes
 from auditkit.views.selection import chosen_samples
 from auditkit.views.view import View
 
@@ -41,9 +41,9 @@ def _everything(report: Report, model: str, dataset: str, condition: str) -> pd.
         result=np.array(["right", "wrong", "not scored"])[outcomes(report, model, dataset, condition)[own]]
     )
     task = report.tasks[model]
-    said = "best match" if task.matches_pictures or task.shares_people else "prediction"
-    if scores.condition != CLEAN:
-        said += " when clean"
+    said = "prediction" if scores.condition == CLEAN else "prediction when clean"
+    if "prediction" in samples:
+        samples = samples.assign(prediction=predictions(report, model, dataset))
     for name, label in (("target", "truth"), ("prediction", said)):
         if name in samples and not task.locates:
             table[label] = _answers(task, samples[name])
@@ -114,6 +114,7 @@ def grid(report: Report, view: View) -> dash_ag_grid.AgGrid:
         id="samples",
         columnDefs=columns,
         rowModelType="infinite",
+        eventListeners={"sortChanged": ["sortByHeader(params.api)"]},
         getRowId="params.data.sample",
         dashGridOptions={
             "theme": {"function": THEME},

@@ -5,9 +5,9 @@ import pytest
 
 import auditkit as ak
 from auditkit.core.caveats import Code
+from auditkit.views.outcomes import outcomes
 from auditkit.views.panel import drawn
 from auditkit.views.sections import panels
-from auditkit.views.sections.samples import outcomes
 from auditkit.views.selection import of_group, selection
 from auditkit.views.view import condition_key
 from tests.views.audits import (

@@ -126,7 +126,7 @@ def face_grid(report: Report, view: View) -> Figure:
         height=None,
         xaxis=bare | {"range": [-0.55, columns - 0.45]},
         yaxis=bare | {"range": [-0.55, lines - 0.45], "scaleanchor": "x"},
-        images=[faces | {"source": source}] if (source := mosaic(report, number)) else [],
+        images=[faces | {"source": source}] if (source := mosaic(report, view)) else [],
         margin={"l": 0, "r": 0, "t": 34, "b": 66},
         legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "font": {"color": palette.INK}},
         dragmode="lasso" if view.live else "zoom",

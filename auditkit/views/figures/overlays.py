@@ -10,7 +10,7 @@ from auditkit.report import Report
 from auditkit.stats import MIN_PEOPLE
 from auditkit.views import palette, wording
 from auditkit.views.cells import Cells, by_cell
-from auditkit.views.choices import levels_of
+from auditkit.views.conditions import levels_of
 from auditkit.views.figures import plotting
 from auditkit.views.queries import Row, ask, failure_limit, positions
 from auditkit.views.view import View

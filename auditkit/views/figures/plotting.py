@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from textwrap import shorten
 from typing import Any
 
@@ -17,6 +18,7 @@ from auditkit.views.queries import Row
 FONT = '-apple-system, BlinkMacSystemFont, "Segoe UI", Inter, Roboto, "Helvetica Neue", Arial, sans-serif'
 CLEAR = "rgba(0,0,0,0)"
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "star", "hexagon", "pentagon")
+MOST_COLOURED, MOST_BANDS = 4, 4
 Trace = dict[str, Any]
 
 
@@ -54,7 +56,8 @@ def metric_axis(metric: Metric, rows: Sequence[Row]) -> dict[str, Any]:
     low, high = extent(metric, rows)
     room = (high - low) / 25
     numbers = ".3~%" if metric.percent else ".3~f"
-    return axis(wording.titled(metric), tickformat=numbers, range=[low - room, high + room])
+    title = f"{wording.titled(metric)}: {wording.direction(metric)}"
+    return axis(title, tickformat=numbers, range=[low - room, high + room])
 
 
 def ticks(labels: Sequence[object]) -> dict[str, Any]:
@@ -107,24 +110,64 @@ def figure(traces: Sequence[Trace], height: int | None = 340, **layout: Any) -> 
     return {"data": list(traces), "layout": look | ({"height": height} if height else {}) | layout}
 
 
-def series_colour(number: int) -> str:
-    return palette.SERIES[number % len(palette.SERIES)]
+@dataclass(frozen=True)
+class Look:
+    """How one of a figure's lines is drawn. Those without a `number` are grey, and share a legend entry."""
+
+    name: str
+    number: int | None
+    listed: bool = True
+    banded: bool = True
+
+    @property
+    def colour(self) -> str:
+        return palette.FAINT if self.number is None else palette.SERIES[self.number]
+
+    @property
+    def legend(self) -> Trace:
+        rank = len(palette.SERIES) if self.number is None else self.number
+        return {
+            "name": self.name,
+            "legendgroup": str(rank),
+            "legendrank": rank + 1,
+            "showlegend": self.listed,
+        }
+
+
+def looks(names: Sequence[str], weakness: Sequence[Any]) -> list[Look]:
+    """A look for each line, given its label. Of many, only the weakest get a colour, and one a band."""
+    weakest = sorted(range(len(names)), key=weakness.__getitem__, reverse=True)
+    coloured = range(len(names)) if len(names) <= len(palette.SERIES) else weakest[:MOST_COLOURED]
+    numbers = {place: number for number, place in enumerate(coloured)}
+    others = [place for place in range(len(names)) if place not in numbers]
+    return [
+        Look(name, numbers[place], banded=len(names) <= MOST_BANDS or place == weakest[0])
+        if place in numbers
+        else Look(f"{len(others)} others", None, listed=place == others[0], banded=False)
+        for place, name in enumerate(names)
+    ]
+
+
+def note_on_many(figure: Figure) -> str:
+    """What a caption must add for a figure whose lines were too many to draw alike."""
+    lines = [trace for trace in figure["data"] if "line" in trace]
+    bands = sum("fill" in trace for trace in figure["data"])
+    grey = any(trace["line"]["color"] == palette.FAINT for trace in lines)
+    note = f" The weakest {MOST_COLOURED} have a colour." if grey else ""
+    return note + (" Only the weakest has its 95% band." if 0 < bands < len(lines) else "")
 
 
 def banded(
-    name: str, number: int, metric: Metric, x: Sequence[float], rows: Sequence[Row], hovers: Sequence[str]
+    look: Look, metric: Metric, x: Sequence[float], rows: Sequence[Row], hovers: Sequence[str]
 ) -> list[Trace]:
-    """A line in its 95% band. One that cannot be relied on is dashed, with hollow markers, and says so.
-
-    `name` is already a label.
-    """
-    line = {"color": series_colour(number), "width": 2}
+    """A line in its 95% band. One that cannot be relied on is dashed, with hollow markers, and says so."""
+    line = {"color": look.colour, "width": 1 if look.number is None else 2}
     sure = all(row["reliable"] for row in rows)
     known = {place: row for place, row in zip(x, rows, strict=True) if np.isfinite(row["value"])}
     low, high = (
         np.nan_to_num([row[end] for row in known.values()], posinf=1e3).tolist() for end in ("low", "high")
     )
-    shared = {"type": "scatter", "legendgroup": str(number)}
+    shared = {"type": "scatter", "legendgroup": look.legend["legendgroup"]}
     band = {
         "x": [*known, *reversed(known)],
         "y": high + low[::-1],
@@ -132,18 +175,17 @@ def banded(
         "fillcolor": line["color"],
     }
     band |= {"mode": "none", "opacity": 0.13, "hoverinfo": "skip", "showlegend": False}
-    symbol = SYMBOLS[number % len(SYMBOLS)] + ("" if sure else "-open")
-    curve = {
-        "name": name + wording.flag(rows),
+    symbol = SYMBOLS[look.number or 0] + ("" if sure else "-open")
+    curve = look.legend | {
         "x": list(x),
         "y": plain(row["value"] for row in rows),
         "mode": "lines+markers",
         "line": line | ({} if sure else {"dash": "dash"}),
-        "marker": {"symbol": symbol, "size": 7},
+        "marker": {"symbol": symbol, "size": 4 if look.number is None else 7},
         "hoverinfo": "text",
         "hovertext": [hover(title, metric, row) for title, row in zip(hovers, rows, strict=True)],
     }
-    return [shared | band, shared | curve]
+    return [shared | band, shared | curve] if look.banded else [shared | curve]
 
 
 def rule(name: str, value: float, across: str = "y") -> dict[str, Any]:

@@ -71,18 +71,19 @@ def dataset_figure(report: Report, blocks: Sequence[Block]) -> Figure:
     else:
         edges = np.histogram_bin_edges(pooled, 24)
     cumulative, several = plot.kind != "histogram", len({block.model for block in blocks}) > 1
+    names = [plotting.short((f"{block.model}: " if several else "") + block.dataset, 40) for block in blocks]
+    looks = plotting.looks(names, [block.trials["error"].mean() for block in blocks])
     traces = [
         {
             "type": "scatter",
             "mode": "lines",
             "x": share["x"].round(4).tolist(),
             "y": share["y"].round(4).tolist(),
-            "line": {"color": plotting.series_colour(number), "dash": share["dash"]},
-            "name": plotting.short((f"{block.model}: " if several else "") + block.dataset, 40),
-            "legendgroup": str(number),
-            "showlegend": place == 0,
+            "line": {"color": look.colour, "dash": share["dash"]},
+            **look.legend,
+            "showlegend": look.listed and place == 0,
         }
-        for number, (block, values) in enumerate(zip(blocks, results, strict=True))
+        for look, block, values in zip(looks, blocks, results, strict=True)
         for place, share in enumerate(_shares(block, values, edges, cumulative))
     ]
     share = "Share at or under it" if cumulative else "Share of the class"

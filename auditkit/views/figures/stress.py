@@ -10,11 +10,12 @@ from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
 from auditkit.tasks import Metric
 from auditkit.views import palette, wording
-from auditkit.views.choices import CONDITIONS, condition_of, conditions, levels_of
+from auditkit.views.conditions import CONDITIONS, condition_of, conditions, levels_of
 from auditkit.views.figures import plotting
+from auditkit.views.intervals import weakness
 from auditkit.views.panel import Figure
 from auditkit.views.queries import Derived, Row, cached
-from auditkit.views.selection import split, within
+from auditkit.views.selection import INSIDE, split, within
 from auditkit.views.view import View, condition_key
 
 AXES = {
@@ -25,20 +26,36 @@ AXES = {
 }
 
 
+def _weakness(metric: Metric, rows: Sequence[Row]) -> list[float]:
+    return np.mean([weakness(metric, row) for row in rows], axis=0).tolist() if rows else [-np.inf]
+
+
 def _curves(
     metric: Metric, about: Row, series: Mapping[str, Sequence[Row]], caveats: Mapping[str, str] | None = None
 ) -> Figure:
     """Levels are evenly spaced, as they mostly double. Each series may start with its clean result."""
     everything = [row for rows in series.values() for row in rows]
+    lead = about["condition"] if about["kind"] == "worst" else INSIDE
     levels, traces = sorted({row["level"] for row in everything}), []
-    for number, (name, rows) in enumerate(series.items()):
+    looks = plotting.looks(
+        [
+            plotting.short(name) + (caveats or {}).get(name, "") + wording.flag(rows)
+            for name, rows in series.items()
+        ],
+        # The worst case, and a selection, must never be among the grey lines.
+        [(name in (INSIDE, lead), *_weakness(metric, rows)) for name, rows in series.items()],
+    )
+    for look, (name, rows) in zip(looks, series.items(), strict=True):
         rows = sorted(rows, key=lambda row: row["level"])
         titles = [f"{name}, {wording.level_name(about | row) if row['level'] else 'clean'}" for row in rows]
         x = [levels.index(row["level"]) for row in rows]
-        label = plotting.short(name) + (caveats or {}).get(name, "")
-        band, line = plotting.banded(label, number, metric, x, rows, titles)
-        keys = [condition_key(row["condition"], row["level"]) for row in rows]
-        traces += [band, line | {"customdata": [urlencode({"condition": key}) for key in keys]}]
+        *band, line = plotting.banded(look, metric, x, rows, titles)
+        # The clean point is no level of this condition, so a click on it changes nothing.
+        clicks = [
+            urlencode({"condition": condition_key(row["condition"], row["level"])}) if row["level"] else ""
+            for row in rows
+        ]
+        traces += [*band, line | {"customdata": clicks}]
     labels = [
         f"{level * (255 if about['norm'] == 'Linf' else 1):.3g}" if level else "clean" for level in levels
     ]
@@ -94,7 +111,11 @@ def attack_curves(report: Report, view: View, names: tuple[str, ...], metric: st
     if about["kind"] == "worst":
         band, line, *others = figure["data"]
         line |= {"line": line["line"] | {"color": palette.INK, "width": 3}, "legendrank": 0}
-        figure["data"] = [band | {"fillcolor": palette.INK}, *others[1::2], line]
+        figure["data"] = [
+            band | {"fillcolor": palette.INK},
+            *(each for each in others if "fill" not in each),
+            line,
+        ]
     return figure
 
 

@@ -1,9 +1,10 @@
 """The one list of sections, from which both the page and the dashboard are made."""
 
 from auditkit.report import Report
-from auditkit.views.choices import ATTACKS, CONDITIONS, conditions
+from auditkit.views.conditions import ATTACKS, CONDITIONS, THRESHOLD, conditions
 from auditkit.views.panel import Panel, Section
 from auditkit.views.sections import (
+    drawer,
     faces,
     groups,
     models,
@@ -54,10 +55,10 @@ SECTIONS = (
         switches=("metric", "by"),
     ),
     Section(
-        "threshold",
+        THRESHOLD,
         "Threshold",
         "What would another threshold do to each group?",
-        [thresholds.thresholds],
+        [thresholds.slider, thresholds.errors, thresholds.curves],
         controls=(*WHERE, "condition", "by"),
         switches=("by",),
         applies=thresholds.has_threshold,
@@ -103,4 +104,4 @@ SECTIONS = (
 
 def panels(report: Report, view: View, section: Section) -> list[Panel]:
     """A section's panels for a view that has its defaults."""
-    return [panel for make in (*section.panels, samples.inspected) for panel in make(report, view)]
+    return [panel for make in (*section.panels, drawer.inspected) for panel in make(report, view)]

@@ -10,7 +10,7 @@ from auditkit.core.conditions import CLEAN
 from auditkit.report import Region, Report
 from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, cells_of, layout_number
-from auditkit.views.choices import condition_of, conditions
+from auditkit.views.conditions import condition_of, conditions
 from auditkit.views.figures.grid import face_grid
 from auditkit.views.figures.overlays import overlay_unreliability
 from auditkit.views.intervals import Line, scale

@@ -9,7 +9,8 @@ from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
 from auditkit.report.disparities import disparities as over_groups
 from auditkit.views import palette, wording
-from auditkit.views.choices import TRAITS, condition_of, groupings
+from auditkit.views.choices import TRAITS, groupings
+from auditkit.views.conditions import condition_of
 from auditkit.views.figures import spread
 from auditkit.views.figures.impostors import false_match_map
 from auditkit.views.intervals import Line, extent, scale, tone_of
@@ -132,7 +133,7 @@ def _disparities(report: Report, view: View, by: tuple[str, ...], every: bool) -
             yield [
                 wording.capital(" × ".join(map(wording.spaced, by))),
                 "Equalised odds" if odds else wording.titled(metric),
-                row["worst_group"]
+                ("none: they tie" if row["difference"] == 0 else row["worst_group"])
                 + (" (unreliable)" if not row["reliable"] or row["metric"] in lost else ""),
                 spread if np.isfinite(row["difference"]) else "–",
                 *(f"{row[name]:.2f}" if np.isfinite(row[name]) else "–" for name in list(SPREADS)[1:]),

@@ -6,21 +6,31 @@ from dataclasses import replace
 from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
 from auditkit.views import wording
-from auditkit.views.choices import ATTACKS, CONDITIONS, comparable, condition_of, conditions, notable
+from auditkit.views.choices import comparable
+from auditkit.views.conditions import ATTACKS, CONDITIONS, condition_of, conditions, notable
 from auditkit.views.figures.stress import model_curves
 from auditkit.views.intervals import Line, extent, scale
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import blend_note
 from auditkit.views.queries import ask, paired_with, positions
-from auditkit.views.sections.samples import gallery
+from auditkit.views.sections.samples import gallery, listing
 from auditkit.views.sections.stress import curve_name, metric_for
-from auditkit.views.selection import changed_rows, of_changes, split
+from auditkit.views.selection import before_changes, changed_rows, of_changes, selection, split
 from auditkit.views.view import View
 
 
 def _why_not(report: Report, view: View) -> str:
-    other = conditions(report, report.models[0], view.dataset).get(view.condition)
-    if other and other["white_box"] != condition_of(report, view)["white_box"]:
+    first, own = report.models[0], condition_of(report, view)
+    datasets = report.audits[first].datasets
+    if view.dataset not in datasets:
+        return (
+            f"{first} was not audited on a dataset called {view.dataset}, but on {', '.join(datasets)}. "
+            "Datasets are matched by name, so give the same data the same name in both audits."
+        )
+    other = conditions(report, first, view.dataset).get(view.condition)
+    if other is None:
+        return f"{first} was not audited under this condition: {wording.condition_name(own)}."
+    if other["white_box"] != own["white_box"]:
         return "Only one of the two was attacked with its gradients, so they are not ranked."
     return "The two share no sample that gives this result."
 
@@ -66,12 +76,14 @@ def curves(report: Report, view: View) -> Iterator[Panel]:
 def changes(report: Report, view: View) -> Iterator[Panel]:
     if not comparable(report, view):
         return
+    among = selection(report, before_changes(view.select))
     for change, before, now in (("broken", "right", "wrong"), ("mended", "wrong", "right")):
         chosen = positions(report, **view.where)[changed_rows(report, change, **view.when)]
-        go = view.where | {"section": "samples", "select": of_changes(view, change)} if len(chosen) else {}
+        chosen = chosen[among.mask[chosen]] if among else chosen
         caption = f"{report.models[0]} gets these {before}, and {view.model} {now}.{blend_note(report, view)}"
-        facts = {"cards": gallery(report, view, chosen), "go": go}
-        title = f"{wording.counted(len(chosen), 'sample')} {wording.CHANGES[change]}" + (
-            " in all" if view.select else ""
+        go = listing(view, of_changes(view, change)) if len(chosen) else {}
+        title = f"{wording.counted(len(chosen), 'sample')} {wording.CHANGES[change]}"
+        title += f" · {among.label}" if among else ""
+        yield Panel(
+            title, caption, "gallery", {"cards": gallery(report, view, chosen), "go": go}, area="side"
         )
-        yield Panel(title, caption, "gallery", facts, area="side")

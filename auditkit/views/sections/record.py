@@ -7,7 +7,7 @@ from typing import Any
 from auditkit.core.conditions import CLEAN, NOT_ATTACKS
 from auditkit.report import Report
 from auditkit.views import wording
-from auditkit.views.choices import conditions
+from auditkit.views.conditions import conditions
 from auditkit.views.panel import Panel
 from auditkit.views.view import View
 

@@ -6,11 +6,12 @@ from itertools import islice
 
 from auditkit.report import Report
 from auditkit.views import wording
-from auditkit.views.choices import ATTACKS, CONDITIONS, condition_of, conditions, levels_of
-from auditkit.views.figures import stress
+from auditkit.views.conditions import ATTACKS, CONDITIONS, condition_of, conditions, levels_of
+from auditkit.views.figures import plotting, stress
 from auditkit.views.panel import Panel
-from auditkit.views.pictures import blurred, picture, stored
+from auditkit.views.pictures import blurred, picture, stored, why_no_faces, withheld
 from auditkit.views.queries import Row, ask, block
+from auditkit.views.selection import split_name
 from auditkit.views.view import View, condition_key
 
 FAMILIES = {
@@ -29,6 +30,9 @@ FAMILIES = {
 WEAK = "An attack that is indirect or has no gradients can show a weakness, but not that there is none."
 EXAMPLES = 2
 ANONYMISED = "For privacy, this is shown on a blend of many faces, and an attack's changes are shuffled."
+ON_DRAWN = (
+    "Shown on a synthetic face, with an attack's changes shuffled: too few people are known to blend theirs."
+)
 
 
 def metric_for(report: Report, view: View, condition: str) -> str:
@@ -131,9 +135,9 @@ def by_group(report: Report, view: View) -> Iterator[Panel]:
     name = condition_of(report, view)["condition"]
     metric = metric_for(report, view, name)
     if rows := ask(report, "metrics", **view.where, condition=name, metric=metric):
-        whom = "the selection and the rest" if view.select else wording.spaced(view.by) or "level"
-        caption = "Lines that part are a gap that stress widens."
+        whom = split_name(report, view) or "level"
         figure = stress.group_curves(report, view, metric)
+        caption = "Lines that part are a gap that stress widens." + plotting.note_on_many(figure)
         yield Panel(
             curve_name(report, view, name, whom),
             caption,
@@ -143,26 +147,39 @@ def by_group(report: Report, view: View) -> Iterator[Panel]:
         )
 
 
+def _why_no_example(report: Report, view: View) -> str:
+    kind = condition_of(report, view)["kind"]
+    if kind == "worst":
+        return "The worst case is no single attack, and has no picture of its own; choose one of its attacks."
+    if not stored(report, **view.where, kind="perturbed") and (reason := why_no_faces(report, view)):
+        return f'{reason} Only an audit with faces="original" keeps perturbed images of real faces.'
+    if blurred(report, view) and kind in ("masked", "corruption"):
+        return 'Its changes could copy a face, so only an audit with faces="original" keeps an example.'
+    return "No example was kept at this level, as when none of the few pictured samples had to be attacked at it."
+
+
 def examples(report: Report, view: View) -> Iterator[Panel]:
-    rows = [
-        row
-        for condition, row in stored(report, **view.where, kind="perturbed")
-        if condition == view.condition
-    ]
+    kept = stored(report, **view.where, kind="perturbed")
+    rows = [row for condition, row in kept if condition == view.condition][:EXAMPLES]
     strips = [
         {
             "Clean": picture(report, view, "input", row),
             "Perturbed": picture(report, view, "perturbed", row, view.condition),
             "Difference, amplified": picture(report, view, "difference", row, view.condition),
         }
-        for row in rows[:EXAMPLES]
+        for row in rows
     ]
-    if strips:
-        caption = ANONYMISED if blurred(report, view) else "As the model sees them."
-        yield Panel(
-            wording.condition_name(condition_of(report, view)),
-            caption,
-            "examples",
-            {"strips": strips},
-            style="half",
+    if not strips:
+        caption = _why_no_example(report, view)
+    elif blurred(report, view):
+        caption = ON_DRAWN if withheld(report, **view.where) else ANONYMISED
+        caption += (
+            ' Only an audit with faces="original" keeps the real perturbed image.' if view.originals else ""
         )
+    else:
+        caption = "As the model sees them."
+    if view.originals and (not strips or blurred(report, view)):
+        perturbed = rows or block(report, **view.when).trials["row"][:1].tolist()
+        strips += [{"The real image, clean": picture(report, view, "face", row)} for row in perturbed]
+    title = wording.condition_name(condition_of(report, view))
+    yield Panel(title, caption, "examples", {"strips": strips}, style="half")

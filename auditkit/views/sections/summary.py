@@ -9,7 +9,8 @@ from auditkit.core.conditions import CLEAN
 from auditkit.report import Finding, Report
 from auditkit.report.blocks import KEYS
 from auditkit.views import wording
-from auditkit.views.choices import ATTACKS, CONDITIONS, conditions, datasets_by_severity, groupings
+from auditkit.views.choices import datasets_by_severity, groupings
+from auditkit.views.conditions import ATTACKS, CONDITIONS, conditions
 from auditkit.views.intervals import Line, extent, marks, scale, weakness
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import picture

@@ -34,13 +34,25 @@ const widths = new ResizeObserver((entries) => {
 
 // Replaces only what changed, and hands the keyboard's focus to the same control.
 function fill(element, html) {
-  if (element.source === html) return;
+  if (element.source === html) {
+    for (const menu of element.querySelectorAll("select")) menu.value = menu.querySelector("[selected]")?.value;
+    return;
+  }
   const focused = element.contains(document.activeElement) && document.activeElement;
+  const fresh = Object.assign(document.createElement("template"), { innerHTML: html }).content;
+  const key = (each) => each.name || each.dataset.go;
+  const twin = focused && [...fresh.querySelectorAll("a, select, input")].find((each) => key(each) === key(focused));
   element.source = html;
-  if (focused.type === "range") return; // it is being dragged
-  element.innerHTML = html;
-  const key = (each) => each.name || each.getAttribute("href");
-  if (focused) [...element.querySelectorAll("a, select")].find((each) => key(each) === key(focused))?.focus();
+  if (twin?.type === "range" && focused.matches(":active")) {
+    // A slider that is being dragged stays, and what stands beside it is replaced.
+    for (const other of [...focused.parentElement.children]) if (other !== focused) other.remove();
+    const beside = [...twin.parentElement.children];
+    focused.before(...beside.slice(0, beside.indexOf(twin)));
+    focused.after(...beside.slice(beside.indexOf(twin) + 1));
+    return;
+  }
+  element.replaceChildren(fresh);
+  if (twin) twin.focus({ preventScroll: true });
 }
 
 function dropPlot(card) {
@@ -89,11 +101,16 @@ function markCurrent(link, current) {
   if (current) link.parentElement.scrollLeft = link.offsetLeft - 120; // on a phone the links are one row
 }
 
+function setTheme(theme) {
+  root.dataset.theme = theme;
+  drawAll();
+}
+
 prefersDark.addEventListener("change", drawAll);
 addEventListener("click", (event) => {
   if (!event.target.closest(".theme")) return;
-  root.dataset.theme = isDark() ? "light" : "dark";
-  drawAll();
+  setTheme(isDark() ? "light" : "dark");
+  dispatchEvent(new Event("themed"));
 });
 
 // Figures are drawn at a fixed width, so the page takes the paper's width before they are drawn again.
