@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from auditkit.analyses.anonymisation import SHADE_SIDE
 from auditkit.analyses.pictures import Picture, encode, resized
 from auditkit.core.conditions import Condition, ConditionKind
 from auditkit.corruptions import Builtin, Corruption, complete_eyes
 from auditkit.evaluation.results import DatasetResult
 from auditkit.models.predictor import Predictor
+from auditkit.synthetic import SYNTHETIC, draw_faces
 
 MOST_EXAMPLES = 400
 LARGEST = 128  # pixels along the longer side
@@ -32,7 +34,10 @@ def make_examples(
     corruptions: Sequence[Corruption],
     blurred: Mapping[int, np.ndarray] | None,
 ) -> Iterator[Picture]:
-    """With `blurred` faces, perturbations are imitated on those, as a real difference outlines the face."""
+    """With `blurred` faces, perturbations are imitated on those, as a real difference outlines the face.
+
+    Where too few people were known to blend, a synthetic face stands in.
+    """
     rows, dataset = np.sort(example_rows(result)), result.clean.dataset
     if blurred is not None:
         rows = rows[np.isin(rows, list(blurred))]
@@ -50,21 +55,24 @@ def make_examples(
         for row, pixels in each.examples.items()
         if row in inputs
     ][:MOST_EXAMPLES]
+    key = ""
     if blurred is not None:
+        if any(len(face) <= SHADE_SIDE for face in blurred.values()):
+            key, blurred = SYNTHETIC, dict.fromkeys(inputs, draw_faces(1, 1, size=BLURRED_SIDE).images[0])
         grey = predictor.preprocessing.color == "gray"
         real, inputs = inputs, {row: _as_input(blurred[row], grey) for row in inputs}
         examples = list(_imitated(examples, corruptions, result.clean.keys, real, inputs))
     for row in dict.fromkeys(example.row for example in examples):
-        yield from encode("input", _fitted(inputs[row]), [row])
+        yield from encode("input", _fitted(inputs[row]), [row], key)
     for condition, row, image in examples:
         lossy = (
             max(image.shape) > 32
         )  # Noise compresses badly without loss, and a page shows dozens of these.
-        yield from encode("perturbed", _fitted(image), [row], condition=condition, lossy=lossy)
+        yield from encode("perturbed", _fitted(image), [row], key, condition=condition, lossy=lossy)
         if image.shape == inputs[row].shape:
             change = image.astype(np.float32) - inputs[row]
             amplified = _fitted(128 + change * 127 / max(np.abs(change).max(), 1))
-            yield from encode("difference", amplified, [row], condition=condition, lossy=lossy)
+            yield from encode("difference", amplified, [row], key, condition=condition, lossy=lossy)
 
 
 def _fitted(image: np.ndarray) -> np.ndarray:

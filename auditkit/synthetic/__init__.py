@@ -3,4 +3,6 @@
 from auditkit.synthetic.faces import Faces, draw_faces
 from auditkit.synthetic.population import BROAD, SKEWED, Population
 
-__all__ = ["BROAD", "SKEWED", "Faces", "Population", "draw_faces"]
+SYNTHETIC = "synthetic"  # the key of a report's pictures that show a drawn face in place of a real one
+
+__all__ = ["BROAD", "SKEWED", "SYNTHETIC", "Faces", "Population", "draw_faces"]

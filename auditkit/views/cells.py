@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from auditkit.report import Report
+from auditkit.report.groups import group
 from auditkit.views.queries import Derived, cached, positions
 from auditkit.views.view import View
 
+LEAST_EXCESS = 0.25  # of a group's share in a cell over its share in all
 LAYOUTS = {
     "pca": (
         "Similar faces",
@@ -71,6 +73,27 @@ def cells_of(report: Report, number: int) -> Cells:
     codes[positions(report, model, dataset)[row[x >= 0]]] = own
     x, y = x[x >= 0][first], y[x >= 0][first]
     return Cells([f"{column}.{line}" for column, line in zip(x, y, strict=True)], x, y, codes, counts)
+
+
+@cached
+def hallmarks(report: Report, number: int) -> list[str]:
+    """For each cell, the person or group that most of its faces share and that is rarest elsewhere, if any."""
+    cells = cells_of(report, number)
+    placed = cells.codes >= 0
+    best, marks = np.zeros(len(cells.names)), [""] * len(cells.names)
+    for name in ("subject", *report.attributes):
+        grouping = group(report.samples[placed], name)
+        counts = np.zeros((len(cells.names), len(grouping.labels)))
+        np.add.at(counts, (cells.codes[placed], grouping.codes), 1)
+        shares = counts / cells.counts[:, None]
+        excess = np.where(shares > 0.5, shares - counts.sum(axis=0) / counts.sum(), 0)
+        for cell in np.flatnonzero(excess.max(axis=1) > np.maximum(best, LEAST_EXCESS)):
+            label = grouping.labels[excess[cell].argmax()][name]
+            best[cell], marks[cell] = (
+                excess[cell].max(),
+                f"{'person' if name == 'subject' else name}: {label}",
+            )
+    return marks
 
 
 def _column(report: Report, number: str) -> Any:

@@ -65,6 +65,11 @@ def _emphasised(sentence: str) -> Markup:
     return Markup().join(tags[i % 3].format(escape(piece)) for i, piece in enumerate(pieces) if piece)
 
 
+def _css_text(text: str) -> str:
+    """For a CSS string, in which a user's name must not end the string or the style sheet."""
+    return "".join(f"\\{ord(letter):06x}" for letter in text)
+
+
 TEMPLATES = Environment(
     loader=PackageLoader("auditkit.views"),
     autoescape=True,
@@ -74,7 +79,7 @@ TEMPLATES = Environment(
     auto_reload=False,
 )
 TEMPLATES.filters |= {"emphasised": _emphasised, "capital": wording.capital, "spaced": wording.spaced}
-TEMPLATES.filters |= {"counted": wording.counted, "query": urlencode}
+TEMPLATES.filters |= {"counted": wording.counted, "query": urlencode, "css_text": _css_text}
 TEMPLATES.globals["palette"] = palette
 
 

@@ -9,13 +9,13 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from auditkit.report import Report
+from auditkit.synthetic import SYNTHETIC
 from auditkit.views.cells import Cells, cells_of, layout_number, layouts
 from auditkit.views.queries import cached, part, positions
 from auditkit.views.view import UNPERTURBED, View, condition_key
 
 MOSAIC = 864  # pixels along a side, at most
 SHADE = 2  # pixels along a side of what stands for a withheld face
-DRAWN = "drawn"  # the key of an example on a synthetic face
 INSET = 0.15  # of a cell, on each side of its face, where the colour shows
 
 
@@ -33,7 +33,7 @@ def stored(report: Report, model: str, dataset: str, kind: str) -> dict[tuple[st
     rows = part(report, "pictures", model, dataset)
     rows = rows.loc[rows["kind"] == kind, ["condition", "level", "row", "key", "image"]]
     if kind != "saliency" and withheld(report, model, dataset):
-        rows = rows[rows["key"] == DRAWN]
+        rows = rows[rows["key"] == SYNTHETIC]
     return {
         (condition_key(condition, level), row if row >= 0 else key): image
         for condition, level, row, key, image in rows.itertuples(index=False)

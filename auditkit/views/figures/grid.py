@@ -7,13 +7,15 @@ import numpy as np
 
 from auditkit.report import Report
 from auditkit.views import palette, wording
-from auditkit.views.cells import Cells, cells_of, layout_number
+from auditkit.views.cells import Cells, cells_of, hallmarks, layout_number
 from auditkit.views.figures import plotting
 from auditkit.views.figures.overlays import Overlay, overlay_of
 from auditkit.views.panel import Figure
 from auditkit.views.pictures import mosaic
 from auditkit.views.selection import regions, selection
 from auditkit.views.view import View
+
+MOST_LABELLED, MOST_DESCRIBED = 12, 8  # columns, in a grid without faces
 
 
 def _held(cells: Cells, mask: np.ndarray) -> np.ndarray:
@@ -64,7 +66,9 @@ def _hatching(cells: Cells, overlay: Overlay) -> plotting.Trace:
         "bgcolor": palette.CARD,
         "fgopacity": 1,
     }
-    look = {"type": "scatter", "mode": "none", "fill": "toself", "fillpattern": pattern, "opacity": 0.8}
+    # Where every cell is thin, as among a few people, heavy hatching would leave nothing to see.
+    opacity = 0.2 if overlay.hatched.all() else 0.8
+    look = {"type": "scatter", "mode": "none", "fill": "toself", "fillpattern": pattern, "opacity": opacity}
     return look | {
         "x": x,
         "y": y,
@@ -95,6 +99,14 @@ def face_grid(report: Report, view: View) -> Figure:
         "hovertext": placed(overlay.hovers),
     }
     heat["z"] = placed(plotting.plain(overlay.values.round(4)))
+    source = mosaic(report, view)
+    if not source and overlay.texts and columns <= MOST_LABELLED:
+        marks = hallmarks(report, number) if columns <= MOST_DESCRIBED else [""] * len(cells.names)
+        texts = [
+            f"<b>{text}</b><br>{plotting.short(mark, 18)}"
+            for text, mark in zip(overlay.texts, marks, strict=True)
+        ]
+        heat |= {"text": [[text or "" for text in line] for line in placed(texts)], "texttemplate": "%{text}"}
     traces = [heat | overlay.scale, *([_hatching(cells, overlay)] if overlay.hatched.any() else [])]
     if view.live:
         traces[0]["customdata"] = placed([f"select={pick}" for pick in picks])
@@ -126,7 +138,7 @@ def face_grid(report: Report, view: View) -> Figure:
         height=None,
         xaxis=bare | {"range": [-0.55, columns - 0.45]},
         yaxis=bare | {"range": [-0.55, lines - 0.45], "scaleanchor": "x"},
-        images=[faces | {"source": source}] if (source := mosaic(report, view)) else [],
+        images=[faces | {"source": source}] if source else [],
         margin={"l": 0, "r": 0, "t": 34, "b": 66},
         legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "font": {"color": palette.INK}},
         dragmode="lasso" if view.live else "zoom",

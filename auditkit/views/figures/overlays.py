@@ -1,5 +1,6 @@
 """What colours the cells of the face grid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,7 @@ class Overlay:
     hatched: np.ndarray
     scale: dict[str, Any]
     omits_undetected: bool = False
+    texts: Sequence[str] = ()  # each cell's value, for a grid without faces
 
 
 def overlay_unreliability(report: Report, view: View) -> str:
@@ -139,7 +141,8 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
         )
 
     bar = plotting.colour_bar(
-        f"{title} ({metric.unit})" if metric.unit else title, tickformat=".3~%" if metric.percent else ".3~f"
+        f"{title}{f' ({metric.unit})' if metric.unit else ''}: {wording.direction(metric)}",
+        tickformat=".3~%" if metric.percent else ".3~f",
     )
     scale = {
         "zmin": float(ends[0]),
@@ -147,7 +150,11 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
         "colorscale": plotting.colour_scale(colours),
         "colorbar": bar,
     }
-    return Overlay(values, [hover(row) for row in rows], hatched, scale, bool(lost.any()))
+    texts = [
+        "" if np.isnan(value) else metric.text(value) if plain else wording.signed(metric, value)
+        for value in values
+    ]
+    return Overlay(values, [hover(row) for row in rows], hatched, scale, bool(lost.any()), texts)
 
 
 def overlay_of(report: Report, view: View, cells: Cells) -> Overlay:

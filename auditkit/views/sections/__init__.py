@@ -6,6 +6,7 @@ from auditkit.views.panel import Panel, Section
 from auditkit.views.sections import (
     drawer,
     faces,
+    glossary,
     groups,
     models,
     points,
@@ -36,7 +37,7 @@ SECTIONS = (
         "faces",
         "Face grid",
         "On which faces does the model fail?",
-        [faces.grid, *SELECTED, faces.weak_regions, faces.saliency, faces.to_collect],
+        [faces.each_person, faces.grid, *SELECTED, faces.weak_regions, faces.saliency, faces.to_collect],
         controls=(*WHERE, "condition", "metric", "layout", "overlay"),
         switches=("layout", "overlay"),
     ),
@@ -99,6 +100,7 @@ SECTIONS = (
         applies=lambda report, view: view.live,
     ),
     Section("record", "Record", "What was audited, and how?", [record.record]),
+    Section("glossary", "Glossary", "What do the terms mean?", [glossary.terms]),
 )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from auditkit.checks.caveats import UNCOVERED
 from auditkit.core.conditions import CLEAN
 from auditkit.report import Region, Report
+from auditkit.stats import MIN_PEOPLE
 from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, cells_of, layout_number
 from auditkit.views.conditions import condition_of, conditions
@@ -15,8 +16,9 @@ from auditkit.views.figures.grid import face_grid
 from auditkit.views.figures.overlays import overlay_unreliability
 from auditkit.views.intervals import Line, scale
 from auditkit.views.panel import Panel
-from auditkit.views.pictures import blend_note, picture, stored
+from auditkit.views.pictures import blend_note, picture, shows_mean_faces, why_no_faces
 from auditkit.views.queries import part
+from auditkit.views.sections.groups import people
 from auditkit.views.selection import regions
 from auditkit.views.view import View, condition_key
 
@@ -24,16 +26,24 @@ MAX_REGIONS = 6
 LISTED = 10
 
 
+def each_person(report: Report, view: View) -> Iterator[Panel]:
+    """Among a few people, a cell is thin evidence and who fails says more."""
+    if (report.audits[view.model].datasets[view.dataset].subjects or 0) < MIN_PEOPLE:
+        yield from (replace(panel, area="side") for panel in people(report, view) if not view.select)
+
+
 def grid(report: Report, view: View) -> Iterator[Panel]:
     if not view.layout:
         return
     title, caption = LAYOUTS[view.layout]
     if cells_of(report, layout_number(report, view)).single:
-        caption += " One face is an example, not evidence." + blend_note(
-            report, replace(view, originals=False)
-        )
-    elif stored(report, **view.where, kind="cell"):
+        caption += " One face is an example, not evidence." + blend_note(report, view)
+    elif shows_mean_faces(report, view):
         caption += " Each shows its mean face."
+    elif view.originals:
+        caption += " Each shows one of its own images."
+    else:
+        caption += f" {why_no_faces(report, view)} Each cell gives its result, and what sets its faces apart."
     caption += " Click a cell, draw round several, or use the arrow keys." if view.live else ""
     title += f": {wording.condition_name(condition_of(report, view))}" if view.overlay != "coverage" else ""
     yield Panel(
@@ -81,9 +91,8 @@ def weak_regions(report: Report, view: View) -> Iterator[Panel]:
         caption += f" These are {len(cards)} of the {len(own)} under all conditions."
     elif not own:
         notes = [note for note in report.notes if (note.model, note.dataset) == (view.model, view.dataset)]
-        caption = " ".join(
-            wording.capital(note.caveat.text) for note in notes if note.caveat.code in UNCOVERED
-        )
+        reasons = (note.caveat.text.rstrip(".") for note in notes if note.caveat.code in UNCOVERED)
+        caption = " ".join(f"{wording.capital(reason)}." for reason in reasons)
         caption = caption or "None was confirmed, which does not show that there is none."
     yield Panel("Weak regions", caption, "regions", {"cards": cards}, area="side")
 
