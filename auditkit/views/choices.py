@@ -14,6 +14,7 @@ from auditkit.report.blocks import SUCCESS, undetected_faces
 from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, layouts
 from auditkit.views.conditions import ATTACKS, CONDITIONS, THRESHOLD, condition_of, conditions, notable
+from auditkit.views.evidence import can_show, decoded
 from auditkit.views.panel import Control, Section
 from auditkit.views.queries import ask, block, cached, positions
 from auditkit.views.selection import selection
@@ -168,14 +169,18 @@ def _is_number(text: str) -> bool:
 
 
 def _with_valid_picks(report: Report, view: View) -> View:
-    """The view without a selection or a sample that its dataset lacks, or a threshold or theme that is none."""
+    """The view without a selection, sample or evidence that is not here, or a threshold or theme that is none."""
     own, chosen = positions(report, **view.where), selection(report, view.select)
+    evidence = decoded(view.evidence)
     is_sample = view.sample.isdecimal() and len(view.sample) < 12 and np.isin(int(view.sample), own)
     return replace(
         view,
         select=view.select if chosen and chosen.mask[own].any() else "",
         sample=view.sample if is_sample else "",
         threshold=view.threshold if _is_number(view.threshold) else "",
+        evidence=view.evidence
+        if evidence and evidence.section == view.section and can_show(report, evidence)
+        else "",
         theme=view.theme if view.theme in ("light", "dark") else "",
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from auditkit.report.evidence import KeyFigure
 from auditkit.tasks import Metric
 from auditkit.views import wording
 from auditkit.views.queries import Row
@@ -21,6 +22,9 @@ class Line:
     go: dict[str, str] = field(default_factory=dict)
     tone: str = ""
     note: str = ""
+    anchor: str = ""  # if a finding or a check quotes it
+    figure: KeyFigure | None = None  # its gap, as that is quoted
+    sides: str = ""  # the two values behind its gap
 
 
 def extent(metric: Metric, rows: Iterable[Row], baseline: bool = True) -> tuple[float, float]:
@@ -62,6 +66,13 @@ def weakness(metric: Metric, row: Row) -> tuple[float, float]:
     ) else 0, -value if metric.higher_is_better else value
 
 
+def _span(metric: Metric, line: Line) -> str:
+    """A quoted interval reads as it does in the quote."""
+    if line.anchor:
+        return f"{metric.text(line.row['low'])} to {metric.text(line.row['high'])}"
+    return wording.span(metric, line.row)
+
+
 def marks(metric: Metric, line: Line, ends: tuple[float, float]) -> dict[str, Any]:
     """What the templates show of a line. Places are percentages of the scale."""
     row = line.row
@@ -73,10 +84,12 @@ def marks(metric: Metric, line: Line, ends: tuple[float, float]) -> dict[str, An
     return {
         "line": line,
         "value": metric.text(row["value"]),
-        "span": "" if np.isnan(row["value"]) else wording.span(metric, row),
+        "span": "" if np.isnan(row["value"]) else _span(metric, line),
         "baseline": "" if np.isnan(row.get("baseline", np.nan)) else metric.text(row["baseline"]),
         "evidence": wording.evidence(metric, row),
-        "change": line.gap and wording.change(metric, line.gap),
+        "change": (line.figure.text, line.figure.interval)
+        if line.figure
+        else line.gap and wording.change(metric, line.gap),
         "tone": line.tone or tone_of(metric, line.gap),
         "flag": "undetected faces"
         if wording.omits_undetected(row)

@@ -21,6 +21,7 @@ from auditkit.views.figures.stress import condition_rows
 from auditkit.views.panel import Control, Section, drawn, page_header, render
 from auditkit.views.privacy import anonymised
 from auditkit.views.sections import SECTIONS, panels
+from auditkit.views.sections.quoted import evidence_panels
 from auditkit.views.view import View, condition_key
 
 NOTABLE = 4  # conditions that can be switched to; the figures show them all
@@ -80,10 +81,10 @@ def _board(report: Report, view: View, section: Section, pool: dict[str, int]) -
     switches = [
         switch for name in section.switches if len((switch := _switch(report, view, name)).options) > 1
     ]
-    variants = {}
+    variants, first = {}, panels(report, view, section)
     for queries in product(*(switch.options for switch in switches)):
         own = choices.with_defaults(report, view.changed("&".join(queries)), section)
-        found = drawn(panels(report, own, section), own)
+        found = drawn(first if own == view else panels(report, own, section), own)
         variants["&".join(queries)] = [pool.setdefault(json.dumps(panel), len(pool)) for panel in found]
     named = [
         name
@@ -95,7 +96,8 @@ def _board(report: Report, view: View, section: Section, pool: dict[str, int]) -
         "heading": " on ".join(named) if "dataset" in section.controls else "",
         "switches": switches,
         "variants": variants,
-        "first": drawn(panels(report, view, section), view),
+        "first": drawn(first, view),
+        "quotes": [evidence for panel in first for evidence in panel.quotes],
     }
 
 
@@ -112,7 +114,11 @@ def page(report: Report, public: Sequence[str] = ()) -> str:
         lambda found: f"data:{pictures.setdefault(found[0], len(pictures))},", ",".join(pool)
     )
     stock = f'{{"pictures":{json.dumps(list(pictures))},"panels":[{listed}]}}'.replace("<", "\\u003c")
-    return render("page.html", boards=boards, stock=stock, plotly=get_plotlyjs(), **page_header(report))
+    quotes = (evidence for _, own in boards for board in own for evidence in board["quotes"])
+    quoted = drawn((replace(each, style="half") for each in evidence_panels(report, View(), quotes)), View())
+    return render(
+        "page.html", boards=boards, quoted=quoted, stock=stock, plotly=get_plotlyjs(), **page_header(report)
+    )
 
 
 def write_html(report: Report, path: str | os.PathLike[str], *, public: Sequence[str] = ()) -> None:

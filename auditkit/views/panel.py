@@ -10,7 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from auditkit.report import Report
+from auditkit.report.evidence import Evidence
 from auditkit.views import palette, wording
+from auditkit.views.evidence import anchor
 from auditkit.views.view import View
 
 Figure = dict[str, Any]
@@ -30,6 +32,8 @@ class Panel:
     unreliable: str = ""
     area: str = "main"  # or the "side" column, the "top" of both, or a "drawer" over them
     style: str = ""  # CSS classes, such as "half"
+    quotes: tuple[Evidence, ...] = ()  # what it links to, which a page must then hold
+    anchors: tuple[str, ...] = ()  # of the evidence that it shows as a whole
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ TEMPLATES = Environment(
     auto_reload=False,
 )
 TEMPLATES.filters |= {"emphasised": _emphasised, "capital": wording.capital, "spaced": wording.spaced}
-TEMPLATES.filters |= {"counted": wording.counted, "query": urlencode, "css_text": _css_text}
+TEMPLATES.filters |= {"counted": wording.counted, "query": urlencode, "css_text": _css_text, "anchor": anchor}
 TEMPLATES.globals["palette"] = palette
 
 

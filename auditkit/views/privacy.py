@@ -10,6 +10,7 @@ from auditkit.checks.gate import TABLE, shows_names
 from auditkit.checks.pseudonyms import with_pseudonyms
 from auditkit.core.record import AuditRecord
 from auditkit.report import Finding, Report
+from auditkit.report.findings import anonymous
 from auditkit.report.pseudonyms import Pseudonyms, public_attributes
 
 
@@ -54,14 +55,6 @@ def _tables(report: Report, pseudonyms: Pseudonyms) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def _finding(finding: Finding, pseudonyms: Pseudonyms) -> Finding:
-    keys = dict(finding.keys)
-    if "group" in keys:
-        keys["group"] = pseudonyms.label(keys["by"], keys["group"])
-    text = pseudonyms.protected(finding).anonymous
-    return Finding(text, finding.kind, finding.severity, keys, weight=finding.weight)
-
-
 def _audit(audit: AuditRecord, public: list[str]) -> AuditRecord:
     task, settings = dict(audit.task), audit.settings
     if task.get("identities"):
@@ -83,10 +76,12 @@ def anonymised(report: Report, public: Sequence[str] = ()) -> Report:
         return report
     audits = {model: _audit(audit, public) for model, audit in report.audits.items()}
     pseudonyms = Pseudonyms.of_audits(report.samples, audits)
-    findings = [_finding(finding, pseudonyms) for finding in report.findings]
+    findings = [anonymous.anonymised(finding, pseudonyms) for finding in report.findings]
     quoted = {*report.attributes, *(finding.keys.get("by") for finding in findings)}
     if hidden := [name for name in pseudonyms.private if name in quoted and pseudonyms.of(name)]:
-        findings.append(Finding(how_to_show(hidden), "hidden values", "note"))
+        findings.append(
+            Finding(how_to_show(hidden), "hidden values", "note", title="Some groups are numbered")
+        )
     shareable = Report(audits, _tables(report, pseudonyms), findings)
     # Nothing is left to hide, and a second pass would take the pseudonyms for values.
     shareable.pseudonyms = Pseudonyms(shareable.samples[[]], [])

@@ -46,14 +46,14 @@ class Derived:
 
 @cached
 def ask(report: Report, question: str, *by: str | Derived, **keys: Any) -> list[Row]:
-    """The rows of one of the report's tables, such as "metrics" or "gaps"."""
+    """The rows of one of the report's tables, such as "metrics" or "gaps". `bins` are given as pairs."""
     parts = [
         pd.Series(part.make(report, part.argument), name=part.name) if isinstance(part, Derived) else part
         for part in by
     ]
-    rows = getattr(report, question)(parts[0] if len(parts) == 1 else parts or None, **keys).to_dict(
-        "records"
-    )
+    given = keys | ({"bins": dict(keys["bins"]) or None} if "bins" in keys else {})
+    table = getattr(report, question)(parts[0] if len(parts) == 1 else parts or None, **given)
+    rows = table.to_dict("records")
     return _with_no_face_rate(report, rows, by, keys) if question == "metrics" else rows
 
 

@@ -1,3 +1,3 @@
-from tests.views.browsing import browser, tab
+from tests.views.browsing import browser, firefox, reader, tab
 
-__all__ = ["browser", "tab"]
+__all__ = ["browser", "firefox", "reader", "tab"]

@@ -1,27 +1,14 @@
-import threading
-from contextlib import contextmanager
 from urllib.parse import parse_qs, urlsplit
 
 import pandas as pd
 import pytest
 
-from auditkit_dash.server import listening
 from tests.views.audits import TASKS, audit, comparison
-from tests.views.browsing import DRAWN
-
-
-@contextmanager
-def serving(report):
-    server = listening(report, "127.0.0.1", 0)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    try:
-        yield f"http://127.0.0.1:{server.port}/"
-    finally:
-        server.shutdown()
+from tests.views.browsing import SETTLED, serving
 
 
 def settle(tab):
-    tab.wait_for_function(f"document.querySelector('main').ariaBusy === 'false' && {DRAWN}")
+    tab.wait_for_function(SETTLED)
 
 
 def visit(tab, title):
@@ -63,13 +50,14 @@ def test_from_the_summary_to_a_cells_faces_its_curves_and_its_export(task, tab):
         tab.goto(address)
         settle(tab)
         assert report.findings[0] in tab.inner_text(".findings li")
-        tab.click("summary")
-        tab.click(".findings [href*='section=attacks']")
+        tab.click(".tile[href*='section=attacks']")
         settle(tab)
-        assert (tab.inner_text("h2"), tab.locator(".examples img").count() % 3) == ("Attacks", 0)
-        assert tab.locator(".examples img").count()
+        assert tab.inner_text("h2") == "Attacks"
+        assert tab.locator(".examples img").count() == 3
 
-        tab.goto(f"{address}?section=faces&dataset=road")
+        tab.goto(
+            f"{address}?section=faces&dataset=road" + ("&metric=failure_rate" if task == "keypoints" else "")
+        )
         settle(tab)
         tab.mouse.move(*point(tab, 1, 2))
         tab.wait_for_selector(".hovertext")
@@ -110,6 +98,17 @@ def test_a_lasso_the_keyboard_and_the_address_all_hold_the_selection(tab):
         tab.mouse.up()
         tab.wait_for_selector(".picked")
         assert chosen(tab, "select").endswith(":0.3,1.3")
+        tab.keyboard.press("Escape")
+        tab.wait_for_selector(".picked", state="detached")
+        settle(tab)
+        tab.mouse.move(*point(tab, 1, 3))
+        tab.mouse.click(*point(tab, 1, 3))
+        tab.wait_for_selector(".picked >> text=1 cell")
+        tab.keyboard.press("ArrowRight")
+        tab.wait_for_url("**2.3")
+        assert tab.evaluate("scrollY") == 0
+        for _ in range(2):
+            tab.go_back()
         tab.click(".theme")
         tab.reload()
         settle(tab)
@@ -137,11 +136,25 @@ def test_a_group_is_picked_and_the_slider_moves_its_errors(task, tab):
         assert "exploratory" not in tab.inner_text(".picked")
         visit(tab, "Threshold")
         before = tab.locator(".row .value b").all_inner_texts()
-        tab.focus("#threshold")
+        assert tab.locator(".row .label > span:first-child").all_inner_texts()[:2] == [
+            "Everyone",
+            "Selection",
+        ]
+        audited = tab.input_value("#threshold"), tab.input_value("[name=stop]")
+        tab.focus("[name=stop]")
         tab.keyboard.press("End")
         tab.wait_for_selector("text=Exploratory: confirm")
         after = tab.locator(".row .value b").all_inner_texts()
         assert float(after[1].rstrip("%")) > float(before[1].rstrip("%"))
+        tab.go_back()
+        tab.wait_for_selector("text=At the audited threshold")
+        assert (tab.input_value("#threshold"), tab.input_value("[name=stop]")) == audited
+        tab.fill("#threshold", "7.125")
+        tab.keyboard.press("Enter")
+        tab.wait_for_selector("h3:has-text('at 7.125')")
+        choose(tab, "dataset", "lab")
+        assert tab.input_value("#threshold") == "7.125"
+        assert "outside the scores" in tab.inner_text(".top")
 
 
 def test_two_models_lead_to_the_samples_that_changed(tab):
@@ -158,3 +171,27 @@ def test_two_models_lead_to_the_samples_that_changed(tab):
         tab.wait_for_selector(".ag-cell.wrong")
         assert "Broken by smoother" in tab.inner_text(".picked")
         assert set(tab.locator(".ag-cell[col-id=result]").all_inner_texts()) == {"wrong"}
+
+
+def test_a_stopped_server_gets_a_message_in_place_of_old_figures(tab):
+    with serving(audit("drowsiness")) as address:
+        tab.goto(f"{address}?section=groups")
+        settle(tab)
+        tab.wait_for_load_state("networkidle")
+    choose(tab, "by", "Glasses")
+    assert tab.is_visible("text=server does not answer")
+    assert not tab.is_visible(".board")
+    tab.faults.clear()  # the refused connection
+
+
+def test_on_a_phone_a_tapped_cells_faces_come_into_view(browser):
+    phone = browser.new_page(viewport={"width": 390, "height": 750}, has_touch=True)
+    with serving(audit("drowsiness")) as address:
+        phone.goto(f"{address}?section=faces&dataset=road")
+        settle(phone)
+        phone.locator(".plot").scroll_into_view_if_needed()
+        phone.touchscreen.tap(*point(phone, 1, 2))
+        phone.wait_for_function(
+            "document.querySelector('.gallery')?.getBoundingClientRect().bottom <= innerHeight"
+        )
+    phone.close()

@@ -155,3 +155,27 @@ def stored_predictions():
 def five_samples():
     images = draw_faces(5, 1, size=SIZE).images
     return run("drowsiness", {"tiny": ak.Dataset(images, np.ones(5, int))}, train=None)
+
+
+@cache
+def checked(task):
+    """An audit with a check of every kind, none of which it can pass."""
+    report = ak.Report(audit(task).audits, audit(task).tables, audit(task).findings)
+    metric = {"drowsiness": "miss_rate", "keypoints": "failure_rate", "recognition": "fnmr"}[task]
+    scopes = [
+        {"at_most": 0.001},
+        {"max_gap": 0.001},
+        {"at_most": 0.001, "condition": "low_light", "level": [1, 3]},
+        {"max_drop": 0.001, "condition": "PGD"},
+        {"max_gap": 0.001, "by": "glasses", "condition": "low_light", "level": 2},
+        {"at_most": 0.001, "by": "glasses", "condition": "worst", "level": 1 / 255},
+        {"at_most": 0.001, "by": "exposure"},
+        {"max_gap": 0.001, "by": "exposure", "bins": {"exposure": [report.samples["exposure"].median()]}},
+        {"at_most": 0.001, "by": ["glasses", "pose"]},
+        {"at_most": 0.001, "by": "weak_region"},
+        {"at_most": 0.001, "by": "subject", "group": datasets(task)["road"].subjects[-1]},
+        {"max_regression": 0.001},
+    ]
+    checks = [ak.Check(metric, dataset="road", name=f"check {n}", **each) for n, each in enumerate(scopes)]
+    ak.check(report, checks, baseline=audit(task)).keep_with(report)
+    return report

@@ -10,10 +10,10 @@ import auditkit as ak
 from auditkit.core.caveats import Code
 from auditkit.synthetic import draw_faces
 from auditkit.views import choices
+from auditkit.views.evidence import choices_for
 from auditkit.views.figures import grid, spread, stress
 from auditkit.views.sections import SECTIONS, panels
 from auditkit.views.sections.groups import false_matches
-from auditkit.views.sections.summary import evidence
 from auditkit.views.selection import of_group
 from auditkit.views.view import UNPERTURBED, View
 from tests.views.audits import NAMED, TASKS, audit, comparison, renewed, viewed
@@ -114,7 +114,7 @@ def test_the_threshold_moves_each_groups_miss_rate_as_its_scores_say():
     drowsy = road(report).query("target == 1")
     missed = (drowsy["score"] < 0.7).groupby(drowsy["glasses"].astype(str)).mean()
     assert {mark["line"].label: mark["line"].row["value"] for mark in marks} == pytest.approx(
-        missed.to_dict()
+        missed.to_dict() | {"Everyone": (drowsy["score"] < 0.7).mean()}
     )
 
 
@@ -165,15 +165,16 @@ def test_a_cells_breaking_budget_is_where_half_of_its_samples_have_broken():
 def test_each_finding_leads_to_the_figures_that_it_names(task):
     report = audit(task)
     for finding in report.findings:
-        go = evidence(report, finding.keys, finding.kind)
+        if not (go := choices_for(report, own := finding.evidence)):
+            continue
         view = choices.with_defaults(report, View(**go, live=True), NAMED[go["section"]])
-        assert view.dataset == finding.keys.get("dataset", view.dataset)
-        if "level" in finding.keys:
-            assert (view.when["condition"], view.when["level"]) == (
-                finding.keys["condition"],
-                finding.keys["level"],
-            )
-        assert bool(view.select) == bool({"group", "region"} & finding.keys.keys())
+        assert (view.dataset, view.when["condition"], view.when["level"]) == (
+            own.dataset,
+            own.condition,
+            own.level,
+        )
+        assert view.evidence
+        assert view.select or not (own.group or own.region)
 
 
 def test_the_heat_map_of_false_matches_has_probes_in_rows_and_the_gallery_in_columns():

@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 import sys
 from functools import cache
@@ -9,9 +10,12 @@ import pytest
 
 import auditkit as ak
 from auditkit.checks import Check, check
+from auditkit.checks.summary import summarise
 from auditkit.synthetic import draw_faces
+from auditkit.views.figures.spread import people_figure
 from auditkit.views.page import page
-from tests.views.audits import SIZE, TASKS, audit, comparison, five_samples, run
+from auditkit.views.privacy import anonymised
+from tests.views.audits import SIZE, TASKS, audit, comparison, five_samples, run, viewed
 from tests.views.browsing import DRAWN
 
 BARE = {"attacks": [], "corruptions": [], "train": None}
@@ -99,12 +103,12 @@ def test_showing_a_report_never_imports_torch(tmp_path):
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_a_reader_follows_a_finding_switches_the_overlay_and_prints(task, tab, tmp_path):
+def test_a_reader_follows_a_finding_and_switches_the_overlay(task, tab, tmp_path):
     report = audit(task)
     opened(tab, report, tmp_path)
     assert report.findings[0].anonymous in tab.inner_text(".findings li")
-    tab.locator(".tile[href='#attacks']").click()
-    assert tab.url.endswith("#attacks")
+    tab.locator(".findings .more").first.press("Enter")
+    assert tab.evaluate("document.activeElement.closest('section').id") == "evidence"
     board = tab.locator("#faces .place[data-dataset=road]")
     colours = "(plot) => JSON.stringify(plot.data[0].z)"
     before = board.locator(".plot").evaluate(colours)
@@ -114,8 +118,6 @@ def test_a_reader_follows_a_finding_switches_the_overlay_and_prints(task, tab, t
     assert board.locator(".plot .imagelayer image").count() == 1
     tab.set_viewport_size({"width": 390, "height": 800})
     tab.wait_for_function("document.documentElement.scrollWidth <= 390")
-    if task == "drowsiness":
-        assert tab.pdf().startswith(b"%PDF")
 
 
 def test_a_hostile_name_stays_text(tab, tmp_path):
@@ -146,3 +148,44 @@ def test_the_summary_gives_the_gates_verdict_without_a_drivers_name():
     text = page(report)
     assert re.search(r'class="verdict bad".*?<h3>Fail</h3>', text, re.S)
     assert "quentin" not in text.lower()
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="Poppler is not installed")
+def test_a_printed_page_has_whole_tables_page_numbers_and_a_running_title(tab, tmp_path):
+    budgets = [0.5, 1, 2, 3, 4, 6, 8, 12, 16]
+    attack = ak.attacks.FGSM(eps=[each / 255 for each in budgets])
+    data = draw_faces(12, 4, size=SIZE).dataset("drowsiness")
+    opened(tab, run("drowsiness", {"road": data}, name='a "net"', **BARE | {"attacks": [attack]}), tmp_path)
+    for paper in ("A4", "Letter"):
+        text = subprocess.run(
+            ["pdftotext", "-layout", "-", "-"], input=tab.pdf(format=paper), capture_output=True, check=True
+        )
+        sheets = text.stdout.decode().split("\f")[:-1]
+        for number, sheet in enumerate(sheets, 1):
+            assert f"Page {number} of {len(sheets)}" in sheet
+            assert 'a "net" · Drowsiness audit' in sheet
+        assert re.search(r"Attack +" + " +".join(f"{each}/255" for each in budgets), "".join(sheets))
+
+
+def test_without_scripts_the_page_says_so_and_its_evidence_can_be_followed(browser, tmp_path):
+    ak.write_html(named("drowsiness", "blur"), tmp_path / "audit.html")
+    tab = browser.new_page(java_script_enabled=False)
+    tab.goto((tmp_path / "audit.html").as_uri())
+    assert "JavaScript is off" in tab.inner_text("main")
+    assert "This chart needs JavaScript" in tab.inner_text("#faces")
+    value = tab.inner_text(".tile b")
+    tab.click(".tile")
+    assert value in tab.inner_text(":target")
+    tab.close()
+
+
+def test_a_person_has_one_pseudonym_in_the_checks_and_in_the_charts():
+    drawn = draw_faces(12, 4, size=SIZE)
+    people = np.repeat([f"p{number:02}" for number in range(12, 0, -1)], 4)  # not in the order of their rows
+    data = ak.Dataset(drawn.images, drawn.drowsy, subjects=people)
+    stored = pd.DataFrame({"id": data.ids, "logit": np.where(people == "p11", -4, 4) * (drawn.drowsy - 0.5)})
+    report = ak.Auditor(ak.Predictions(stored), ak.Drowsiness()).run({"road": data}, progress=False)
+    check(report, Check("accuracy", by="subject", at_least=0.5)).keep_with(report)
+    shared = anonymised(report)
+    worst = people_figure(shared, viewed(shared, "groups"))["layout"]["xaxis"]["ticktext"][0]
+    assert worst == summarise(report).checks[0].figures[0].evidence.group == "no. 11"

@@ -140,8 +140,9 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
             *(["One face"] if cells.single else rest)
         )
 
+    unit = f" ({metric.unit})" if metric.unit else ""
     bar = plotting.colour_bar(
-        f"{title}{f' ({metric.unit})' if metric.unit else ''}: {wording.direction(metric)}",
+        f"{title}{unit}: {wording.direction(metric)}",
         tickformat=".3~%" if metric.percent else ".3~f",
     )
     scale = {

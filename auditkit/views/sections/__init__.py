@@ -8,8 +8,10 @@ from auditkit.views.sections import (
     faces,
     glossary,
     groups,
+    headlines,
     models,
     points,
+    quoted,
     record,
     samples,
     stress,
@@ -30,8 +32,15 @@ SECTIONS = (
     Section(
         "summary",
         "Summary",
-        "What is wrong, for whom, and how sure is that?",
-        [summary.verdict, summary.headlines, summary.checks, summary.findings, summary.weakest_groups],
+        "May it ship, and if not, what do we change?",
+        [
+            summary.verdict,
+            summary.setup,
+            headlines.headlines,
+            summary.checks,
+            summary.findings,
+            headlines.weakest_groups,
+        ],
     ),
     Section(
         "faces",
@@ -106,4 +115,6 @@ SECTIONS = (
 
 def panels(report: Report, view: View, section: Section) -> list[Panel]:
     """A section's panels for a view that has its defaults."""
-    return [panel for make in (*section.panels, drawer.inspected) for panel in make(report, view)]
+    return [
+        panel for make in (quoted.quoted, *section.panels, drawer.inspected) for panel in make(report, view)
+    ]

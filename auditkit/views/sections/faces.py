@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,23 @@ def grid(report: Report, view: View) -> Iterator[Panel]:
     )
 
 
+def region_card(report: Report, view: View, index: int) -> dict[str, Any]:
+    region = regions(report)[index]
+    key, metric = condition_key(region.condition, region.level), region.definition
+    under = region.setting and wording.condition_name(conditions(report, **view.where)[key])
+    line = Line(wording.capital(metric.label), vars(region) | {"baseline": region.other}, tone="bad")
+    return {
+        "title": f"Weak region {region.region}",
+        "setting": " · ".join(filter(None, [region.true_class, under])),
+        "region": region,
+        "other": metric.text(region.other),
+        "mark": scale("", metric, [line])["marks"][0],
+        "picture": picture(report, view, "region", str(region.region), key),
+        "go": {"select": f"region:{index}", "condition": key, "overlay": "loss", "sample": ""},
+        "anchor": "",
+    }
+
+
 def weak_regions(report: Report, view: View) -> Iterator[Panel]:
     own = [
         (index, region)
@@ -68,24 +86,7 @@ def weak_regions(report: Report, view: View) -> Iterator[Panel]:
     distinct: dict[str, tuple[int, Region]] = {}
     for index, region in own:
         distinct.setdefault(region.description if region.setting else str(index), (index, region))
-    cards = []
-    for index, region in list(distinct.values())[:MAX_REGIONS]:
-        key, metric = condition_key(region.condition, region.level), region.definition
-        go = {"select": f"region:{index}", "condition": key, "overlay": "loss", "sample": ""}
-        line = Line(wording.capital(metric.label), vars(region) | {"baseline": region.other}, tone="bad")
-        cards.append(
-            {
-                "title": f"Weak region {region.region}",
-                "setting": " · ".join(
-                    filter(None, [region.true_class, region.setting and wording.condition_name(known[key])])
-                ),
-                "region": region,
-                "other": metric.text(region.other),
-                "mark": scale("", metric, [line])["marks"][0],
-                "picture": picture(report, view, "region", str(region.region), key),
-                "go": go,
-            }
-        )
+    cards = [region_card(report, view, index) for index, _ in list(distinct.values())[:MAX_REGIONS]]
     caption = "Found from some people's errors and confirmed on other people, with no demographic labels."
     if len(own) > len(cards):
         caption += f" These are {len(cards)} of the {len(own)} under all conditions."

@@ -42,6 +42,9 @@ def _task_facts(report: Report, model: str) -> dict[str, Any]:
 
 def record(report: Report, view: View) -> Iterator[Panel]:
     left = [str(finding) for finding in report.findings if finding.kind in OMISSIONS]
+    noticed = [str(finding) for finding in report.findings if finding.evidence.section == "record"]
+    if doubts := [sentence for sentence in noticed if sentence not in left]:
+        yield Panel("What the audit noticed", "", "sentences", {"sentences": doubts})
     for model, audit in report.audits.items():
         named = f"{model}: " if len(report.models) > 1 else ""
         run = {
