@@ -20,7 +20,8 @@ ACTIONS = {
     "link": "pick(all('#screen a[data-go]'))?.click()",
     "menu": """const menu = pick(all('.menu select'));
         if (menu) { menu.value = pick([...menu.options].reverse()).value; send(menu, 'change'); }""",
-    "slider": "for (const each of all('[name=stop]')) { each.value = pick([0, 9, 40, each.max]); send(each, 'input'); }",
+    "slider": """for (const each of all('[name=stop]')) {
+        each.value = pick([0, 9, 40, each.max]); send(each, 'input'); }""",
     "cell": """for (const plot of all('.plot.square')) {
         plot.emit('plotly_click', { points: [{ customdata: pick(plot.data[0].customdata.flat()) }] }); }""",
     "sort": """const before = location.search, header = pick(all('.ag-header-cell-label'));
@@ -46,12 +47,14 @@ return {{
   fresh_text: panels.map((each) => squeezed(words(each.body))),
   figures: all(".plot").map((plot) => plot.drawn),
   fresh_figures: panels.filter((each) => each.figure).map((each) => JSON.stringify(each.figure)),
-  controls: all(".menu select").map((each) => each.value).concat(all("#threshold").map((each) => `threshold=${{each.value}}`)),
+  controls: all(".menu select").map((each) => each.value)
+    .concat(all("#threshold").map((each) => `threshold=${{each.value}}`)),
   links: all("a[data-go]").map((link) => [link.dataset.go, link.search.slice(1)]),
   theme: document.documentElement.dataset.theme ?? "",
   export: all("[href^='samples.csv']")[0]?.getAttribute("href"),
 }};"""
-LISTS = """await until(() => %s.every((id, row) => all(`.ag-row[row-index='${row}'] [col-id=id]`)[0]?.textContent === id));"""
+LISTS = """await until(() => %s.every((id, row) =>
+  all(`.ag-row[row-index='${row}'] [col-id=id]`)[0]?.textContent === id));"""
 
 
 def test_the_address_the_figures_and_the_export_always_agree(reader):

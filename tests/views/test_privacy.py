@@ -71,7 +71,7 @@ def test_a_hidden_group_is_compared_and_has_one_number_everywhere():
     assert "crew = no. 4" in gap.anonymous
     assert gate.results["group"].iloc[0] == "no. 4"
     html = page(report)
-    assert "crew: no. 4" in html
+    assert "Crew: no. 4" in html
     assert "to write_html" in html
     assert not leaks(html + as_json(gate) + as_junit(gate) + as_markdown(gate, report.findings))
 

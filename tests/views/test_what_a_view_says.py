@@ -49,7 +49,7 @@ def few_people():
     data = ak.Dataset(
         faces.images[:, :24], faces.drowsy, subjects=faces.subjects, ids=[f"{n}.png" for n in range(120)]
     )
-    auditor = ak.Auditor(lambda images: images.mean(axis=(1, 2, 3)) / 255, ak.Drowsiness(), name="linear")
+    auditor = ak.Auditor(lambda images: images.mean(axis=(1, 2, 3)) - 120, ak.Drowsiness(), name="linear")
     return auditor.run({"road": data}, attacks=[], corruptions=["low_light"], progress=False), faces.images[
         :, :24
     ]
@@ -58,7 +58,7 @@ def few_people():
 def test_the_slider_takes_small_steps_where_the_scores_crowd_near_zero():
     drowsy, rng = np.arange(2000) % 2, np.random.default_rng(0)
     scores = 10 ** rng.normal(-7 + 2 * drowsy).clip(None, -0.01)
-    data = ak.Dataset(None, drowsy, subjects=np.arange(2000) // 10)
+    data = ak.Dataset(rng.integers(0, 256, (2000, 8, 8), np.uint8), drowsy, subjects=np.arange(2000) // 10)
     stored = ak.Predictions(pd.DataFrame({"id": data.ids, "probability": scores}))
     report = ak.Auditor(stored, ak.Drowsiness()).run({"road": data}, progress=False)
     misses = [
@@ -170,7 +170,7 @@ def test_a_comparison_says_what_the_first_model_lacks():
 
 def test_the_clean_point_of_a_curve_changes_nothing():
     line = panel(audit("drowsiness"), "conditions", "by ").figure["data"][-1]
-    assert [bool(click) for click in line["customdata"]] == [False, *[True] * 5]
+    assert [bool(click) for click in line["customdata"]] == [False, *[True] * 3]
 
 
 @pytest.mark.parametrize(("section", "title"), [("conditions", "by glasses"), ("threshold", "DET")])

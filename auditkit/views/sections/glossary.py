@@ -63,7 +63,9 @@ ATTACKS = {
     "Worst case": "An image counts as an error if any of the attacks broke it.",
     "Gradients": "How the model's answer moves with each pixel. An attack without them is much weaker.",
 }
+# By name, led by the task's where two tasks give one name different meanings.
 METRICS = {
+    "keypoints auc": "1 if every face is exact, falling to 0 as the errors near the limit of failure.",
     "accuracy": "The share of images that the model gets right.",
     "balanced_accuracy": "The mean of the accuracies on drowsy and on alert images, however many there are of each.",
     "miss_rate": "The share of drowsy images that the model calls alert, or in which it finds no face.",
@@ -90,12 +92,10 @@ METRICS = {
 
 
 def _meaning(report: Report, metric: Metric) -> str:
-    is_users = any(metric.name == own.name for task in report.tasks.values() for own in task.user_metrics)
-    meaning = (
-        "Defined for this audit: the mean of a score for each image."
-        if is_users
-        else METRICS.get(metric.name, "")
-    )
+    if any(metric.name == own.name for task in report.tasks.values() for own in task.user_metrics):
+        meaning = "Defined for this audit: the mean of a score for each image."
+    else:
+        meaning = METRICS.get(f"{report.task.name} {metric.name}") or METRICS.get(metric.name, "")
     return f"{meaning} {wording.capital(wording.direction(metric))}.".strip()
 
 
