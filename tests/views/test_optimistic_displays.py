@@ -24,7 +24,7 @@ from tests.views.audits import (
     without_gradients,
 )
 
-WORST = "Worst case (L∞)"
+WORST, TRIED = "Worst case (L∞)", "Strongest tried (L∞)"
 
 
 def panel(report, section, title, **chosen):
@@ -71,9 +71,9 @@ def test_a_cell_that_loses_faces_is_hatched():
 
 
 def test_a_result_without_gradients_says_so_wherever_it_stands():
-    report, condition = without_gradients(), condition_key(WORST, 4 / 255)
+    report, condition = without_gradients(), condition_key(TRIED, 4 / 255)
     assert "(no gradients)" in panel(report, "summary", "tiles").facts["tiles"][-1]["line"].label
-    assert f"{WORST} (no gradients)" in names(panel(report, "attacks", "every pixel"))
+    assert f"{TRIED} (no gradients) (unreliable)" in names(panel(report, "attacks", "every pixel"))
     assert all(
         "‡" in cell for row in panel(report, "attacks", "each budget").facts["rows"] for cell in row[1:]
     )
@@ -95,7 +95,7 @@ def test_a_worst_case_is_marked_at_budgets_that_only_an_indirect_attack_tried():
 
 def test_a_model_attacked_without_gradients_is_not_ranked_against_one_attacked_with_them():
     report = ak.compare(audit("drowsiness"), without_gradients())
-    chosen = {"model": "sealed", "condition": condition_key(WORST, 4 / 255)}
+    chosen = {"model": "sealed", "condition": condition_key(TRIED, 4 / 255)}
     [only] = panels(report, viewed(report, "models", **chosen), NAMED["models"])
     assert "not ranked" in only.caption
     assert viewed(report, "faces", overlay="models", **chosen).overlay != "models"

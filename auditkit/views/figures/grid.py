@@ -53,7 +53,7 @@ def _outline(cells: Cells, chosen: np.ndarray, **line: Any) -> plotting.Trace:
     return places | {"type": "scatter", "mode": "lines", "line": line, "hoverinfo": "skip"}
 
 
-def _hatching(cells: Cells, overlay: Overlay) -> plotting.Trace:
+def _hatching(cells: Cells, overlay: Overlay, labelled: bool) -> plotting.Trace:
     x, y = (
         plotting.plain((centres[overlay.hatched, None] + 0.47 * np.array(corners)).ravel())
         for centres, corners in ((cells.x, [-1, 1, 1, -1, -1, np.nan]), (cells.y, [-1, -1, 1, 1, -1, np.nan]))
@@ -66,8 +66,8 @@ def _hatching(cells: Cells, overlay: Overlay) -> plotting.Trace:
         "bgcolor": palette.CARD,
         "fgopacity": 1,
     }
-    # Where every cell is thin, as among a few people, heavy hatching would leave nothing to see.
-    opacity = 0.2 if overlay.hatched.all() else 0.8
+    # Where every cell is thin, or holds text, heavy hatching would leave nothing to see.
+    opacity = 0.25 if labelled or overlay.hatched.all() else 0.8
     look = {"type": "scatter", "mode": "none", "fill": "toself", "fillpattern": pattern, "opacity": opacity}
     return look | {
         "x": x,
@@ -107,7 +107,10 @@ def face_grid(report: Report, view: View) -> Figure:
             for text, mark in zip(overlay.texts, marks, strict=True)
         ]
         heat |= {"text": [[text or "" for text in line] for line in placed(texts)], "texttemplate": "%{text}"}
-    traces = [heat | overlay.scale, *([_hatching(cells, overlay)] if overlay.hatched.any() else [])]
+    traces = [
+        heat | overlay.scale,
+        *([_hatching(cells, overlay, "text" in heat)] if overlay.hatched.any() else []),
+    ]
     if view.live:
         traces[0]["customdata"] = placed([f"select={pick}" for pick in picks])
         # A heat map cannot be lassoed, so each cell has an unseen point.

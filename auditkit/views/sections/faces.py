@@ -9,7 +9,6 @@ import numpy as np
 from auditkit.checks.caveats import UNCOVERED
 from auditkit.core.conditions import CLEAN
 from auditkit.report import Region, Report
-from auditkit.stats import MIN_PEOPLE
 from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, cells_of, layout_number
 from auditkit.views.conditions import condition_of, conditions
@@ -25,11 +24,12 @@ from auditkit.views.view import View, condition_key
 
 MAX_REGIONS = 6
 LISTED = 10
+FEW_PEOPLE = 10
 
 
 def each_person(report: Report, view: View) -> Iterator[Panel]:
     """Among a few people, a cell is thin evidence and who fails says more."""
-    if (report.audits[view.model].datasets[view.dataset].subjects or 0) < MIN_PEOPLE:
+    if (report.audits[view.model].datasets[view.dataset].subjects or 0) < FEW_PEOPLE:
         yield from (replace(panel, area="side") for panel in people(report, view) if not view.select)
 
 
@@ -100,9 +100,12 @@ def weak_regions(report: Report, view: View) -> Iterator[Panel]:
 
 def saliency(report: Report, view: View) -> Iterator[Panel]:
     maps = []
-    caption = "Input gradients, averaged over a sample of each group. Bright pixels move the result most."
+    caption = (
+        "Input gradients, averaged over a sample of each group. They show which pixels move the result most."
+    )
     for row in part(report, "saliency", **view.where).to_dict("records"):
-        known = [name for name in ("eyes", "face") if np.isfinite(row[name])]
+        # A face that fills the image holds all of any gradient.
+        known = [name for name in ("eyes", "face") if np.isfinite(row[name]) and row[name + "_area"] < 0.995]
         if row["key"] and ((source := picture(report, view, "saliency", row["key"])) or known):
             label = "Everyone" if row["key"] == "all" else wording.spaced(row["key"]).replace("=", ": ", 1)
             notes = [f"{row[name]:.0%} on the {name}" for name in known] + [
@@ -112,8 +115,11 @@ def saliency(report: Report, view: View) -> Iterator[Panel]:
         if row["key"] == "all" and known:
             even = " and ".join(f"{row[name + '_area']:.0%} on the {name}" for name in known)
             caption += f" An even spread would put {even}."
-    if maps:
+    if any(each["picture"] for each in maps):
         yield Panel("Where the model looks", caption, "saliency", {"maps": maps})
+    elif maps:
+        facts = {"facts": {each["label"]: ", ".join(each["notes"]) for each in maps}}
+        yield Panel("Where the model looks", caption, "facts", facts)
 
 
 def to_collect(report: Report, view: View) -> Iterator[Panel]:

@@ -106,10 +106,8 @@ def groups(report: Report, view: View) -> Iterator[Panel]:
     parts = [scale("", metric, [Line("Everyone", row) for row in everyone], ends)]
     parts += [scale(wording.capital(heading), metric, lines, ends) for heading, lines in found.items()]
     clean = about["kind"] == CLEAN
-    caption = f"{wording.capital(wording.direction(metric))}. "
-    caption += (
-        "Gaps are tested within the true class, allowing for all of the audit's tests." if clean else ""
-    )
+    within = " within the true class," if report.task.class_names else ""
+    caption = f"Gaps are tested{within} allowing for all of the audit's tests." if clean else ""
     caption = " ".join(
         [caption, *(finding for finding in report.findings if finding.kind == "hidden values")]
     )

@@ -27,7 +27,14 @@ def _why_not(report: Report, view: View) -> str:
             f"{first} was not audited on a dataset called {view.dataset}, but on {', '.join(datasets)}. "
             "Datasets are matched by name, so give the same data the same name in both audits."
         )
-    other = conditions(report, first, view.dataset).get(view.condition)
+    others = conditions(report, first, view.dataset)
+    # Attacks pooled with and without gradients have different names.
+    pooled = (
+        row
+        for row in others.values()
+        if own["kind"] == "worst" and all(row[key] == own[key] for key in ("kind", "norm", "level"))
+    )
+    other = others.get(view.condition) or next(pooled, None)
     if other is None:
         return f"{first} was not audited under this condition: {wording.condition_name(own)}."
     if other["white_box"] != own["white_box"]:

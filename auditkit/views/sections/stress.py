@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 from auditkit.report import Report
@@ -59,18 +60,20 @@ def _families(report: Report, view: View) -> Iterator[tuple[str, tuple[str, ...]
             yield family, tuple(names), metric, rows
 
 
+def _levels(report: Report, view: View, names: tuple[str, ...]) -> list[Row]:
+    return [row for name in names for row in levels_of(report, view, name).values()]
+
+
 def attacks(report: Report, view: View) -> Iterator[Panel]:
     for family, names, metric, rows in _families(report, view):
         title, caption = FAMILIES.get(family, ("Other attacks", ""))
+        if family == "Linf" and not any(row["white_box"] for row in _levels(report, view, names)):
+            caption = "The strongest tried takes, for each sample, whichever attack broke it."
         title += ", on the selection" if view.select else ""
         caption += " Bands are 95% intervals." + (
             " A stronger attack may do more." if family != "noise" else ""
         )
-        caption += (
-            f" {WEAK}"
-            if any(row["caveat"] for name in names for row in levels_of(report, view, name).values())
-            else ""
-        )
+        caption += f" {WEAK}" if any(row["caveat"] for row in _levels(report, view, names)) else ""
         figure = stress.attack_curves(report, view, names, metric)
         yield Panel(title, caption, figure=figure, unreliable=wording.unreliability(rows), style="half")
 
@@ -149,8 +152,6 @@ def by_group(report: Report, view: View) -> Iterator[Panel]:
 
 def _why_no_example(report: Report, view: View) -> str:
     kind = condition_of(report, view)["kind"]
-    if kind == "worst":
-        return "The worst case is no single attack, and has no picture of its own; choose one of its attacks."
     if not stored(report, **view.where, kind="perturbed") and (reason := why_no_faces(report, view)):
         return f'{reason} Only an audit with faces="original" keeps perturbed images of real faces.'
     if blurred(report, view) and kind in ("masked", "corruption"):
@@ -160,6 +161,12 @@ def _why_no_example(report: Report, view: View) -> str:
 
 def examples(report: Report, view: View) -> Iterator[Panel]:
     kept = stored(report, **view.where, kind="perturbed")
+    # The worst case is no single attack, so one of its attacks stands for it.
+    under = block(report, **view.when).under
+    behind = under.attacks_behind(report.conditions_of(**view.where)) if under.kind == "worst" else []
+    keys = [view.condition, *(condition_key(each.name, under.level) for each in reversed(behind))]
+    pictured = {condition for condition, _ in kept}
+    view = replace(view, condition=next((key for key in keys if key in pictured), view.condition))
     rows = [row for condition, row in kept if condition == view.condition][:EXAMPLES]
     strips = [
         {

@@ -120,8 +120,9 @@ def findings(report: Report, view: View) -> Iterator[Panel]:
         )
         caption = "On clean images first, then under conditions and attacks; provisional ones last."
         yield _listed(report, view, "Findings", caption, summary.findings, first)
-    if summary.notes:
+    if notes := [note for note in summary.notes if not note.merged]:
         caption = "The overall results, and what this audit cannot say."
-        yield _listed(
-            report, view, "Notes", caption, summary.notes, 0 if summary.findings else FIRST_FINDINGS
-        )
+        yield _listed(report, view, "Notes", caption, notes, 0 if summary.findings else FIRST_FINDINGS)
+    if merged := [note for note in summary.notes if note.merged]:
+        caption = "Other signs of the problems that the findings name."
+        yield _listed(report, view, "The same problems elsewhere", caption, merged, 0)
