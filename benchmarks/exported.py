@@ -35,7 +35,9 @@ def show(label: str, values: pd.Series, remark: str = "") -> None:
 def doubts(report: ak.Report) -> str:
     """Whatever the self-checks say of the attacks."""
     notes = [note.caveat for note in report.notes]
-    return " ".join(each.text for each in notes if each.kind == "unreliable attack" or "gradients" in each.code)
+    return " ".join(
+        each.text for each in notes if each.kind == "unreliable attack" or "gradients" in each.code
+    )
 
 
 def audit(case: Case, model: Any = None, **options: Any) -> tuple[ak.Report, float]:
@@ -63,7 +65,11 @@ def compare_float(case: Case, path: Path) -> None:
     expected, found = curve(own, WORST), curve(exported, WORST)
     show(path.stem, expected, f"{own_seconds:.1f} s {doubts(own)}")
     gap = np.abs(found - expected).max()
-    show(path.name, found, f"{seconds:.1f} s: {seconds / own_seconds:.2f}×, within {gap:.1f} {doubts(exported)}")
+    show(
+        path.name,
+        found,
+        f"{seconds:.1f} s: {seconds / own_seconds:.2f}×, within {gap:.1f} {doubts(exported)}",
+    )
 
 
 def compare_int8(case: Case, path: Path) -> None:

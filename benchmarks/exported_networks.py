@@ -71,7 +71,9 @@ def _keras(name: str) -> Callable[[], Any]:
         def inverted(x: Any, width: int, activation: str, gate: str) -> Any:
             x = layers.DepthwiseConv2D(3, 2, "same", use_bias=False)(unit(x, 3 * width, 1, activation, 1))
             x = layers.Activation(activation)(layers.BatchNormalization(momentum=0.9)(x))
-            squeezed = layers.Conv2D(width, 1, activation="relu")(layers.GlobalAveragePooling2D(keepdims=True)(x))
+            squeezed = layers.Conv2D(width, 1, activation="relu")(
+                layers.GlobalAveragePooling2D(keepdims=True)(x)
+            )
             return unit(x * layers.Conv2D(3 * width, 1, activation=gate)(squeezed), width, 1, None, 1)
 
         def residual(x: Any, width: int) -> Any:
@@ -111,7 +113,9 @@ def _prepared(data: ak.Dataset, preprocessing: Any, count: int | None) -> ak.Dat
     [seen] = preprocessing(images, data.attributes)
     scale = seen.pixels.shape[3] / images[0].shape[1]
     targets = (data.targets + 0.5) * scale - 0.5 if data.targets.ndim > 1 else data.targets
-    return ak.Dataset(seen.pixels.permute(0, 2, 3, 1).numpy(), targets, subjects=data.subjects, points=data.points)
+    return ak.Dataset(
+        seen.pixels.permute(0, 2, 3, 1).numpy(), targets, subjects=data.subjects, points=data.points
+    )
 
 
 def case(name: str, samples: int, cache: Path) -> Case:
@@ -127,7 +131,10 @@ def case(name: str, samples: int, cache: Path) -> Case:
     train, test = _prepared(train, preprocessing, None), _prepared(test, preprocessing, samples)
     images, is_keras = np.stack(train.read()) / np.float32(255), name.startswith("keras-")
     torch.manual_seed(0)
-    network, weights = TRAINED_HERE[name](), cache / f"{name}.weights.h5" if is_keras else cache / f"{name}.pt"
+    network, weights = (
+        TRAINED_HERE[name](),
+        cache / f"{name}.weights.h5" if is_keras else cache / f"{name}.pt",
+    )
     if not weights.exists():
         _train(network, images, train.targets, is_keras)
         network.save_weights(weights) if is_keras else torch.save(network.state_dict(), weights)
@@ -154,7 +161,9 @@ def to_onnx(case: Case, path: Path, batch: int | None) -> None:
     example = torch.tensor(case.calibration[: batch or 2]).permute(0, 3, 1, 2)
     free = None if batch else {"images": {0: "batch"}}
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(case.model, (example,), path, input_names=["images"], dynamic_axes=free, dynamo=False)
+        torch.onnx.export(
+            case.model, (example,), path, input_names=["images"], dynamic_axes=free, dynamo=False
+        )
 
 
 def to_int8_onnx(case: Case, source: Path, path: Path) -> None:

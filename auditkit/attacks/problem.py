@@ -7,16 +7,16 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from auditkit.attacks import pacing
 from auditkit.attacks.ball import Ball, per_image
 from auditkit.attacks.gradients import Evaluation, Evaluator, Function, differentiate
 from auditkit.core.errors import InputError, first_line
 from auditkit.losses import Objective
 from auditkit.losses.objectives import TIE
+from auditkit.models.threads import spread_model
 
 Divergence = Callable[[Tensor, Tensor], Tensor]
 
-# Values in one working tensor: within a processor's cache, or enough to keep a GPU's batches full.
-BLOCK = {"cpu": 2**21, "cuda": 2**25}
 CHECK_SAMPLES = 8  # on which the self-checks run
 INT8_TOP = 255 / 256  # the highest probability that an int8 sigmoid or softmax gives
 
@@ -58,26 +58,31 @@ class AttackProblem(Evaluator):
 
     def blocks(self) -> Iterator[Self]:
         """Parts that are attacked together. As samples drop out of one, the rest refill its batches."""
-        size = BLOCK.get(self.pixels.device.type, BLOCK["cpu"]) // self.pixels.shape[1:].numel()
-        return self.batches(max(size // self.batch_size, 2))
+        return self._parts(pacing.pace(self.pixels).block_size(self.pixels, self.batch_size))
 
-    def batches(self, count: int = 1) -> Iterator[Self]:
-        size = count * self.batch_size
+    def batches(self) -> Iterator[Self]:
+        return self._parts(self.batch_size)
+
+    def _parts(self, size: int) -> Iterator[Self]:
+        if 0 < len(self) <= size:
+            return iter([self])
         return (self[start : start + size] for start in range(0, len(self), size))
 
     def subsample(self, among: Tensor) -> Self:
         """Up to `CHECK_SAMPLES` of the samples in a boolean mask, chosen by key and so the same in any order."""
-        keys, order = self.keys[among].sort(stable=True)
+        order = self.keys.argsort(stable=True)
+        order = order[(~among[order]).byte().argsort(stable=True)]
+        keys = self.keys[order]
         distinct = keys.diff(prepend=keys[:1] - 1) != 0  # a probe comes once for each of its listed pairs
-        return self[among.nonzero()[:, 0][order[distinct][:CHECK_SAMPLES]]]
+        return self[order[distinct & among[order]][:CHECK_SAMPLES]]
 
     def renumbered(self) -> Self:
         """These samples as a run of their own."""
         return replace(self, rows=torch.arange(len(self), device=self.rows.device))
 
     def ball(self, norm: str | None, radius: Tensor | float) -> Ball:
-        radii = torch.as_tensor(radius, dtype=torch.float32, device=self.pixels.device).expand(len(self))
-        return Ball(self.pixels / 255, per_image(radii), norm, self.mask)
+        radii = torch.as_tensor(radius, dtype=torch.float32).to(self.pixels.device, non_blocking=True)
+        return Ball(self.pixels / 255, per_image(radii.expand(len(self))), norm, self.mask)
 
     def _loss(self, outputs: Tensor) -> Tensor:
         return self.divergence(outputs, self.clean) if self.divergence else self.objective(outputs)
@@ -119,7 +124,7 @@ class AttackProblem(Evaluator):
 
     @torch.no_grad()
     def evaluate(self, points: Tensor, gradient: bool = False) -> Evaluation:
-        if self.takes_uint8:
+        if self.takes_uint8 and not getattr(self.model, "smooth", False):
             # Toward the clean image, so that rounding never spends more than the budget.
             change = points * 255 - self.pixels
             points = (self.pixels + (change + 1e-4 * change.sign()).trunc()) / 255
@@ -142,15 +147,16 @@ class AttackProblem(Evaluator):
 
     def with_first_pass(self, gradient: bool, start: Callable[[Self], Tensor] | None = None) -> Self:
         """Fill in `clean` and, with `gradient`, `first_gradient`. With `start`, only the gradient at its images."""
-        outputs, gradients = [], []
-        for block in self.blocks():
+
+        def first_pass(block: Self) -> tuple[Tensor, Tensor | None]:
             result = block.evaluate(start(block) if start else block.pixels / 255, gradient)
-            outputs.append(result.outputs)
-            if result.gradient is not None:
-                gradients.append(result.gradient.bfloat16())
+            return result.outputs, None if result.gradient is None else result.gradient.bfloat16()
+
+        outputs, gradients = zip(*spread_model(first_pass, self.blocks()), strict=True)
+        first_gradient = torch.cat(gradients) if gradient else None
         return replace(
             self,
             clean=self.clean if start else torch.cat(outputs),
-            first_gradient=torch.cat(gradients) if gradient else None,
-            had_gradient=self.had_gradient or any(part.any() for part in gradients),
+            first_gradient=first_gradient,
+            had_gradient=self.had_gradient or (first_gradient is not None and bool(first_gradient.any())),
         )
