@@ -24,10 +24,11 @@ class Stage(IntEnum):
 
     SETUP = 0  # doubts on whether the audit measures the model
     CHANGE = 1  # from the first model of a comparison
-    CLEAN = 2
-    CONDITION = 3
-    ATTACK = 4
-    LIMITS = 5  # what the audit cannot say
+    ALARM = 2  # clean harm, counted by episodes
+    CLEAN = 3
+    CONDITION = 4
+    ATTACK = 5
+    LIMITS = 6  # what the audit cannot say
 
 
 class Finding(str):
@@ -203,6 +204,8 @@ def harm(metric: Metric, difference: float, other: float) -> float:
     worse = -difference if metric.higher_is_better else difference
     if metric.skips_no_face:  # a mean error, or a rate far under one, which counts by its relative change
         return worse / 4 / (other + abs(difference) or 1)
+    if metric.over_time and not metric.percent:  # seconds or alarms an hour, where less than one is little
+        return worse / 4 / (other + abs(difference) + 1)
     # An area is harder to act on than the rates beside it.
     return worse if metric.percent else worse / 4
 

@@ -15,7 +15,7 @@ from auditkit.report.finding import (
     severity_for,
 )
 from auditkit.report.findings.clean import overall
-from auditkit.report.findings.gaps import harms
+from auditkit.report.findings.gaps import episodes_first, harms
 from auditkit.report.findings.problems import Symptom
 from auditkit.report.results import Results
 from auditkit.report.schema import Row
@@ -33,14 +33,20 @@ def excludes_zero(row: Row) -> bool:
 def against_first_model(report: Results, model: str) -> Iterator[Symptom]:
     """On each dataset: the headline if it is worse, or else the error rate that worsens most, or else the gain."""
     gaps, headline = report.model_gaps(model=model, condition=CLEAN), report.task.headline
-    rates = {each.name for each in report.task.metrics if each.events and not each.higher_is_better}
+    rates = {
+        each.name
+        for each in report.task.metrics
+        if (each.events or each.over_time) and not each.higher_is_better
+    }
     shown = harms(report, gaps.assign(class_mix=False))
     for dataset, own in gaps.groupby("dataset", sort=False):
         changes = [row for row in shown if row["dataset"] == dataset]
         lead = [row for row in changes if row["metric"] == headline]
-        worse = [row for row in changes if row["metric"] in rates and row["harm"] > 0]
+        worse = [row for row in episodes_first(report, changes) if row["metric"] in rates and row["harm"] > 0]
         if lead and lead[0]["harm"] > 0:
-            worse = []
+            worse = [
+                row for row in worse if report.definitions[row["metric"]].over_time and row is not lead[0]
+            ]
         for row in [*lead, *worse[:1]]:
             yield _change(report, row)
         for row in [] if lead or worse else own[own["metric"] == headline].to_dict("records"):
@@ -61,7 +67,7 @@ def _change(report: Results, row: Row) -> Symptom:
         "model gap",
         severity_for(harm) if harm > 0 else "note",
         {"dataset": row["dataset"], "metric": metric.name},
-        weight=abs(harm),
+        weight=abs(harm) + metric.over_time,
         title=f"{word.capitalize()} {metric.label} than {first}{on(report, row['dataset'])}",
         next_step=(
             f"Keep {first} until the cause is found; start from the samples that changed."

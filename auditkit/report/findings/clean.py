@@ -24,6 +24,7 @@ from auditkit.report.metrics import metric_row
 from auditkit.report.results import Results
 from auditkit.report.schema import Row
 from auditkit.tasks import Metric, Task
+from auditkit.tasks.alarm_metrics import RANDOM_ALARM
 
 OUTLIER = 6  # times the median error
 FEW = 3  # outliers, or one image in a hundred; more are a kind of face that fails
@@ -38,12 +39,25 @@ def clean_blocks(report: Results, model: str) -> list[Block]:
     return [block for block in report.blocks if (block.model, block.kind) == (model, CLEAN)]
 
 
-def _measured(block: Block, metric: Metric) -> Row | None:
-    row = metric_row(block, metric)
+def has_alarm(block: Block) -> bool:
+    """Whether the audit was given an alarm rule, and this dataset the clips that it needs."""
+    return any(metric.over_time for metric in block.metrics())
+
+
+def _judged_by_episodes(block: Block, metric: Metric) -> bool:
+    """An alarm may catch every episode and still miss many frames, as those of a blink are."""
+    return not metric.over_time and any(
+        each.over_time and each.true_class == metric.true_class and measured(block, each)
+        for each in block.metrics()
+    )
+
+
+def measured(block: Block, metric: Metric) -> Row | None:
+    row = metric_row(block, metric) if block.metrics([metric.name]) else None
     return None if row is None or np.isnan(row["value"]) else row
 
 
-def _whole(report: Results, block: Block, metric: Metric, tolerated: float | None) -> Contrast:
+def whole_dataset(report: Results, block: Block, metric: Metric, tolerated: float | None = None) -> Contrast:
     own = samples_of(report, block.model, block.dataset)
     return Contrast(losses(report, block.model, metric), own, tolerated=tolerated)
 
@@ -52,7 +66,7 @@ def headlines(report: Results, model: str) -> Iterator[Symptom]:
     task = report.tasks[model]
     metric = report.definitions[task.headline]
     for block in clean_blocks(report, model):
-        if (row := _measured(block, metric)) is None:
+        if (row := measured(block, metric)) is None:
             continue
         text = f"On {block.dataset}, the {metric.label} is {with_interval(metric, row)}"
         if metric.baseline is None:
@@ -60,7 +74,8 @@ def headlines(report: Results, model: str) -> Iterator[Symptom]:
             text += "" if beaten else f", and the model is not shown to do better than {task.trivial}"
         else:
             beaten = metric.beats_baseline(block.trials)
-            trivial = f"{metric.text(metric.baseline(block.trials))} for {task.trivial}"
+            rival = RANDOM_ALARM if metric.over_time else task.trivial
+            trivial = f"{metric.text(metric.baseline(block.trials))} for {rival}"
             text += (
                 f", against {trivial}" if beaten else f", which is not shown to be better than the {trivial}"
             )
@@ -74,14 +89,14 @@ def headlines(report: Results, model: str) -> Iterator[Symptom]:
         # Where one class is rare, a model with real skill may still not beat the commoner class.
         severity = "warning" if task.shows_skill(block.trials) else "critical"
         finding = Finding(text, "baseline", severity, keys, weight=1, **quoting(metric, row))
-        contrast = _whole(report, block, metric, CRITICAL_HARM) if metric.percent else None
+        contrast = whole_dataset(report, block, metric, CRITICAL_HARM) if metric.percent else None
         yield Symptom(finding, (overall(block.dataset), "baseline"), contrast)
 
 
 def no_face(report: Results, model: str) -> Iterator[Symptom]:
     metric = report.definitions["no_face_rate"]
     for block in clean_blocks(report, model):
-        row = _measured(block, metric)
+        row = measured(block, metric)
         if row is None or not row["value"]:
             continue
         text = (
@@ -94,7 +109,7 @@ def no_face(report: Results, model: str) -> Iterator[Symptom]:
             text, "no face", severity_for(row["value"]), keys, weight=weight, **quoting(metric, row)
         )
         accounts_for = (overall(block.dataset),) if grave else ()
-        yield Symptom(finding, ("no face",), _whole(report, block, metric, None), accounts_for)
+        yield Symptom(finding, ("no face",), whole_dataset(report, block, metric), accounts_for)
 
 
 def error_metrics(task: Task) -> list[Metric]:
@@ -120,12 +135,12 @@ class _ErrorRate:
 def error_rates(report: Results, model: str) -> Iterator[Symptom]:
     """The commoner kind of error on each dataset, if it befalls one sample in ten. It is critical if that is sure."""
     for block in clean_blocks(report, model):
-        rows = ((metric, _measured(block, metric)) for metric in error_metrics(block.task))
+        rows = ((metric, measured(block, metric)) for metric in error_metrics(block.task))
         rates = sorted((_ErrorRate(metric, row) for metric, row in rows if row), key=lambda each: -each.share)
         if rates and rates[0].share >= CRITICAL_HARM:
             metric = rates[0].metric
             causes = overall(block.dataset), ("error rate", metric.name)
-            contrast = _whole(report, block, metric, CRITICAL_HARM)
+            contrast = whole_dataset(report, block, metric, CRITICAL_HARM)
             yield Symptom(_error_rate(report, block, rates[0], rates[1:]), causes, contrast)
 
 
@@ -135,7 +150,7 @@ def _error_rate(report: Results, block: Block, worst: _ErrorRate, others: list[_
     text = f"On {block.dataset}, the {metric.label} is {with_interval(metric, worst.row)}"
     next_step = "Train on more data of this kind, and check that the images are prepared as in training."
     weight = worst.share
-    total = _measured(block, headline) if headline.mixes_classes and headline.higher_is_better else None
+    total = measured(block, headline) if headline.mixes_classes and headline.higher_is_better else None
     if total and worst.share > HIDES * (1 - total["value"]):
         kind = "rare class"
         text = (
@@ -159,7 +174,7 @@ def _error_rate(report: Results, block: Block, worst: _ErrorRate, others: list[_
     return Finding(
         f"{text}.{provisional(worst.row)}",
         kind,
-        severity_for(worst.least),
+        "note" if _judged_by_episodes(block, metric) else severity_for(worst.least),
         {"dataset": block.dataset, "metric": metric.name},
         weight=weight,
         title=title,
@@ -177,7 +192,7 @@ def outliers(report: Results, model: str) -> Iterator[Symptom]:
     loss = losses(report, model, metric)
     for block in clean_blocks(report, model):
         own = samples_of(report, model, block.dataset) & np.isfinite(loss)
-        if not own.any() or (row := _measured(block, metric)) is None:
+        if not own.any() or (row := measured(block, metric)) is None:
             continue
         typical = np.median(loss[own])
         far = own & (loss > OUTLIER * typical) & report.samples["error"].eq(True).fillna(False).to_numpy(bool)

@@ -44,6 +44,11 @@ def harms(report: Results, gaps: pd.DataFrame) -> list[Row]:
     return sorted(weighed, key=lambda row: -row["harm"])
 
 
+def episodes_first(report: Results, rows: list[Row]) -> list[Row]:
+    """What an alarm does matters more than the frames behind it."""
+    return sorted(rows, key=lambda row: not report.definitions[row["metric"]].over_time)
+
+
 def first_of_each(rows: list[Row], *keys: str) -> list[Row]:
     firsts: dict[tuple[Any, ...], Row] = {}
     for row in rows:
@@ -88,9 +93,12 @@ def between_datasets(report: Results, model: str) -> Iterator[Symptom]:
         own = [row for row in rows if row["dataset"] == worst["dataset"]]
         if worst["harm"] < 0:  # it is the reference that does badly
             worst = own[-1]
-        # The headline metric leads, unless it improves while another worsens.
+        # The alarm or the headline metric leads, unless it improves while another worsens.
         same_way = (
-            row for row in own if row["metric"] == report.task.headline and row["harm"] * worst["harm"] > 0
+            row
+            for row in episodes_first(report, own)
+            if row["harm"] * worst["harm"] > 0
+            and (row["metric"] == report.task.headline or report.definitions[row["metric"]].over_time)
         )
         yield _dataset_gap(report, model, next(same_way, worst), worst)
     yield from _class_mix(report, gaps, None)
@@ -155,7 +163,7 @@ def _worse_groups(report: Results, gaps: pd.DataFrame, grouping: Grouping) -> It
     worse, [by] = [row for row in harms(report, gaps) if row["harm"] > 0], grouping.columns
     for dataset in report.datasets:
         own = [row for row in worse if row["dataset"] == dataset]
-        groups = first_of_each(own, by)
+        groups = first_of_each(episodes_first(report, own), by)
         false_matches = [row for row in own if row["metric"] == "fmr"]
         for row in first_of_each([*groups[:LISTED], *false_matches[:LISTED]], by, "metric"):
             metric, where = report.definitions[row["metric"]], among(by, row[by])

@@ -43,6 +43,9 @@ KINDS = {
         "Replace those images, and audit again.",
         Quantity.LEAKAGE,
     ),
+    "alarm": Kind(Stage.ALARM, "The alarm's result", quantity=Quantity.VALUE),
+    "missed episodes": Kind(Stage.ALARM, "The alarm misses episodes", quantity=Quantity.VALUE),
+    "false alarms": Kind(Stage.ALARM, "Frequent false alarms", quantity=Quantity.VALUE),
     "headline": Kind(Stage.CLEAN, "Overall result", quantity=Quantity.VALUE),
     "baseline": Kind(
         Stage.CLEAN,
@@ -119,6 +122,9 @@ def completed(report: Results, finding: Finding) -> Finding:
     next_step = finding.next_step or kind.next_step
     evidence = evidence_for(report, kind.quantity, finding.keys)
     stage = min(kind.stage, finding.stage)
+    metric = report.definitions.get(evidence.metric)
+    if stage == Stage.CLEAN and metric and metric.over_time:
+        stage = Stage.ALARM
     if kind.stage in (Stage.CLEAN, Stage.CONDITION) and evidence.condition != CLEAN:
         ran = report.conditions_of(evidence.model, evidence.dataset)
         attacked = any(each.is_attack for each in ran if each.name == evidence.condition)

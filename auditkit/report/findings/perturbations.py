@@ -34,11 +34,16 @@ MODERATE = 3  # the highest severity at which a corruption's harm can be critica
 
 
 def _changes(report: Results, model: str, conditions: pd.DataFrame) -> list[Row]:
-    """For each of these blocks, the change in each metric that an attack can search for, the headline first."""
+    """For each of these blocks, the change in each metric that an attack can search for.
+
+    An alarm's metrics come first, and then the headline.
+    """
     conditions = conditions[conditions["model"] == model]
     if conditions.empty:
         return []
-    order = [report.task.headline, *(metric.name for metric in report.task.metrics if metric.events)]
+    metrics = report.tasks[model].metrics
+    order = [metric.name for metric in metrics if metric.over_time]
+    order += [report.task.headline, *(metric.name for metric in metrics if metric.events)]
     changes = report.degradation(model=model, condition=conditions["condition"].unique(), metric=order)
     changes = changes.merge(conditions.drop(columns=["reason", "caveats"]), on=KEYS)
     rows = [

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from auditkit.report.finding import SEVERITIES, Finding, Stage
+from auditkit.report.finding import SEVERITIES, Finding
 from auditkit.report.findings.contrasts import Contrast
 
 MOST_MENTIONED = 2
@@ -91,7 +91,7 @@ def _explanation(symptom: Symptom, problems: list[_Problem]) -> _Problem | None:
     """The problem whose samples hold this symptom's failures, if there is one."""
     own = symptom.contrast
     # Harm that is there on clean images is not explained by what a condition adds to it.
-    stage = max(symptom.finding.stage, Stage.CLEAN)
+    stage = symptom.finding.stage
     earlier = [
         (problem, problem.lead.contrast)
         for problem in problems

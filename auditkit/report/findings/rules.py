@@ -3,7 +3,16 @@
 from dataclasses import replace
 
 from auditkit.report.finding import SEVERITIES, Finding
-from auditkit.report.findings import changes, clean, gaps, perturbations, regions, setup, thin_groups
+from auditkit.report.findings import (
+    changes,
+    clean,
+    episodes,
+    gaps,
+    perturbations,
+    regions,
+    setup,
+    thin_groups,
+)
 from auditkit.report.findings.kinds import completed
 from auditkit.report.findings.problems import Symptom, merged
 from auditkit.report.results import Results
@@ -13,6 +22,7 @@ RULES = (
     setup.doubts,
     setup.tainted_groups,
     changes.against_first_model,
+    episodes.alarms,
     clean.headlines,
     clean.no_face,
     clean.error_rates,
