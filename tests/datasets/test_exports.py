@@ -139,6 +139,11 @@ def test_roboflows_class_columns(tree):
     assert ["c.png" in faces.notes[0], "d.png" in faces.notes[1]] == [True, True]
 
 
+def test_a_lone_class_column_gives_both_classes_and_remarks_are_ignored(tree):
+    text = "filename,drowsy,remarks\na.png,0,dark\nb.png,1,\n"
+    assert load_dataset(tree("a.png", "b.png", **{"_classes.csv": text})).targets.tolist() == [0, 1]
+
+
 def test_wflw(tree):
     points = " ".join(map(str, range(2, 198)))
     folder = "WFLW_annotations/list_98pt_rect_attr_train_test/list_98pt_rect_attr"

@@ -109,7 +109,7 @@ def read_roboflow(request: Request) -> Dataset:
             boxes = np.column_stack([box[side] for side in BOX]).tolist()
             objects += map(LabelledObject, files, table.names(table.column("class")).tolist(), boxes)
             continue
-        for file, classes in zip(files, _marked_classes(table, column, request), strict=True):
+        for file, classes in zip(files, _marked_classes(table, request), strict=True):
             if len(classes) == 1:
                 objects.append(LabelledObject(file, classes[0]))
             elif classes:
@@ -123,11 +123,15 @@ def read_roboflow(request: Request) -> Dataset:
     return object_dataset(objects, sorted({*images} - {*several}), request, notes=notes)
 
 
-def _marked_classes(table: Table, image: str, request: Request) -> list[list[str]]:
+def _marked_classes(table: Table, request: Request) -> list[list[str]]:
     """For each row, the columns that hold a 1. With `classes`, only those that it names count."""
     chosen = list(filter(None, map(table.find, map(str, request.classes or {}))))
-    columns = chosen or [column for column in table.columns if column not in (image, "unlabeled")]
+    flags = [column for column in table.columns if table.cells[column].isin(["0", "1"]).mean() >= 0.5]
+    if not (columns := chosen or [column for column in flags if column != "unlabeled"]):
+        raise InputError(f"{table.name} has neither boxes nor a column of 0 and 1 for each class; add one.")
     marks = table.numbers(columns)
     for column, values in zip(columns, marks.T, strict=True):
         table.refuse(~np.isin(values, (0, 1)), column, "expected 0 or 1.")
+    if len(columns) == 1 and not chosen:
+        return [[columns[0] if mark else f"not_{columns[0]}"] for mark in marks[:, 0]]
     return [np.array(columns)[row == 1].tolist() for row in marks]

@@ -1,0 +1,144 @@
+"""YOLO exports, as small networks with planted boxes in each library's output layout."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch import nn
+
+import auditkit as ak
+from auditkit.cli.build import auditor_of
+from auditkit.cli.config import read_config
+from auditkit.models.yolo import letterboxed
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
+NAMES = {0: "drowsy", 1: "awake", 2: "phone"}
+# An image's red, green and blue are the confidences of the three classes, each in a box of its own.
+COLORS = [(230, 100, 0), (100, 230, 0), (130, 120, 120), (100, 0, 200), (60, 50, 0)]
+DECISIONS = [1, 0, 1, 0, np.nan]
+IMAGES = np.broadcast_to(np.uint8(COLORS)[:, None, None], (5, 32, 64, 3)).copy()
+BOXES = torch.tensor(
+    [[8.0, 16, 8, 4], [16, 16, 16, 8], [24, 16, 8, 8]]
+)  # centre and size, in the 32×32 input
+
+
+class Planted(nn.Module):
+    def __init__(self, layout):
+        super().__init__()
+        self.layout = layout
+
+    def forward(self, images):
+        confidence = images[:, :, 16, 16]
+        if self.layout == "classify":
+            return confidence / confidence.sum(dim=1, keepdim=True)
+        boxes, column = BOXES + 0 * confidence[..., None], confidence[..., None]
+        if self.layout == "v5":
+            return (torch.cat([boxes, column.sqrt(), (column + 1e-9).sqrt() * torch.eye(3)], dim=2),)
+        if self.layout == "nms":
+            corners = [boxes[..., :2] - boxes[..., 2:] / 2, boxes[..., :2] + boxes[..., 2:] / 2]
+            return torch.cat([*corners, column, 0 * column + torch.arange(3.0)[:, None]], dim=2)
+        scale = 1 / 32 if self.layout == "fractions" else 1
+        return torch.cat([boxes * scale, column * torch.eye(3)], dim=2).transpose(1, 2)
+
+
+def export(folder, layout, names=NAMES, suffix=".torchscript"):
+    facts = {"stride": 32, "names": names}
+    if layout == "v5":
+        facts["shape"] = [1, 3, 32, 32]
+    else:
+        task = "classify" if layout == "classify" else "detect"
+        facts |= {"task": task, "imgsz": [32, 32], "batch": 1, "args": {"nms": layout == "nms"}}
+    path, example = folder / f"best{suffix}", torch.rand(1, 3, 32, 32)
+    if suffix == ".onnx":
+        onnx = pytest.importorskip("onnx")
+        torch.onnx.export(Planted(layout), (example,), path, dynamo=False)
+        model = onnx.load(path)
+        onnx.helper.set_model_props(model, {key: str(value) for key, value in facts.items()})
+        onnx.save(model, path)
+    else:
+        torch.jit.trace(Planted(layout), example).save(path, _extra_files={"config.txt": json.dumps(facts)})
+    return path
+
+
+def decisions(auditor):
+    [(_, predictions)] = auditor.predictor.predict_images(list(IMAGES), pd.DataFrame(index=range(5)))
+    return np.where(np.isnan(predictions[:, 0]), np.nan, predictions[:, 1] >= 0)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("output", ["logits", "probabilities", "scores"])
+@pytest.mark.parametrize(
+    ("layout", "suffix"), [("v8", ".onnx"), ("v5", ".onnx"), ("v8", ".pt"), ("v5", ".pt"), ("nms", ".pt")]
+)
+def test_the_most_confident_box_decides_by_its_class_name(tmp_path, layout, suffix, output):
+    auditor = ak.Auditor(export(tmp_path, layout, suffix=suffix), ak.Drowsiness(output=output))
+    np.testing.assert_equal(decisions(auditor), DECISIONS)
+
+
+def test_a_classifiers_top_class_decides(tmp_path):
+    auditor = ak.Auditor(export(tmp_path, "classify"), ak.Drowsiness())
+    assert auditor.predictor.preprocessing.resize == "crop"
+    np.testing.assert_equal(decisions(auditor), [1, 0, 1, 0, 1])
+
+
+def test_positions_choose_among_names_that_say_nothing(tmp_path):
+    path = export(tmp_path, "v8", {0: "yawn", 1: "awake", 2: "nod"})
+    np.testing.assert_equal(decisions(ak.Auditor(path, ak.Drowsiness(drowsy=[0, 2]))), [1, 0, 1, 1, np.nan])
+    with pytest.raises(ak.InputError, match=r"which is the class 'awake'.*'yawn'"):
+        ak.Auditor(path, ak.Drowsiness())
+
+
+def test_a_detector_of_closed_eyes_alone_means_alert_by_silence(tmp_path):
+    auditor = ak.Auditor(export(tmp_path, "v8", {0: "closed_eye"}), ak.Drowsiness())
+    np.testing.assert_equal(decisions(auditor), [1, 1, 1, 1, 0])
+
+
+def test_gradients_break_a_detector_at_the_budget_that_its_margin_gives(tmp_path):
+    images = np.broadcast_to(np.uint8([(133, 127, 0), (127, 137, 0)])[:, None, None], (2, 32, 32, 3))
+    report = ak.Auditor(export(tmp_path, "v8"), ak.Drowsiness()).run(
+        ak.Dataset(images, [1, 0]),
+        attacks=[ak.attacks.PGD(eps=[2 / 255, 4 / 255, 6 / 255])],
+        corruptions=[],
+        analyses=[],
+    )
+    table = report.metrics(metric="accuracy")
+    assert table[table["condition"].str.lower() == "pgd"]["value"].tolist() == [1, 0.5, 0]
+
+
+@pytest.mark.parametrize("layout", ["v8", "v5", "nms", "fractions"])
+def test_a_detectors_file_gives_its_best_box_in_source_pixels(tmp_path, layout):
+    path = export(tmp_path, layout)
+    first, second, third, none = [8, 12, 24, 20], [16, 8, 48, 24], [40, 8, 56, 24], [np.nan] * 4
+    np.testing.assert_allclose(ak.Detector(path).find(IMAGES), [first, second, first, third, none])
+    phones = ak.Detector(path, classes=["phone"])
+    np.testing.assert_allclose(phones.find(IMAGES), [none, none, third, third, none])
+
+
+@pytest.mark.parametrize("crop", ['"best.torchscript"', '{type = "detector", find = "best.torchscript"}'])
+def test_a_config_crops_to_a_detectors_faces(tmp_path, crop):
+    export(tmp_path, "v8", {0: "hand", 1: "Face", 2: "phone"})
+    config = tmp_path / "audit.toml"
+    config.write_text(f'[model]\npath = "best.torchscript"\ncrop = {crop}\n[task]\ntype = "drowsiness"\n')
+    crop = auditor_of(read_config(config)).predictor.preprocessing.crop
+    patches = crop.cut(list(IMAGES), pd.DataFrame())
+    assert [each[0][0].shape[:2] if each else None for each in patches] == [(16, 32)] * 3 + [None] * 2
+
+
+def test_a_detector_is_refused_where_it_cannot_serve(tmp_path):
+    with pytest.raises(ak.InputError, match="give it as crop="):
+        ak.Auditor(export(tmp_path, "v8"), ak.Recognition())
+    with pytest.raises(ak.InputError, match="lacks the metadata of a YOLO detector"):
+        ak.Detector(export(tmp_path, "classify"))
+
+
+@pytest.mark.parametrize(("shape", "inner"), [((90, 200), (29, 64)), ((21, 10), (64, 30))])
+def test_the_letterbox_is_opencvs_between_grey_borders(shape, inner):
+    cv2 = pytest.importorskip("cv2")
+    image = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    expected = np.full((64, 64, 3), 114)
+    top, left = ((64 - length) // 2 for length in inner)
+    expected[top : top + inner[0], left : left + inner[1]] = cv2.resize(image, inner[::-1])
+    pixels, _ = letterboxed(torch.tensor(image).permute(2, 0, 1)[None], (64, 64))
+    np.testing.assert_equal(pixels[0].permute(1, 2, 0).numpy(), expected)
