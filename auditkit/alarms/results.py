@@ -60,16 +60,17 @@ class Totals:
     alert_seconds: np.ndarray
     frames: int
     alert_frames: int
-    alert_clock: np.ndarray  # the alert seconds before each of the frames, and then all of them
+    alert_clock: np.ndarray  # the alert seconds up to the end of each of the frames
 
     @classmethod
     def of(cls, truth: Truth, frames: np.ndarray | slice) -> Self:
-        people, spans, alert = truth.people[frames], truth.timeline.spans[frames], truth.alert[frames]
-        seconds = np.bincount(people, spans * truth.scored[frames])
-        clock = np.zeros(len(spans) + 1)
-        np.multiply(spans, alert, out=clock[1:])
-        alert_seconds = np.bincount(people, clock[1:])
-        return cls(seconds, alert_seconds, len(spans), int(alert.sum()), np.cumsum(clock, out=clock))
+        people, spans, alert = truth.people[frames], truth.timeline.spans(frames), truth.alert[frames]
+        starts = np.flatnonzero(np.append(len(people) > 0, people[1:] != people[:-1]))
+        totals = []
+        for counted in (truth.scored[frames], alert):
+            spans *= counted
+            totals.append(np.bincount(people[starts], np.add.reduceat(spans, starts)))
+        return cls(totals[0], totals[1], len(spans), int(np.count_nonzero(alert)), np.cumsum(spans, out=spans))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +93,7 @@ class AlarmTrace:
             by_row = np.full(self._size, False if values.dtype == bool else np.nan)
             by_row[self.rows] = values
             values = by_row
-        return values[self.truth.timeline.rows]
+        return self.truth.timeline.ordered(values)
 
     @cached_property
     def frames(self) -> np.ndarray:
@@ -173,7 +174,7 @@ class AlarmResults:
         truth, frames = self.truth, self.frames
         found = np.flatnonzero(mask[frames] & truth.alert[frames] if alert else mask[frames])
         found = found if isinstance(frames, slice) else frames[found]
-        weights = truth.timeline.spans[found] if timed else None
+        weights = truth.timeline.spans(found) if timed else None
         return np.bincount(truth.people[found], weights, len(self.totals.seconds))
 
     @cached_property
@@ -185,12 +186,13 @@ class AlarmResults:
         """
         own = self if self.totals.alert_frames else replace(self, chosen=None)
         clock = own.totals.alert_clock
-        if not clock[-1] or not len(self.episodes):
+        if not len(self.episodes) or not clock[-1]:
             return np.nan
         on = np.flatnonzero(self.trace.on[own.frames] & self.truth.alert[own.frames])
         if not len(on):
             return 1.0
-        quiet = np.append(clock[on[1:]], clock[on[0]] + clock[-1]) - clock[on + 1]
+        begins = np.where(on > 0, clock[on - 1], 0)
+        quiet = np.append(begins[1:], begins[0] + clock[-1]) - clock[on]
         quiet = np.sort(quiet[quiet > 0])
         lengths = self.truth.timeline.seconds(self.truth.windows)[self.episodes]
         longer = np.searchsorted(quiet, lengths)

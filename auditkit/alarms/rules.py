@@ -104,7 +104,7 @@ class Perclos:
         on = np.zeros(len(timeline), bool)
         for first, stop in pairwise(timeline.bounds.tolist()):
             clock = timeline.clock[first:stop]
-            so_far = np.append(0, np.cumsum(timeline.spans[first : stop - 1] * drowsy[first : stop - 1]))
+            so_far = np.append(0, np.cumsum(np.diff(clock) * drowsy[first : stop - 1]))
             recent = so_far - np.interp(clock - self.window, clock, so_far)
             on[first:stop] = recent > self.above * self.window + TOLERANCE
         return on

@@ -48,7 +48,8 @@ class Timeline:
         """From an integer code and a time for each row of a dataset, and a mask of the rows to keep."""
         rows = time_order(clips, times)
         rows = rows if kept is None or kept.all() else rows[kept[rows]]
-        clips, times = clips[rows], times[rows]
+        if len(rows) < len(times) or (rows[1:] < rows[:-1]).any():
+            clips, times = clips[rows], times[rows]
         edges = np.concatenate([[0], np.flatnonzero(clips[1:] != clips[:-1]) + 1, [len(rows)]])
         clock, firsts = np.zeros(len(rows) + 1), []
         for first, stop in pairwise(edges.tolist()):
@@ -65,9 +66,16 @@ class Timeline:
         return len(self.rows)
 
     @cached_property
-    def spans(self) -> np.ndarray:
-        """The seconds for which each frame stands."""
-        return np.diff(self.clock)
+    def _in_order(self) -> bool:
+        return self.rows[-1] == len(self) - 1 and bool((self.rows[1:] > self.rows[:-1]).all())
+
+    def ordered(self, values: np.ndarray) -> np.ndarray:
+        """A column of the dataset, for each frame."""
+        return values[: len(self)] if self._in_order else values[self.rows]
+
+    def spans(self, frames: np.ndarray | slice) -> np.ndarray:
+        """The seconds for which each of these frames stands."""
+        return self.clock[1:][frames] - self.clock[:-1][frames]
 
     def onsets(self, on: np.ndarray) -> np.ndarray:
         """A mask of the frames at which `on` starts to hold."""

@@ -9,7 +9,7 @@ import pandas as pd
 from auditkit.alarms.timeline import Timeline
 from auditkit.datasets import Dataset
 from auditkit.datasets.logs import categories
-from auditkit.report.blocks import cut_blocks
+from auditkit.report.blocks import cut_blocks, rows_by_key
 from auditkit.report.schema import KEYS
 from auditkit.tasks import Task
 
@@ -33,7 +33,7 @@ def with_alarm_column(tables: Mapping[str, pd.DataFrame], task: Task) -> dict[st
     if not callable(getattr(task, "alarm", None)):
         return dict(tables)
     scores = tables["scores"]
-    alarm, positions = np.zeros(len(scores), bool), scores.groupby(KEYS, observed=True).indices
+    alarm, positions = np.zeros(len(scores), bool), rows_by_key(scores, KEYS)
     for block in cut_blocks(tables, dict.fromkeys(tables["conditions"]["model"], task)):
         if block.trials.alarms is not None:
             trace = block.trials.alarms.trace

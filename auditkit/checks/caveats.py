@@ -85,7 +85,7 @@ def set_up(clean: Block) -> Iterator[Caveat]:
 
 def one_class(trials: ScoreTable) -> Iterator[Caveat]:
     """A model that always gives one answer looks perfect on one class."""
-    if "target" in trials.columns and len(np.unique(trials["target"])) == 1:
+    if "target" in trials.columns and len(trials) and np.ptp(trials["target"]) == 0:
         yield caveat(Code.ONE_CLASS)
 
 

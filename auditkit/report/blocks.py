@@ -14,6 +14,7 @@ from auditkit.core.errors import unknown
 from auditkit.report.groups import Grouping
 from auditkit.report.population import Population
 from auditkit.report.schema import KEYS as KEYS
+from auditkit.report.schema import WHERE
 from auditkit.report.timelines import holds_whole_clips, truth_of
 from auditkit.stats import MIN_PEOPLE, Estimate
 from auditkit.tasks import Metric, ScoreTable, Task
@@ -100,12 +101,16 @@ class Block:
     def groups(self, codes: np.ndarray) -> list[tuple[int, np.ndarray]]:
         """Each group that is present, given a code for every sample of the report, and its trials' positions."""
         own = codes[self.trials["sample"]]
-        order = np.argsort(own, kind="stable")
-        parts = np.split(order, np.flatnonzero(np.diff(own[order])) + 1)
+        order = np.argsort(own, kind="stable").astype(np.int32)
+        ordered = own[order]
+        parts = np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
         return [(int(own[part[0]]), part) for part in parts if own[part[0]] >= 0]
 
     def split(self, grouping: Grouping) -> Iterator[tuple[int, Self]]:
         """Each group that is present, and its part of this block."""
+        if not grouping.columns:
+            yield 0, self
+            return
         within = self.paired_within(grouping)
         for code, members in self.groups(grouping.codes):
             own = grouping.codes[self.population.samples] == code
@@ -170,16 +175,28 @@ def _by_key(table: pd.DataFrame) -> dict[Any, dict[str, np.ndarray]]:
         return {}
     columns = {name: table[name].to_numpy() for name in table.columns.drop(KEYS)}
     return {
-        key: {name: values[positions] for name, values in columns.items()}
-        for key, positions in table.groupby(KEYS, observed=True).indices.items()
+        key: {name: values[rows] for name, values in columns.items()} for key, rows in rows_by_key(table, KEYS).items()
     }
+
+
+def rows_by_key(table: pd.DataFrame, keys: list[str]) -> dict[Any, Any]:
+    """Each key's rows: a slice, which copies nothing, if they lie together as an audit leaves them."""
+    changes = np.zeros(len(table) - 1, bool)
+    for name in keys:
+        values: Any = table[name].array
+        values = values.codes if isinstance(values, pd.Categorical) else values
+        changes |= np.asarray(values[1:] != values[:-1], bool)
+    firsts = [0, *(np.flatnonzero(changes) + 1).tolist()]
+    found = table[keys].iloc[firsts].itertuples(index=False, name=None)
+    runs = dict(zip(found, map(slice, firsts, [*firsts[1:], len(table)]), strict=True))
+    return runs if len(runs) == len(firsts) else dict(table.groupby(keys, observed=True).indices)
 
 
 def cut_blocks(tables: Mapping[str, pd.DataFrame], tasks: Mapping[str, Task]) -> list[Block]:
     """The blocks in the order of the `conditions` table, in which each dataset's clean block comes first."""
     samples = tables["samples"]
-    people = pd.factorize(samples["unit"])[0]
-    positions = samples.groupby(["model", "dataset"]).indices
+    people, every = pd.factorize(samples["unit"])[0].astype(np.int32), np.arange(len(samples), dtype=np.int32)
+    positions = {key: every[rows] for key, rows in rows_by_key(samples, WHERE).items()}
     scores, impostors = _by_key(tables["scores"]), _by_key(tables.get("pairs", pd.DataFrame()))
     blocks: list[Block] = []
     cleans, populations, truths = {}, {}, {}

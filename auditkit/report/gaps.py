@@ -28,7 +28,7 @@ def within_class(
         return (sides[0], sides[1]) if sides[0] and sides[1] else None
     strata = [
         (a, b)
-        for value in np.intersect1d(own, other)
+        for value in np.intersect1d(pd.unique(own), pd.unique(other))
         if (a := metric.estimate(first.where(own == value)))
         and (b := metric.estimate(second.where(other == value)))
     ]

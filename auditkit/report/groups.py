@@ -48,11 +48,10 @@ def group(samples: pd.DataFrame, by: By, bins: Bins = None) -> Grouping:
     for name in (bins or {}).keys() - columns.keys():
         raise unknown("attribute to bin", name, columns)
     if not columns:
-        return Grouping([], np.zeros(len(samples), int), [{}])
+        return Grouping([], np.zeros(len(samples), np.int8), [{}])
     shape = [len(labels) for _, labels in columns.values()]
-    present, codes = np.unique(
-        np.ravel_multi_index([codes for codes, _ in columns.values()], shape), return_inverse=True
-    )
+    codes, present = pd.factorize(np.ravel_multi_index([codes for codes, _ in columns.values()], shape), sort=True)
+    codes = codes.astype(np.int16 if len(present) < 2**14 else np.int64)  # small integers sort in linear time
     labels = [
         {name: columns[name][1][position] for name, position in zip(columns, positions, strict=True)}
         for positions in zip(*np.unravel_index(present, shape), strict=True)

@@ -28,12 +28,14 @@ class Population:
         def flag(name: str) -> np.ndarray:
             if name not in samples:
                 return np.zeros(len(positions), bool)
-            return samples[name].iloc[positions].to_numpy(bool, na_value=False)
+            return samples[name].to_numpy(bool, na_value=False)[positions]
 
         unlabelled = ~flag("scored") & ~flag("duplicate") & (task.locates and "scored" in samples)
         unscored, leaked = flag("damaged") | unlabelled, flag("leaked")
+        if not (unscored | leaked).any():
+            positions, unscored, leaked = positions[:0], unscored[:0], leaked[:0]
         classes = samples["target"].to_numpy()[positions].astype(int) if classed else np.zeros(len(positions))
-        counted = (flag("scored") | unscored) & (unscored | leaked).any()
+        counted = flag("scored") | unscored
         return cls(positions, classes, unscored, leaked).where(counted)
 
     def where(self, mask: np.ndarray) -> Self:

@@ -6,11 +6,18 @@ import numpy as np
 
 from auditkit.stats.estimates import Estimate, combine, jackknife, on_same_people, rate, share
 
+CHUNK = 1_000_000
+
 
 def _placements(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The share of `others` under each score, with ties as a half."""
-    others = np.sort(others)
-    return (np.searchsorted(others, scores) + np.searchsorted(others, scores, "right")) / (2 * len(others))
+    others, placements = np.sort(others), np.empty(len(scores))
+    for start in range(0, len(scores), CHUNK):
+        part = scores[start : start + CHUNK]
+        order = np.argsort(part)  # searching in order is several times as fast
+        under = np.searchsorted(others, part[order]) + np.searchsorted(others, part[order], "right")
+        placements[start + order] = under / (2 * len(others))
+    return placements
 
 
 def area_under_roc(scores: np.ndarray, positive: np.ndarray, people: np.ndarray) -> Estimate | None:

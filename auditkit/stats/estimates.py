@@ -42,9 +42,9 @@ def jackknife(
 
     A row with a partner, such as an impostor pair, leaves with either of its two people.
     """
-    weights = np.ones(len(values)) if weights is None else weights.astype(float)
-    totals = weights * values
-    weight = weights.sum()
+    weights = None if weights is None else weights.astype(float)
+    totals = values.astype(float, copy=False) if weights is None else weights * values
+    weight = len(values) if weights is None else weights.sum()
     value = totals.sum() / weight
     sides = [people] if partners is None else [people, partners]
     size = max(side.max() for side in sides) + 1
@@ -109,6 +109,16 @@ def rate(
     # Frames are worth no more than independent draws, and people no less than one draw each.
     least = min(1 / (shares @ shares), support)
     return share(value, n, present, influences, least, n if hits.dtype == bool else np.inf, support)
+
+
+def rate_of_counts(hits: np.ndarray, counts: np.ndarray, people: np.ndarray) -> Estimate | None:
+    """As `rate` of booleans, where each row stands for `counts` of them, of which `hits` are true."""
+    some = counts > 0
+    if not some.any():
+        return None
+    _, present, influences, shares = jackknife(hits[some] / counts[some], people[some], counts[some])
+    n, support = int(counts.sum()), len(present)
+    return share(hits.sum() / n, n, present, influences, min(1 / (shares @ shares), support), n, support)
 
 
 def mean(values: np.ndarray, people: np.ndarray) -> Estimate | None:

@@ -9,6 +9,7 @@ from auditkit.stats.estimates import share
 from auditkit.tasks.score_table import Metric, ScoreTable
 
 BINS = 10
+CHUNK = 1_000_000
 
 
 def _precision(trials: ScoreTable) -> stats.Estimate | None:
@@ -31,11 +32,15 @@ def _calibration_error(trials: ScoreTable) -> stats.Estimate | None:
     found = ~trials["no_face"]
     if not found.any():
         return None
-    probability, count = trials["score"][found].astype(float), int(found.sum())
-    bins = np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], probability)
-    people, codes, sizes = np.unique(trials["person"][found], return_inverse=True, return_counts=True)
-    excess = np.bincount(codes * BINS + bins, probability - trials["target"][found], len(people) * BINS)
-    by_person = excess.reshape(-1, BINS)
+    count, size = int(found.sum()), int(trials["person"].max()) + 1
+    sizes, excess = np.zeros(size, int), np.zeros(size * BINS)
+    for rows in np.array_split(np.flatnonzero(found), count // CHUNK + 1):
+        probability, codes = trials["score"][rows].astype(float), trials["person"][rows].astype(int)
+        bins = np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], probability)
+        excess += np.bincount(codes * BINS + bins, probability - trials["target"][rows], len(excess))
+        sizes += np.bincount(codes, minlength=size)
+    people = np.flatnonzero(sizes)
+    sizes, by_person = sizes[people], excess.reshape(-1, BINS)[people]
     gaps = by_person.sum(axis=0) / count
     without = (by_person.sum(axis=0) - by_person) / np.maximum(count - sizes, 1)[:, None]
     errors, scale = np.abs(without).sum(axis=1), np.sqrt(1 - 1 / len(people))
@@ -50,5 +55,5 @@ def _calibration_error(trials: ScoreTable) -> stats.Estimate | None:
 PRECISION = Metric("precision", "precision", _precision, higher_is_better=True, events=("error",))
 F1 = Metric("f1", "F1 score", _f1, higher_is_better=True, percent=False, events=("error",))
 CALIBRATION_ERROR = Metric(
-    "calibration_error", "calibration error", _calibration_error, percent=False, skips_no_face=True
+    "calibration_error", "calibration error", lambda trials: trials.once(_calibration_error, "score", "target", "no_face", "person"), percent=False, skips_no_face=True
 )

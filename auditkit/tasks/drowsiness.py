@@ -29,10 +29,11 @@ def _balanced_accuracy(trials: ScoreTable) -> stats.Estimate | None:
 
 def _auc(trials: ScoreTable) -> stats.Estimate | None:
     drowsy = trials["target"] == 1
-    worst = np.where(drowsy, -np.inf, np.inf)
-    return stats.area_under_roc(
-        np.where(trials["no_face"], worst, trials["margin"]), drowsy, trials["person"]
-    )
+    margins = trials["margin"]
+    if (lost := trials["no_face"]).any():
+        margins = margins.copy()
+        margins[lost] = np.where(drowsy[lost], -np.inf, np.inf)
+    return stats.area_under_roc(margins, drowsy, trials["person"])
 
 
 SCORE = Column("score", "Score")
@@ -69,7 +70,7 @@ METRICS = (
         events=("error", "false_alarm"),
         true_class=0,
     ),
-    Metric("auc", "AUC", _auc, higher_is_better=True, percent=False, baseline=lambda _: 0.5),
+    Metric("auc", "AUC", lambda trials: trials.once(_auc, "margin", "target", "no_face", "person"), higher_is_better=True, percent=False, baseline=lambda _: 0.5),
     NO_FACE,
 )
 
@@ -265,7 +266,10 @@ class Drowsiness(Task):
 
     def _ties(self, score: np.ndarray, threshold: float) -> np.ndarray:
         """Outputs pass through float32, in which seven votes of ten fall just short of 0.7."""
-        return np.isclose(score, threshold, rtol=2e-7, atol=0) & (self.output != "logits")
+        if self.output == "logits":
+            return np.zeros(score.shape, bool)
+        slack = 2e-7 * abs(threshold)
+        return (score >= threshold - slack) & (score <= threshold + slack)
 
     def _margin(self, measure: np.ndarray, threshold: float) -> np.ndarray:
         if self.drowsy_classes(1)[1]:
@@ -304,9 +308,9 @@ class Drowsiness(Task):
     def alarm_truth(
         self, timeline: Timeline, people: np.ndarray, targets: np.ndarray, scored: np.ndarray
     ) -> Truth:
-        rows = timeline.rows
-        drowsy = None if targets[0] == UNLABELLED else (targets == 1)[rows]
-        return Truth(timeline, people[rows], drowsy, scored[rows], self.min_episode, self.grace)
+        drowsy = None if targets[0] == UNLABELLED else timeline.ordered(targets == 1)
+        people, scored = timeline.ordered(people), timeline.ordered(scored)
+        return Truth(timeline, people, drowsy, scored, self.min_episode, self.grace)
 
     def with_alarm(self, trials: ScoreTable, truth: Truth, rule: Rule | None = None) -> ScoreTable:
         rule = next(each for each in (rule, self.alarm, Sustained(0)) if each is not None)

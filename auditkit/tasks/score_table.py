@@ -3,14 +3,18 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from itertools import pairwise
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from auditkit.alarms.results import AlarmResults
 from auditkit.stats import Estimate, difference, rate
+from auditkit.stats.estimates import rate_of_counts
 
 Columns = Mapping[str, np.ndarray]
+T = TypeVar("T")
+LONG = 50_000  # trials, from which rates are counted a run of one person at a time
 UNLABELLED = -1  # the target of every frame of footage without labels
 
 
@@ -26,21 +30,25 @@ class ScoreTable:
     columns: Columns
     pairs: Columns = field(default_factory=dict)
     alarms: AlarmResults | None = None
+    _known: dict[Any, Any] = field(default_factory=dict, repr=False)  # shared by tables of the same trials
 
     def __len__(self) -> int:
-        return len(self.columns["person"])
+        return self.columns.count if isinstance(self.columns, _ColumnsOf) else len(self.columns["person"])
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.columns[name]
 
     def where(self, chosen: np.ndarray) -> Self:
         """The trials of a mask, or at some rising positions."""
-        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        if chosen.dtype == bool:
+            if chosen.all():
+                return self
+            chosen = np.flatnonzero(chosen).astype(np.int32)
         if len(chosen) == len(self):
             return self
         pairs = _PairsOf(self, chosen) if self.pairs else {}
         alarms = None if self.alarms is None else self.alarms.where(chosen)
-        return type(self)({name: values[chosen] for name, values in self.columns.items()}, pairs, alarms)
+        return type(self)(_ColumnsOf(self.columns, chosen), pairs, alarms)
 
     def paired_within(self, groups: np.ndarray) -> Self:
         """The same trials, with only the pairs whose two faces share a code in `groups`, one for each row."""
@@ -62,9 +70,49 @@ class ScoreTable:
 
     def rate(self, hits: np.ndarray, among: np.ndarray | None = None) -> Estimate | None:
         """How often `hits` holds, among all trials or those of a mask."""
-        if among is None:
-            return rate(hits, self["person"])
-        return rate(hits[among], self["person"][among])
+        starts = self.once(_runs_of_people, "person") if hits.dtype == bool and len(self) > LONG else None
+        if starts is None:
+            return rate(hits, self["person"]) if among is None else rate(hits[among], self["person"][among])
+        runs = list(pairwise([*starts.tolist(), len(self)]))
+        hits = hits if among is None else hits & among
+        counts = [stop - first if among is None else np.count_nonzero(among[first:stop]) for first, stop in runs]
+        found = [np.count_nonzero(hits[first:stop]) for first, stop in runs]
+        return rate_of_counts(np.array(found), np.array(counts), self["person"][starts])
+
+    def once(self, function: Callable[["ScoreTable"], T], *names: str) -> T:
+        """A costly function of just these columns, which another threshold or alarm rule then gets for free."""
+        columns, known = [self[name] for name in names], self._known.get(function)
+        if known is None or any(ours is not theirs for ours, theirs in zip(columns, known[0], strict=True)):
+            known = self._known[function] = columns, function(self)
+        return known[1]
+
+
+def _runs_of_people(trials: ScoreTable) -> np.ndarray | None:
+    """Where each run of one person's trials starts; None if the runs are too short to be worth counting by."""
+    changes = trials["person"][1:] != trials["person"][:-1]
+    return np.append(0, np.flatnonzero(changes) + 1) if np.count_nonzero(changes) < len(trials) / 200 else None
+
+
+class _ColumnsOf(Mapping[str, np.ndarray]):
+    """The columns of some trials. A log's come by the million and a metric reads few, so each is cut on use."""
+
+    def __init__(self, whole: Columns, chosen: np.ndarray) -> None:
+        self._whole, self._chosen, self._columns = whole, chosen, dict[str, np.ndarray]()
+        self.count = len(chosen)
+
+    def __len__(self) -> int:
+        return len(self._whole)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._whole)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._whole
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._columns:
+            self._columns[name] = self._whole[name][self._chosen]
+        return self._columns[name]
 
 
 class _PairsOf(Mapping[str, np.ndarray]):

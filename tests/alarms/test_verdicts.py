@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+from scipy import stats as scipy_stats
+
+import auditkit as ak
+from auditkit.alarms import Sustained
+from auditkit.stats import events
+from tests.alarms.drives import audit, regular, values
+
+LIMITS = {"episode_miss_rate": 0.2, "false_alarms_per_hour": 60, "false_alarm_time": 0.2, "delay": 2}
+
+
+def verdicts(report, **more):
+    checks = {name: ak.Check(name, at_most=limit, **more) for name, limit in LIMITS.items()}
+    return {name: ak.check(report, check).verdict for name, check in checks.items()}
+
+
+def test_a_good_alarm_passes_for_everyone_and_in_each_group():
+    report = audit(regular(), Sustained(1))
+    assert {*verdicts(report).values(), *verdicts(report, by="glasses").values()} == {"pass"}
+    ak.assert_passes(report, ak.Check("episode_miss_rate", by="episode_length", at_most=0.2))
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda times, scores: times >= 0,
+        lambda times, scores: times < 0,
+        lambda times, scores: np.round(times * 10) % 30 == 0,
+    ],
+    ids=["always", "never", "every three seconds"],
+)
+def test_an_alarm_that_ignores_the_driver_passes_nothing_though_its_scores_are_perfect(rule):
+    assert "pass" not in verdicts(audit(regular(), rule)).values()
+
+
+def test_an_alarm_that_is_stuck_for_one_group_does_not_pass_there():
+    log = regular()
+    report = audit(log.assign(score=log["score"].mask(log["glasses"] == "yes", 1.0)), Sustained(0))
+    assert verdicts(report, by="glasses", group="yes")["episode_miss_rate"] != "pass"
+    assert verdicts(report, by="glasses", group="no")["episode_miss_rate"] == "pass"
+
+
+def test_a_limit_says_how_many_more_people_it_needs():
+    check = ak.Check("episode_miss_rate", at_most=0.1)
+    assert "about 26 more people, with 0.83 more hours" in str(ak.check(audit(regular(10), Sustained(1)), check))
+    ak.assert_passes(audit(regular(36), Sustained(1)), check)
+    assert ak.check(audit(regular(34), Sustained(1)), check).verdict != "pass"
+
+
+def test_gaps_between_groups_and_between_rules_are_found():
+    log = regular()
+    late = (log["glasses"] == "yes") & (log["time"] % 20 < 9.5 + log["subject"] % 3 / 10)
+    report = audit(log.assign(score=log["score"].mask(late, 0.0)), Sustained(1))
+    gap = report.gaps("glasses", metric="delay").set_index("glasses").loc["yes"]
+    assert gap["significant"]
+    assert gap["difference"] == pytest.approx(1.6, abs=0.02)
+    # The scores are the same, so only the rule can make the regression.
+    slower, check = audit(log, Sustained(3)), ak.Check("delay", max_regression=0.5)
+    assert ak.check(slower, check, baseline=audit(log, Sustained(1))).verdict == "fail"
+    assert ak.check(slower, check, baseline=slower).verdict == "pass"
+    assert ak.check(slower, check, baseline=audit(log, Sustained(3), grace=0)).verdict != "pass"
+
+
+def test_footage_without_labels_gives_only_what_needs_none():
+    log = regular(6).drop(columns="label")
+    report = audit(log.assign(score=log["score"].mask(log["time"] < 6)), Sustained(1))
+    wanted = {"no_face_rate": 0.05, "alarms_per_hour": 180, "no_face_time": 0.05}
+    assert values(report) == pytest.approx(wanted)
+    assert values(report, threshold=0.3, alarm=Sustained(5)) == pytest.approx(wanted | {"alarms_per_hour": 0})
+    assert report.episodes().empty
+    assert report.timeline(2)[["alarm", "no_face"]].sum().tolist() == [180, 60]
+    for name in ("accuracy", "false_alarms_per_hour", "alarms_per_hour"):
+        assert ak.check(report, ak.Check(name, at_most=1)).verdict != "pass"
+    assert any("no labels" in finding for finding in report.findings)
+
+
+def test_protocol_tables_follow_their_formulas():
+    log = regular(12)
+    caught = log["time"] // 20 >= log["subject"] % 4  # each misses none to three of six
+    report = audit(log.assign(score=log["score"] * caught), Sustained(2.5))
+    shares = 1 - np.arange(12) % 4 / 6
+    assert sorted(report.participants()["sensitivity"]) == pytest.approx(sorted(shares))
+    (row,) = report.mean_sensitivity(0.9).itertuples()
+    low = scipy_stats.t.interval(0.9, 11, shares.mean(), scipy_stats.sem(shares))[0]
+    assert (row.participants, row.mean, row.low) == pytest.approx((12, 0.75, low))
+    np.testing.assert_allclose(report.deadlines()["value"], [0, 0.75, np.nan])
+    held = report.group_hours({"glasses": ["yes", "sunglasses"]})
+    np.testing.assert_allclose(held[["people", "hours", "episodes"]], [[6, 0.2, 36], [0, 0, 0]])
+
+
+def test_the_curve_trades_misses_for_false_alarms():
+    log = regular(6)
+    noisy = (0.3 + 0.4 * log["label"] + np.random.default_rng(0).normal(0, 0.2, len(log))).clip(0, 1)
+    report = audit(log.assign(score=noisy), Sustained(0.3))
+    curve = report.alarm_curve().pivot(index="threshold", columns="metric", values="value")
+    assert curve["episode_miss_rate"].is_monotonic_increasing
+    assert curve["episode_miss_rate"].iloc[-1] > 0.5
+    assert curve.loc[0.5, "false_alarms_per_hour"] == values(report)["false_alarms_per_hour"] > 0
+
+
+def test_intervals_on_event_rates_hold_the_truth_when_drivers_differ():
+    rng = np.random.default_rng(0)
+    for people in (10, 100):
+        hours = rng.uniform(0.5, 2, (600, people))
+        counts = rng.poisson(hours * rng.gamma(0.5, 2 * 3, hours.shape))
+        found = [events.event_rate(*each, 1) for each in zip(counts, hours, strict=True)]
+        assert np.mean([each.low <= 3 <= each.high for each in found]) >= 0.93
+    alike = events.event_rate(np.full(10, 2), np.ones(10), 1)
+    assert (alike.low, alike.high) == pytest.approx(scipy_stats.chi2.ppf([0.025, 0.975], [40, 42]) / 20)
