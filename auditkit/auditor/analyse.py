@@ -74,7 +74,9 @@ def analyse(plan: Plan, result: DatasetResult, unscored: UnscoredData) -> Datase
 
     # Beside the attacks a second thread would stall torch's, but here a core is free.
     with ThreadPoolExecutor(1) as background:
-        measuring = background.submit(measure_traits, clean) if Analysis.TRAITS in wanted else None
+        measuring = (
+            background.submit(measure_traits, clean, plan.predictor) if Analysis.TRAITS in wanted else None
+        )
         plane = background.submit(principal_plane, clean) if Analysis.LAYOUTS in wanted else None
         features = dataset_features(plan.encoder, plan.predictor, clean) if wanted & NEED_FEATURES else None
         finder = (

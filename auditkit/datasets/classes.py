@@ -67,6 +67,6 @@ def drowsy_targets(targets: ArrayLike | None) -> np.ndarray:
         listed = ", ".join(map(repr, strange[:5])) + (", ..." if len(strange) > 5 else "")
         raise UnclearClassesError(
             f"Cannot tell whether {listed} means drowsy or alert; give load_dataset classes=, "
-            f"as in classes={{{strange[0]!r}: 1, ...}}, with 1 for drowsy and 0 for alert."
+            f"as in classes={{{strange[0]!r}: ...}}, with 1 for each drowsy class and 0 for each alert one."
         )
     return np.array(found, dtype=np.int64)[codes]
