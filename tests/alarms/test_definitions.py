@@ -57,7 +57,7 @@ def test_errors_in_runs_and_scattered_errors_get_different_alarm_figures():
     log = regular()
     frame = (log["time"] * 10).round()
     # Each is wrong on a sixth of either class: in every sixth frame, or for 20 s on end.
-    wrong = {"scattered": (frame + frame // 200) % 6 == 0, "runs": frame // 200 == 3}
+    wrong = {"scattered": (frame % 200 + frame // 200) % 6 == 0, "runs": frame // 200 == 3}
     scattered, runs = (
         values(audit(log.assign(score=(log["label"] ^ each) * 1.0), Sustained(1))) for each in wrong.values()
     )
