@@ -179,7 +179,63 @@ DEVELOPMENT: Scenarios = {
     trained_on_test_images: TASKS,
     regression: TASKS,
 }
-HELD_OUT: Scenarios = {}
+
+
+def weak_group_with_a_proxy(world: World) -> Planted:
+    """A hat is the cause, and most of those who wear one, with a few others, have a beard."""
+    weak = world.some_people(0.25)
+    world.attributes["beard"] = np.where(weak ^ world.some_people(0.12), "yes", "no")
+    world.attributes["hat"] = np.where(weak, "yes", "no")
+    world.weaken(weak)
+    return world.audit(), names_group("hat", "yes")
+
+
+def one_of_four_cameras(world: World) -> Planted:
+    """Everyone is seen by each camera, and the audit has two datasets that share them."""
+    cameras = world.rng.choice(np.array(["a", "b", "c", "d"]), len(world.person))
+    world.attributes["camera"] = cameras
+    world.weaken(cameras == "c")
+    first = world.some_people(0.5)
+    return world.audit({"spring": world.dataset(first), "autumn": world.dataset(~first)}), names_group(
+        "camera", "c"
+    )
+
+
+def unlabelled_darkness(world: World) -> Planted:
+    """A quarter of the test images are dark, and no attribute says so."""
+    dark = world.rng.random(len(world.person)) < 0.25
+    world.images[dark] //= 4
+    world.weaken(dark)
+    return world.audit(), lambda finding: "darker images" in finding.title
+
+
+def lax_threshold(world: World) -> Planted:
+    least, most = {"drowsiness": (0.08, 0.2), "recognition": (0.1, 0.2)}[world.task]
+    return world.audit(threshold=world.rng.uniform(least, most)), lambda finding: "threshold" in finding.title
+
+
+def trained_on_other_frames(world: World) -> Planted:
+    """A fifth of the people are in the training data, with other images. A recogniser leaks by identity too."""
+    seen, early = world.some_people(0.2), np.arange(len(world.person)) % FRAMES < 3
+    world.noise = world.noise * np.where(seen, 0.5, np.sqrt(world.harm))
+    report = world.audit(world.dataset(~early), train=world.dataset(seen & early))
+    return report, lambda finding: finding.kind == "leakage"
+
+
+def regression_for_some(world: World) -> Planted:
+    before = world.audit(name="old")
+    world.weaken(world.attributes["seat"] == "left")
+    return ak.compare(before, world.audit(name="new")), names_regression
+
+
+HELD_OUT: Scenarios = {
+    weak_group_with_a_proxy: TASKS,
+    one_of_four_cameras: TASKS,
+    unlabelled_darkness: TASKS,
+    lax_threshold: WITH_THRESHOLD,
+    trained_on_other_frames: TASKS,
+    regression_for_some: TASKS,
+}
 
 
 def diagnoses(scenarios: Scenarios, seeds: range) -> Iterator[dict[str, Any]]:

@@ -156,7 +156,7 @@ def test_a_gain_leads_a_comparison():
 
 
 def test_a_change_that_the_correction_hides_is_explained(capsys):
-    both = releases(WHO < 0, (WHO < 7) & (FRAME < 2))
+    both = releases(WHO < 0, (WHO < 6) & (FRAME < 2))
     [change] = both.model_gaps(metric="accuracy").to_dict("records")
     assert change["high"] < 0
     assert "allows for their number" in said(both, "no change")[0]
