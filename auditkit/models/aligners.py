@@ -13,7 +13,10 @@ from auditkit.models.crops import Patch, detected, warped
 from auditkit.models.predictor import HasPredictor, Predictor, live_predictor
 
 EYES = ("right_eye_center", "left_eye_center")  # from the image's left
-FIVE = (*EYES, "nose_tip", "mouth_right_corner", "mouth_left_corner")
+MOUTH = ("mouth_right_corner", "mouth_left_corner")
+FIVE = (*EYES, "nose_tip", *MOUTH)
+# The distance between the eyes over that to the mouth, at about 45 and 65 degrees of yaw. From the front it is 0.9.
+TURNED, PROFILE = 0.65, 0.4
 # Where ArcFace puts those five points in its 112-pixel square, as x + yi.
 ARCFACE = np.array(
     [38.2946 + 51.6963j, 73.5318 + 51.5014j, 56.0252 + 71.7366j, 41.5493 + 92.3655j, 70.7299 + 92.2041j]
@@ -83,6 +86,7 @@ class Aligner(_Landmarks):
             NaN for no face.
         points: The function's point scheme, such as "celeba5".
         template: "level" (Haq and others) turns the eyes level, and takes the square around the landmarks.
+            In a profile, it puts the mouth below the eyes instead.
             "arcface" fits five points to ArcFace's 112-pixel square.
         margin: For "level", added on each side as a share of the landmarks' extent. By default 0.1 if they
             outline the jaw, and otherwise 0.5.
@@ -105,12 +109,24 @@ class Aligner(_Landmarks):
             spread = five - five.mean()
             step = np.vdot(spread, spread) / np.vdot(spread, template)  # inverts the least-squares similarity
             return [_patch(image, five.mean() - step * ARCFACE.mean(), step, 112)]
-        level = (second - first) / abs(second - first)
+        level = self._level(points, first, second)
         upright = points @ [1, 1j] / level
         low, high = (complex(end(upright.real), end(upright.imag)) for end in (np.min, np.max))
         margin = (0.1 if len(points) > 20 else 0.5) if self.margin is None else self.margin
         side = max((high - low).real, (high - low).imag) * (1 + 2 * margin)
         return [_centred(image, (low + high) / 2 * level, level, side)]
+
+    def _level(self, points: np.ndarray, first: complex, second: complex) -> complex:
+        """The face's own rightward direction. Towards a profile the eyes meet, and the mouth below them tells it."""
+        level = (second - first) / abs(second - first)
+        if not {*MOUTH} <= {*self.scheme.available}:
+            return level
+        down = (self.scheme.take(points[None], MOUTH)[0] @ [1, 1j]).mean() - (first + second) / 2
+        if abs(second - first) >= TURNED * abs(down):
+            return level
+        share = max(0, (abs(second - first) / abs(down) - PROFILE) / (TURNED - PROFILE))
+        blend = share * level + (1 - share) * down / abs(down) / 1j
+        return blend / abs(blend) if blend else level
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,13 @@ def test_the_aligner_levels_the_eyes_whether_a_function_or_an_auditor_finds_them
         )
 
 
+def test_a_profile_is_set_upright_by_its_mouth_as_its_eyes_nearly_meet():
+    five = (np.array([0, 1 + 1j, 12 + 12j, 24j, 1 + 25j]) - 12j) * np.exp(0.3j) + 50 + 50j
+    aligner = ak.Aligner(lambda x: np.stack([five.real, five.imag], axis=1)[None], "celeba5")
+    [[(_, to_source)]] = aligner.cut([np.zeros((100, 100, 3), np.uint8)], NONE)
+    assert np.arctan2(to_source[1, 0], to_source[0, 0]) == pytest.approx(0.3)
+
+
 def test_five_points_land_on_the_arcface_template():
     five = ARCFACE * 0.6 * np.exp(0.3j) + 35 - 8j
     points = np.stack([five.real, five.imag], axis=1)[None]
