@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from bs4 import UnicodeDammit
 
 from auditkit.core.errors import InputError, require
 
@@ -56,6 +55,8 @@ def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
 
 def text_lines(path: Path) -> Iterator[str]:
     """The lines of a UTF-8, UTF-16 or Windows-1252 file, with their endings."""
+    from bs4 import UnicodeDammit  # here, so that a machine that only trains can do without it
+
     try:
         check_limits(path, size=path.stat().st_size)
         data = path.read_bytes() or b"\n"  # UnicodeDammit logs a warning on no bytes at all.
