@@ -95,7 +95,8 @@ def roboflow_tables(request: Request) -> list[str]:
 
 def read_roboflow(request: Request) -> Dataset:
     """_annotations.csv, with a row for each box, or _classes.csv, with a column of 0 and 1 for each class."""
-    objects, images, several = [], [*request.images], []
+    objects: list[LabelledObject] = []
+    images, several = [*request.images], []
     for name in roboflow_tables(request) or request.files(".csv"):
         table = read_table(request.file(name))
         if not (column := table.find("filename")):
