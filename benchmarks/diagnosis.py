@@ -1,20 +1,24 @@
 """Does the first finding name the cause? Audits of simulated models on synthetic faces, each with one planted fault.
 
-    python benchmarks/diagnosis.py [--seeds 2] [--sound 14] [--set development|held-out|sound]
+    python benchmarks/diagnosis.py [--seeds 2] [--sound 14] [--set development|held-out|sound|standard]
 
 The development scenarios were used while the ranking was written, and the held-out ones were written after it.
+`--set standard` instead lists the findings of the bundled models' audits on real data, from AUDITKIT_DATA.
 """
 
 import argparse
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import auditkit as ak
+import auditkit_models
 from auditkit.report import Finding, Report
 from auditkit.synthetic import Faces, draw_faces
 
@@ -256,12 +260,35 @@ def false_alarms(seeds: range) -> Iterator[bool]:
             yield any(finding.severity == "critical" for finding in findings)
 
 
+def show_standard_audits(root: Path, max_perturbed: int) -> None:
+    audits = {
+        "eyes-cnn": ["cew_eyes", "mrl_eyes"],
+        "keypoints-capsnet": ["muct15"],
+        "recognition-cnn": ["lfw", "pointing04"],
+    }
+    for name, folders in audits.items():
+        model = auditkit_models.load(name)
+        datasets = {folder: model.held_out(ak.load_dataset(root / folder)) for folder in folders}
+        report = model.auditor().run(datasets, max_perturbed=max_perturbed, faces="none")
+        findings = [finding for finding in report.findings if finding.severity != "note"]
+        print(f"{name}: {len(findings)} findings above a note", flush=True)
+        for finding in findings:
+            print(
+                f"  {finding.standing}: {finding.title}\n    {finding}\n    {finding.next_step}", flush=True
+            )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seeds", type=int, default=2, help="audits of each scenario and task")
     parser.add_argument("--sound", type=int, default=14, help="audits of each task with nothing planted")
-    parser.add_argument("--set", choices=["development", "held-out", "sound"], help="run only these")
+    parser.add_argument(
+        "--set", choices=["development", "held-out", "sound", "standard"], help="run only these"
+    )
+    parser.add_argument("--max-perturbed", type=int, default=200, help="in the standard audits")
     options = parser.parse_args()
+    if options.set == "standard":
+        show_standard_audits(Path(os.environ["AUDITKIT_DATA"]), options.max_perturbed)
     for name, scenarios in (("development", DEVELOPMENT), ("held-out", HELD_OUT)):
         if options.set in (None, name):
             rows = pd.DataFrame(diagnoses(scenarios, range(options.seeds)))

@@ -13,12 +13,12 @@ from auditkit.evaluation.results import CleanResult
 from auditkit.models.predictor import Predictor
 
 
-def measure_traits(result: CleanResult, predictor: Predictor | None = None) -> pd.DataFrame:
+def measure_traits(result: CleanResult, predictor: Predictor) -> pd.DataFrame:
     """A row for each sample; NaN for one that was not viewed, and for skin that cannot be seen."""
     rows = np.flatnonzero(result.viewed & result.clean.readable)
     dataset = result.dataset.select(rows)
     table = similarity.traits(result.faces.view(rows), eyes_of(dataset), _noses(dataset))
-    if predictor is not None and not shows_skin(predictor, result):
+    if not shows_skin(predictor, result):
         table["skin_lightness"] = np.nan
     return table.set_axis(rows).reindex(pd.RangeIndex(len(result.dataset)))
 

@@ -231,10 +231,9 @@ class RegionFinder:
 
 def _describing(traits: pd.DataFrame, attributes: pd.DataFrame) -> pd.DataFrame:
     """The traits and attributes in which a region may be described."""
-    # Grey images are mostly infrared or eye patches, in which lightness says little about skin.
-    if "color_cast" in traits and not traits["color_cast"].abs().max() > 0.1:
-        traits = traits.drop(columns="skin_lightness")
-    return traits.assign(**attributes[comparable_attributes(attributes, list(attributes))])
+    return traits.dropna(axis=1, how="all").assign(
+        **attributes[comparable_attributes(attributes, list(attributes))]
+    )
 
 
 def _true_classes(task: Task, scores: Scores, count: int) -> np.ndarray:

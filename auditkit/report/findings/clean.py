@@ -132,6 +132,27 @@ class _ErrorRate:
         return 1 - self.row["high"] if self.metric.higher_is_better else self.row["low"]
 
 
+@dataclass(frozen=True)
+class BalancedThreshold:
+    threshold: float
+    error: float  # the greater of the two error rates there
+    mends: bool  # whether that is under half of the greater one now
+
+
+def balanced_threshold(block: Block) -> BalancedThreshold | None:
+    """Where the greater of the two errors is least, if the task has a threshold and the samples give a curve."""
+    task = block.task
+    curve = task.trade_off(block.trials) if block.trials.labelled else {}
+    if not curve:
+        return None
+    greater = np.maximum(*(curve[name] for name in task.trade_off_metrics))
+    best = int(np.argmin(greater))
+    now = max((row["value"] for each in error_metrics(task) if (row := measured(block, each))), default=0)
+    # A threshold that was set to meet a limit on one error is as the user wants it.
+    mends = bool(greater[best] < now / 2) and task.calibrated_metric() is None
+    return BalancedThreshold(float(curve["threshold"][best]), float(greater[best]), mends)
+
+
 def error_rates(report: Results, model: str) -> Iterator[Symptom]:
     """The commoner kind of error on each dataset, if it befalls one sample in ten. It is critical if that is sure."""
     for block in clean_blocks(report, model):
@@ -158,19 +179,16 @@ def _error_rate(report: Results, block: Block, worst: _ErrorRate, others: list[_
             f"{with_interval(metric, worst.row)}, as that class is rare"
         )
     text += "".join(f". The {each.metric.label} is {each.metric.text(each.row['value'])}" for each in others)
-    if curve := block.task.trade_off(block.trials):
-        greater = np.maximum(*(curve[name] for name in block.task.trade_off_metrics))
-        best = int(np.argmin(greater))
-        # A threshold that was set to meet a limit on the other error is as the user wants it.
-        if greater[best] < worst.share / 2 and block.task.calibrated_metric() is None:
+    if best := balanced_threshold(block):
+        if best.mends:
             kind = "threshold" if kind == "error rate" else kind
             title, weight = f"{title} at this threshold", 1 + weight
             next_step = (
-                f"Move the threshold: at {curve['threshold'][best]:.3g}, neither error is over "
-                f"{metric.text(greater[best])} on these samples. Confirm the new one on other people."
+                f"Move the threshold: at {best.threshold:.3g}, neither error is over "
+                f"{metric.text(best.error)} on these samples. Confirm the new one on other people."
             )
         else:
-            next_step = f"No threshold gets both errors under {metric.text(greater[best])}. {next_step}"
+            next_step = f"No threshold gets both errors under {metric.text(best.error)}. {next_step}"
     return Finding(
         f"{text}.{provisional(worst.row)}",
         kind,

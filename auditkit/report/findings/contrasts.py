@@ -23,6 +23,7 @@ class Contrast:
     outside: np.ndarray | None = None  # of those that they are compared with; None for a plain error rate
     tolerated: float | None = None  # the gap under which nothing is left to report; by default half of it
     trust: float = 1.0  # less for samples that were chosen for their errors
+    every_class: np.ndarray | None = None  # the loss of all samples, if `loss` is that of one class
 
     @cached_property
     def gap(self) -> float:
@@ -31,12 +32,16 @@ class Contrast:
     @property
     def strength(self) -> float:
         """How well being inside predicts the loss: the number of samples times the squared correlation."""
-        known = np.isfinite(self.loss) & self._compared
-        spread = self.loss[known].var() if known.any() else 0
-        if not self.gap > 0 or not spread:
+        return self.trust * max(
+            self._strength(loss) for loss in (self.loss, self.every_class) if loss is not None
+        )
+
+    def _strength(self, loss: np.ndarray) -> float:
+        known, gap = np.isfinite(loss) & self._compared, self._gap(loss)
+        if not gap > 0:
             return 0.0
         inside = self.inside[known]
-        return float(self.trust * inside.sum() * (1 - inside.mean()) * self.gap**2 / spread)
+        return float(inside.sum() * (1 - inside.mean()) * gap**2 / loss[known].var())
 
     def gap_without(self, others: Sequence["Contrast"]) -> float:
         """The gap that remains once the samples inside each of `others` do as well as those outside it."""

@@ -1,6 +1,7 @@
 """Findings on clean gaps between datasets and between groups."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -150,7 +151,13 @@ def group_contrast(report: Results, row: Row, grouping: Grouping) -> Contrast:
     [by], metric = grouping.columns, report.definitions[row["metric"]]
     loss = losses(report, row["model"], metric, row["condition"], row["level"])
     chosen = grouping.codes == grouping.labels.index({by: row[by]})
-    return within_dataset(report, row["model"], row["dataset"], loss, chosen)
+    # A group that fails in both classes must not seem the weaker cause because its finding quotes one of them.
+    every_class = losses(
+        report, row["model"], replace(metric, true_class=None), row["condition"], row["level"]
+    )
+    return replace(
+        within_dataset(report, row["model"], row["dataset"], loss, chosen), every_class=every_class
+    )
 
 
 def by_attribute(report: Results, row: Row, by: str) -> tuple[str, str, bool]:

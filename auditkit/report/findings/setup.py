@@ -11,7 +11,7 @@ from auditkit.report.finding import (
     Finding,
     among,
 )
-from auditkit.report.findings.clean import overall
+from auditkit.report.findings.clean import balanced_threshold, overall
 from auditkit.report.findings.problems import Symptom
 from auditkit.report.groups import group
 from auditkit.report.population import Population
@@ -38,7 +38,11 @@ def doubts(report: Results, model: str) -> Iterator[Symptom]:
     for block in report.blocks:
         if (block.model, block.kind) == (model, CLEAN):
             for doubt in block.task.doubts(block.trials):
-                finding = Finding(f"On {block.dataset}, {doubt}", "setup", "critical", block.keys, weight=2)
+                best = balanced_threshold(block)
+                title = "The threshold does not fit the model's outputs" if best and best.mends else ""
+                finding = Finding(
+                    f"On {block.dataset}, {doubt}", "setup", "critical", block.keys, weight=2, title=title
+                )
                 yield Symptom(finding, ("setup",), accounts_for=(overall(block.dataset), "baseline"))
 
 
