@@ -7,7 +7,6 @@ It needs Linux and two idle cores, and takes about three minutes. The faces are 
 
 import argparse
 import os
-import resource
 import subprocess
 import sys
 import time
@@ -21,9 +20,9 @@ import torch
 
 import auditkit as ak
 from auditkit.corruptions import NAMES
-from benchmarks.breadth import corruptions, networks
 from benchmarks.files import Files
 
+# benchmarks.breadth is imported only where it is needed, so that its peers add nothing to the peak memory.
 TASK = "drowsiness"
 
 
@@ -36,7 +35,8 @@ def seconds(work: Callable[[], object]) -> float:
 def python(*arguments: object, cores: int = 2) -> str:
     """The output of a fresh Python on so many of this machine's cores, with no setting for threads."""
     allowed = sorted(os.sched_getaffinity(0))[:cores]
-    settings = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    unset = ("_NUM_THREADS", "PYTHONDONTWRITEBYTECODE")  # an installed package has its bytecode
+    settings = {name: value for name, value in os.environ.items() if not name.endswith(unset)}
     done = subprocess.run(
         [sys.executable, *map(str, arguments)],
         env=settings | {"PYTHONPATH": os.pathsep.join([os.getcwd(), *sys.path[1:]])},
@@ -62,6 +62,8 @@ def one_core_busy() -> Iterator[None]:
 
 def default_audit(files: Files) -> None:
     """Print the seconds of a default audit, after a small one has loaded every library."""
+    from benchmarks.breadth import networks
+
     side, color = networks.TINY[TASK]
     auditor = ak.Auditor(networks.tiny(TASK), ak.Drowsiness(), size=(side, side), color=color)
     faces = ak.load_dataset(files.table(TASK))
@@ -77,8 +79,9 @@ def full_hd_audit(files: Files) -> None:
     faces = ak.load_dataset(files.table(TASK)).select(np.arange(8) * 21)
     frames = ak.Dataset([cv2.resize(face, (1920, 1080)) for face in faces.read()], np.arange(8) % 2)
     auditor = ak.Auditor(lambda images: images[:, ::8, ::8].mean(axis=(1, 2, 3)) - 100, ak.Drowsiness())
-    auditor.run(frames, attacks=[ak.attacks.Square(steps=3), ak.attacks.GN()])
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9)
+    auditor.run(frames, attacks=[ak.attacks.Square(steps=2), ak.attacks.GN()])
+    # Unlike getrusage's peak, this one does not start from the parent's.
+    print(int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9)
 
 
 def in_child(work: Callable[[Files], None], files: Files, cores: int = 2) -> float:
@@ -97,6 +100,8 @@ def compare_cores(files: Files) -> None:
 
 
 def compare_corruptions(files: Files) -> None:
+    from benchmarks.breadth import corruptions
+
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
     for label, framed, count in (("faces of 112 pixels", False, 200), ("frames of 640×480", True, 20)):
@@ -111,6 +116,8 @@ def compare_corruptions(files: Files) -> None:
 
 def time_command(files: Files) -> None:
     """The network is in a module of its own, which imports nothing but torch."""
+    from benchmarks.breadth import networks
+
     some, (side, color) = Files(files.root, 200), networks.TINY[TASK]
     torch.save(networks.tiny(TASK), some.folder / "tiny.pt")
     (some.folder / "tiny_network.py").write_text(

@@ -1,8 +1,9 @@
 """Between the preflight and the evaluation: the threads, the expected time, and the cut of slow default stages."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from auditkit.auditor.plan import Plan
 from auditkit.auditor.preflight import Preflight
@@ -10,10 +11,12 @@ from auditkit.core.caveats import Code
 from auditkit.core.progress import announce
 from auditkit.core.writing import replacing
 from auditkit.evaluation.cache import ShardCache
-from auditkit.evaluation.cores import using_cores
+from auditkit.evaluation.cores import usable_cores, using_cores
+from auditkit.evaluation.model_copies import library_threads
 from auditkit.evaluation.workload import Cost, chosen_strides, expected_seconds, forecast, measure_costs
 from auditkit.models.predictor import live_predictor
 
+LARGEST_THREADED_INPUT = 2**19  # pixels
 ANNOUNCED_SECONDS = 10  # from which the expected time is printed even without progress bars
 REMEMBERED_SECONDS = 60  # a quicker run is too far from any cut for a busier machine to bring one
 
@@ -30,6 +33,11 @@ def scheduled(
     pixels = max((image[..., 0].size for preview in previews for image in preview.images), default=1)
     # A model that is random or keeps state must see the images in one order.
     may_copy = local and all(each.code != Code.NOT_REPEATABLE for each in checked.caveats)
+    # An attack on a whole frame takes half a gigabyte, and its operations are large enough for torch's threads.
+    may_copy &= all(
+        math.prod(preview.inputs.input_map.size) <= LARGEST_THREADED_INPUT for preview in previews
+    )
+    cores = usable_cores()
     with using_cores(plan.predictor, [*plan.attacks, *plan.corruptions], pixels, may_copy) as threads:
         costs, strides = _costs(plan, checked, threads, repeats=1) if local else [], _remembered(cache)
         if strides is None or not local:
@@ -43,7 +51,9 @@ def scheduled(
                 draft.write_text(json.dumps(strides))
         if costs and (verbose or strides or seconds > ANNOUNCED_SECONDS):
             announce(forecast(costs, strides))
-        yield strides
+        # A network that gives the features runs on this thread alone, so it keeps torch's threads.
+        with library_threads(cores) if threads > 1 and plan.settings.features != "pixels" else nullcontext():
+            yield strides
 
 
 def _costs(plan: Plan, checked: Preflight, threads: int, repeats: int) -> list[Cost]:

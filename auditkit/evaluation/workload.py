@@ -70,14 +70,16 @@ def measure_costs(
     fitting = timed(lambda: predictor.inputs(dataset, rows, images))
     model = timed(lambda: predictor.forward(inputs.pixels))
     perturbed = min(len(dataset), most or len(dataset))
+    if dataset.clips is not None and (predictor.needs_whole_clips or predictor.task.needs_whole_clips):
+        perturbed = max(perturbed, len(dataset) // len(set(dataset.clips.tolist())))  # one clip at least
     costs = [Cost(Stage.CLEAN, len(dataset), model, 2 * reading + fitting)]
     if corruptions:
         conditions = sum(len(each.levels) for each in corruptions)
         typical = timed(lambda: Builtin("roll").apply(images, 3, rows))
         costs.append(Cost(Stage.CORRUPTIONS, perturbed, conditions * model, conditions * (typical + fitting)))
     if attacks:
-        steps = sum(map(_passes, attacks))
-        forwards = sum(_passes(each) * (GRADIENT_COST if each.white_box else 1) for each in attacks)
+        steps = sum(each.passes for each in attacks)
+        forwards = sum(each.passes * (GRADIENT_COST if each.white_box else 1) for each in attacks)
         arithmetic = STEP_COST * timed(lambda: inputs.pixels.to(predictor.device) / 255)
         costs.append(Cost(Stage.ATTACKS, perturbed, forwards * model, steps * arithmetic))
     return costs
@@ -124,10 +126,6 @@ def forecast(costs: Sequence[Cost], strides: Mapping[str, int]) -> str:
             f"so they run on {kept:,}; set max_perturbed to choose the number yourself."
         )
     return "\n".join(lines)
-
-
-def _passes(attack: Attack) -> float:
-    return getattr(attack, "passes", None) or getattr(attack, "steps", None) or len(attack.levels)
 
 
 def _seconds(step: Callable[[], object]) -> float:
