@@ -6,12 +6,12 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
-import simplejpeg
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from auditkit.corruptions.batch import Batch, Images, in_cached_parts
+from auditkit.datasets.images import read_image
 
 _DIRT_GRID = 64
 _LEAST_REACH = (
@@ -66,11 +66,11 @@ def dirty_lens(batch: Batch, amount: float) -> Images:
 
 
 def jpeg(batch: Batch, quality: int) -> Images:
-    # OpenCV writes the files that Pillow would, and simplejpeg reads them fastest.
+    # OpenCV writes the files that Pillow would.
     space = "RGB" if batch.channels == 3 else "GRAY"
     as_bgr = (cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if space == "RGB" else image for image in batch.images)
     files = (cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1] for image in as_bgr)
-    return [simplejpeg.decode_jpeg(file, space) for file in files]
+    return [np.asarray(read_image(file.tobytes())) for file in files]
 
 
 def _shrunk(batch: Batch, scale: float) -> Tensor:
