@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 import auditkit
 from auditkit.cli.options import Baseline, Json, Junit, Markdown, Page, Saved
-from auditkit.cli.outputs import Outputs
+from auditkit.cli.outputs import Outputs, check_outputs
+from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError, unknown
 
 Reports = Annotated[list[Path], Argument(metavar="REPORT...", help="Saved reports of one task.")]
@@ -106,17 +107,41 @@ def check(
     finish(opened, gate, outputs)
 
 
-def compare(reports: Reports, output: Saved = None, html: Page = None) -> None:
+def compare(
+    reports: Reports,
+    output: Saved = None,
+    html: Page = None,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="ATTRIBUTE", help="Compare within each of its groups. May be repeated."),
+    ] = None,
+    condition: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME", help='A corruption or attack, or "all", in place of "clean". May be repeated.'
+        ),
+    ] = None,
+    changed: Annotated[
+        Path | None, Option(metavar="FILE", help="List the samples that were broken or mended here, as CSV.")
+    ] = None,
+) -> None:
     """Compare models, or runs of one, with the first."""
-    from auditkit.cli.summary import finish, show_model_gaps
+    from auditkit.cli.comparison import check_is_replaceable, show_model_gaps, write_changed_samples
+    from auditkit.cli.summary import finish
 
     if len(reports) < 2:
         raise InputError("Found one report; give two or more to compare.")
     outputs = Outputs(output, html)
     outputs.check(reports, gated=False)
+    if changed:
+        check_outputs([changed, *outputs.paths.values()], reports)
+        check_is_replaceable(changed)
     report = _load_reports(reports)
+    conditions = None if "all" in (condition or []) else condition or [CLEAN]
     outputs.write(report, None)
-    show_model_gaps(report)
+    show_model_gaps(report, by or [], conditions)
+    if changed:
+        write_changed_samples(report, conditions, changed)
     finish(report, None, outputs)
 
 

@@ -95,31 +95,72 @@ POOL = {"options": "Pool2D", "filterHeight": 3, "filterWidth": 4, **STRIDES}
 LSTM = [*(floats(5, 24) / 3 for _ in range(4)), *(floats(5, 5) for _ in range(4)), None, None, None]
 LSTM += [*(floats(5) for _ in range(4)), None, None, [1, 5], [1, 5], None, None, None, None]
 GRAPHS = {
-    "conv": [step("CONV_2D", X, floats(4, 3, 4, 3), floats(4), options="Conv2D", fusedActivationFunction=3, **STRIDES)],
-    "depthwise": [
+    "conv": [
         step(
-            "DEPTHWISE_CONV_2D", X, floats(1, 2, 3, 6), floats(6), options="DepthwiseConv2D",
-            strideH=1, strideW=1, dilationHFactor=2, depthMultiplier=2, padding=1, fusedActivationFunction=2,
+            "CONV_2D",
+            X,
+            floats(4, 3, 4, 3),
+            floats(4),
+            options="Conv2D",
+            fusedActivationFunction=3,
+            **STRIDES,
         )
     ],
-    "transposed": [step("TRANSPOSE_CONV", ints(1, 12, 24, 2), floats(2, 5, 2, 3), X, options="TransposeConv", **STRIDES)],
+    "depthwise": [
+        step(
+            "DEPTHWISE_CONV_2D",
+            X,
+            floats(1, 2, 3, 6),
+            floats(6),
+            options="DepthwiseConv2D",
+            strideH=1,
+            strideW=1,
+            dilationHFactor=2,
+            depthMultiplier=2,
+            padding=1,
+            fusedActivationFunction=2,
+        )
+    ],
+    "transposed": [
+        step("TRANSPOSE_CONV", ints(1, 12, 24, 2), floats(2, 5, 2, 3), X, options="TransposeConv", **STRIDES)
+    ],
     "average": [step("AVERAGE_POOL_2D", X, **POOL)],
     "max": [step("SUB", X, floats(3), options="Sub"), step("MAX_POOL_2D", X, **POOL)],
     **{
         f"{operator} {mode}": [step(operator, X, ints(9, 13), options=options, **{mode: True})]
-        for operator, options in (("RESIZE_BILINEAR", "ResizeBilinear"), ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor"))
+        for operator, options in (
+            ("RESIZE_BILINEAR", "ResizeBilinear"),
+            ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor"),
+        )
         for mode in ("alignCorners", "halfPixelCenters", "neither")
     },
     "mirror": [step("MIRROR_PAD", X, ints([0, 0], [1, 2], [2, 0], [0, 0]), options="MirrorPad", mode=1)],
     "pad": [step("PADV2", X, ints([0, 0], [1, 2], [2, 0], [0, 1]), floats(1))],
     "slices": [
         step(
-            "STRIDED_SLICE", X, ints(0, 4, 1, -1), ints(1, 0, 7, 0), ints(1, -2, 2, 1),
-            options="StridedSlice", endMask=2, shrinkAxisMask=8,
+            "STRIDED_SLICE",
+            X,
+            ints(0, 4, 1, -1),
+            ints(1, 0, 7, 0),
+            ints(1, -2, 2, 1),
+            options="StridedSlice",
+            endMask=2,
+            shrinkAxisMask=8,
         ),
         step("SLICE", X, ints(0, 1, 0), ints(1, -1, 2)),
     ],
-    "ellipsis": [step("STRIDED_SLICE", X, ints(0, 0, 1), ints(0, 0, 3), ints(1, 1, 1), options="StridedSlice", ellipsisMask=1, newAxisMask=2)],
+    "ellipsis": [
+        step(
+            "STRIDED_SLICE",
+            X,
+            ints(0, 0, 1),
+            ints(0, 0, 3),
+            ints(1, 1, 1),
+            options="StridedSlice",
+            ellipsisMask=1,
+            newAxisMask=2,
+        )
+    ],
     "depth": [
         step("SPACE_TO_DEPTH", X, options="SpaceToDepth", blockSize=2),
         step("PRELU", X, floats(1, 1, 12)),
@@ -139,15 +180,29 @@ GRAPHS = {
         step("SOFTMAX", X, options="Softmax", beta=0.5),
     ],
     "norms": [
-        step("LOCAL_RESPONSE_NORMALIZATION", X, options="LocalResponseNormalization", radius=1, bias=1, alpha=2, beta=0.7),
+        step(
+            "LOCAL_RESPONSE_NORMALIZATION",
+            X,
+            options="LocalResponseNormalization",
+            radius=1,
+            bias=1,
+            alpha=2,
+            beta=0.7,
+        ),
         step("L2_NORMALIZATION", X, options="L2Norm"),
         step("GATHER", X, ints(5, 0), options="Gather", axis=2),
     ],
     "lstm": [
         reshape(1, 6, 24),
-        step("UNIDIRECTIONAL_SEQUENCE_LSTM", X, *LSTM, options="UnidirectionalSequenceLSTM", fusedActivationFunction=4),
+        step(
+            "UNIDIRECTIONAL_SEQUENCE_LSTM",
+            X,
+            *LSTM,
+            options="UnidirectionalSequenceLSTM",
+            fusedActivationFunction=4,
+        ),
     ],
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", GRAPHS)
