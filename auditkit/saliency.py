@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from auditkit.attacks.gradients import differentiate
 from auditkit.losses import Objective
+from auditkit.models.threads import spread_model
 from auditkit.tasks import InputMap
 
 SIDE = 64
@@ -32,13 +33,15 @@ def saliency_maps(
     >>> float(maps[0, : SIDE // 2].sum())
     1.0
     """
-    objective, maps = objective.to(pixels.device), []
-    for start in range(0, len(pixels), batch_size):
+    objective = objective.to(pixels.device)
+
+    def maps(start: int) -> Tensor:
         batch = slice(start, start + batch_size)
         size = differentiate(model, objective[batch], pixels[batch] / 255)[2].abs().sum(dim=1, keepdim=True)
         size = functional.adaptive_avg_pool2d(size / size.amax(dim=(2, 3), keepdim=True), SIDE)[:, 0]
-        maps.append(size / size.sum(dim=(1, 2), keepdim=True))
-    return torch.cat(maps).cpu().numpy()
+        return size / size.sum(dim=(1, 2), keepdim=True)
+
+    return torch.cat(list(spread_model(maps, range(0, len(pixels), batch_size)))).cpu().numpy()
 
 
 def shares(

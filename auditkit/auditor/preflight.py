@@ -17,8 +17,10 @@ from auditkit.models import preflight as check_model
 from auditkit.models.gradient_check import with_checked_gradients
 from auditkit.models.inputs import Inputs
 from auditkit.models.predictor import Predictor, live_predictor
+from auditkit.models.preflight import MIN_BATCH
 from auditkit.tasks.protocol import has_face
 
+LARGE_INPUT = 2**20  # pixels
 TRIED = 24  # images of each dataset
 
 
@@ -77,6 +79,8 @@ def _first_inputs(predictor: Predictor, name: str, dataset: Dataset) -> tuple[li
         parts = predictor.inputs(dataset, rows, images)
         if parts:
             readable = [image for image in images if image is not None]
+            if parts[0].pixels[0, 0].numel() > LARGE_INPUT:  # the checks hold many copies, as floats
+                parts = [part[np.arange(len(part.rows))[:MIN_BATCH]] for part in parts]
             return readable, sorted(parts, key=lambda part: -len(part.rows))
     cause = "could be read" if all(image is None for image in images) else "gave crop= a face"
     raise InputError(f"None of the images of {name!r} that were tried {cause}; check the files and crop=.")

@@ -186,7 +186,7 @@ class Model:
         if network.channels == 3:
             values = values.expand(-1, 3, -1, -1)
         if network.raw:
-            values = values * 255 if self.fidelity else (values * 255).round().byte()
+            values = values * 255 if self.fidelity else (values * 255).round_().byte()
         else:
             # Always a new tensor, since a model may change its input in place.
             values = ((values - self.mean) / self.std if self._normalises else values.clone()).to(
