@@ -68,7 +68,8 @@ def _listed(heading: str, findings: Sequence[Finding]) -> list[str]:
     lines = ["", f"### {heading}", ""]
     for each in findings[:FINDINGS]:
         step = f"<br>Next: {_text(each.next_step)}" if each.next_step else ""
-        lines.append(f"- **{_text(each.title)}** ({each.standing})<br>{_text(each)}{step}")
+        figure = f": {_text(str(each.figure))}" if each.figure else ""
+        lines.append(f"- **{_text(each.title)}** ({each.standing}){figure}<br>{_text(each)}{step}")
     return lines
 
 

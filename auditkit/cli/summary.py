@@ -15,7 +15,6 @@ from auditkit.checks.summary import Summary, outline
 from auditkit.cli.outputs import Outputs
 from auditkit.core.conditions import CLEAN
 from auditkit.report import Finding, Report
-from auditkit.report.findings.changes import CORRECTION, excludes_zero
 
 EXIT_CODES = {PASS: 0, FAIL: 1, UNPROVEN: 3}
 STYLES = {"critical": "bold red", "warning": "yellow", FAIL: "bold red", UNPROVEN: "yellow", PASS: "green"}
@@ -61,37 +60,13 @@ def show_report(report: Report) -> None:
     show_rows(rows, f"{', '.join(report.models)}: {report.task.name}", header)
 
 
-def show_model_gaps(report: Report) -> None:
-    rows, corrected = [], False
-    gaps = [report.model_gaps(model=model, condition=CLEAN) for model in report.models[1:]]
-    for row in (row for table in gaps for row in table.to_dict("records")):
-        metric = report.definitions[row["metric"]]
-        change = "better" if (row["difference"] > 0) == metric.higher_is_better else "worse"
-        reading = change if row["significant"] else "not shown"
-        if not row["significant"] and excludes_zero(row):
-            reading, corrected = f"{reading}*", True
-        if not row["reliable"]:
-            reading += " (provisional)"
-        low, high = (
-            f"{100 * row[end]:+.1f}" if metric.percent else f"{row[end]:+.3f}" for end in ("low", "high")
-        )
-        values = (metric.text(row[side]) for side in ("other", "value"))
-        where = f"{row['model']} on {row['dataset']}" if len(report.models) > 2 else row["dataset"]
-        rows.append([where, metric.label, *values, f"{low} to {high}", reading])
-    title = f"{', '.join(report.models[1:])} against {report.models[0]}, on the clean samples that they share"
-    show_rows(rows, title, ["", "", "before", "after", "95% interval", "change"])
-    if corrected:
-        console().print(f"  * {CORRECTION}")
-    if not rows:
-        console().print("\nThe reports share no dataset name and sample id, so nothing can be paired.")
-
-
 def _show_findings(findings: Sequence[Finding], title: str) -> None:
     if len(findings) > FINDINGS:
         title += f" (the first {FINDINGS} of {len(findings)})"
     rows = []
     for each in findings[:FINDINGS]:
         heading = f"{each.title} (provisional)" if each.provisional else each.title
+        heading += f": {each.figure}" if each.figure else ""
         step = [f"Next: {each.next_step}"] if each.next_step else []
         rows.append([each.severity, each if each.is_minor else "\n".join([heading, each, *step])])
     show_rows(rows, title)

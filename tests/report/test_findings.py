@@ -6,7 +6,7 @@ import pytest
 import auditkit as ak
 from auditkit.checks import as_markdown
 from auditkit.checks.summary import summarise
-from auditkit.cli.summary import show_model_gaps
+from auditkit.cli.comparison import show_model_gaps
 from auditkit.report import Report
 from tests.planted import audit, drivers, read, said, spelled
 
@@ -160,7 +160,7 @@ def test_a_change_that_the_correction_hides_is_explained(capsys):
     [change] = both.model_gaps(metric="accuracy").to_dict("records")
     assert change["high"] < 0
     assert "allows for their number" in said(both, "no change")[0]
-    show_model_gaps(both)
+    show_model_gaps(both, [], ["clean"])
     assert "not shown*" in capsys.readouterr().out
 
 
