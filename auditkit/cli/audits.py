@@ -83,11 +83,15 @@ def run(
     ] = None,
     resume: Annotated[bool, Option(help="Keep finished work on disk, and go on from it if stopped.")] = True,
     progress: Progress = None,
+    model: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Audit this model file, such as an export, in place of the file's."),
+    ] = None,
 ) -> None:
     """Run the audit that a TOML file describes, and its checks."""
     from auditkit.cli.config import read_config
 
-    settings = read_config(config, Outputs(output, html, junit, json, markdown))
+    settings = read_config(config, Outputs(output, html, junit, json, markdown), model)
     baseline = baseline or settings.baseline
     settings.outputs.check([config, baseline], gated=bool(settings.checks))
     shows_names = settings.sections["run"].get("faces") == "original"
