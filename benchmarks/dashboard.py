@@ -19,6 +19,7 @@ import pandas as pd
 from playwright.sync_api import Page, sync_playwright
 
 import auditkit as ak
+from auditkit.evaluation.results import CLEAN_PAIRS
 from auditkit.synthetic import draw_faces
 from tests.views import audits
 from tests.views.browsing import DRAWN, QUIET
@@ -34,9 +35,21 @@ WATCH = """() => { window.timed = new Promise((done) => addEventListener("pointe
 }, { once: true, capture: true })); }""".replace("DRAWN", DRAWN)
 
 
-def large_report(path: Path) -> None:
-    faces = draw_faces(FACES // 8, 8, size=audits.SIZE, seed=3).dataset("drowsiness")
-    small = audits.run("drowsiness", {"road": faces}, attacks=None, corruptions=None, max_perturbed=1000)
+def _repeated_pairs(pairs: pd.DataFrame, probes: int) -> pd.DataFrame:
+    """As many clean impostor pairs as an audit keeps, spread over the copies."""
+    is_clean = pairs["condition"] == "clean"
+    every = -(-is_clean.sum() * COPIES // CLEAN_PAIRS)
+    kept = pairs[is_clean].iloc[::every]
+    copies = [
+        kept.assign(trial=kept["trial"] + copy * probes, other=kept["other"] + copy * FACES)
+        for copy in range(COPIES)
+    ]
+    return pd.concat([*copies, pairs[~is_clean]], ignore_index=True)
+
+
+def large_report(path: Path, task: str) -> None:
+    faces = draw_faces(FACES // 8, 8, size=audits.SIZE, seed=3).dataset(task)
+    small = audits.run(task, {"road": faces}, attacks=None, corruptions=None, max_perturbed=1000)
     tables = dict(small.tables)
     for name in ("samples", "scores", "layouts", "region_rows"):
         rows = tables[name]
@@ -49,6 +62,8 @@ def large_report(path: Path) -> None:
             for copy in range(1, COPIES)
         ]
         tables[name] = pd.concat([rows, *copies], ignore_index=True)
+    if len(tables["pairs"]):
+        tables["pairs"] = _repeated_pairs(tables["pairs"], small.samples["scored"].sum())
     datasets = small.audits["linear"].datasets
     datasets["road"] = replace(datasets["road"], images=FACES * COPIES)
     ak.Report(small.audits, tables).save(path)
@@ -84,7 +99,8 @@ def browse(path: Path) -> None:
                 page.wait_for_function("window.Plotly")
                 page.wait_for_timeout(3000)  # a reader's look at the summary
                 for section in ("groups", "threshold", "conditions", "attacks", "datasets", "faces"):
-                    print(f"open {section:16} {clicked(page, f'nav [href$={section}]'):6.0f} ms")
+                    if page.locator(f"[data-section={section}]").count():
+                        print(f"open {section:16} {clicked(page, f'[data-section={section}]'):6.0f} ms")
                 page.wait_for_function(DRAWN)
                 cells = [
                     clicked(page, ".plot .nsewdrag", (n + 0.5) / 12, (n * 5 % 12 + 0.5) / 12)
@@ -93,7 +109,7 @@ def browse(path: Path) -> None:
                 print(
                     f"click a cell          {statistics.median(cells):6.0f} ms median, {max(cells):.0f} at most"
                 )
-                clicked(page, "nav [href$=groups]")
+                clicked(page, "[data-section=groups]")
                 groups = [clicked(page, f".main .row a >> nth={n}") for n in range(6)]
                 print(
                     f"click a group         {statistics.median(groups):6.0f} ms median, {max(groups):.0f} at most"
@@ -105,10 +121,12 @@ def browse(path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--report", type=Path, help="where to keep the report between runs")
+    parser.add_argument("--task", choices=audits.TASKS, default="drowsiness")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        path = parser.parse_args().report or Path(folder, "large.audit")
+        path = options.report or Path(folder, "large.audit")
         if not path.exists():
-            large_report(path)
+            large_report(path, options.task)
         browse(path)
         report, wall, cpu = ak.load_report(path), time.perf_counter(), time.process_time()
         ak.write_html(report, page := Path(folder, "large.html"))

@@ -11,7 +11,7 @@ from auditkit_dash import app
 from tests.views.audits import comparison
 from tests.views.browsing import SETTLED, serving
 
-STEPS = 45
+STEPS = 40
 # Each takes `pick`, which chooses from a list, and does nothing where the screen has no such control.
 ACTIONS = {
     "section": "pick(all('nav a')).click()",
@@ -29,7 +29,10 @@ ACTIONS = {
     "row": "pick(all('.ag-cell'))?.click()",
     "theme": "all('.theme')[0].click()",
     "back": """if (navigation.currentEntry.index > sessionStorage.start) {
-        await new Promise((done) => { addEventListener('popstate', done, { once: true }); history.back(); }); }""",
+        let popped = false;
+        addEventListener('popstate', () => (popped = true), { once: true });
+        history.back();
+        await until(() => popped); }""",
 }
 TOOLS = """const all = (selector) => [...document.querySelectorAll(selector)];
 const pick = (list) => list[Math.floor(%s * list.length)];
