@@ -12,6 +12,7 @@ import pandas as pd
 from auditkit.report import Report
 from auditkit.report.blocks import KEYS, Block, choose_blocks
 from auditkit.tasks import Task
+from auditkit.views.view import View
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -78,6 +79,15 @@ def _with_no_face_rate(
             if key in known:
                 known[key]["no_face"] = lost["value"]
     return rows
+
+
+def metric_rows(report: Report, view: View, *by: str | Derived, metric: str) -> list[Row]:
+    """One metric under the view's condition. A page shows every metric, which one pass over the groups gives."""
+    tested = [each.name for each in report.tasks[view.model].metrics]
+    if view.live or metric not in tested:
+        return ask(report, "metrics", *by, **view.when, metric=metric)
+    rows = ask(report, "metrics", *by, **view.when, metric=tuple(tested))
+    return [row for row in rows if row["metric"] == metric]
 
 
 def paired_with(rows: list[Row], gaps: list[Row], *columns: str) -> Iterator[tuple[Row, Row | None]]:

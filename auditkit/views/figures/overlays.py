@@ -13,10 +13,10 @@ from auditkit.views import palette, wording
 from auditkit.views.cells import Cells, by_cell
 from auditkit.views.conditions import levels_of
 from auditkit.views.figures import plotting
-from auditkit.views.queries import Row, ask, failure_limit, positions
+from auditkit.views.queries import Row, ask, failure_limit, metric_rows, positions
 from auditkit.views.view import View
 
-QUESTIONS = {"metric": "metrics", "loss": "degradation", "models": "model_gaps"}
+QUESTIONS = {"loss": "degradation", "models": "model_gaps"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,10 @@ def overlay_unreliability(report: Report, view: View) -> str:
 
 
 def _cell_rows(report: Report, view: View) -> dict[str, Row]:
-    rows = ask(report, QUESTIONS[view.overlay], by_cell(report, view), **view.when, metric=view.metric)
+    if view.overlay == "metric":
+        rows = metric_rows(report, view, by_cell(report, view), metric=view.metric)
+    else:
+        rows = ask(report, QUESTIONS[view.overlay], by_cell(report, view), **view.when, metric=view.metric)
     return {row["cell"]: row for row in rows}
 
 

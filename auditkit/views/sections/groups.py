@@ -15,7 +15,7 @@ from auditkit.views.figures import spread
 from auditkit.views.figures.impostors import false_match_map
 from auditkit.views.intervals import Line, extent, scale, tone_of
 from auditkit.views.panel import Panel
-from auditkit.views.queries import ask, block, cached, paired_with, positions
+from auditkit.views.queries import ask, block, cached, metric_rows, paired_with, positions
 from auditkit.views.selection import of_group
 from auditkit.views.view import View
 
@@ -71,7 +71,9 @@ def _group_lines(report: Report, view: View, by: tuple[str, ...]) -> Iterator[Li
     else:
         gaps = ask(report, "degradation", *by, **keys)
     worse = [gap for gap in gaps if tone_of(report.definitions[gap["metric"]], gap) == "bad"]
-    for row, gap in paired_with(ask(report, "metrics", *by, **keys), gaps, "dataset", "metric", *by):
+    for row, gap in paired_with(
+        metric_rows(report, view, *by, metric=view.metric), gaps, "dataset", "metric", *by
+    ):
         # Even accuracy can hide a gap in misses, so a gap in another metric is named.
         others = [
             each["metric"] for each in worse if all(each[name] == row[name] for name in ("dataset", *by))
@@ -100,7 +102,7 @@ def groups(report: Report, view: View) -> Iterator[Panel]:
         by = _crossed(view, name)
         if lines := list(_group_lines(report, view, by)):
             found[" × ".join(map(wording.spaced, by))] = lines
-    everyone = ask(report, "metrics", **view.when, metric=view.metric)
+    everyone = metric_rows(report, view, metric=view.metric)
     rows = [*everyone, *(line.row for lines in found.values() for line in lines)]
     ends = extent(metric, rows, baseline=False)
     parts = [scale("", metric, [Line("Everyone", row) for row in everyone], ends)]
@@ -118,8 +120,8 @@ def groups(report: Report, view: View) -> Iterator[Panel]:
 
 def _disparities(report: Report, view: View, by: tuple[str, ...], every: bool) -> Iterator[list[str]]:
     """The view's metric and equalised odds or, with `every`, also the errors that a threshold trades."""
-    keys = view.when | {"metric": (view.metric, *report.task.trade_off_metrics)}
-    values = ask(report, "metrics", *by, **keys)
+    names = dict.fromkeys([view.metric, *report.task.trade_off_metrics])
+    values = [row for name in names for row in metric_rows(report, view, *by, metric=name)]
     if not values:
         return
     lost = {row["metric"] for row in values if wording.omits_undetected(row)}
@@ -177,8 +179,11 @@ def people(report: Report, view: View) -> Iterator[Panel]:
 
 
 def false_matches(report: Report, view: View) -> Iterator[Panel]:
-    """Shown under every metric, as the headline metric says nothing of impostors."""
-    if not block(report, **view.when).trials.pairs:
+    """Shown under every metric, as the headline metric says nothing of impostors.
+
+    A page leaves out the maps of the measured traits, each of which takes a pass over a million pairs.
+    """
+    if not block(report, **view.when).trials.pairs or (view.by == TRAITS and not view.live):
         return
     caption = (
         "Each group's probes against other people's gallery images. The diagonal is the group's own false match "
@@ -188,7 +193,7 @@ def false_matches(report: Report, view: View) -> Iterator[Panel]:
     found = {name: ask(report, "fmr_matrix", name, **view.when) for name in _shown(report, view)}
     # One scale serves all maps, on which neither an ordinary rate nor the chance of a thin cell is darkest.
     reliable = [row["value"] for rows in found.values() for row in rows if row["reliable"]]
-    overall = [5 * row["value"] for row in ask(report, "metrics", **view.when, metric=metric.name)]
+    overall = [5 * row["value"] for row in metric_rows(report, view, metric=metric.name)]
     darkest = float(np.nanmax([*reliable, *overall, 1e-4]))
     for name, rows in found.items():
         if rows:

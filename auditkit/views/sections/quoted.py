@@ -8,12 +8,15 @@ from auditkit.core.errors import InputError
 from auditkit.report import Report
 from auditkit.report.evidence import TABLES, Evidence, KeyFigure, Quantity, group_text
 from auditkit.report.findings.regions import HOLE
+from auditkit.report.gaps import group_gaps
+from auditkit.report.groups import group
+from auditkit.report.schema import KEYS
 from auditkit.views import wording
 from auditkit.views.conditions import conditions
 from auditkit.views.evidence import anchor, can_show, decoded, encoded
 from auditkit.views.intervals import Line, extent, scale
 from auditkit.views.panel import Panel
-from auditkit.views.queries import Row, ask, paired_with, positions
+from auditkit.views.queries import Row, ask, block, paired_with, positions
 from auditkit.views.sections.faces import region_card
 from auditkit.views.selection import regions
 from auditkit.views.view import View, condition_key
@@ -38,6 +41,20 @@ def _rows(report: Report, table: Evidence, question: str) -> list[Row]:
     }
     keys |= {"dataset": table.dataset} if table.dataset else {}
     return ask(report, question, *table.by, bins=table.bins, level=table.level if table.by else None, **keys)
+
+
+def _differences(report: Report, table: Evidence) -> list[Row]:
+    if table.quantity == Quantity.VALUE:
+        return []
+    if table.quantity != Quantity.GAP or table.condition == CLEAN or not table.by:
+        return _rows(report, table, TABLES[table.quantity][0])
+    # To call one of these worse would take the tests of every group under every condition, which takes seconds.
+    scores = block(report, **{key: getattr(table, key) for key in KEYS})
+    grouping = group(report.samples, table.by, dict(table.bins))
+    return [
+        row | {"significant": False, "class_mix": False}
+        for row in group_gaps([scores], grouping, [table.metric])
+    ]
 
 
 def _is_row_of(evidence: Evidence, row: Row) -> bool:
@@ -69,7 +86,7 @@ def _line(report: Report, table: Evidence, row: Row, gap: Row | None, quoted: Se
 def _table(report: Report, quoted: Sequence[Evidence]) -> Panel:
     table, first = _table_of(quoted[0]), quoted[0]
     metric, rows = report.definitions[table.metric or report.task.headline], _rows(report, table, "metrics")
-    gaps = [] if table.quantity == Quantity.VALUE else _rows(report, table, TABLES[table.quantity][0])
+    gaps = _differences(report, table)
     lines = [
         _line(report, table, row, gap, quoted)
         for row, gap in paired_with(rows, gaps, "dataset", "level", *table.by)
