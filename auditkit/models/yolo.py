@@ -179,6 +179,17 @@ def letterboxed(pixels: Tensor, size: tuple[int, int]) -> tuple[Tensor, np.ndarr
     )
 
 
+def centre_square(pixels: Tensor, size: tuple[int, int]) -> tuple[Tensor, np.ndarray]:
+    """As `letterboxed`, for YOLOv5's classifiers, which cut the central square first and then scale it."""
+    side = min(pixels.shape[2:])
+    top, left = ((length - side) // 2 for length in pixels.shape[2:])
+    square = pixels[..., top : top + side, left : left + side]
+    return _resized_as_opencv(square, *size), np.array([[side / size[1], 0, left], [0, side / size[0], top]])
+
+
+RESIZES = {"yolo": letterboxed, "yolov5_crop": centre_square}
+
+
 def _resized_as_opencv(pixels: Tensor, height: int, width: int) -> Tensor:
     """Bilinear, in OpenCV's fixed-point arithmetic, since one grey level can decide a box near the threshold."""
     columns, across = _neighbours(pixels.shape[3], width)

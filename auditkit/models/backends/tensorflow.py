@@ -21,7 +21,7 @@ GRAPH = "saved_model.pb"
 @cache
 def runtime() -> ModuleType:
     """TensorFlow, set to share the process with torch."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # else it takes all of a GPU's memory
     os.environ.setdefault(
         "KERAS_BACKEND", "torch"
