@@ -125,7 +125,6 @@ def batches(
     keys: np.ndarray,
     eyes: np.ndarray,
     boxes: np.ndarray,
-    device: Any = None,
 ) -> Iterator[tuple[list[int], Batch]]:
     """The images in batches of one shape, each with its positions in `images`."""
     drawn = cache(lambda count: draws(name, keys, count).numpy())

@@ -5,18 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch
 
 from auditkit.core.errors import unknown
 from auditkit.corruptions import camera, geometry, light, occlusion
-from auditkit.corruptions.batch import Batch, batches
+from auditkit.corruptions.batch import Batch, Images, batches
 from auditkit.corruptions.eyes import complete_eyes
 from auditkit.corruptions.protocol import Content, Corrupted, severities
 
 
 @dataclass(frozen=True)
 class _Definition:
-    effect: Callable[[Batch, Any], np.ndarray | geometry.Moved]
+    effect: Callable[[Batch, Any], Images | geometry.Moved]
     settings: Sequence[Any]  # one for each severity
     hides: Mapping[str, int] = field(default_factory=dict)  # the severity from which each part is covered
     hides_lone_eye: int | None = None  # the same for the eye, in a picture of one eye
@@ -118,7 +117,6 @@ class Builtin:
         *,
         boxes: np.ndarray | None = None,
         follow: bool = True,
-        device: Any = "cpu",
     ) -> Corrupted:
         definition = _DEFINITIONS[self.name]
         setting = definition.settings[severities(self.name, [level])[0] - 1]
@@ -126,7 +124,7 @@ class Builtin:
         eyes = complete_eyes(images, eyes) if definition.hides else np.full((len(images), 2, 2), np.nan)
         corrupted, maps = list(images), None
         boxes = np.full((len(images), 4), np.nan) if boxes is None else boxes
-        for rows, batch in batches(self.name, images, np.asarray(keys), eyes, boxes, torch.device(device)):
+        for rows, batch in batches(self.name, images, np.asarray(keys), eyes, boxes):
             result = definition.effect(batch, setting)
             if isinstance(result, tuple):
                 maps = np.empty((len(images), 2, 3)) if maps is None else maps

@@ -81,7 +81,6 @@ class Custom:
         *,
         boxes: np.ndarray | None = None,
         follow: bool = True,
-        device: Any = "cpu",
     ) -> Corrupted:
         if _comes_from(self.transform, "albumentations"):
             call = _albumentations(self.transform, follow)

@@ -46,7 +46,6 @@ class Corruption(Protocol):
         *,
         boxes: np.ndarray | None = None,
         follow: bool = True,
-        device: Any = "cpu",
     ) -> Corrupted:
         """Corrupt N images.
 
@@ -57,7 +56,6 @@ class Corruption(Protocol):
             eyes: N×2×2 eye centres in pixels, NaN where unknown.
             boxes: N×4 face boxes in pixels (left, top, right, bottom), NaN where unknown.
             follow: Whether points must follow the face. If not, a movement that no affine map describes is allowed.
-            device: Where the arithmetic may be done.
 
         Returns:
             The new images, and the N×2×3 affine maps from old points to new, or None if nothing moved.

@@ -141,9 +141,7 @@ def corrupted(
     levels = [(corruption, level) for corruption in corruptions for level in corruption.levels]
 
     def corrupt(corruption: Corruption, level: int) -> Corrupted:
-        return corruption.apply(
-            images, level, keys, eyes, boxes=boxes, follow=follow, device=predictor.device
-        )
+        return corruption.apply(images, level, keys, eyes, boxes=boxes, follow=follow)
 
     def corrupt_ahead(step: tuple[Corruption, int]) -> tuple[Corruption, int, Corrupted | None]:
         # The user's own corruptions wait for the thread that runs the user's model.
