@@ -19,7 +19,7 @@ RESTARTS = 4
 NEAR_MISS = 0.05  # of the clean margin
 # A sample that has been screened has had one strong attack more.
 SCREENED_RESTARTS = 2
-SCREENED_NEAR_MISS = 0.015
+SCREENED_NEAR_MISS = 0.01
 
 
 @cache
@@ -104,7 +104,7 @@ class APGD(IterativeAttack):
 
     @property
     def passes(self) -> float:
-        return self.steps / 4 if self.screen else self.steps
+        return self.steps / 3 if self.screen else self.steps
 
     def attack_block(self, block: AttackProblem, results: WorstResults) -> None:
         if self.screen and block.objective.is_regression:

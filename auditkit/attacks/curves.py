@@ -71,16 +71,14 @@ class WorstResults:
             torch.stack([values] * len(levels))
             for values in (self.clean, problem.clean, problem.pixels[:EXAMPLES])
         )
-        # The share of its steps after which an attack found the sample out of reach, or 1.
-        self.stopped_at = torch.ones_like(self.margin)
         self.has_one_step = False  # whether it already holds what one step along the first gradient breaks
 
     def part(self, rows: slice) -> Self:
         """A view of some samples, numbered from 0. Threads can update parts that do not overlap."""
         part = copy(self)
         part.clean = self.clean[rows]
-        part.margin, part.outputs, part.images, part.stopped_at = (
-            values[:, rows] for values in (self.margin, self.outputs, self.images, self.stopped_at)
+        part.margin, part.outputs, part.images = (
+            values[:, rows] for values in (self.margin, self.outputs, self.images)
         )
         return part
 
@@ -131,8 +129,6 @@ class WorstResults:
             self.margin = _where(worse, other.margin[level], self.margin)
             self.outputs = _where(worse, other.outputs[level], self.outputs)
             self.images = _where(worse[:, :EXAMPLES], other.images[level], self.images)
-            stopped_at = other.stopped_at[level].where(self.radii[:, None] <= radius, 1)
-            self.stopped_at = self.stopped_at.minimum(stopped_at)
 
     def curve(self, conditions: Sequence[Condition], caveat: Caveat | None) -> Curve:
         parts = ((self.margin != self.clean)[:, :EXAMPLES], self.images, self.outputs)

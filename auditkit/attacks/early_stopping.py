@@ -11,22 +11,27 @@ from auditkit.attacks.pacing import pace
 
 
 def out_of_reach(
-    state: AttackState, evaluator: Evaluator, result: Evaluation, least: float, caution: float
+    state: AttackState,
+    evaluator: Evaluator,
+    result: Evaluation,
+    least: float,
+    caution: float,
+    trend: Tensor | float = 0,
 ) -> Tensor:
     """Which samples survive something stronger than the remaining steps.
 
     The gradient says how much any other point within the budget could add, and how much enlarging the present
-    perturbation would. The perturbation is enlarged, beyond the budget, by the share `least` and then until it is
-    worth `caution` times the former, and tried. The enlargement is a ratio of slopes and the verdict is the
-    model's own, so outputs that are flat far from the threshold cannot pass for safety. An attack that has not
-    converged is never cut short.
+    perturbation would. The perturbation is enlarged, beyond the budget, by the share `least`, and further until
+    it is worth `caution` times the former plus `trend`, the gain that recent steps promise. Then it is tried. The
+    enlargement is a ratio of slopes and the verdict is the model's own, so outputs that are flat far from the
+    threshold cannot pass for safety. An attack that has not converged is never cut short.
     """
     assert result.gradient is not None
     point, ball = state.point, state.ball
     perturbation = point - ball.centre
     gain = dot(result.gradient, perturbation)
     gain_left = dot(result.gradient, ball.corner(result.gradient) - point).clamp(min=0)
-    enlargement = least + caution * gain_left / gain
+    enlargement = least + (caution * gain_left + trend) / gain
     converged = (gain > 0) & (enlargement < 1) & (result.margin <= 0)
     if evaluator.loss_is_margin:
         converged &= result.margin + enlargement * gain < 0  # saves a trial that would probably fail

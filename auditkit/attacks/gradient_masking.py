@@ -1,8 +1,6 @@
 """Gradient-masking checks (Athalye and others, 2018): signs that an attack failed on a model that is not robust."""
 
-import threading
 from collections.abc import Mapping
-from contextlib import ContextDecorator
 from dataclasses import replace
 
 import torch
@@ -69,38 +67,12 @@ def _zero_gradients(gradient: Tensor, attackable: Tensor) -> Caveat | None:
     return caveat(Code.ZERO_GRADIENTS, share=share)
 
 
-class _FullPrecision(ContextDecorator):
-    """cuDNN rounds a convolution's input to 10 bits, which would hide a small change.
-
-    Its switch serves every thread, so the first to enter turns it off and the last to leave puts it back.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._users, self._enabled = threading.Lock(), 0, True
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
-            self._users += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                torch.backends.cudnn.enabled = self._enabled
-
-
-_full_precision = _FullPrecision()
-
-
 def _copies(subset: AttackProblem, count: int) -> tuple[AttackProblem, Tensor]:
     """The samples `count` times over, to be tried in one batch, and the number of each copy."""
     places = torch.arange(count * len(subset), device=subset.rows.device)
     return subset[places % len(subset)], places // len(subset)
 
 
-@_full_precision
 def _wrong_gradients(subset: AttackProblem) -> Caveat | None:
     """Compare the gradient with the change that a small random step really makes."""
     # A heat map's peak jumps from cell to cell, so it is the mean that stands in for it that has to fit.

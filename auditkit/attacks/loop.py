@@ -33,9 +33,9 @@ class AttackState(Rows):
         """The images to end on, given the loss at `point`."""
         return self.point
 
-    def can_stop_early(self, step: int, evaluator: Evaluator, result: Evaluation) -> Tensor | None:
-        """Which samples need no more steps, though they are not broken; None if the attack cannot tell."""
-        return None
+    def can_stop_early(self, step: int, evaluator: Evaluator, result: Evaluation) -> Tensor | bool:
+        """Which samples need no more steps, though they are not broken."""
+        return False
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +63,6 @@ class Recorder(Rows):
 
     def broken(self) -> Tensor:
         return self.results.margin[self.level, self.rows] > 0
-
-    def record_early_stop(self, stopped: Tensor, progress: float) -> None:
-        kept = self.results.stopped_at
-        kept[self.level, self.rows] = kept[self.level, self.rows].masked_fill(stopped, progress)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,12 +94,12 @@ def attack_loop(
         result = evaluator.evaluate(state.point, gradient=state.uses_gradient)
         if recorder is not None:
             recorder.record(result)
-        if recorder is not None and stop_when_broken and pace(state.point).drops_samples_at(step):
-            done, stopped = recorder.broken(), state.can_stop_early(step, evaluator, result)
-            if stopped is not None:
-                done |= stopped
-                if evaluator.loss_is_margin:
-                    recorder.record_early_stop(stopped, step / state.steps)
+        if (
+            recorder is not None
+            and stop_when_broken
+            and pace(state.point).drops_samples_at(step, state.steps)
+        ):
+            done = recorder.broken() | state.can_stop_early(step, evaluator, result)
             active = (~done).nonzero()[:, 0]
             if not len(active):
                 return LoopEnd(state.point[active], active)

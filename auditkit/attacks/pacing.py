@@ -17,8 +17,8 @@ class Pace:
     # Try all of a sample's budgets in one batch, and read verdicts once in a run, as a GPU has to stop for that.
     stacked: bool = False
 
-    def drops_samples_at(self, step: int) -> bool:
-        return not self.stacked or step == 1
+    def drops_samples_at(self, step: int, steps: int) -> bool:
+        return not self.stacked or step == steps // 5
 
     def block_size(self, pixels: Tensor, batch_size: int) -> int:
         """Samples in each of some nearly equal blocks of N×C×H×W `pixels`."""

@@ -17,8 +17,10 @@ from auditkit.attacks.problem import AttackProblem
 from auditkit.core.caveats import Caveat, Code
 from auditkit.core.conditions import ConditionKind
 from auditkit.losses import Objective
+from auditkit.models.precision import full_precision
 
 
+@full_precision
 @torch.inference_mode(False)
 @torch.no_grad()
 def run_attacks(
@@ -47,7 +49,7 @@ def run_attacks(
     device = getattr(model, "device", pixels.device)
     problem = AttackProblem(
         model,
-        pixels.to(device, non_blocking=True),
+        pixels.to(device, non_blocking=pixels.is_cpu),
         objective.to(device),
         torch.tensor(np.asarray(keys)).to(device, non_blocking=True),
         torch.arange(len(pixels), device=device),

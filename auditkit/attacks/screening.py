@@ -1,5 +1,6 @@
 """A short, strong ascent that finds out which samples are worth a long attack."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,41 +15,53 @@ from auditkit.attacks.loop import AttackState, Recorder, attack_loop
 from auditkit.attacks.pacing import pace
 from auditkit.attacks.problem import AttackProblem
 
-STEPS = 24
-FIRST_STEP, FIRST_WARM_STEP = 2.0, 1.25  # as shares of the budget
-MOMENTUM, SCALE_MOMENTUM = 0.5, 0.8  # Adam's two decay rates
-CLEAR = 0.125  # an attack that left a sample within this share of its steps found it far out of reach
-NEAR_MISS = 0.05  # of the clean margin, or of the perturbation
+STEPS = 30
+# As shares of the budget. Steps across the whole ball get out of the dead ends in which PGD's small ones stay.
+FIRST_STEP, FIRST_WARM_STEP, LAST_STEP = 4.0, 1.5, 0.15
+MOMENTUM, SCALE_MOMENTUM = 0.3, 0.8  # Adam's two decay rates
+NEAR_MISS = 0.035  # of the clean margin, or of the perturbation
 
 
 @dataclass(frozen=True, eq=False)
 class AdamAscent(AttackState):
-    """Adam's steps in L∞ and plain momentum in L2, with a step size that falls to a tenth of its first value."""
+    """Adam's steps in L∞ and plain momentum in L2, with a step size that falls evenly."""
 
     first_step: float  # as a share of the budget
     mean: Tensor  # the moving averages of the gradient
     square: Tensor  # and of its square
+    best_loss: Tensor  # N, up to the last step
+    earlier_best_loss: Tensor  # and up to the one before
 
     @classmethod
     def at(cls, ball: Ball, start: Tensor, steps: int, first_step: float) -> Self:
         zero = torch.zeros_like(ball.radius)
-        return cls(ball, start, steps, first_step, zero, zero)
+        lowest = zero.flatten() - math.inf
+        return cls(ball, start, steps, first_step, zero, zero, lowest, lowest)
 
     def advance(self, step: int, loss: Tensor, gradient: Tensor | None) -> Self:
         assert gradient is not None
         # Gradients of one size count alike, however flat the outputs are where each was taken.
         gradient = gradient / gradient.abs().mean(dim=(1, 2, 3), keepdim=True).clamp(min=1e-37)
-        mean = self.mean.lerp(gradient, (1 - MOMENTUM) / (1 - MOMENTUM ** (step + 1)))
-        square = self.square.lerp(
-            gradient.square(), (1 - SCALE_MOMENTUM) / (1 - SCALE_MOMENTUM ** (step + 1))
-        )
-        ball, size = self.ball, self.first_step * (1 - 0.9 * step / max(self.steps - 1, 1))
+        mean = _average(self.mean, gradient, MOMENTUM, step)
+        square = _average(self.square, gradient.square(), SCALE_MOMENTUM, step)
+        ball, size = self.ball, self.first_step + (LAST_STEP - self.first_step) * step / self.steps
         direction = mean * (square + 1e-12).rsqrt_() if ball.norm == "Linf" else ball.steepest(mean)
         point = ball.project(self.point.addcmul(direction, ball.radius, value=size))
-        return replace(self, point=point, mean=mean, square=square)
+        moved = replace(self, point=point, mean=mean, square=square)
+        return replace(moved, best_loss=loss.fmax(self.best_loss), earlier_best_loss=self.best_loss)
 
-    def can_stop_early(self, step: int, evaluator: Evaluator, result: Evaluation) -> Tensor:
-        return out_of_reach(self, evaluator, result, 0.1, 1.5 * 0.2 ** (step / self.steps))
+    def can_stop_early(self, step: int, evaluator: Evaluator, result: Evaluation) -> Tensor | bool:
+        if step < 2:
+            return False
+        # Some losses creep up for many steps, each of which looks like the last one from its gradient.
+        progress, best = step / self.steps, result.margin.fmax(self.best_loss)
+        trend = 6 * (1 - progress) * (best - self.earlier_best_loss)
+        return out_of_reach(self, evaluator, replace(result, margin=best), 0.05, 1.5 * 0.2**progress, trend)
+
+
+def _average(old: Tensor, new: Tensor, decay: float, step: int) -> Tensor:
+    """A moving average, without the bias of its start at zero."""
+    return old.lerp(new, (1 - decay) / (1 - decay ** (step + 1)))
 
 
 def _start(block: AttackProblem, ball: Ball) -> Tensor:
@@ -62,10 +75,6 @@ def near_misses(
     block: AttackProblem, results: WorstResults, level: Tensor, norm: str | None
 ) -> tuple[AttackProblem, Tensor]:
     """Attack each sample at its `level`, and return those that nearly broke, with their levels."""
-    doubtful = (results.stopped_at[level, block.rows] > CLEAR).nonzero()[:, 0]
-    block, level = block[doubtful], level[doubtful]
-    if not len(block):
-        return block, level
     ball = block.ball(norm, results.radii[level])
     recorder = Recorder(results, block.rows, level, repeats=pace(block.pixels).stacked)
     state = AdamAscent.at(ball, _start(block, ball), STEPS, FIRST_STEP)
@@ -88,8 +97,8 @@ def ascend_and_find_near_misses(
     for position in results.attacked_levels:
         budget = results.levels[position]
         ball, level = block.ball(norm, budget), torch.full_like(block.rows, position)
-        # The larger the budget, the more curved the loss: from 2 steps at half a grey level to 14 at 16.
-        warm_steps = min(max(round(3 * (budget / ball.grey_level) ** 0.55), 2), STEPS)
+        # The larger the budget, the more curved the loss: from 3 steps at half a grey level to 16 at 16.
+        warm_steps = min(max(round(4.5 * (budget / ball.grey_level) ** 0.45), 2), STEPS)
         if perturbation is not None and budget <= 2.5 * last_budget:
             start = ball.project(ball.centre + perturbation * (budget / last_budget))
             state = AdamAscent.at(ball, start, warm_steps, FIRST_WARM_STEP)

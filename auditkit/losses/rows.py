@@ -23,4 +23,9 @@ class Rows:
         return self._mapped(lambda part: part[rows], self.shared)
 
     def to(self, device: torch.device | str) -> Self:
-        return self._mapped(lambda part: part.to(device))
+        # Only a copy from a GPU has to be waited for.
+        return self._mapped(
+            lambda part: (
+                part.to(device) if isinstance(part, Rows) else part.to(device, non_blocking=part.is_cpu)
+            )
+        )

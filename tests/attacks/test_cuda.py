@@ -1,11 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from torch import nn
 
 import auditkit as ak
 from auditkit import attacks
 from auditkit.attacks import seeded_random
 from auditkit.losses import DrowsyMargin, IdentityMargin, LandmarkError, MatchMargin
+from auditkit.models.model import adapt
 from tests.attacks.helpers import Function, audit, curves, images, linear, linear_case, metric, network
 
 pytestmark = pytest.mark.cuda
@@ -68,3 +71,37 @@ def test_perturb_never_waits_for_the_gpu(attack):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert not perturbed.equal(pixels)
+
+
+def wide_network():
+    """Wide enough for cuDNN to use TF32, and kernels that add in any order, if it may."""
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(1, 64, 3), nn.ReLU(), nn.Conv2d(64, 64, 3), nn.ReLU(), nn.Conv2d(64, 64, 3, 2)]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(64 * 9, 2)).eval()
+
+
+def test_a_gpu_keeps_float32_precision():
+    pixels = images(256) / 255
+    exact = wide_network().double()(pixels.double())
+    model = adapt(wide_network(), color="gray", device="cuda")
+    with model.evaluating():
+        found = model(pixels.cuda()).cpu()
+    assert (found - exact).abs().max() < 2e-5 * exact.abs().max()
+
+
+def test_two_audits_on_a_gpu_give_the_same_scores():
+    auditor = ak.Auditor(wide_network(), ak.Drowsiness(), color="gray", device="cuda")
+    first, second = (audit(auditor, *linear_case(200), None) for _ in range(2))
+    pd.testing.assert_frame_equal(first.scores, second.scores, check_exact=True)
+
+
+def test_the_standard_attacks_seldom_wait_for_the_gpu():
+    net, pixels = network(2).cuda().requires_grad_(False), images(256).cuda()
+    labels = net(pixels / 255).argmax(dim=1)
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with pytest.warns(UserWarning, match="synchronizing") as caught:
+            curves(attacks.standard(True), net, pixels, labels, batch_size=1024)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert sum("synchronizing" in str(each.message) for each in caught) <= 46

@@ -1,5 +1,3 @@
-from contextlib import ExitStack
-
 import numpy as np
 import pytest
 import torch
@@ -126,16 +124,6 @@ def test_an_audit_reports_dead_gradients_as_unreliable_and_says_why():
     assert not metric(report, "PGD")["reliable"].any()
     assert metric(report, "clean")["reliable"].all()
     assert any("gradient is zero" in str(finding) for finding in report.findings)
-
-
-def test_overlapping_self_checks_leave_cudnn_as_it_was():
-    first, second = ExitStack(), ExitStack()
-    first.enter_context(gradient_masking._full_precision)
-    second.enter_context(gradient_masking._full_precision)
-    first.close()
-    assert not torch.backends.cudnn.enabled
-    second.close()
-    assert torch.backends.cudnn.enabled
 
 
 @pytest.mark.parametrize("attack", [attacks.PGD(), attacks.APGD(), attacks.TPGD(), attacks.PGD(mask="eyes")])
