@@ -21,7 +21,7 @@ import auditkit as ak
 
 TASK = ak.Drowsiness("probabilities", alarm=ak.alarms.Sustained(0), min_episode=1, grace=1)
 METRICS = ["episode_miss_rate", "false_alarms_per_hour", "delay", "delay_p50", "delay_p90"]
-# A simulated drive is a row of slots at 2 frames a second. Half of a slot is alert time, and its end may hold an episode.
+# A simulated drive is a row of slots at 2 frames a second. A slot starts in alert time, and may end in an episode.
 STEP, SLOT, EPISODE = 0.5, 40, 16
 
 
@@ -66,7 +66,9 @@ def scale(hours: int) -> None:
     print("torch was imported" if "torch" in sys.modules else "torch was not imported")
 
 
-def simulate(rng: np.random.Generator, people: int, slots: int, spread: float) -> tuple[ak.Dataset, pd.DataFrame]:
+def simulate(
+    rng: np.random.Generator, people: int, slots: int, spread: float
+) -> tuple[ak.Dataset, pd.DataFrame]:
     """Drivers whose drives, episodes, misses, false alarms and delays all differ; more so with a larger `spread`."""
     lengths = rng.integers(slots // 2, slots * 3 // 2 + 1, people)
     driver = np.arange(people).repeat(lengths)
@@ -99,7 +101,11 @@ def coverage(audits: int) -> None:
         for people in (10, 30, 100):
             rows = pd.concat([audit(rng, people, 30, spread).metrics(metric=METRICS) for _ in range(audits)])
             held = rows["metric"].map(truth).between(rows["low"], rows["high"]).groupby(rows["metric"]).mean()
-            print(f"spread {spread}, {people:3} drivers:", *(f"{name} {held[name]:.1%}" for name in METRICS), flush=True)
+            print(
+                f"spread {spread}, {people:3} drivers:",
+                *(f"{name} {held[name]:.1%}" for name in METRICS),
+                flush=True,
+            )
 
 
 def gaps(audits: int) -> None:

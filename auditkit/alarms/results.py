@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from auditkit.alarms.rules import Rule, apply_rule
+from auditkit.alarms.rules import Perclos, Rule, Sustained, apply_rule
 from auditkit.alarms.timeline import Runs, Timeline
 
 
@@ -70,7 +70,9 @@ class Totals:
         for counted in (truth.scored[frames], alert):
             spans *= counted
             totals.append(np.bincount(people[starts], np.add.reduceat(spans, starts)))
-        return cls(totals[0], totals[1], len(spans), int(np.count_nonzero(alert)), np.cumsum(spans, out=spans))
+        return cls(
+            totals[0], totals[1], len(spans), int(np.count_nonzero(alert)), np.cumsum(spans, out=spans)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +109,24 @@ class AlarmTrace:
         return apply_rule(self.rule, self.truth.timeline, self.column)
 
     @cached_property
+    def bridged(self) -> np.ndarray:
+        """`on`, as it is counted in alert time.
+
+        A damaged frame breaks a run, which may cost an episode but must not spare a false alarm. So here it
+        repeats the frame before it.
+        """
+        timeline, sound = self.truth.timeline, self.truth.scored.copy()
+        if sound.all():
+            return self.on
+        sound[timeline.bounds[:-1]] = True
+        before = np.maximum.accumulate(np.where(sound, np.arange(len(sound)), 0))
+        if not isinstance(self.rule, Sustained | Perclos):
+            return self.on[before]
+        return apply_rule(self.rule, timeline, lambda name: self.column(name)[before])[before]
+
+    @cached_property
     def onsets(self) -> np.ndarray:
-        return self.truth.timeline.onsets(self.on)
+        return self.truth.timeline.onsets(self.bridged)
 
     @cached_property
     def no_face(self) -> np.ndarray:
@@ -118,7 +136,7 @@ class AlarmTrace:
     def delays(self) -> np.ndarray:
         """For each episode, the seconds until the alarm is on; NaN if it is missed."""
         windows, times = self.truth.windows, self.truth.timeline.times
-        onsets = np.append(np.flatnonzero(self.onsets), len(times))
+        onsets = np.append(np.flatnonzero(self.truth.timeline.onsets(self.on)), len(times))
         first = np.where(
             self.on[windows.first], windows.first, onsets[np.searchsorted(onsets, windows.first)]
         )
@@ -188,7 +206,7 @@ class AlarmResults:
         clock = own.totals.alert_clock
         if not len(self.episodes) or not clock[-1]:
             return np.nan
-        on = np.flatnonzero(self.trace.on[own.frames] & self.truth.alert[own.frames])
+        on = np.flatnonzero(self.trace.bridged[own.frames] & self.truth.alert[own.frames])
         if not len(on):
             return 1.0
         begins = np.where(on > 0, clock[on - 1], 0)

@@ -1,6 +1,6 @@
 """Step 1, the plan: all that an audit will do, checked before any model runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,17 +14,9 @@ from auditkit.analyses.features import Encoder
 from auditkit.analyses.leakage import Training
 from auditkit.analyses.traits import measurable_traits
 from auditkit.attacks import Attack
-from auditkit.attacks.plan import WORST
-from auditkit.auditor.arguments import (  # noqa: F401
-    checked_faces,
-    checked_pool,
-    checked_tags,
-    chosen_analyses,
-    named_datasets,
-    whole_number,
-)
+from auditkit.attacks.plan import conditions as attack_conditions
 from auditkit.core.caveats import Caveat, Code, caveat
-from auditkit.core.conditions import CLEAN, POOLED, Condition, ConditionKind
+from auditkit.core.conditions import CLEAN, Condition, ConditionKind
 from auditkit.core.errors import InputError
 from auditkit.core.record import Settings
 from auditkit.corruptions import Corruption
@@ -77,8 +69,7 @@ class Plan:
             for corruption in self.corruptions
             for level in corruption.levels
         ]
-        attacked = [condition for attack in self.attacks for condition in _conditions_of(attack)]
-        return [Condition(), *corrupted, *attacked, *_worst_cases(attacked)]
+        return [Condition(), *corrupted, *attack_conditions(self.attacks)]
 
     @property
     def measured_attributes(self) -> list[str]:
@@ -101,27 +92,6 @@ class Plan:
             attributes = dataset.attributes.rename(columns=attribute_name)
             parts.append(attributes.assign(dataset=name, subject=dataset.subjects, **target))
         return pd.concat(parts, ignore_index=True)
-
-
-def _conditions_of(attack: Attack) -> Iterator[Condition]:
-    for level in attack.levels:
-        yield Condition(
-            attack.name,
-            float(level),
-            ConditionKind(attack.kind),
-            attack.norm or "",
-            event="impersonation" if attack.aim == "impersonation" else "",
-            white_box=attack.access == "gradient",
-            direct=attack.direct,
-        )
-
-
-def _worst_cases(attacked: Sequence[Condition]) -> Iterator[Condition]:
-    for norm, name in WORST.items():
-        members = [each for each in attacked if each.norm == norm and each.kind in POOLED]
-        white_box = any(each.white_box for each in members)
-        for level in sorted({each.level for each in members}):
-            yield Condition(name, level, ConditionKind.WORST, norm, white_box=white_box)
 
 
 def chosen_attacks(predictor: Predictor, attacks: Any) -> tuple[list[Attack], list[Caveat]]:

@@ -15,7 +15,7 @@ from auditkit.datasets import row_order
 from auditkit.datasets.exif import MIRRORED, displayed_boxes, displayed_points
 from auditkit.datasets.filenames import from_common_folder, legible
 from auditkit.datasets.images import Images, ImageSource, as_pixels
-from auditkit.datasets.logs import NoImages, categories, column_digest, factorized, shared_names
+from auditkit.datasets.logs import NoImages, categories, column_digest, compact_ids, factorized, shared_names
 from auditkit.datasets.points import Points, PointScheme, point_scheme, without_placeholders
 from auditkit.datasets.tables.table import numeric_columns
 from auditkit.datasets.times import in_seconds, refuse_doubled
@@ -298,11 +298,10 @@ class Dataset:
         return numbered(from_common_folder(paths))
 
     def _check_ids(self) -> None:
-        if not self.has_images and np.asarray(self.ids[:1]).dtype.kind in "iu":
-            # A log's numbers stay numbers, as text would take ten times the memory.
-            self.ids = self._one_each(np.asarray(self.ids), "ids")
-            ordered = np.sort(self.ids)
-            alike = pd.Index(np.repeat(ordered[1:][ordered[1:] == ordered[:-1]], 2))
+        if not self.has_images:
+            self.ids = compact_ids(self._one_each(self.ids, "ids"))
+            alike = pd.Index(self.ids)
+            alike = alike[:0] if alike.is_unique else alike
         else:
             self.ids = self._names(self.ids, "ids")
             # Only ids that share a hash are compared, which spares a second copy of them all.

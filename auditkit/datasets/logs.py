@@ -1,5 +1,6 @@
 """Datasets without images, such as logs of scores. They run to millions of rows, so names are held compactly."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,6 +10,7 @@ import pandas as pd
 
 from auditkit.core.errors import InputError
 from auditkit.datasets.filenames import legible
+from auditkit.datasets.tables.files import TEXT
 
 CHUNK = 500_000
 
@@ -60,11 +62,27 @@ def shared_names(values: Any, name: str) -> np.ndarray:
     """Names as an array of objects, in which equal names are one string."""
     codes, found = factorized(values)
     names = np.array([*(legible(str(each)) for each in found.tolist()), ""], object)
-    if (missing := np.flatnonzero((names == "")[codes])).size:
-        raise InputError(
-            f"{missing.size} of the {name} are missing, first in row {missing[0]}; fill or drop them."
-        )
+    _refuse_missing((names == "")[codes], name)
     return names[codes]
+
+
+def compact_ids(values: Any) -> Any:
+    """Whole numbers as they are, and anything else as Arrow's text: a Python string takes eight times the room."""
+    values = values.array if isinstance(values, pd.Series) else values
+    values = values if hasattr(values, "dtype") else pd.Series(values).array
+    if values.dtype.kind in "iu" and not pd.isna(values).any():
+        return np.asarray(values, np.int64)
+    chunks = [pd.Series(values[start : start + CHUNK]).astype(TEXT) for start in range(0, len(values), CHUNK)]
+    ids = pd.concat(chunks, ignore_index=True)
+    _refuse_missing((ids.fillna("") == "").to_numpy(bool), "ids")
+    return ids.array
+
+
+def _refuse_missing(missing: np.ndarray, name: str) -> None:
+    if missing.any():
+        raise InputError(
+            f"{missing.sum()} of the {name} are missing, first in row {missing.argmax()}; fill or drop them."
+        )
 
 
 def categories(values: Any) -> pd.Categorical:
@@ -76,7 +94,12 @@ def categories(values: Any) -> pd.Categorical:
 
 def column_digest(values: Any) -> bytes:
     """Bytes that change whenever one of the values does."""
-    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-        return values.tobytes()
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
+        return hashlib.sha256(np.ascontiguousarray(values).data).digest()
+    if isinstance(values, pd.arrays.ArrowStringArray):
+        digest = hashlib.sha256()
+        for start in range(0, len(values), CHUNK):
+            digest.update(repr(values[start : start + CHUNK].to_numpy().tolist()).encode())
+        return digest.digest()
     codes, found = factorized(values)
     return codes.astype(np.int32).tobytes() + repr(found.tolist()).encode()

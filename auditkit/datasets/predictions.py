@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from auditkit.core.errors import InputError
 from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.keys import ABSENT, AMBIGUOUS, match_keys
-from auditkit.datasets.logs import column_digest, factorized
+from auditkit.datasets.logs import column_digest, compact_ids, factorized
 from auditkit.datasets.output_columns import holds_lists, output_columns
 from auditkit.datasets.readers.timing import distinct_rows, read_times, time_column
-from auditkit.datasets.tables.files import TEXT
 from auditkit.datasets.tables.table import Table, read_table
 from auditkit.datasets.times import match_times
 
@@ -61,7 +62,7 @@ class Predictions:
             self._values = _stacked(cells)
         else:
             self._values = rows.numbers(self.columns)
-        self._ids = None if key is None else _ids(rows, key)
+        self._ids = None if key is None else compact_ids(rows.filled(key))
         self._datasets = None if dataset is None else _names(rows, dataset)
         self._clips = None if key or clip is None else _names(rows, clip)
         self._times = None if key or time is None else read_times(rows, time)
@@ -140,14 +141,6 @@ class Predictions:
         return match_times(codes, dataset.times, offered, times)
 
 
-def _ids(table: Table, column: str) -> np.ndarray:
-    """Whole numbers stay numbers, as a long log has no room for text."""
-    cells = table.filled(column)
-    if cells.dtype.kind in "iu" or (cells.dtype == TEXT and cells.str.fullmatch(r"0|[1-9]\d{0,17}").all()):
-        return cells.astype("int64[pyarrow]").to_numpy(np.int64)
-    return cells.astype(TEXT).to_numpy(object)
-
-
 def _names(table: Table, column: str) -> pd.Categorical:
     table.filled(column)
     distinct, places = distinct_rows(table, column)
@@ -157,14 +150,14 @@ def _names(table: Table, column: str) -> pd.Categorical:
 
 def _match_ids(wanted: np.ndarray, offered: np.ndarray) -> np.ndarray:
     """As `match_keys`, which is spared where the ids are spelt just alike."""
-    if len(wanted) == len(offered) and wanted.dtype.kind == offered.dtype.kind and (wanted == offered).all():
+    ours, theirs = (pa.table({"id": each})["id"] for each in (wanted, offered))
+    if ours.type != theirs.type:
+        ours, theirs = ours.cast(pa.large_string()), theirs.cast(pa.large_string())
+    if ours.equals(theirs):
         return np.arange(len(wanted))
-    if wanted.dtype.kind in "iu" and offered.dtype.kind in "iu":
-        order = np.argsort(offered)
-        first, stop = (np.searchsorted(offered[order], wanted, side) for side in ("left", "right"))
-        return np.select(
-            [stop == first, stop > first + 1], [ABSENT, AMBIGUOUS], order[first.clip(max=len(order) - 1)]
-        )
+    found = pc.index_in(ours, theirs)
+    if not found.null_count and pc.count_distinct(theirs).as_py() == len(theirs):
+        return np.array(found, np.int64)
     return match_keys(wanted.tolist(), offered.tolist())
 
 

@@ -175,7 +175,8 @@ def _by_key(table: pd.DataFrame) -> dict[Any, dict[str, np.ndarray]]:
         return {}
     columns = {name: table[name].to_numpy() for name in table.columns.drop(KEYS)}
     return {
-        key: {name: values[rows] for name, values in columns.items()} for key, rows in rows_by_key(table, KEYS).items()
+        key: {name: values[rows] for name, values in columns.items()}
+        for key, rows in rows_by_key(table, KEYS).items()
     }
 
 

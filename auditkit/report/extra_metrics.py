@@ -84,6 +84,8 @@ def _decides(block: Block) -> bool:
 def _with_predictions(block: Block, samples: pd.DataFrame, threshold: float | None) -> Block | None:
     """The block with the columns `y_true` and `y_pred`; None if the report does not hold them."""
     trials = block.trials
+    if not trials.labelled:
+        return None
     if _decides(block):
         if block.event and block.event != "error":
             return None

@@ -50,7 +50,9 @@ def group(samples: pd.DataFrame, by: By, bins: Bins = None) -> Grouping:
     if not columns:
         return Grouping([], np.zeros(len(samples), np.int8), [{}])
     shape = [len(labels) for _, labels in columns.values()]
-    codes, present = pd.factorize(np.ravel_multi_index([codes for codes, _ in columns.values()], shape), sort=True)
+    codes, present = pd.factorize(
+        np.ravel_multi_index([codes for codes, _ in columns.values()], shape), sort=True
+    )
     codes = codes.astype(np.int16 if len(present) < 2**14 else np.int64)  # small integers sort in linear time
     labels = [
         {name: columns[name][1][position] for name, position in zip(columns, positions, strict=True)}

@@ -12,7 +12,6 @@ import pandas as pd
 
 from auditkit.core.errors import unknown
 from auditkit.core.record import AuditRecord
-from auditkit.report.finding import Finding
 
 FEWEST_SHARING = 5  # known subjects
 IDENTIFIERS = (
@@ -158,9 +157,3 @@ class Pseudonyms:
             return text
         longest_first = "|".join(map(re.escape, sorted(quotes, key=len, reverse=True)))
         return re.sub(rf"(?<!\w)(?:{longest_first})(?!\w)", lambda found: quotes[found[0]], text)
-
-    def protected(self, finding: Finding) -> Finding:
-        """The finding, with pseudonyms in its `anonymous` text."""
-        quotes_groups = "by" in finding.keys or "region" in finding.keys
-        anonymous = self.in_text(str(finding)) if quotes_groups else finding.anonymous
-        return Finding(str(finding), finding.kind, finding.severity, finding.keys, anonymous, finding.weight)

@@ -3,7 +3,7 @@
 from auditkit.stats.curves import area_under_roc, equal_error_rate, error_curves
 from auditkit.stats.estimates import Estimate, combine, mean, rate, root_mean
 from auditkit.stats.resampling import MetricFunction, estimate_function
-from auditkit.stats.testing import MIN_PEOPLE, difference, holm, p_value, people_needed
+from auditkit.stats.testing import MIN_PEOPLE, difference, holm, p_value
 
 __all__ = [
     "MIN_PEOPLE",
@@ -18,7 +18,6 @@ __all__ = [
     "holm",
     "mean",
     "p_value",
-    "people_needed",
     "rate",
     "root_mean",
 ]

@@ -8,7 +8,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from auditkit.stats.estimates import TAIL, Estimate, degrees_of_freedom, jackknife, rate
+from auditkit.stats.estimates import TAIL, Estimate, degrees_of_freedom, jackknife, mean, rate
+
+UNSEEN = 2  # the weight of a person whom the sample lacks, against its most extreme one; from simulations of coverage
 
 
 def event_rate(counts: np.ndarray, exposure: np.ndarray, n: int) -> Estimate | None:
@@ -27,13 +29,28 @@ def event_rate(counts: np.ndarray, exposure: np.ndarray, n: int) -> Estimate | N
         freedom = min(degrees_of_freedom(influences), max(1 / (shares @ shares) - 1, 1))
         widening = (special.stdtrit(freedom, TAIL) / special.ndtri(TAIL)) ** 2
         dispersion = max(widening * (influences @ influences) * total**2 / count, 1.0)
-    one = dispersion / total  # what one independent event adds to the rate
-    low = special.gammaincinv(count / dispersion, TAIL) * one if count else 0.0
-    high = special.gammaincinv(count / dispersion + 1, 1 - TAIL) * one
-    unseen = -np.log(TAIL) / total
-    return Estimate(
-        float(count / total), float(low), float(high), n, people, influences, len(people), False, unseen
+    value = count / total
+    low = special.gammaincinv(count / dispersion, TAIL) * dispersion if count else 0.0
+    # Events gather in a few people, and a sample that lacks them looks both good and steady. So, as in Fay and
+    # Feuer's interval, the upper end allows for one more burst.
+    burst = max(dispersion, 1 + UNSEEN * (counts - value * exposure).max())
+    expected, variance = count + burst, count * dispersion + burst**2
+    high = special.gammaincinv(expected**2 / variance, 1 - TAIL) * variance / expected
+    ends, unseen = (float(low / total), float(high / total)), -np.log(TAIL) / total
+    return Estimate(float(value), *ends, n, people, influences, len(people), bounded=False, unseen=unseen)
+
+
+def mean_duration(seconds: np.ndarray, people: np.ndarray) -> Estimate | None:
+    """As `mean`, where each end allows for more people like the one who pulls furthest that way."""
+    estimate = mean(seconds, people)
+    if estimate is None or estimate.support < 2 or not estimate.value:
+        return estimate
+    value, influences = estimate.value, estimate.influences
+    quantile = -special.stdtrit(degrees_of_freedom(influences), TAIL)
+    down, up = quantile * np.sqrt(
+        estimate.variance + UNSEEN * np.square([influences.min(), influences.max()])
     )
+    return replace(estimate, low=float(max(value - down, 0)), high=float(value * np.exp(min(up / value, 50))))
 
 
 def time_share(seconds: np.ndarray, exposure: np.ndarray, n: int) -> Estimate | None:
@@ -55,11 +72,10 @@ def percentile(values: np.ndarray, people: np.ndarray, share: float) -> Estimate
     below = rate(under, people)
     assert below is not None
     least = special.ndtri(1 - TAIL) * np.sqrt(share * (1 - share) / len(values)) + 0.5 / len(values)
-    down, up = share - min(below.low, share - least), max(below.high, share + least) - share
-    reach = max(down, up) if share == 0.5 else (down + up) / 2
+    down, up = max(share - below.low, least), max(below.high - share, least)
     low = np.quantile(values, share - down, method="lower") if share > down else 0.0
-    high = np.quantile(values, share + reach, method="higher") if share + reach < 1 else np.inf
-    slope = (min(high, values.max()) - low) / (down + min(reach, 1 - share))
+    high = np.quantile(values, share + up, method="higher") if share + up < 1 else np.inf
+    slope = (min(high, values.max()) - low) / (down + min(up, 1 - share))
     influences = -below.influences * slope
     return replace(below, value=value, low=float(low), high=float(high), influences=influences, bounded=False)
 

@@ -58,8 +58,3 @@ def holm(p: np.ndarray) -> np.ndarray:
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), 1)
     return adjusted
-
-
-def people_needed(people: int, width: float, wanted: float) -> int:
-    """About how many more people would narrow an interval from `width` to `wanted`."""
-    return int(max(np.ceil(people * (width / wanted) ** 2), MIN_PEOPLE, people) - people)

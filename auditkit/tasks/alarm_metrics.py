@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from auditkit.alarms.results import AlarmResults
-from auditkit.stats import Estimate, events, mean, rate
+from auditkit.stats import Estimate, events, rate
 from auditkit.tasks.score_table import Metric, ScoreTable
 
 HOUR = 3600
@@ -24,14 +24,14 @@ def _false_alarms(alarms: AlarmResults) -> Estimate | None:
 
 
 def _falsely_on(alarms: AlarmResults) -> Estimate | None:
-    seconds, totals = alarms.by_person(alarms.trace.on, alert=True, timed=True), alarms.totals
+    seconds, totals = alarms.by_person(alarms.trace.bridged, alert=True, timed=True), alarms.totals
     return events.time_share(seconds, totals.alert_seconds, totals.alert_frames)
 
 
 def _delay(alarms: AlarmResults, share: float | None = None) -> Estimate | None:
     detected = ~np.isnan(alarms.delays)
     delays, people = alarms.delays[detected], alarms.episode_people[detected]
-    return mean(delays, people) if share is None else events.percentile(delays, people, share)
+    return events.mean_duration(delays, people) if share is None else events.percentile(delays, people, share)
 
 
 def _alarms(alarms: AlarmResults) -> Estimate | None:

@@ -55,5 +55,9 @@ def _calibration_error(trials: ScoreTable) -> stats.Estimate | None:
 PRECISION = Metric("precision", "precision", _precision, higher_is_better=True, events=("error",))
 F1 = Metric("f1", "F1 score", _f1, higher_is_better=True, percent=False, events=("error",))
 CALIBRATION_ERROR = Metric(
-    "calibration_error", "calibration error", lambda trials: trials.once(_calibration_error, "score", "target", "no_face", "person"), percent=False, skips_no_face=True
+    "calibration_error",
+    "calibration error",
+    lambda trials: trials.once(_calibration_error, "score", "target", "no_face", "person"),
+    percent=False,
+    skips_no_face=True,
 )

@@ -10,7 +10,7 @@ from scipy import special
 
 from auditkit import stats
 from auditkit.alarms.results import AlarmResults, AlarmTrace, Truth
-from auditkit.alarms.rules import Rule, Sustained, checked_rule, checked_seconds
+from auditkit.alarms.rules import Rule, StoredRule, Sustained, checked_rule, checked_seconds
 from auditkit.alarms.timeline import Timeline
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset, drowsy_targets
@@ -70,7 +70,14 @@ METRICS = (
         events=("error", "false_alarm"),
         true_class=0,
     ),
-    Metric("auc", "AUC", lambda trials: trials.once(_auc, "margin", "target", "no_face", "person"), higher_is_better=True, percent=False, baseline=lambda _: 0.5),
+    Metric(
+        "auc",
+        "AUC",
+        lambda trials: trials.once(_auc, "margin", "target", "no_face", "person"),
+        higher_is_better=True,
+        percent=False,
+        baseline=lambda _: 0.5,
+    ),
     NO_FACE,
 )
 
@@ -191,6 +198,10 @@ class Drowsiness(Task):
         return bool(np.prod(shape) <= max(np.max(self.drowsy) + 1, 5))
 
     def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
+        if isinstance(self.alarm, StoredRule):
+            raise InputError(
+                f"A report keeps only the name of the alarm rule {self.alarm}; give the function again."
+            )
         if self.alarm is not None and all(data.times is None for data in datasets.values()):
             raise InputError(
                 "An alarm needs the time of each frame, and no dataset has any; give Dataset clips= and times=, "

@@ -75,7 +75,9 @@ class ScoreTable:
             return rate(hits, self["person"]) if among is None else rate(hits[among], self["person"][among])
         runs = list(pairwise([*starts.tolist(), len(self)]))
         hits = hits if among is None else hits & among
-        counts = [stop - first if among is None else np.count_nonzero(among[first:stop]) for first, stop in runs]
+        counts = [
+            stop - first if among is None else np.count_nonzero(among[first:stop]) for first, stop in runs
+        ]
         found = [np.count_nonzero(hits[first:stop]) for first, stop in runs]
         return rate_of_counts(np.array(found), np.array(counts), self["person"][starts])
 
@@ -90,7 +92,9 @@ class ScoreTable:
 def _runs_of_people(trials: ScoreTable) -> np.ndarray | None:
     """Where each run of one person's trials starts; None if the runs are too short to be worth counting by."""
     changes = trials["person"][1:] != trials["person"][:-1]
-    return np.append(0, np.flatnonzero(changes) + 1) if np.count_nonzero(changes) < len(trials) / 200 else None
+    return (
+        np.append(0, np.flatnonzero(changes) + 1) if np.count_nonzero(changes) < len(trials) / 200 else None
+    )
 
 
 class _ColumnsOf(Mapping[str, np.ndarray]):

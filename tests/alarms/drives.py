@@ -1,6 +1,7 @@
 """Simulated logs, and a plain loop written from the manual's definitions."""
 
 import statistics
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,12 @@ def audit(log, alarm, name="log", **settings):
     """`log` has subject, clip, time, score and any label; other columns are attributes."""
     attributes = log.drop(columns=["subject", "clip", "time", "score", "label"], errors="ignore")
     drives = ak.Dataset(
-        None, log.get("label"), subjects=log["subject"], clips=log["clip"], times=log["time"], attributes=attributes
+        None,
+        log.get("label"),
+        subjects=log["subject"],
+        clips=log["clip"],
+        times=log["time"],
+        attributes=attributes,
     )
     stored = ak.Predictions(pd.DataFrame({"id": np.arange(len(log)), "score": log["score"].to_numpy()}))
     return ak.Auditor(stored, ak.Drowsiness("probabilities", alarm=alarm, **settings), name=name).run(drives)
@@ -29,7 +35,13 @@ def regular(people=40, seconds=120, rate=10):
     frames = np.tile(np.arange(seconds * rate), people)
     subject = np.arange(people).repeat(seconds * rate)
     label = ((frames // rate) % 20 // 4 == 2).astype(int)
-    columns = {"subject": subject, "clip": subject, "time": frames / rate, "label": label, "score": label * 1.0}
+    columns = {
+        "subject": subject,
+        "clip": subject,
+        "time": frames / rate,
+        "label": label,
+        "score": label * 1.0,
+    }
     return pd.DataFrame(columns | {"glasses": np.where(subject % 2, "yes", "no")})
 
 
@@ -47,7 +59,12 @@ def irregular(seed):
         score = np.where(label ^ wrong, 0.7, 0.3) + rng.uniform(-0.25, 0.25, count)
         score[rng.random(count) < 0.03] = np.nan
         light = np.where(np.cumsum(rng.random(count) < 0.03) % 2, "day", "night")
-        columns = {"time": rng.choice([0, 77.7]) + steps.cumsum(), "label": label, "score": score, "light": light}
+        columns = {
+            "time": rng.choice([0, 77.7]) + steps.cumsum(),
+            "label": label,
+            "score": score,
+            "light": light,
+        }
         clips.append(pd.DataFrame({"subject": f"s{clip // 2}", "clip": f"c{clip}", **columns}))
     return pd.concat(clips).sample(frac=1, random_state=seed).reset_index(drop=True)
 
@@ -56,7 +73,7 @@ def pieces(log):
     """Each clip's frames in order, cut at long gaps, with the time at which each one's span ends."""
     for _, clip in log.groupby("clip"):
         frames = clip.sort_values("time").to_dict("records")
-        step = statistics.median(b["time"] - a["time"] for a, b in zip(frames, frames[1:], strict=False))
+        step = statistics.median(b["time"] - a["time"] for a, b in pairwise(frames))
         piece = []
         for frame, following in zip(frames, [*frames[1:], None], strict=True):
             gap = np.inf if following is None else following["time"] - frame["time"]
@@ -76,7 +93,9 @@ def alarm_on(piece, rule, threshold):
         now = frame["time"]
         if isinstance(rule, ak.alarms.Perclos):
             overlaps = [min(each["until"], now) - max(each["time"], now - rule.window) for each in piece]
-            closed = sum(overlap for overlap, shut in zip(overlaps, drowsy, strict=True) if shut and overlap > 0)
+            closed = sum(
+                overlap for overlap, shut in zip(overlaps, drowsy, strict=True) if shut and overlap > 0
+            )
             on.append(closed / rule.window > rule.above + CLOSE)
             continue
         if called:
@@ -113,7 +132,14 @@ def plain_loop(log, rule, min_episode, grace, threshold=0.5, counts=lambda frame
     if episodes:
         found["episode_miss_rate"] = 1 - len(delays) / len(episodes)
     if delays:
-        found |= {"delay": np.mean(delays), "delay_p50": np.median(delays), "delay_p90": np.quantile(delays, 0.9)}
+        found |= {
+            "delay": np.mean(delays),
+            "delay_p50": np.median(delays),
+            "delay_p90": np.quantile(delays, 0.9),
+        }
     if alert:
-        found |= {"false_alarms_per_hour": 3600 * false_alarms / alert, "false_alarm_time": falsely_on / alert}
+        found |= {
+            "false_alarms_per_hour": 3600 * false_alarms / alert,
+            "false_alarm_time": falsely_on / alert,
+        }
     return found, episodes

@@ -23,12 +23,18 @@ def frames(log, images):
 
 
 def run(data, task=TASK, **options):
-    return ak.Auditor(brightness, task).run(data, **{"attacks": [], "corruptions": [], "analyses": []} | options)
+    return ak.Auditor(brightness, task).run(
+        data, **{"attacks": [], "corruptions": [], "analyses": []} | options
+    )
 
 
 @pytest.mark.parametrize(
     ("times", "words"),
-    [([0, 1, 1], "time 1 twice in the clip 'a'"), ([0, None, 2], "missing, first in row 1"), ([0, 1], "2 times")],
+    [
+        ([0, 1, 1], "time 1 twice in the clip 'a'"),
+        ([0, None, 2], "missing, first in row 1"),
+        ([0, 1], "2 times"),
+    ],
 )
 def test_doubled_or_missing_times_are_refused(times, words):
     with pytest.raises(ak.InputError, match=words):
@@ -56,10 +62,34 @@ def test_a_damaged_episode_is_missed_and_damaged_time_is_not_alert_time(tmp_path
     assert not report.metrics(metric="episode_miss_rate")["reliable"].any()
 
 
+def test_scattered_damaged_frames_spare_no_false_alarm(tmp_path):
+    Image.fromarray(EYES[1]).save(tmp_path / "0.png")
+    (tmp_path / "1.png").write_bytes(b"broken")
+    log = regular(1, 6, 5)
+    report = run(frames(log, [tmp_path / f"{int(row % 5 == 0 and row > 0)}.png" for row in log.index]))
+    assert report.participants()["false_alarms"].tolist() == [1]
+
+
+@pytest.mark.parametrize("ids", [[7, 8, 9], ["7", "8", "9"], np.array(["007", "008", "009"])])
+def test_a_logs_ids_find_their_outputs_however_they_are_typed(ids):
+    log = ak.Dataset(None, [0, 1, 0], ids=ids)
+    for offered in ([9, 7, 8], ["9", "7", "8"]):
+        stored = ak.Predictions(pd.DataFrame({"id": offered, "p": [0.9, 0.1, 0.8]}))
+        samples = ak.Auditor(stored, ak.Drowsiness("probabilities")).run(log).samples
+        assert samples["score"].tolist() == pytest.approx([0.1, 0.8, 0.9])
+    with pytest.raises(ak.InputError, match="twice"):
+        log.replace(ids=[ids[0]] * 3)
+
+
 def test_perturbations_take_whole_clips_and_a_sample_of_frames_gives_no_episode_figure():
     log = regular(5, 20, 5)
-    data = frames(log, np.uint8(50 + 150 * log["label"].to_numpy())[:, None, None] * np.ones((8, 8), np.uint8))
-    options = {"corruptions": [ak.corruptions.Custom(lambda image: image // 2, name="dim")], "max_perturbed": 250}
+    data = frames(
+        log, np.uint8(50 + 150 * log["label"].to_numpy())[:, None, None] * np.ones((8, 8), np.uint8)
+    )
+    options = {
+        "corruptions": [ak.corruptions.Custom(lambda image: image // 2, name="dim")],
+        "max_perturbed": 250,
+    }
     whole = run(data, **options)
     assert whole.episodes(condition="dim")["detected"].tolist() == [False] * 2
     assert whole.degradation(metric="episode_miss_rate")["absolute"].tolist() == [1]
@@ -132,7 +162,15 @@ def test_a_log_is_audited_from_the_command_without_torch(tmp_path):
         "import atexit, runpy, sys; atexit.register(lambda: print('torch' in sys.modules));"
         "runpy.run_module('auditkit', run_name='__main__')"
     )
-    command = [sys.executable, "-c", script, "run", str(tmp_path / "audit.toml"), "-o", str(tmp_path / "a.audit")]
+    command = [
+        sys.executable,
+        "-c",
+        script,
+        "run",
+        str(tmp_path / "audit.toml"),
+        "-o",
+        str(tmp_path / "a.audit"),
+    ]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout.split()[-1:]) == (0, ["False"]), done.stderr
     assert ak.load_report(tmp_path / "a.audit").task.alarm == Perclos(2, 0.4)

@@ -25,14 +25,18 @@ def test_figures_equal_those_of_a_plain_loop(seed):
     assert values(report, metric=NAMES) == pytest.approx(wanted)
     found = report.episodes()
     assert found["clip"].tolist() == [each[0] for each in episodes]
-    np.testing.assert_allclose(found[["start", "end", "delay"]], np.reshape([e[1:] for e in episodes], (-1, 3)))
+    np.testing.assert_allclose(
+        found[["start", "end", "delay"]], np.reshape([e[1:] for e in episodes], (-1, 3))
+    )
     assert (found["detected"] == found["delay"].notna()).all()
 
     again = values(report, metric=NAMES, alarm=other, threshold=0.4)
     assert again == pytest.approx(plain_loop(log, other, **lengths, threshold=0.4)[0])
     by_light = report.metrics("light", metric=NAMES)
     at_night = by_light[by_light["light"] == "night"].set_index("metric")["value"].to_dict()
-    assert at_night == pytest.approx(plain_loop(log, rule, **lengths, counts=lambda f: f["light"] == "night")[0])
+    assert at_night == pytest.approx(
+        plain_loop(log, rule, **lengths, counts=lambda f: f["light"] == "night")[0]
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -47,7 +51,9 @@ def test_counts_equal_those_of_an_outside_event_scorer(seed):
     on &= ~np.isin(runs, runs[starts[on[starts] & on[starts - 1]]])
     rules = EventScoring.Parameters(0, 2, maxEventDuration=1e9, minDurationBetweenEvents=0)
     theirs = EventScoring(Annotation(label, 10), Annotation(on, 10), rules)
-    log = pd.DataFrame({"subject": "a", "clip": "a", "time": np.arange(len(on)) / 10, "label": label, "score": on})
+    log = pd.DataFrame(
+        {"subject": "a", "clip": "a", "time": np.arange(len(on)) / 10, "label": label, "score": on}
+    )
     (ours,) = audit(log, Sustained(0), min_episode=0, grace=2).participants().itertuples()
     assert (ours.episodes, ours.detected, ours.false_alarms) == (theirs.refTrue, theirs.tp, theirs.fp)
     assert 0 < ours.detected < ours.episodes

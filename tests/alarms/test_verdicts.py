@@ -43,7 +43,9 @@ def test_an_alarm_that_is_stuck_for_one_group_does_not_pass_there():
 
 def test_a_limit_says_how_many_more_people_it_needs():
     check = ak.Check("episode_miss_rate", at_most=0.1)
-    assert "about 26 more people, with 0.83 more hours" in str(ak.check(audit(regular(10), Sustained(1)), check))
+    assert "about 26 more people, with 0.83 more hours" in str(
+        ak.check(audit(regular(10), Sustained(1)), check)
+    )
     ak.assert_passes(audit(regular(36), Sustained(1)), check)
     assert ak.check(audit(regular(34), Sustained(1)), check).verdict != "pass"
 

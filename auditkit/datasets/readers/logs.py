@@ -28,7 +28,7 @@ def read_log(table: Table, role: Mapping[str, str], request: Request) -> Dataset
     if "id" in role:
         ids = table.filled(role["id"])
         table.refuse(ids.duplicated(), role["id"], "an earlier row has the same id.")
-        known["ids"] = ids.to_numpy()
+        known["ids"] = ids.array
     if "target" in role:
         table.filled(role["target"])
         distinct, places = distinct_rows(table, role["target"])
