@@ -10,6 +10,7 @@ from auditkit.analyses.pictures import Picture, encode, resized
 from auditkit.core.conditions import Condition, ConditionKind
 from auditkit.corruptions import Builtin, Corruption, complete_eyes
 from auditkit.evaluation.results import DatasetResult
+from auditkit.models.examples import for_example
 from auditkit.models.predictor import Predictor
 from auditkit.synthetic import SYNTHETIC, draw_faces
 
@@ -44,13 +45,13 @@ def make_examples(
     if not len(rows):
         return
     inputs = {
-        row: image
+        row: for_example(pixels).permute(1, 2, 0).numpy()
         for part in predictor.inputs(dataset, rows, dataset.read(rows))
-        for row, image in zip(part.rows.tolist(), part.images, strict=True)
+        for row, pixels in zip(part.rows.tolist(), part.pixels, strict=True)
     }
     # A corruption may let `crop` find a face that it missed in the clean image.
     examples = [
-        _Perturbed(each.condition, row, pixels.transpose(1, 2, 0))
+        _Perturbed(each.condition, row, for_example(pixels).transpose(1, 2, 0))
         for each in result.perturbed
         for row, pixels in each.examples.items()
         if row in inputs
