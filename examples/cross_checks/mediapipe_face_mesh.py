@@ -36,10 +36,7 @@ for name, truth in zip(
     mesh.set_tensor(mesh.get_input_details()[0]["index"], pixels[None])
     mesh.invoke()
     found = mesh.get_tensor(mesh.get_output_details()[0]["index"]).reshape(468, 3)[:, :2]
-    # The labels count from the centre of the first pixel.
-    points = (
-        np.array([found[some].mean(axis=0) for some in KAGGLE_FROM_MESH]) + 0.5
-    ) * image.width / side - 0.5
+    points = np.array([found[some].mean(axis=0) for some in KAGGLE_FROM_MESH]) * image.width / side
     errors.append(np.nanmean(np.linalg.norm(points - truth, axis=1)) / np.linalg.norm(truth[3] - truth[5]))
 
 audited = report.metrics(condition="clean", metric="nme")["value"].item()
