@@ -24,6 +24,7 @@ from auditkit.models.backends.pytorch import (
 from auditkit.models.graphs.copy import Fidelity
 from auditkit.models.network import Network
 from auditkit.models.outputs import OutputSelector, peaks
+from auditkit.models.precision import full_precision
 from auditkit.models.yolo import Yolo
 from auditkit.tasks import Task
 
@@ -124,6 +125,7 @@ class Model:
         module, device = self.network.module, self.device if self.network.movable else None
         with (
             outside_inference_mode(),
+            nullcontext() if module is None else full_precision,
             nullcontext() if module is None else evaluation_mode(module, device),
             nullcontext() if self.twin is None else self.twin.evaluating(),
         ):
