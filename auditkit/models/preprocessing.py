@@ -14,7 +14,7 @@ from torch.nn import functional
 from auditkit.core.errors import InputError
 from auditkit.models.crops import alike, as_crop
 from auditkit.models.model import Model
-from auditkit.models.yolo import letterboxed
+from auditkit.models.yolo import RESIZES as YOLO_RESIZES
 from auditkit.tasks.protocol import choose
 
 
@@ -34,7 +34,7 @@ class Preprocessing:
     Args:
         size: The model's input as (height, width) in pixels, or None to keep each image's own.
         color: "rgb", "bgr" or "gray". The pixels stay RGB for "bgr", as `Model` reverses the channels.
-        resize: "stretch", "letterbox" (black borders), "crop" (the centre) or "yolo" (YOLO's letterbox).
+        resize: "stretch", "letterbox" (black borders), "crop" (the centre) or YOLO's own "yolo" and "yolov5_crop".
         crop: "box", a `Box`, a detector function, a `Detector`, an `Aligner`, `Eyes`, or None.
     """
 
@@ -45,7 +45,7 @@ class Preprocessing:
 
     def __post_init__(self) -> None:
         choose("color", self.color, "rgb", "bgr", "gray")
-        choose("resize", self.resize, "stretch", "letterbox", "crop", "yolo")
+        choose("resize", self.resize, "stretch", "letterbox", "crop", *YOLO_RESIZES)
         object.__setattr__(self, "crop", as_crop(self.crop))
         if self.size is not None:
             size = np.asarray(self.size)
@@ -104,8 +104,8 @@ class Preprocessing:
         own = pixels.shape[2:]
         if self.size is None or self.size == own:
             return pixels, np.eye(2, 3)
-        if self.resize == "yolo":
-            return letterboxed(pixels, self.size)
+        if self.resize in YOLO_RESIZES:
+            return YOLO_RESIZES[self.resize](pixels, self.size)
         scaled = self.size
         (height, width), (rows, columns) = self.size, own
         # Rounded as ImageOps.pad and torchvision's Resize and CenterCrop do: a shift of one pixel changes results.
