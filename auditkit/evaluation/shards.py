@@ -24,6 +24,7 @@ from auditkit.datasets import Dataset
 from auditkit.evaluation.geometry import eyes_of, face_boxes, follows_points, in_input
 from auditkit.evaluation.reading import chunks, prefetched, small_faces
 from auditkit.losses import objective
+from auditkit.models.examples import for_example
 from auditkit.models.inputs import Inputs, box_source, by_shape, trimmed
 from auditkit.models.predictor import LivePredictor, Predictor
 from auditkit.models.threads import pipeline
@@ -155,7 +156,7 @@ def corrupted(
         condition = Condition(corruption.name, float(level), ConditionKind.CORRUPTION, headline=not hidden)
         predictions = [Predicted(part.rows, predictor.predict("", data, part)) for part in parts]
         examples = [
-            Example(int(row), pixels.clone().numpy())
+            Example(int(row), for_example(pixels).clone().numpy())
             for part in parts[:1]
             for row, pixels in zip(part.rows[:EXAMPLES], part.pixels, strict=False)
         ]
@@ -199,7 +200,9 @@ def attacked(
             for level, outputs, broken in zip(curve.levels, curve.outputs, curve.broken, strict=True):
                 condition = _condition(curve, level, direct=curve.name not in indirect)
                 shown = curve.examples.get(level, {})
-                examples = [Example(int(inputs.rows[at]), image) for at, image in shown.items()]
+                examples = [
+                    Example(int(inputs.rows[at]), for_example(image).copy()) for at, image in shown.items()
+                ]
                 result = results.setdefault((curve.name, level), PerturbedShard(condition, examples=examples))
                 result.predictions.append(Predicted(trials, predictor.task.decode(outputs, inputs.input_map)))
                 result.broken.append(trials[broken])

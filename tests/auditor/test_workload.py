@@ -18,7 +18,7 @@ def faces():
 @pytest.fixture
 def audit(faces, monkeypatch):
     """An audit whose standard set is one corruption, and in which each timed step seems to take `seconds`."""
-    monkeypatch.setattr(selection, "NAMES", ("overexposure",))
+    monkeypatch.setattr(selection, "STANDARD", ("overexposure",))
 
     def run(seconds, **options):
         monkeypatch.setattr(workload, "_seconds", lambda step: seconds)
