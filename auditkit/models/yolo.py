@@ -58,7 +58,9 @@ class Yolo:
 
     @property
     def resize(self) -> str:
-        return "yolo" if self.detects else "crop"
+        if self.detects:
+            return "yolo"
+        return "yolov5_crop" if self.v5 else "crop"
 
     def completed(self, network: Network) -> Network:
         """The network with the input that the metadata gives, where its graph does not."""

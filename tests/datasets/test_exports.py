@@ -214,7 +214,7 @@ def test_uta_rldd(film, tmp_path):
     drives = load_dataset(tmp_path, rate=2)
     assert (drives.targets.tolist(), drives.subjects.tolist()) == ([0, 0, 1, 1], ["01", "01", "32", "32"])
     assert drives.attributes["fold"].tolist() == [1, 1, 3, 3]
-    assert len(set(drives.clips)) == 2
+    assert (len(set(drives.clips)), drives.times.tolist()) == (2, [0, 0.5, 0, 0.5])
     assert "low vigilant" in drives.notes[0]
     for classes in ({0: 0, 5: 1, 10: 1}, {"alert": 0, "low vigilant": 1, "drowsy": 1}):
         assert load_dataset(tmp_path, rate=1, classes=classes).targets.tolist() == [0, 1, 1]
@@ -226,7 +226,7 @@ def test_yawdd_keeps_women_and_men_of_one_number_apart(film, tmp_path):
         film(name, 10)
     drives = load_dataset(tmp_path, rate=1)
     assert drives.subjects.tolist() == ["1-female", "1-female", "1-male"]
-    assert drives.targets.tolist() == [0, 1, 1]
+    assert (drives.targets.tolist(), drives.times.tolist()) == ([0, 1, 1], [0, 0, 0])
     assert drives.attributes["glasses"].tolist() == ["yes", "no", "sunglasses"]
     assert load_dataset(tmp_path, rate=1, classes={"talking": 0, "yawning": 1}).targets.tolist() == [0, 1]
     assert load_dataset(tmp_path / "Dash", rate=1).targets is None

@@ -11,7 +11,7 @@ from torch import nn
 import auditkit as ak
 from auditkit.cli.build import auditor_of
 from auditkit.cli.config import read_config
-from auditkit.models.yolo import letterboxed
+from auditkit.models.yolo import centre_square, letterboxed
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
 NAMES = {0: "drowsy", 1: "awake", 2: "phone"}
@@ -142,3 +142,10 @@ def test_the_letterbox_is_opencvs_between_grey_borders(shape, inner):
     expected[top : top + inner[0], left : left + inner[1]] = cv2.resize(image, inner[::-1])
     pixels, _ = letterboxed(torch.tensor(image).permute(2, 0, 1)[None], (64, 64))
     np.testing.assert_equal(pixels[0].permute(1, 2, 0).numpy(), expected)
+
+
+def test_yolov5s_classifiers_get_the_central_square_as_opencv_scales_it():
+    cv2 = pytest.importorskip("cv2")
+    image = np.random.default_rng(0).integers(0, 256, (90, 201, 3), np.uint8)
+    pixels, _ = centre_square(torch.tensor(image).permute(2, 0, 1)[None], (32, 32))
+    np.testing.assert_equal(pixels[0].permute(1, 2, 0).numpy(), cv2.resize(image[:, 55:145], (32, 32)))
