@@ -63,7 +63,7 @@ def time_large_inputs(folder: Path) -> None:
     labels.to_csv(folder / "labels.csv", index=False)
     pixels = " ".join(map(str, np.random.default_rng(0).integers(0, 256, 96 * 96)))
     (folder / "kaggle.csv").write_text("nose_tip_x,nose_tip_y,Image\n" + f"40,50,{pixels}\n" * 7049)
-    (folder / "long.csv").write_text("a,b\n" * 5_000_002)
+    (folder / "long.csv").write_text("a,b\n" * 12_000_002)
     Image.new("1", (9_000, 9_000)).save(folder / "large.png")
     cases: dict[str, Callable[[], object]] = {
         "100,000 images in class folders": partial(load_dataset, folder / "faces"),

@@ -248,9 +248,9 @@ def test_a_hub_parquet_file_is_read_by_its_class_names(tree):
 def test_tables_past_a_limit_are_refused_before_they_are_parsed(tmp_path, monkeypatch):
     with (tmp_path / "large.csv").open("wb") as file:
         file.truncate(2**30 + 1)
-    (tmp_path / "long.csv").write_text("a,b\n" * 5_000_002)
+    (tmp_path / "long.csv").write_text("a,b\n" * 12_000_002)
     (tmp_path / "wide.csv").write_text("a," * 20_000 + "a\n")
-    pq.write_table(pa.table({"a": pa.nulls(5_000_001)}), tmp_path / "long.parquet")
+    pq.write_table(pa.table({"a": pa.nulls(12_000_001)}), tmp_path / "long.parquet")
     for name, unit in [
         ("large.csv", "bytes"),
         ("long.csv", "rows"),

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from auditkit.core.errors import InputError, require
 
 MAX_BYTES = 2**30
-MAX_ROWS = 5_000_000
+MAX_ROWS = 12_000_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 200_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
