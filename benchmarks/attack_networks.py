@@ -148,8 +148,8 @@ class Case:
         color = "gray" if self.data.read([0])[0].shape[2] == 1 else "rgb"
         return ak.Auditor(self.net, self.task, color=color, device=self.device)
 
-    def audit(self, chosen: Any) -> ak.Report:
-        quiet = {"corruptions": [], "max_perturbed": None, "progress": False}
+    def audit(self, chosen: Any, analyses: Sequence[str] | None = None) -> ak.Report:
+        quiet = {"analyses": analyses, "corruptions": [], "max_perturbed": None, "progress": False}
         return self.auditor().run({"test": self.data}, attacks=chosen, batch_size=self.batch_size, **quiet)
 
     def for_art(self) -> Any:
@@ -194,7 +194,7 @@ def sweep(
 
 def named(task: str, network: str, settings: argparse.Namespace) -> Case:
     """An architecture; "robust", the CNN trained under attack; "flat", the CNN with flat outputs; or a bundled name."""
-    if network.startswith("drowsiness-"):
+    if network.startswith(("drowsiness-", "eyes-")):
         return bundled(network, settings)
     case = trained(task, network if network in ARCHITECTURES else "cnn", settings, network == "robust")
     return case.flattened() if network == "flat" else case
@@ -208,7 +208,8 @@ def bundled(name: str, settings: argparse.Namespace) -> Case:
     if settings.synthetic:
         data = draw_faces(60).dataset("drowsiness")
     else:
-        data = model.held_out(ak.load_dataset(Path(os.environ["AUDITKIT_DATA"]) / "cew_faces"))
+        source = "mrl_eyes" if name == "eyes-cnn" else "cew_faces"
+        data = model.held_out(ak.load_dataset(Path(os.environ["AUDITKIT_DATA"]) / source))
     data = data.select(np.random.default_rng(0).permutation(len(data))[: settings.samples])
     [seen] = model.preprocessing()(data.read(), data.attributes)
     data = ak.Dataset(seen.pixels.permute(0, 2, 3, 1).numpy(), data.targets, subjects=data.subjects)

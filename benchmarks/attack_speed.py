@@ -2,11 +2,13 @@
 
 python -m benchmarks.attack_speed [--device cuda] [--synthetic] [--networks cnn,robust]
 
-The audit's time includes its clean pass, similarity grid, self-checks and pictures. Each library is given
-images that are already on the device, a frozen network, and the audit's batch size.
+The audit is timed whole, and without its analyses (grids, weak regions, pictures), which no library has. Both times
+include the clean pass, the self-checks and the report. Each library is given images that are already on the
+device, a frozen network, and the audit's batch size.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from torch import Tensor
 from auditkit import attacks
 from benchmarks.attack_networks import Case, accuracies, arguments, installed, named, sweep, tensors, timed
 
+NETWORKS = "cnn,resnet,capsnet,robust,flat,drowsiness-cnn:160,drowsiness-resnet:32"
 Perturb = Callable[[float, Tensor, Tensor], Tensor]
 
 
@@ -66,29 +69,35 @@ def typical(work: Callable[[], Any], repeats: int) -> tuple[Any, float, float]:
 
 def main() -> None:
     parser = arguments(__doc__, samples=1000)
-    parser.add_argument("--networks", default="cnn,resnet,capsnet,robust,flat")
-    parser.add_argument("--peers", default=",".join(PEERS))
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--networks", default=NETWORKS, help="each may end in :IMAGES")
+    parser.add_argument("--peers", default="torchattacks,foolbox", help="art is slower than both")
+    parser.add_argument("--repeats", type=int, default=1)
     settings = parser.parse_args()
-    for network in settings.networks.split(","):
+    most = settings.samples
+    for listed in settings.networks.split(","):
+        network, _, count = listed.partition(":")
+        settings.samples = min(int(count or most), most)
         case = named("drowsiness", network, settings)
         pixels, labels = tensors(case.data, case.device)
-        case.audit([attacks.PGD()])  # imports, and each library's choice of kernels, are not timed
-        report, wall, cpu = typical(lambda case=case: case.audit([attacks.PGD()]), settings.repeats)
+        case.audit([attacks.FGSM(1 / 255)])  # imports, and each library's choice of kernels, are not timed
+        _, whole, _ = typical(partial(case.audit, [attacks.PGD()]), settings.repeats)
+        report, wall, cpu = typical(partial(case.audit, [attacks.PGD()], analyses=[]), settings.repeats)
         ours = accuracies(report, "PGD")
+        print(f"\n{network}, {len(pixels)} images")
         print(
-            f"\n{network}, {len(pixels)} images\n{'auditkit':14}{wall:6.2f} s, {cpu:6.2f} CPU s, accuracy {ours}"
+            f"{'auditkit':14}{wall:6.2f} s, {cpu:6.2f} CPU s, accuracy {ours}; {whole:.2f} s with the analyses"
         )
         for name in filter(installed, settings.peers.split(",")):
             perturb = PEERS[name](case)
             perturb(1 / 255, pixels[: case.batch_size], labels[: case.batch_size])
             theirs, peer_wall, peer_cpu = typical(
-                lambda case=case, perturb=perturb: sweep(case, perturb, attacks.BUDGETS), settings.repeats
+                partial(sweep, case, perturb, attacks.BUDGETS), settings.repeats
             )
             print(
                 f"{name:14}{peer_wall:6.2f} s, {peer_cpu:6.2f} CPU s, accuracy {theirs}; auditkit is "
-                f"{peer_wall / wall:.1f}× as fast ({peer_cpu / cpu:.1f}× by CPU), "
-                f"at most {max(ours - theirs):+.1f} points above"
+                f"{peer_wall / wall:.1f}× as fast ({peer_cpu / cpu:.1f}× by CPU, {peer_wall / whole:.1f}× with the "
+                f"analyses), at most {max(ours - theirs):+.1f} points above",
+                flush=True,
             )
 
 
