@@ -72,7 +72,9 @@ def verify_search(attack: LoopAttack, problem: AttackProblem, results: WorstResu
         return
     below = torch.arange(len(subset), device=survived.device) % 2
     levels = (survived[subset.rows] - 1 - below).clamp(min=results.first)
-    attack.run(subset, results, levels, stop_when_broken=True)
+    blocks = list(subset.blocks())  # several only for large frames, which would take gigabytes together
+    for block, own in zip(blocks, levels.split(len(blocks[0])), strict=True):
+        attack.run(block, results, own, stop_when_broken=True)
     if not (results.survived(problem.rows) < survived).any():
         return
     for block in problem[assumed].blocks():

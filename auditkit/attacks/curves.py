@@ -14,6 +14,7 @@ from auditkit.attacks.gradients import Evaluation
 from auditkit.attacks.problem import AttackProblem
 from auditkit.core.caveats import Caveat
 from auditkit.core.conditions import Condition, ConditionKind
+from auditkit.models.examples import for_example
 
 EXAMPLES = 2
 
@@ -69,7 +70,7 @@ class WorstResults:
         self.clean = problem.clean_margin
         self.margin, self.outputs, self.images = (
             torch.stack([values] * len(levels))
-            for values in (self.clean, problem.clean, problem.pixels[:EXAMPLES])
+            for values in (self.clean, problem.clean, for_example(problem.pixels[:EXAMPLES]))
         )
         self.has_one_step = False  # whether it already holds what one step along the first gradient breaks
 
@@ -112,7 +113,7 @@ class WorstResults:
         if examples := self.images.shape[1]:
             present, place = (torch.arange(examples, device=rows.device)[:, None] == rows).max(dim=1)
             shown = source[:, place]
-            images = (result.points[shown] * 255).round_().byte()
+            images = (for_example(result.points)[shown] * 255).round_().byte()
             self.images.copy_(_where((shown >= 0) & present, images, self.images))
 
     def _greatest(self, rows: Tensor, values: Tensor) -> Tensor:

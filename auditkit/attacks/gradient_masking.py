@@ -54,7 +54,10 @@ def find_caveats(
 
 
 def _random_outputs(subset: AttackProblem) -> Caveat | None:
-    first, second = (subset.evaluate(subset.pixels / 255).outputs.nan_to_num(0, 0, 0) for _ in range(2))
+    def outputs() -> Tensor:
+        return torch.cat([block.evaluate(block.pixels / 255).outputs for block in subset.blocks()])
+
+    first, second = (outputs().nan_to_num(0, 0, 0) for _ in range(2))
     if (first - second).abs().max() <= 1e-4 * first.abs().max():
         return None
     return caveat(Code.RANDOM_OUTPUTS)
