@@ -48,9 +48,10 @@ def jackknife(
     value = totals.sum() / weight
     sides = [people] if partners is None else [people, partners]
     size = max(side.max() for side in sides) + 1
-    held, sums = (
-        np.sum([np.bincount(side, each, size) for side in sides], axis=0) for each in (weights, totals)
-    )
+    # Of a million impostor pairs, few are hits.
+    hits = np.flatnonzero(values) if values.dtype == bool else slice(None)
+    held = np.sum([np.bincount(side, weights, size) for side in sides], axis=0)
+    sums = np.sum([np.bincount(side[hits], totals[hits], size) for side in sides], axis=0)
     present = np.flatnonzero(held)
     held = held[present]
     excess = sums[present] - value * held

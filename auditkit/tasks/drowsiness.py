@@ -210,10 +210,14 @@ class Drowsiness(Task):
         return {name: data.replace(targets=self._targets(data)) for name, data in datasets.items()}
 
     def _targets(self, data: Dataset) -> np.ndarray:
-        # Without a rule, missing labels are more likely a mistake than footage that was never labelled.
-        if data.targets is None and data.times is not None and self.alarm is not None:
-            return np.full(len(data), UNLABELLED)
-        return drowsy_targets(data.targets)
+        if data.targets is not None or data.times is None:
+            return drowsy_targets(data.targets)
+        if self.alarm is None:
+            raise InputError(
+                "Found no targets; give class folders or a table with a label column or, to audit footage without "
+                "labels, an alarm rule such as alarm=ak.alarms.Sustained(1)."
+            )
+        return np.full(len(data), UNLABELLED)
 
     def check(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> None:
         values = _columns(outputs)

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import stats as scipy_stats
@@ -110,3 +113,21 @@ def test_intervals_on_event_rates_hold_the_truth_when_drivers_differ():
         assert np.mean([each.low <= 3 <= each.high for each in found]) >= 0.93
     alike = events.event_rate(np.full(10, 2), np.ones(10), 1)
     assert (alike.low, alike.high) == pytest.approx(scipy_stats.chi2.ppf([0.025, 0.975], [40, 42]) / 20)
+
+
+def test_a_long_log_gives_the_rates_and_intervals_of_its_shuffled_rows():
+    log = regular(12, 500)
+    log["score"] = (log["label"] ^ (np.random.default_rng(0).random(len(log)) < log["subject"] / 100)) * 1.0
+    in_order, shuffled = (
+        audit(each, Sustained(1)).metrics() for each in (log, log.sample(frac=1, random_state=0))
+    )
+    columns = ["value", "low", "high", "n", "subjects", "baseline"]
+    np.testing.assert_allclose(in_order[columns], shuffled[columns], rtol=1e-6)
+
+
+def test_the_manuals_examples_run():
+    page = (Path(__file__).parents[2] / "docs" / "alarms.md").read_text("utf-8")
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", page, re.S):
+        exec(code, names)
+    assert len(names["report"].episodes()) == 200
