@@ -13,6 +13,7 @@ from auditkit.attacks.gradients import Evaluation, Evaluator, Function, differen
 from auditkit.core.errors import InputError, first_line
 from auditkit.losses import Objective
 from auditkit.losses.objectives import TIE
+from auditkit.models.graphs.graph import NoGradient
 from auditkit.models.threads import spread_model
 
 Divergence = Callable[[Tensor, Tensor], Tensor]
@@ -108,7 +109,13 @@ class AttackProblem(Evaluator):
         """One batch. The outputs decide verdicts, so they must be those of `model` itself."""
         if self.gradient_model is not self.model:
             outputs = self.model(points)
-            return outputs, differentiate(self.gradient_model, self._loss, points)[2]
+            try:
+                return outputs, differentiate(self.gradient_model, self._loss, points)[2]
+            except NoGradient as error:
+                raise InputError(
+                    f"The model gave a gradient at first, but on some images {error}; export it without that "
+                    "step, or choose attacks that need no gradients, such as Square."
+                ) from error
         try:
             return differentiate(self.model, self._loss, points)[::2]
         except torch.OutOfMemoryError:

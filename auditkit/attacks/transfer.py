@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -12,6 +13,7 @@ from auditkit.attacks.problem import AttackProblem
 from auditkit.core.conditions import ConditionKind
 from auditkit.core.errors import InputError
 from auditkit.losses import surrogate_loss
+from auditkit.models.graphs.graph import NoGradient
 from auditkit.models.predictor import HasPredictor, LivePredictor, Predictor, live_predictor
 from auditkit.similarity.faces import LUMA
 from auditkit.tasks import Task
@@ -61,6 +63,17 @@ class Transfer(Attack):
         super().check(task)
         if (own := self._predictor.task.name) != task.name:
             raise InputError(f"Found a surrogate for {own}; give Transfer one for {task.name}.")
+        model, preprocessing = self._predictor.model, self._predictor.preprocessing
+        if model.borrows_gradients and preprocessing.size:
+            height, width = preprocessing.size
+            blank = torch.zeros(4, 1 if preprocessing.color == "gray" else 3, height, width * model.views)
+            try:
+                with model.evaluating(), torch.enable_grad():
+                    model.gradient_model(blank.requires_grad_())
+            except NoGradient as error:
+                raise InputError(
+                    f"The surrogate gives no gradients, as {error}; give Transfer another."
+                ) from error
 
     def _outputs(self, pixels: Tensor) -> Tensor:
         model, preprocessing = self._predictor.model.gradient_model, self._predictor.preprocessing

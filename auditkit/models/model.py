@@ -125,7 +125,7 @@ class Model:
         module, device = self.network.module, self.device if self.network.movable else None
         with (
             outside_inference_mode(),
-            nullcontext() if module is None else full_precision,
+            nullcontext() if module is None and self.network.copy is None else full_precision,
             nullcontext() if module is None else evaluation_mode(module, device),
             nullcontext() if self.twin is None else self.twin.evaluating(),
         ):

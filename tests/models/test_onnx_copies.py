@@ -150,7 +150,8 @@ def test_a_half_precision_file_keeps_its_gradient(tmp_path):
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
     net = exported("cnn", tmp_path / "m.onnx")
-    onnx.save(convert_float_to_float16(onnx.load(tmp_path / "m.onnx")), tmp_path / "half.onnx")
+    half = convert_float_to_float16(onnx.load(tmp_path / "m.onnx"), keep_io_types=True)  # its casts come last
+    onnx.save(half, tmp_path / "half.onnx")
     model = adapt(tmp_path / "half.onnx")
     assert stand_in_difference(model, IMAGES) < 0.05
     assert alignment(model, net) > 0.99
@@ -263,6 +264,21 @@ def test_an_operator_without_gradients_is_named_and_the_result_is_no_worst_case(
     assert operator in note.text
     assert not report.conditions["condition"].str.contains("Worst|PGD").any()
     assert pooled(report)["reliable"].tolist() == [False]
+
+
+def test_a_surrogate_without_gradients_is_refused_before_the_run(tmp_path):
+    net, data, _ = planted(1, lambda logits: (logits > 0).float())
+    exported(net, path := tmp_path / "m.onnx")
+    transfer = ak.attacks.Transfer(ak.Auditor(path, ak.Drowsiness()))
+    with pytest.raises(ak.InputError, match=r"surrogate gives no gradients.*Greater"):
+        ak.Auditor(net, ak.Drowsiness()).plan(data, attacks=[transfer])
+
+
+def test_a_later_export_to_the_same_path_does_not_change_the_model(tmp_path):
+    net = exported("cnn", path := tmp_path / "m.onnx")
+    model = adapt(path)
+    exported("decoder", path)
+    assert alignment(model, net) > 0.9999
 
 
 def test_a_wrong_copy_is_not_used(tmp_path, monkeypatch):

@@ -3,7 +3,8 @@
 import mmap
 import os
 import re
-from functools import lru_cache, partial
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ def read(path: Path) -> Network:
     require("onnx", "onnx")
     from auditkit.models.graphs import onnx_nodes
 
+    source = _source(path)
+
     @lru_cache(maxsize=2)
     def session(gpu: int | None, threads: int) -> Any:
         """Several threads may run one session at once."""
@@ -34,7 +37,7 @@ def read(path: Path) -> Network:
         # Its idle threads would spin on the cores that torch needs for the gradient.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         cuda = [] if gpu is None else [(CUDA, {"device_id": gpu, "use_tf32": 0})]
-        return runtime.InferenceSession(str(path), options, providers=[*cuda, "CPUExecutionProvider"])
+        return runtime.InferenceSession(source(), options, providers=[*cuda, "CPUExecutionProvider"])
 
     first, has_cuda = session(None, torch.get_num_threads()), CUDA in runtime.get_available_providers()
     given, names = single_input(first.get_inputs(), path), [output.name for output in first.get_outputs()]
@@ -54,9 +57,29 @@ def read(path: Path) -> Network:
         path.stem,
         raw=kind == "u1",
         metadata=first.get_modelmeta().custom_metadata_map,
-        copy=GraphCopy(partial(onnx_nodes.read, path, name), {each: each for each in names}, shape["batch"]),
+        copy=GraphCopy(
+            lambda: onnx_nodes.read(source(), name), {each: each for each in names}, shape["batch"]
+        ),
         **shape,
     )
+
+
+def _source(path: Path) -> Callable[[], bytes | str]:
+    """What to open whenever a session or the copy is made, by when another export may have replaced the file."""
+    if not (weights := external_weights(path)):
+        content = path.read_bytes()
+        return lambda: content
+
+    def written() -> list[int | None]:
+        return [part.stat().st_mtime_ns if part.exists() else None for part in (path, *weights)]
+
+    def unchanged() -> str:
+        if written() != first:
+            raise InputError(f"{path} has changed since it was opened; make its Auditor again.")
+        return str(path)
+
+    first = written()
+    return unchanged
 
 
 def _quantises_dynamically(path: Path) -> bool:

@@ -61,7 +61,7 @@ class GraphCopy:
         batches = images.unflatten(0, (-1, size))
         if self._vectorises:
             try:
-                results = torch.vmap(graph)(batches)[0]
+                results = torch.vmap(graph.__call__)(batches)[0]  # it would take the repr of an object
             except NoGradient:  # such as a shape or a branch that depends on the image
                 self._vectorises = False
                 return self._in_batches(graph, images, size)[:count]

@@ -92,15 +92,24 @@ class Graph:
         return [values[name] for name in self.outputs]
 
     def only(self, outputs: Sequence[Name]) -> Self:
-        """Without what these outputs do not need, so that an operator of another output is not in the way."""
-        needed: set[Name | None] = set(outputs)
-        nodes = []
-        for node in reversed(self.nodes):
-            if not needed.isdisjoint(node.outputs):
-                nodes.append(node)
-                needed.update(node.inputs)
+        """Only the nodes that these outputs need, so that another output's operator is not in the way.
+
+        They are put in order, which a file's need not be.
+        """
+        sources = {name: node for node in self.nodes for name in node.outputs}
+        nodes: dict[Node, None] = {}
+        pending = [sources[name] for name in outputs if name in sources]
+        while pending:
+            waiting = [
+                sources[name] for name in pending[-1].inputs if name in sources and sources[name] not in nodes
+            ]
+            if waiting:
+                pending += waiting
+            else:
+                nodes[pending.pop()] = None
+        needed = {*outputs, *(name for node in nodes for name in node.inputs)}
         constants = {name: value for name, value in self.constants.items() if name in needed}
-        return replace(self, nodes=nodes[::-1], constants=constants, outputs=outputs)
+        return replace(self, nodes=list(nodes), constants=constants, outputs=outputs)
 
     def folded(self) -> Self:
         """With whatever does not depend on the input, such as dequantised weights, worked out once."""

@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -28,9 +27,9 @@ STANDARD = ("", "ai.onnx")
 TYPES = {"BOOL": torch.bool, "UINT8": torch.uint8, "INT8": torch.int8}
 
 
-def read(path: Path, given: str) -> Graph:
-    """The graph of the file, whose input is called `given`."""
-    model = onnx.load(path)
+def read(source: bytes | str, given: str) -> Graph:
+    """The graph of a file, from its content or its path. Its input is called `given`."""
+    model = onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source)
     if model.functions:
         model = inliner.inline_local_functions(model)
     opset = next((each.version for each in model.opset_import if each.domain in STANDARD), 1)
