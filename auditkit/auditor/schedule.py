@@ -12,6 +12,7 @@ from auditkit.core.progress import announce
 from auditkit.core.writing import replacing
 from auditkit.evaluation.cache import ShardCache
 from auditkit.evaluation.cores import usable_cores, using_cores
+from auditkit.evaluation.memory import returning_large_blocks
 from auditkit.evaluation.model_copies import library_threads
 from auditkit.evaluation.workload import Cost, chosen_strides, expected_seconds, forecast, measure_costs
 from auditkit.models.predictor import live_predictor
@@ -34,11 +35,12 @@ def scheduled(
     # A model that is random or keeps state must see the images in one order.
     may_copy = local and all(each.code != Code.NOT_REPEATABLE for each in checked.caveats)
     # An attack on a whole frame takes half a gigabyte, and its operations are large enough for torch's threads.
-    may_copy &= all(
-        math.prod(preview.inputs.input_map.size) <= LARGEST_THREADED_INPUT for preview in previews
-    )
-    cores = usable_cores()
-    with using_cores(plan.predictor, [*plan.attacks, *plan.corruptions], pixels, may_copy) as threads:
+    whole_frames = any(math.prod(each.inputs.input_map.size) > LARGEST_THREADED_INPUT for each in previews)
+    cores, perturbations = usable_cores(), [*plan.attacks, *plan.corruptions]
+    with (
+        returning_large_blocks() if whole_frames and plan.predictor.reads_pixels else nullcontext(),
+        using_cores(plan.predictor, perturbations, pixels, may_copy and not whole_frames) as threads,
+    ):
         costs, strides = _costs(plan, checked, threads, repeats=1) if local else [], _remembered(cache)
         if strides is None or not local:
             if chosen_strides(costs, plan.may_cut):  # one slow moment must not decide that
