@@ -12,7 +12,7 @@ from auditkit.core.conditions import CLEAN, NOT_ATTACKS
 from auditkit.report import Report
 from auditkit.report.blocks import SUCCESS, undetected_faces
 from auditkit.views import wording
-from auditkit.views.cells import LAYOUTS, layouts
+from auditkit.views.cells import LAYOUTS, cells_of, layouts
 from auditkit.views.conditions import ATTACKS, CONDITIONS, THRESHOLD, condition_of, conditions, notable
 from auditkit.views.evidence import can_show, decoded
 from auditkit.views.panel import Control, Section
@@ -118,8 +118,14 @@ def _crosses(report: Report, view: View) -> Options:
 
 
 def _layouts(report: Report, view: View) -> Options:
-    own = [name for *where, name in layouts(report) if where == [view.model, view.dataset]]
-    return {name: label for name, (label, _) in LAYOUTS.items() if name in own}
+    """A small dataset fills only one cell of some layouts, which show nothing and so come last."""
+    cells = {
+        name: len(cells_of(report, number).names)
+        for number, (*where, name) in enumerate(layouts(report))
+        if where == [view.model, view.dataset]
+    }
+    ordered = sorted((name for name in LAYOUTS if name in cells), key=lambda name: cells[name] == 1)
+    return {name: LAYOUTS[name][0] for name in ordered}
 
 
 def comparable(report: Report, view: View) -> bool:

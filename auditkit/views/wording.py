@@ -83,7 +83,7 @@ def direction(metric: Metric) -> str:
 
 def better(metric: Metric) -> str:
     """The mark beside a scale."""
-    return f"{'↑' if metric.higher_is_better else '↓'} {direction(metric)}"
+    return f"{'↑' if metric.higher_is_better else '↓'}\N{NO-BREAK SPACE}{direction(metric)}"
 
 
 def level_name(row: Row) -> str:

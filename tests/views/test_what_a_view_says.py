@@ -11,6 +11,7 @@ from PIL import Image
 import auditkit as ak
 from auditkit.synthetic import draw_faces
 from auditkit.views import choices, palette
+from auditkit.views.figures.grid import face_grid
 from auditkit.views.figures.threshold import stops
 from auditkit.views.panel import drawn
 from auditkit.views.sections import panels
@@ -248,3 +249,9 @@ def test_the_glossary_explains_each_metric_and_says_which_way_is_better(task):
         meaning = terms[metric.label[0].upper() + metric.label[1:]]
         assert meaning.endswith(f". {'Higher' if metric.higher_is_better else 'Lower'} is better.")
     assert ("drowsy" in " ".join(terms.values())) == (task == "drowsiness")
+
+
+def test_a_small_dataset_does_not_open_on_a_grid_of_one_cell():
+    report = audit("drowsiness")
+    view = choices.with_defaults(report, View(dataset="lab"), NAMED["faces"])
+    assert np.size(face_grid(report, view)["data"][0]["z"]) > 1

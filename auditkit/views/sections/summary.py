@@ -54,14 +54,9 @@ def _entry(report: Report, view: View, finding: Finding) -> dict[str, Any]:
     if go and evidence.quantity == Quantity.REGION:
         own = replace(view, model=evidence.model, dataset=evidence.dataset)
         face = picture(report, own, "region", str(evidence.region), go["condition"])
-    place = (
-        evidence.model if len(report.models) > 1 else "",
-        evidence.dataset if len(report.datasets) > 1 else "",
-    )
     return {
         "finding": finding,
         "tone": TONES.get(finding.severity, "warning"),
-        "place": " · ".join(filter(None, place)),
         "unchecked": finding in summary_of(report).uncovered,
         "go": go,
         "picture": face,
@@ -95,9 +90,13 @@ def _check(report: Report, view: View, check: CheckSummary) -> dict[str, Any]:
         }
         for place, each in enumerate(check.figures)
     ]
+    # A check without a name of its own is titled by its metric's, such as "fnmr".
+    first, *rest = check.title.split(" ")
+    metric = report.definitions.get(first)
     unmet = sum(each.verdict != PASS for each in check.figures)
     return {
         "check": check,
+        "title": " ".join([metric.label if metric else first, *rest]),
         "tone": TONES.get(check.verdict, "warning"),
         "figures": figures,
         "unmet": unmet,
