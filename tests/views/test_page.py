@@ -85,7 +85,7 @@ def test_five_samples_of_one_class_make_a_page():
 
 def test_the_page_records_what_was_audited_and_what_was_not():
     report = named("drowsiness", "blur")
-    record = page(report).split('<section id="record">')[1].split("</section>")[0]
+    record = page(report).split('<section id="record"')[1].split("</section>")[0]
     [facts] = report.audits.values()
     wanted = [facts.fingerprint, facts.datasets["road"].fingerprint, f"auditkit {ak.__version__}"]
     assert all(
