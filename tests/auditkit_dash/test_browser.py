@@ -194,4 +194,5 @@ def test_on_a_phone_a_tapped_cells_faces_come_into_view(browser):
         phone.wait_for_function(
             "document.querySelector('.gallery')?.getBoundingClientRect().bottom <= innerHeight"
         )
+        assert phone.evaluate("document.documentElement.scrollWidth") <= 390
     phone.close()
