@@ -65,7 +65,7 @@ class Finding(str):
     keys: dict[str, Any]
     anonymous: str
     weight: float
-    title: str
+    title: str  # type: ignore[assignment]  # hides the method of str
     anonymous_title: str
     next_step: str
     anonymous_next_step: str

@@ -1,6 +1,6 @@
 """Findings on weak regions, on holes in the training data, and on what to collect."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -49,7 +49,7 @@ def _symptom(report: Results, region: Region, more: str) -> Symptom:
     loss = losses(report, region.model, region.definition, region.condition, region.level)
     contrast = within_dataset(report, region.model, region.dataset, loss, chosen, TRUST)
     # Regions that look alike, as on two datasets, have one cause. So have a perturbation's.
-    causes = [("looks", finding.title)] if clean and len(region.traits) else []
+    causes: list[Hashable] = [("looks", finding.title)] if clean and len(region.traits) else []
     causes += [] if clean else perturbation_causes(report, region.model, region.dataset, region.condition)
     return Symptom(finding, tuple(causes), contrast)
 
