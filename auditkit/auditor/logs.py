@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import union_categoricals
 
 from auditkit.auditor.alarms import time_columns, with_alarm_column
@@ -95,6 +96,7 @@ def check_logs(
 
 def run_logs(plan: LogPlan) -> Report:
     """Score every row, and build the report."""
+    pa.default_memory_pool().release_unused()  # it would keep all that reading the tables took
     cleans = {name: _decoded(plan, name, dataset) for name, dataset in plan.datasets.items()}
     scorers = plan.task.scorers(cleans, plan.reference, plan.settings.seed)
     subjects = {name: _subjects(dataset) for name, dataset in plan.datasets.items()}

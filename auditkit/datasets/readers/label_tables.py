@@ -64,7 +64,7 @@ def from_table(table: Table, request: Request, images: Images | None = None) -> 
     source: Images | list[str] = images if images is not None else _images(table, role.get("image"), request)
     videos = isinstance(source, list) and source[0].lower().endswith(VIDEO_SUFFIXES)
     timing: list[str] = [name for name in ("frame", "start", "end") if videos and name in table.columns]
-    if videos and not timing and len(set(source)) < len(source):
+    if videos and not timing and table.cells[role["image"]].duplicated().any():
         timing = list(filter(None, [role.get("time") or time_column(table)]))
     box_columns, box = read_box(table)
     used = [*role.values(), *timing, *box_columns]
