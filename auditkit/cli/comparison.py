@@ -1,6 +1,6 @@
 """What `auditkit compare` prints: each model against the first, by condition and group, and the changed samples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,18 @@ from auditkit.report.finding import level_text
 from auditkit.report.findings.changes import CORRECTION, excludes_zero
 
 CHANGED_HEADER = b"model,dataset,condition,level,row,id,change"
-Row = Mapping[Any, Any]
+Row = dict[Any, Any]
 
 
 def show_model_gaps(report: Report, by: Sequence[str], conditions: Sequence[str] | None) -> None:
     """Every metric on the clean samples; by group or condition, the headline one. None is every condition."""
     brief = not by and conditions == [CLEAN]
-    keys = {"condition": conditions} | ({} if brief else {"metric": report.task.headline})
+    groupings: Sequence[str | None] = by or [None]
+    keys: dict[str, Any] = {"condition": conditions} | ({} if brief else {"metric": report.task.headline})
     rows = [
         row
         for model in report.models[1:]
-        for grouping in by or [None]
+        for grouping in groupings
         for row in report.model_gaps(grouping, model=model, **keys).assign(by=grouping).to_dict("records")
     ]
     shared = "clean samples" if conditions == [CLEAN] else "samples"

@@ -220,7 +220,7 @@ def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
 
 def clip(x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
     if not x.is_floating_point() or any(getattr(bound, "requires_grad", False) for bound in (min, max)):
-        return x.clamp(min, max)
+        return x.clamp(*(None if bound is None else torch.as_tensor(bound) for bound in (min, max)))
     return functional.hardtanh(
         x, -math.inf if min is None else float(min), math.inf if max is None else float(max)
     )
