@@ -24,6 +24,14 @@ from benchmarks.files import Files
 
 # benchmarks.breadth is imported only where it is needed, so that its peers add nothing to the peak memory.
 TASK = "drowsiness"
+# For the command, in a module of its own that imports nothing but torch.
+UNTRAINED = """
+from torch import nn
+
+def load():
+    layers = [nn.Conv2d(1, 16, 3, 2, 1), nn.ReLU(), nn.Conv2d(16, 32, 3, 2, 1), nn.ReLU()]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(32 * 12 * 12, 2))
+"""
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -115,18 +123,13 @@ def compare_corruptions(files: Files) -> None:
 
 
 def time_command(files: Files) -> None:
-    """The network is in a module of its own, which imports nothing but torch."""
-    from benchmarks.breadth import networks
-
-    some, (side, color) = Files(files.root, 200), networks.TINY[TASK]
-    torch.save(networks.tiny(TASK), some.folder / "tiny.pt")
-    (some.folder / "tiny_network.py").write_text(
-        f"import torch\n\ndef load():\n    return torch.load({str(some.folder / 'tiny.pt')!r}, weights_only=False)\n"
-    )
+    some = Files(files.root, 200)
+    table = some.table(TASK)
+    (some.folder / "tiny_network.py").write_text(UNTRAINED)
     config = some.folder / "start.toml"
     config.write_text(
-        f'[model]\nfactory = "tiny_network:load"\nsize = [{side}, {side}]\ncolor = "{color}"\n'
-        f'[task]\ntype = "{TASK}"\n[datasets]\ndata = "{some.table(TASK).name}"\n'
+        '[model]\nfactory = "tiny_network:load"\nsize = [48, 48]\ncolor = "gray"\n'
+        f'[task]\ntype = "{TASK}"\n[datasets]\ndata = "{table.name}"\n'
         '[run]\nattacks = []\ncorruptions = []\n[output]\nreport = "start.audit"\n'
     )
     runs = [("-c", "import torch"), ("-m", "auditkit", "run", config)]
