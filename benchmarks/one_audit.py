@@ -32,6 +32,15 @@ def timed_audit(job: dict[str, Any]) -> dict[str, Any]:
     return {"wall": wall, "cpu": cpu, "metrics": columns}
 
 
+class JobReader(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """A network's code may name one of auditkit's errors, which another release keeps in another module."""
+        return super().find_class(
+            ak.InputError.__module__ if module == "auditkit.core.errors" else module, name
+        )
+
+
 if __name__ == "__main__":
     job_file, result_file = map(Path, sys.argv[1:])
-    result_file.write_bytes(pickle.dumps(timed_audit(pickle.loads(job_file.read_bytes()))))
+    with job_file.open("rb") as file:
+        result_file.write_bytes(pickle.dumps(timed_audit(JobReader(file).load())))

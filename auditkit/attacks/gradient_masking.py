@@ -1,17 +1,18 @@
 """Gradient-masking checks (Athalye and others, 2018): signs that an attack failed on a model that is not robust."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from auditkit.attacks import seeded_random
-from auditkit.attacks.ball import length, per_image
+from auditkit.attacks.ball import dot, length, per_image
 from auditkit.attacks.base import GREY_LEVEL, Attack
 from auditkit.attacks.curves import WorstResults
 from auditkit.attacks.gradients import differentiate
 from auditkit.attacks.iterative import IterativeAttack
+from auditkit.attacks.pacing import pace
 from auditkit.attacks.pgd import BIM
 from auditkit.attacks.problem import AttackProblem
 from auditkit.attacks.square import Square
@@ -70,31 +71,45 @@ def _zero_gradients(gradient: Tensor, attackable: Tensor) -> Caveat | None:
     return caveat(Code.ZERO_GRADIENTS, share=share)
 
 
-def _copies(subset: AttackProblem, count: int) -> tuple[AttackProblem, Tensor]:
-    """The samples `count` times over, to be tried in one batch, and the number of each copy."""
+def _on_copies(
+    subset: AttackProblem, count: int, measure: Callable[[AttackProblem, Tensor], Tensor]
+) -> Tensor:
+    """count×N values: `measure` of the samples `count` times over, given the number of each copy.
+
+    The copies go together in as few blocks as fit, and keep their samples' `rows`.
+    """
     places = torch.arange(count * len(subset), device=subset.rows.device)
-    return subset[places % len(subset)], places // len(subset)
+    size = pace(subset.pixels).block_size(
+        subset.pixels[:1].expand(len(places), -1, -1, -1), subset.batch_size
+    )
+    parts = [measure(subset[part % len(subset)], part // len(subset)) for part in places.split(size)]
+    return torch.cat(parts).unflatten(0, (count, -1))
 
 
 def _wrong_gradients(subset: AttackProblem) -> Caveat | None:
     """Compare the gradient with the change that a small random step really makes."""
     # A heat map's peak jumps from cell to cell, so it is the mean that stands in for it that has to fit.
     subset = replace(subset, model=subset.model.smoothed()) if isinstance(subset.model, Model) else subset
-    gradient = differentiate(subset.gradient_model, subset.objective.margin, subset.pixels / 255)[2]
+    subset = subset.renumbered()
+    gradient = torch.cat(
+        [
+            differentiate(part.gradient_model, part.objective.margin, part.pixels / 255)[2]
+            for part in subset.blocks()
+        ]
+    )
     scale = length(gradient, "Linf").clamp(min=1e-37)
-    gradient, steps = (
-        gradient / scale,
-        torch.tensor([1 / 128 / 255, 1 / 2 / 255]).to(gradient, non_blocking=True),
-    )
-    tries, copy = _copies(subset, 8)  # two directions at each of two steps, forward and back
-    signs = seeded_random.uniform(tries.keys + copy % 4, subset.pixels.shape[1:], "difference") * per_image(
-        1 - 2 * (copy // 4)
-    )
-    result = tries.evaluate(tries.ball("Linf", steps[copy % 2]).corner(signs))
-    (up, down), (ahead, behind) = (
-        part.unflatten(0, (2, 2, 2, -1)) for part in (result.margin, result.points)
-    )
-    missed = (up - down) / scale.flatten() - (gradient * (ahead - behind)).sum(dim=(3, 4, 5))
+    gradient /= scale
+    steps = torch.tensor([1 / 128 / 255, 1 / 2 / 255]).to(gradient, non_blocking=True)
+
+    def unexplained(tries: AttackProblem, copy: Tensor) -> Tensor:
+        """The change of the margin from a step back to a step ahead, less what the gradient predicts."""
+        signs = seeded_random.uniform(tries.keys + copy, tries.pixels.shape[1:], "difference")
+        ball = tries.ball("Linf", steps[copy % 2])
+        ahead, behind = (tries.evaluate(ball.corner(each)) for each in (signs, -signs))
+        change = (ahead.margin - behind.margin) / scale.flatten()[tries.rows]
+        return change - dot(gradient[tries.rows], ahead.points - behind.points)
+
+    missed = _on_copies(subset, 4, unexplained).unflatten(0, (2, 2))  # two directions at each of two steps
     typical = 2 * steps[:, None] * length(gradient, "L2").flatten()
     small, large = (missed.abs() / typical).transpose(0, 1).flatten(1).nanquantile(0.7, dim=1).tolist()
     # Rounding blurs the small step and curvature the large one, so a true gradient need fit only one well.
@@ -103,22 +118,24 @@ def _wrong_gradients(subset: AttackProblem) -> Caveat | None:
     return caveat(Code.WRONG_GRADIENTS)
 
 
+def _run_in_blocks(attack: BIM, subset: AttackProblem, stop_when_broken: bool) -> WorstResults:
+    results = WorstResults(subset, attack.levels)
+    for block in subset.renumbered().blocks():
+        attack.run(block, results, torch.zeros_like(block.rows), stop_when_broken)
+    return results
+
+
 def _weaker_step_wins(subset: AttackProblem) -> Caveat | None:
     """A few steps of BIM should beat FGSM and random search."""
-    results = WorstResults(subset, [COMPARISON_BUDGET])
-    BIM(COMPARISON_BUDGET, steps=4, step=0.5).run(
-        subset.renumbered(), results, torch.zeros_like(subset.rows), stop_when_broken=False
-    )
-    tries, copy = _copies(subset, 1 + RANDOM_TRIES)
-    assert tries.first_gradient is not None
-    ball = tries.ball("Linf", COMPARISON_BUDGET)
-    points = torch.where(
-        per_image(copy == 0),
-        ball.corner(tries.first_gradient.float()),
-        Square().start(ball, tries.keys + copy),
-    )
-    weaker = tries.evaluate(points).margin.unflatten(0, (-1, len(subset)))
-    iterated = results.margin[0]
+
+    def weaker_margin(tries: AttackProblem, copy: Tensor) -> Tensor:
+        assert tries.first_gradient is not None
+        ball = tries.ball("Linf", COMPARISON_BUDGET)
+        one_step, random = ball.corner(tries.first_gradient.float()), Square().start(ball, tries.keys + copy)
+        return tries.evaluate(torch.where(per_image(copy == 0), one_step, random)).margin
+
+    results = _run_in_blocks(BIM(COMPARISON_BUDGET, steps=4, step=0.5), subset, stop_when_broken=False)
+    weaker, iterated = _on_copies(subset, 1 + RANDOM_TRIES, weaker_margin), results.margin[0]
     wins = (weaker - results.clean > 1.1 * (iterated - results.clean)) & (
         (iterated <= 0) | subset.objective.is_regression
     )
@@ -133,10 +150,7 @@ def _weaker_step_wins(subset: AttackProblem) -> Caveat | None:
 def _unbounded_survival(subset: AttackProblem) -> Caveat | None:
     if not len(subset):
         return None
-    results = WorstResults(subset, [1.0])
-    BIM(1.0, steps=25, step=0.04).run(
-        subset.renumbered(), results, torch.zeros_like(subset.rows), stop_when_broken=True
-    )
+    results = _run_in_blocks(BIM(1.0, steps=25, step=0.04), subset, stop_when_broken=True)
     if (results.margin <= 0).sum() < max(len(subset) / 2, 3):
         return None
     return caveat(Code.UNBOUNDED_ATTACK_FAILS)
