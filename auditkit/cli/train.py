@@ -29,9 +29,21 @@ MinImages: TypeAlias = Annotated[int, Option(min=1, help="Keep the people with t
 
 
 def train(
-    recipe: Annotated[str, Argument(help="Such as eyes-cnn or keypoints-capsnet-paper.")],
-    data: Data,
+    inputs: Annotated[
+        list[str],
+        Argument(
+            metavar="[RECIPE] DATA...",
+            help="A recipe such as eyes-cnn, unless --from is given; then folders or tables, or one audit.toml.",
+        ),
+    ],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The .safetensors file to write.")],
+    start: Annotated[
+        str | None, Option("--from", metavar="MODEL", help="Fine-tune this bundled model or trained file.")
+    ] = None,
+    report: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Its audit: weight the weak regions, and add the harmful corruptions."),
+    ] = None,
     epochs: Epochs = None,
     batch_size: Annotated[int | None, Option(help="In place of the recipe's.")] = None,
     learning_rate: Annotated[float | None, Option(help="In place of the recipe's.")] = None,
@@ -48,13 +60,27 @@ def train(
     seed: Seed = 0,
     device: Device = None,
 ) -> None:
-    """Train a reference network on your data, and test it on a held-out fifth. Repeat the command to resume."""
+    """Train or fine-tune a reference network, and test it on a held-out fifth. Repeat the command to resume."""
     if output.suffix != ".safetensors":
         raise InputError(f"Found the output {output}; give a name that ends in .safetensors.")
-    check_outputs([output], [*data, backbone_weights, crop])
-    from auditkit_models import card, split, training
-    from auditkit_models.cards import audited
+    if report and not start:
+        raise InputError("--report guides fine-tuning; name the model that it audited with --from.")
+    if start and (backbone or backbone_weights):
+        raise InputError(f"{start} keeps its own backbone; leave out --backbone and --backbone-weights.")
+    check_outputs([output], [*inputs, backbone_weights, crop, start, report])
+    from auditkit.report import load_report
+    from auditkit_models import RECIPES, card, load, split, training
+    from auditkit_models.cards import audited, comparison
 
+    before = load(start) if start else None
+    if before is None or (inputs[0] in RECIPES and not Path(inputs[0]).exists()):
+        recipe, data = training.find_recipe(inputs[0]), list(map(Path, inputs[1:]))
+    else:
+        recipe, data = training.fine_tuning_recipe(before), list(map(Path, inputs))
+    if not data:
+        raise InputError(
+            f"Found no data after the recipe {inputs[0]}; give a folder, a table or an audit.toml."
+        )
     changes = {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate, "size": size}
     chosen = _recipe(recipe, backbone, backbone_weights, crop=crop, attack=attack, budget=budget, **changes)
     datasets, checkpoint = _datasets(data, min_images), output.with_suffix(".resume")
@@ -63,20 +89,21 @@ def train(
     def progress(epoch: int, loss: float) -> None:
         echo(f"Epoch {epoch} of {chosen.epochs}: loss {loss:.4g}", err=True)
 
-    model = training.train(
-        chosen,
-        training_data,
-        name=output.stem,
-        seed=seed,
-        device=device,
-        checkpoint=checkpoint,
-        progress=progress,
-    )
+    options: dict[str, Any] = {"name": output.stem, "seed": seed, "device": device}
+    options |= {"checkpoint": checkpoint, "progress": progress}
+    if before:
+        found = load_report(report) if report else None
+        model = training.fine_tune(before, training_data, report=found, recipe=chosen, **options)
+    else:
+        model = training.train(chosen, training_data, **options)
     model.save(output)  # before the audit, which may still refuse the held-out data
     checkpoint.unlink(missing_ok=True)
     model = audited(model, held_out, training.describe_split(chosen, datasets, fold, seed), device=device)
     model.save(output)
-    echo(f'{card(model)}\nWrote {output}. In audit.toml, under [model]: bundled = "{output.as_posix()}"')
+    echo(card(model))
+    if before:
+        echo(comparison(before, model, held_out, device))
+    echo(f'Wrote {output}. In audit.toml, under [model]: bundled = "{output.as_posix()}"')
 
 
 def card(model: Annotated[str | None, Argument(help="A bundled name or a trained file.")] = None) -> None:
@@ -100,9 +127,9 @@ def ngxande(
 ) -> None:
     """Ngxande's experiment: train a drowsiness model on each dataset, and test it on all."""
     outputs = _outputs(output, html, [*data, *(test or []), backbone_weights])
-    from auditkit_models import experiments
+    from auditkit_models import experiments, training
 
-    chosen = _recipe(recipe, backbone, backbone_weights)
+    chosen = _recipe(training.find_recipe(recipe), backbone, backbone_weights)
     _run(experiments.ngxande(chosen, _datasets(data), _datasets(test or []), seed), outputs, epochs, device)
 
 
@@ -168,12 +195,9 @@ def haq(
     _run(experiments.haq(name, dataset, device=device, **settings), outputs, epochs, device)  # type: ignore[arg-type]
 
 
-def _recipe(name: str, backbone: str | None, weights: Path | None, **changes: Any) -> "Recipe":
-    from auditkit_models.training import find_recipe
-
-    recipe = find_recipe(name)
+def _recipe(recipe: "Recipe", backbone: str | None, weights: Path | None, **changes: Any) -> "Recipe":
     if backbone and "backbone" not in recipe.options:
-        raise InputError(f"The recipe {name} has no backbone; leave out --backbone.")
+        raise InputError("This recipe has no backbone; leave out --backbone.")
     changes |= {"backbone_weights": weights and str(weights)}
     given: dict[str, Any] = {
         key: None if value == "none" else value for key, value in changes.items() if value is not None

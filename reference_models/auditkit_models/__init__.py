@@ -14,7 +14,7 @@ from auditkit.datasets import Dataset
 
 from .cards import card
 from .model import TrainedModel, load, names
-from .training import RECIPES, Augmentation, Recipe, split, train
+from .training import RECIPES, Augmentation, Recipe, fine_tune, fine_tuning_recipe, split, train
 
 __all__ = [
     "RECIPES",
@@ -23,6 +23,8 @@ __all__ = [
     "TrainedModel",
     "auditor",
     "card",
+    "fine_tune",
+    "fine_tuning_recipe",
     "held_out",
     "load",
     "names",

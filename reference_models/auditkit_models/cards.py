@@ -2,18 +2,27 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from auditkit.report import Report
+from auditkit.core.errors import InputError
+from auditkit.report import Report, compare
 from auditkit.report.groups import MISSING
 
 from .model import TrainedModel, load
 from .training import Datasets
 
 _KEPT = ["dataset", "condition", "metric", "value", "low", "high", "baseline", "n", "subjects"]
+PLAIN_AUDIT: dict[str, Any] = {
+    "attacks": [],
+    "corruptions": [],
+    "analyses": [],
+    "faces": "none",
+    "progress": False,
+}
 _GROUPS = ("glasses", "sex", "gender")
 
 
@@ -25,9 +34,31 @@ def audited(
     model: TrainedModel, held_out: Datasets, split: str, device: Any = None, **run: Any
 ) -> TrainedModel:
     """The model, with an audit of its held-out data on its card. Unless `run` says more, a clean one."""
-    fair = {name: model.held_out(data) for name, data in held_out.items()}
-    run = {"attacks": [], "corruptions": [], "faces": "none", "progress": False, **run}
-    return with_card(model, split=split, audit=audit_rows(model.auditor(device=device).run(fair, **run)))
+    report = model.auditor(device=device).run(fair_tests(model, held_out), **PLAIN_AUDIT | run)
+    return with_card(model, split=split, audit=audit_rows(report))
+
+
+def fair_tests(model: TrainedModel, held_out: Datasets) -> Datasets:
+    """What the model never saw. The model that it was tuned from may have seen all of one dataset."""
+    fair = {}
+    for name, data in held_out.items():
+        with suppress(InputError):
+            fair[name] = model.held_out(data)
+    if not fair:
+        raise InputError(f"None of the held-out images is a fair test of {model.name}; add other people.")
+    return fair
+
+
+def comparison(before: TrainedModel, after: TrainedModel, held_out: Datasets, device: Any = None) -> str:
+    """As Markdown, the headline metric of both models on the held-out samples that neither saw."""
+    fair = fair_tests(after, held_out)
+    report = compare(*(model.auditor(device=device).run(fair, **PLAIN_AUDIT) for model in (before, after)))
+    metric = report.task.headline
+    gaps = report.model_gaps(condition="clean", metric=metric)
+    rows = gaps[["dataset", "other", "value", "difference", "low", "high"]].to_numpy().tolist()
+    table = _markdown(["Dataset", "Before", "After", "Difference", "Low", "High"], rows)
+    title = f"## Against {before.name}: {report.definitions[metric].label} on the same held-out samples"
+    return "\n".join([title, "", *table, ""])
 
 
 def audit_rows(report: Report) -> list[dict[str, Any]]:
@@ -53,25 +84,29 @@ def card(model: str | os.PathLike[str] | TrainedModel) -> str:
     paper = (
         f", against {facts['paper_parameters']:,} at the paper's size" if "paper_parameters" in facts else ""
     )
-    data = [
-        f"{name}, {count['images']:,} images" + (f" of {count['people']:,} people" if count["people"] else "")
-        for name, count in facts["data"].items()
-    ]
     lines = {
         "Purpose": facts.get("purpose"),
         "Network": f"{recipe['architecture']} ({_listed(recipe['options'])})",
         "Size": f"{facts['parameters']:,} trained parameters{paper}",
         "Input": f"{recipe['size']} pixels square, {recipe['color']}"
         + (f", cropped by {crop}" if crop else ""),
-        "Trained on": "; ".join(data),
+        "Trained on": _data(facts),
+        "Recompressed for training": ", ".join(facts.get("recompressed", [])),
+        "From its audit": facts.get("remedies"),
         "Terms": facts.get("terms"),
         "Faults": facts.get("faults"),
         "Split": facts.get("split"),
-        "Recipe": _listed({key: recipe[key] for key in _TRAINING}) + f", seed {facts['seed']}",
+        "Recipe": _schedule(facts),
         "Augmentation": _listed(recipe["augmentation"]),
         "Hardware": facts["hardware"],
     }
+    earlier = [
+        f"- **Fine-tuned from**: {stage['name']}, trained on {_data(stage)}. Recipe: {_schedule(stage)}. "
+        f"Augmentation: {_listed(stage['recipe']['augmentation']) or 'none'}. Hardware: {stage['hardware']}"
+        for stage in reversed(facts.get("earlier", []))
+    ]
     text = [f"# {model.name}", "", *(f"- **{key}**: {value}" for key, value in lines.items() if value)]
+    text += earlier
     for title, key in (
         ("Audit on held-out data, with 95% intervals", "audit"),
         ("Pooled over five folds", "folds"),
@@ -84,13 +119,28 @@ def card(model: str | os.PathLike[str] | TrainedModel) -> str:
 _TRAINING = ("loss", "epochs", "batch_size", "learning_rate", "schedule", "weight_decay", "attack", "budget")
 
 
+def _data(stage: dict[str, Any]) -> str:
+    return "; ".join(
+        f"{name}, {count['images']:,} images" + (f" of {count['people']:,} people" if count["people"] else "")
+        for name, count in stage["data"].items()
+    )
+
+
+def _schedule(stage: dict[str, Any]) -> str:
+    return _listed({key: stage["recipe"][key] for key in _TRAINING}) + f", seed {stage['seed']}"
+
+
 def _listed(settings: dict[str, Any]) -> str:
     return ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in settings.items() if value)
 
 
 def _table(rows: list[dict[str, Any]]) -> list[str]:
     heads = ["Dataset", "Condition", "Metric", "Value", "Low", "High", "Trivial model", "Samples", "People"]
-    cells = [[_cell(row[key]) for key in _KEPT] for row in rows]
+    return _markdown(heads, [[row[key] for key in _KEPT] for row in rows])
+
+
+def _markdown(heads: list[str], rows: list[list[Any]]) -> list[str]:
+    cells = [list(map(_cell, row)) for row in rows]
     return [f"| {' | '.join(line)} |" for line in (heads, ["---"] * len(heads), *cells)]
 
 

@@ -2,16 +2,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from typer.testing import CliRunner
 
 import auditkit_models as models
-from auditkit import load_report
+from auditkit import load_dataset, load_report
 from auditkit.cli import app
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
 from auditkit_models import baselines, experiments
+from auditkit_models.experiments.haq import MODELS
 from auditkit_models.experiments.hollosi import efficiency
+from auditkit_models.networks import MultiView
 
 
 def shrunk(experiment, trials=slice(None)):
@@ -54,6 +57,16 @@ def test_train_writes_a_model_that_an_audit_file_can_name(folder, tmp_path):
     assert load_report(tmp_path / "out" / "audit.audit").models == ["mine"]
 
 
+def test_train_from_a_model_follows_its_report_and_compares_the_two(folder, tmp_path):
+    audit, model = tmp_path / "before.audit", tmp_path / "mine.safetensors"
+    run = {"attacks": [], "corruptions": ["low_light"], "analyses": []}
+    models.auditor("eyes-cnn").run(load_dataset(folder), **run).save(audit)
+    result = command("train", "--from", "eyes-cnn", folder, "--report", audit, "-o", model, "--epochs", 1)
+    assert result.exit_code == 0, result.output
+    assert all(words in result.output for words in ("From its audit", "## Against eyes-cnn", "research only"))
+    assert command("train", "--from", model, folder, "-o", model).exit_code == 2
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -61,6 +74,8 @@ def test_train_writes_a_model_that_an_audit_file_can_name(folder, tmp_path):
         (["eyes-cnn", "--backbone", "resnet18"], "no backbone"),
         (["eyes-cnn", "--device", "tpu"], "not available"),
         (["keypoints-capsnet"], "learns keypoints"),
+        (["eyes-cnn", "--report", "before.audit"], "--from"),
+        (["drowsiness-cnn", "--from", "eyes-cnn"], "keep those"),
     ],
 )
 def test_train_refuses_bad_input_with_code_2(folder, tmp_path, arguments, message):
@@ -106,13 +121,15 @@ def test_efficiency_is_one_less_the_mean_absolute_error():
 
 def test_haq_turns_faces_after_aligning_them(faces, tmp_path):
     data = faces.dataset("recognition").select(slice(48))
-    experiment = shrunk(experiments.haq("synthetic", data, by="glasses"), [2, 5, 6])
+    experiment = shrunk(experiments.haq("synthetic", data, by="glasses"), [2, 5, 6, 7])
+    assert tuple(trial.name for trial in experiments.haq("synthetic", data).trials) == MODELS
     report = experiment.run(tmp_path)
     rank1 = report.metrics(model="Eigenfaces", metric="rank1").set_index("condition")["value"]
     assert rank1["clean"] > rank1["turn_180"] + 0.3
     assert list(experiment.tables(report)["Rank-1 accuracy"].index) == [
         "CapsNet-FR 30",
         "CNN embedding",
+        "MM-DFR",
         "Eigenfaces",
     ]
     unaligned = experiments.haq("synthetic", data, align="none").trials
@@ -127,7 +144,7 @@ def test_haq_turns_faces_after_aligning_them(faces, tmp_path):
         experiments.haq("synthetic", data, hold_out="glasses=maybe")
 
 
-@pytest.mark.parametrize("fit", [baselines.eigenfaces, baselines.boosted_lda])
+@pytest.mark.parametrize("fit", [baselines.eigenfaces, baselines.boosted_lda, baselines.pal])
 def test_classical_baselines_name_noisy_copies_of_planted_patterns(fit):
     random = np.random.default_rng(0)
     names = np.array(["c", "a", "b"] * 12)
@@ -136,6 +153,13 @@ def test_classical_baselines_name_noisy_copies_of_planted_patterns(fit):
     )
     scores = fit(images[:27].astype(np.uint8), names[:27])(images[27:].astype(np.uint8))
     assert np.array(["a", "b", "c"])[scores.argmax(1)].tolist() == names[27:].tolist()
+
+
+def test_each_of_mm_dfrs_networks_learns_from_its_own_view_alone():
+    network = MultiView((3, 40, 40), 5).train()
+    network(torch.rand(4, 3, 40, 40))[:, :, 2].square().sum().backward()
+    for weights in network.parameters():
+        assert weights.grad.reshape(8, -1).any(1).nonzero().flatten().tolist() == [2]
 
 
 def test_pooled_folds_score_each_sample_by_the_model_that_held_it_out(faces, tiny):

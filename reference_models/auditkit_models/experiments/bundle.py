@@ -1,17 +1,21 @@
 """Rebuild bundled weights: python -m auditkit_models.experiments.bundle DATA_FOLDER OUTPUT_FOLDER [NAME ...]"""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from auditkit.attacks import PGD
 from auditkit.corruptions import Builtin
 
-from ..cards import audit_rows, audited, with_card
+from ..cards import PLAIN_AUDIT, audit_rows, audited, with_card
 from ..model import TrainedModel, build_network, learnt_parameters
-from ..training import RECIPES, describe_split, split, train
+from ..training import RECIPES, Datasets, Recipe, describe_split, split, train
 from ..training.splits import FOLDS
+from ..training.trainer import with_training_data
 from .folds import pooled
+from .public_data import Load, from_folder
 from .sources import SOURCES
 
 CARD_AUDIT = {
@@ -21,12 +25,47 @@ CARD_AUDIT = {
 }
 
 
-def carded(name: str, models: list[TrainedModel], root: Path) -> TrainedModel:
-    """The first fold's model with its whole card. Given every fold's, the card also pools them."""
-    source, recipe, model = SOURCES[name], RECIPES[name], models[0]
-    datasets = source.read(root)
+def folds_of(name: str) -> range:
+    """The folds to train. The first is the bundled model; a fifth of MRL's 30 people says too little alone."""
+    return range(FOLDS if name == "eyes-cnn" else 1)
+
+
+def stages_of(name: str) -> list[Recipe]:
+    """The recipes that make a bundled model, each going on from the one before."""
+    refinement = SOURCES[name].refinement
+    return [RECIPES[name], *([replace(RECIPES[name], **refinement.changes)] if refinement else [])]
+
+
+def trained(
+    name: str, stages: Sequence[Recipe], training: Datasets, checkpoint: Path | None = None, **options: Any
+) -> TrainedModel:
+    """A bundled model, without its card's audit. `options` are those of `train`."""
+    model = train(stages[0], training, name=name, checkpoint=checkpoint, **options)
+    if not stages[1:]:
+        return model
+    return refined(
+        model, stages[1], training, checkpoint=checkpoint and checkpoint.with_suffix(".second"), **options
+    )
+
+
+def refined(model: TrainedModel, recipe: Recipe, training: Datasets, **options: Any) -> TrainedModel:
+    """The second stage, on the same training people and on synthetic faces that are made from theirs."""
+    refinement = SOURCES[model.name].refinement
+    assert refinement is not None
+    synthetic, weights = refinement.synthesise(training)
+    return train(recipe, {**training, **synthetic}, name=model.name, start=model, weights=weights, **options)
+
+
+def carded(
+    name: str, models: Sequence[TrainedModel], load: Load, audit: dict[str, Any] = CARD_AUDIT
+) -> TrainedModel:
+    """The first fold's model with its whole card, measured on the original data. Five folds are also pooled."""
+    source, recipe = SOURCES[name], RECIPES[name]
+    datasets = source.read(load)
     tested = {key: data for key, data in datasets.items() if key not in source.untested}
-    held_out = [split(recipe, datasets, fold)[1] for fold in range(len(models))]
+    training, held_out = zip(*(split(recipe, datasets, fold) for fold in range(len(models))), strict=True)
+    # The hashes must be those of the originals, though the model may have learnt from packed copies.
+    model = replace(models[0], trained_on=with_training_data(models[0], recipe, training[0]).trained_on)
     model = with_card(model, purpose=source.purpose, terms=source.terms, faults=source.faults)
     if source.paper:
         paper = RECIPES[source.paper]
@@ -37,18 +76,25 @@ def carded(name: str, models: list[TrainedModel], root: Path) -> TrainedModel:
     if len(models) == FOLDS:
         model = with_card(model, folds=audit_rows(pooled(zip(models, held_out, strict=True), tested)))
     tests = {key: held_out[0][key] for key in tested}
-    return audited(model, tests, describe_split(recipe, datasets), **CARD_AUDIT)
+    model = audited(model, tests, describe_split(recipe, datasets), **audit)
+    if source.boxed_tests:
+        report = model.auditor(crop="box").run(source.boxed_tests(load), **PLAIN_AUDIT)
+        model = with_card(model, audit=model.record["card"]["audit"] + audit_rows(report))
+    return model
 
 
-def rebuild(name: str, root: Path, folder: Path) -> None:
-    recipe, datasets = RECIPES[name], SOURCES[name].read(root)
-    if recipe.crop and (aligner := folder / f"{recipe.crop}.safetensors").exists():
-        recipe = replace(recipe, crop=str(aligner))
-    folds = range(FOLDS if name == "eyes-cnn" else 1)  # a fifth of MRL's 30 people says too little
-    models = [train(recipe, split(recipe, datasets, fold)[0], name=name) for fold in folds]
-    carded(name, models, root).save(folder / f"{name}.safetensors")
+def with_aligner(recipe: Recipe, folder: Path) -> Recipe:
+    """The recipe with the aligner in `folder`, if that has been rebuilt."""
+    aligner = folder / f"{recipe.crop}.safetensors"
+    return replace(recipe, crop=str(aligner)) if aligner.exists() else recipe
+
+
+def rebuild(name: str, load: Load, folder: Path) -> None:
+    stages, datasets = [with_aligner(each, folder) for each in stages_of(name)], SOURCES[name].read(load)
+    models = [trained(name, stages, split(stages[0], datasets, fold)[0]) for fold in folds_of(name)]
+    carded(name, models, load).save(folder / f"{name}.safetensors")
 
 
 if __name__ == "__main__":
     for chosen in sys.argv[3:] or SOURCES:
-        rebuild(chosen, Path(sys.argv[1]), Path(sys.argv[2]))
+        rebuild(chosen, from_folder(Path(sys.argv[1])), Path(sys.argv[2]))

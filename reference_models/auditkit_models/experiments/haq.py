@@ -16,13 +16,24 @@ from auditkit.models import Aligner, Box, Preprocessing
 from auditkit.report import Report
 from auditkit.tasks import Recognition
 
-from ..baselines import NearestMean, Scorer, boosted_lda, eigenfaces
+from ..baselines import FusedViews, NearestMean, Scorer, boosted_lda, eigenfaces, pal
 from ..model import load
 from ..training import RECIPES, Recipe, split
 from ..training.examples import prepared_chunks
 from .trials import Experiment, Train, Trial, with_intervals
 
 SIZES = (128, 40, 30)
+TURNED, PLAIN = "CapsNet-FR 40, trained on turns", "plain CapsNet"
+MODELS = (
+    *(f"CapsNet-FR {size}" for size in SIZES),
+    TURNED,
+    PLAIN,
+    "CNN embedding",
+    "MM-DFR",
+    "Eigenfaces",
+    "boosted LDA",
+    "PAL",
+)
 TURNS = ("turn_90", "turn_180", "turn_270")
 CORRUPTIONS = [
     *(
@@ -46,7 +57,7 @@ def haq(
     device: str | None = None,
     **audit: Any,
 ) -> Experiment:
-    """Eight closed-set recognisers, tested on a fifth of each person's images or on `hold_out`, as "series=2".
+    """Ten closed-set recognisers, tested on a fifth of each person's images or on `hold_out`, as "series=2".
 
     Faces are aligned first and corrupted afterwards, or alignment would undo the rotations. Plain CapsNet sees
     the dataset's face boxes or, without them, the central share `centre` of each image. With `align="none"`, for
@@ -70,6 +81,9 @@ def haq(
     capsnet = at(40)
     turning = replace(capsnet.augmentation, quarter_turns=0.5, blur=max(capsnet.augmentation.blur, 0.015))
     embedding = replace(at(40, RECIPES["recognition-cnn"]), epochs=capsnet.epochs)
+    views = replace(
+        embedding, goal="identities", architecture="multiview", options={}, loss="softmax_of_each_view"
+    )
     audit = {"corruptions": CORRUPTIONS, **audit}
 
     def trial(title: str, recipe: Recipe, faces: Dataset = aligned, **own: Any) -> Trial:
@@ -79,11 +93,13 @@ def haq(
 
     trials = [
         *(trial(f"CapsNet-FR {size}", at(size)) for size in SIZES),
-        trial("CapsNet-FR 40, trained on turns", replace(capsnet, augmentation=turning)),
-        *([] if aligned is plain else [trial("plain CapsNet", capsnet, plain)]),
+        trial(TURNED, replace(capsnet, augmentation=turning)),
+        *([] if aligned is plain else [trial(PLAIN, capsnet, plain)]),
         trial("CNN embedding", embedding, auditor=_nearest_mean),
+        trial("MM-DFR", views, auditor=_fused_views),
         trial("Eigenfaces", replace(capsnet, color="gray"), auditor=partial(_classical, eigenfaces)),
         trial("boosted LDA", replace(capsnet, color="gray"), auditor=partial(_classical, boosted_lda)),
+        trial("PAL", replace(capsnet, color="gray"), auditor=partial(_classical, pal)),
     ]
     return Experiment(trials, partial(_tables, by))
 
@@ -148,6 +164,13 @@ def _classical(fit: Callable[..., Scorer], trial: Trial, trained: Train, device:
 def _nearest_mean(trial: Trial, trained: Train, device: str | None) -> Auditor:
     faces, identities, arguments = _gallery(trial)
     return Auditor(NearestMean(trained().network, faces, identities), device=device, **arguments)
+
+
+def _fused_views(trial: Trial, trained: Train, device: str | None) -> Auditor:
+    faces, identities, arguments = _gallery(trial)
+    views: Any = trained().network
+    fused = FusedViews(views, faces, trial.seed)
+    return Auditor(NearestMean(fused, faces, identities), device=device, **arguments)
 
 
 def _tables(by: str | None, report: Report) -> dict[str, pd.DataFrame]:

@@ -1,21 +1,29 @@
 """The public data behind each bundled model, with its terms and faults as the cards state them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from PIL import Image
 
-from auditkit.datasets import Dataset, load_dataset
+from auditkit.datasets import Dataset
 
-from ..training import Datasets
+from ..training import RECIPES, Datasets
+from ..training.examples import Weights
+from .public_data import EYE_COLUMNS, Load, blink_test
+from .swapped_eyes import swapped_eyes
+from .turned_faces import infrared_faces, turned_faces
 
 CEW = "CEW (Song, Tan, Liu and Chen, 2014) is for research only."
 MRL = "MRL Eye (Fusek, 2018; a subset) states no terms."
 MUCT = "MUCT (Milborrow, Morkel and Nicolls, 2010) forbids reproducing its images in public."
 LFW = "LFW (Huang, Ramesh, Berg and Learned-Miller, 2007; a subset) states no licence."
+ZJU = "It was tested on ZJU Eyeblink (Pan, Sun, Wu and Lao, 2007; re-encoded), labelled by Fogelton and Benesova."
+ZJU_TEST = (
+    "On zju_blinks, fully shut eyes stand against frames outside blinks, in the dataset's boxes, so half-shut eyes are "
+    "not tested. The result is on its ten even-numbered people; the other ten chose the recipe."
+)
 CEW_FAULTS = (
     "CEW's open eyes come from LFW and its closed eyes from other web pictures, so the source gives the class "
     "away and its scores are optimistic. Its closed faces have no names, so each counts as a person. The faces are "
@@ -27,21 +35,35 @@ EYE_FRAMINGS = (0.6, 1.0)
 
 
 @dataclass(frozen=True)
+class Refinement:
+    """A second stage of training: how its recipe differs, and the synthetic data and the weights that it adds."""
+
+    changes: Mapping[str, Any]
+    synthesise: Callable[[Datasets], tuple[Datasets, Weights]]  # from the training part alone
+
+
+@dataclass(frozen=True)
 class TrainingSource:
     purpose: str
     terms: str
     faults: str
-    read: Callable[[Path], Datasets]  # from the folder that holds the datasets
+    folders: tuple[str, ...]
     paper: str | None = None  # the recipe at the paper's size
     untested: tuple[str, ...] = ()  # datasets that only add to training
+    prepare: Callable[[Datasets], Datasets] = dict
+    refinement: Refinement | None = None
+    boxed_tests: Callable[[Load], Datasets] | None = None  # never trained on, and cropped by their face boxes
+
+    def read(self, load: Load) -> Datasets:
+        return self.prepare({name: load(name) for name in self.folders})
 
 
-def eye_crops(faces: Dataset, centres: pd.DataFrame) -> Dataset:
+def eye_crops(faces: Dataset) -> Dataset:
     """Each face's two eyes at each of `EYE_FRAMINGS`, with the face's class and subject.
 
-    `centres` has a row for each face: `L_x, L_y, R_x, R_y`.
+    The faces have the attributes `EYE_COLUMNS`.
     """
-    eyes = centres[["L_x", "L_y", "R_x", "R_y"]].to_numpy(float).reshape(-1, 2, 2)
+    eyes = faces.attributes[EYE_COLUMNS].to_numpy(float).reshape(-1, 2, 2)[:, ::-1]
     crops = []
     for image, pair in zip(faces.read(), eyes, strict=True):
         picture = Image.fromarray(np.squeeze(np.asarray(image))).convert("L")
@@ -55,20 +77,51 @@ def eye_crops(faces: Dataset, centres: pd.DataFrame) -> Dataset:
     return Dataset(np.array(crops), each.targets, subjects=each.subjects, ids=each.ids)
 
 
-def _folders(*names: str) -> Callable[[Path], Datasets]:
-    return lambda root: {name: load_dataset(root / name) for name in names}
+def _with_eye_crops(read: Datasets) -> Datasets:
+    return {name: read[name] for name in ("cew_eyes", "mrl_eyes")} | {
+        "eyes cut from cew_faces": eye_crops(read["cew_faces"])
+    }
 
 
-def _eyes(root: Path) -> Datasets:
-    faces = load_dataset(root / "cew_faces")
-    centres = pd.read_csv(root / "cew_faces_eye_centres.csv", index_col="path")
-    crops = eye_crops(faces, centres.loc[[f"cew_faces/{name}" for name in faces.ids]])
-    return {**_folders("cew_eyes", "mrl_eyes")(root), "eyes cut from cew_faces": crops}
+def _as_identities(read: Datasets) -> Datasets:
+    return {**read, "muct15": read["muct15"].replace(targets=read["muct15"].subjects, points=None)}
 
 
-def _identities(root: Path) -> Datasets:
-    muct = load_dataset(root / "muct15")
-    return {"lfw": load_dataset(root / "lfw"), "muct15": muct.replace(targets=muct.subjects, points=None)}
+def _profiles_and_infrared(training: Datasets) -> tuple[Datasets, Weights]:
+    faces = training["lfw_points5"]
+    synthetic = {
+        "lfw_points5 turned (synthetic)": turned_faces(faces, 3),
+        "lfw_points5 as infrared (synthetic)": infrared_faces(faces),
+    }
+    return synthetic, {"lfw_points5": np.full(len(faces), 3.0)}
+
+
+def _other_eyes(training: Datasets) -> tuple[Datasets, Weights]:
+    faces = training["cew_faces"]
+    return {"cew_faces with swapped eyes (synthetic)": swapped_eyes(faces, [faces], 3)}, {}
+
+
+def _drowsiness(purpose: str, terms: str, epochs: int, paper: str | None = None) -> TrainingSource:
+    augmentation = replace(
+        RECIPES["drowsiness-cnn"].augmentation,
+        zoom=(0.85, 1.3),
+        shear=0.15,
+        shift=0.09,
+        light=0.5,
+        blur=0.012,
+        fading=0.4,
+    )
+    return TrainingSource(
+        purpose,
+        f"{terms} {ZJU}",
+        f"{CEW_FAULTS} {ZJU_TEST}",
+        ("cew_faces",),
+        paper,
+        refinement=Refinement(
+            {"epochs": epochs, "learning_rate": 2e-3, "augmentation": augmentation}, _other_eyes
+        ),
+        boxed_tests=lambda load: {"zju_blinks": blink_test(load("zju_blinks"))},
+    )
 
 
 def _keypoints(paper: str) -> TrainingSource:
@@ -76,7 +129,7 @@ def _keypoints(paper: str) -> TrainingSource:
         "Places Kaggle's 15 points on a tightly cropped face.",
         MUCT,
         "muct15 is MUCT cropped to Kaggle's framing, with 15 of its 76 points: adults in one studio, near frontal.",
-        _folders("muct15"),
+        ("muct15",),
         paper,
     )
 
@@ -86,23 +139,25 @@ SOURCES = {
     "landmarks5-cnn": TrainingSource(
         "Places five points on a face that fills a quarter of the image's width or more, for alignment.",
         f"{LFW} Its five points are by Sun, Wang and Tang (2013). {MUCT}",
-        f"{LFW_FAULTS} It has seen no profiles, and gives five points even where there is no face.",
-        _folders("lfw_points5", "muct15"),
+        f"{LFW_FAULTS} Its only profiles and infrared faces were synthetic, and no labelled real ones have tested it. "
+        "In profile it also places the hidden eye and mouth corner. It gives five points even where there is no face.",
+        ("lfw_points5", "muct15"),
+        refinement=Refinement({"epochs": 14, "learning_rate": 2e-3}, _profiles_and_infrared),
     ),
     "eyes-cnn": TrainingSource(
         "Tells a closed eye from an open one in a crop of one eye, in visible or infrared light.",
         f"{CEW} {MRL}",
         f"{CEW_FAULTS} The eyes cut from cew_faces carry their face's class, at computed centres. "
         "MRL has only 30 people here, and its frames are near duplicates.",
-        _eyes,
+        ("cew_eyes", "mrl_eyes", "cew_faces"),
         untested=("eyes cut from cew_faces",),
+        prepare=_with_eye_crops,
     ),
-    "drowsiness-cnn": TrainingSource(_DROWSY, CEW, CEW_FAULTS, _folders("cew_faces")),
-    "drowsiness-resnet": TrainingSource(
+    "drowsiness-cnn": _drowsiness(_DROWSY, CEW, 5),
+    "drowsiness-resnet": _drowsiness(
         f"{_DROWSY} The file holds the head; the frozen ImageNet backbone downloads through timm.",
         f"{CEW} The backbone has its own terms.",
-        CEW_FAULTS,
-        _folders("cew_faces"),
+        3,
         "drowsiness-resnet-paper",
     ),
     **{
@@ -113,14 +168,16 @@ SOURCES = {
         "Names which of the 42 LFW people with 25 images or more a photograph shows. It knows nobody else.",
         LFW,
         f"{LFW_FAULTS} A fifth of the images show one man, and photographs of one event can lie on both sides.",
-        lambda root: {"lfw": load_dataset(root / "lfw").filter(min_images=25)},
+        ("lfw",),
         "recognition-capsnet-paper",
+        prepare=lambda read: {"lfw": read["lfw"].filter(min_images=25)},
     ),
     "recognition-cnn": TrainingSource(
         "Gives a 128-number embedding of a face, to compare by cosine.",
         f"{LFW} {MUCT}",
         f"{LFW_FAULTS} It learnt from a few hundred people, so it is far weaker than a production recogniser.",
-        _identities,
+        ("lfw", "muct15"),
         untested=("muct15",),
+        prepare=_as_identities,
     ),
 }

@@ -1,5 +1,6 @@
 """Ngxande's head on a frozen, pretrained backbone."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from auditkit.core.errors import InputError, require
 from .layers import MeanMaxPool, convolution, output_shape
 
 VGG_FACE = "vgg-face"
+BACKBONES = "AUDITKIT_BACKBONES"  # names a folder of backbones, for a machine without a network
 # VGG-Face takes 0–255 RGB values less these means.
 VGG_FACE_INPUT = {"mean": (129.186 / 255, 104.762 / 255, 93.594 / 255), "std": (1 / 255,) * 3}
 
@@ -32,9 +34,14 @@ class FrozenBackbone(nn.Module):
         super().__init__()
         self.downloads = backbone != VGG_FACE
         timm = require("timm", "train")
+        self.file_name = f"{backbone}-stage{stage}.safetensors"
+        local = Path(os.environ.get(BACKBONES, ""), self.file_name)
+        at_hand = BACKBONES in os.environ and local.is_file()
         try:
-            name = backbone if self.downloads else "vgg16"
-            self.backbone = timm.create_model(name, self.downloads, features_only=True, out_indices=[stage])
+            name, fetch = backbone if self.downloads else "vgg16", self.downloads and not at_hand
+            self.backbone = timm.create_model(name, fetch, features_only=True, out_indices=[stage])
+            if at_hand:
+                self.backbone.load_state_dict(load_file(local))
         except (OSError, RuntimeError) as error:
             raise InputError(
                 f"The backbone {backbone!r} could not be loaded ({error}); "

@@ -30,6 +30,8 @@ class Augmentation:
         Standard deviations, each for half of the images.
     glare, occlusion, spectacles : float
         The chance of bright spots, of a patch of one colour, and of a dim picture with a rim and reflections.
+    fading : float
+        The chance of a dim, flat picture, as a webcam gives against the light.
     """
 
     flip: bool = False
@@ -44,6 +46,7 @@ class Augmentation:
     glare: float = 0.0
     occlusion: float = 0.0
     spectacles: float = 0.0
+    fading: float = 0.0
 
     def move(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Warp `pixels`, N×C×H×W. Also gives the N×2×3 maps from old to new places, in [-1, 1] coordinates."""
@@ -95,6 +98,9 @@ class Augmentation:
             pixels = pixels + _chance(pixels, self.glare / 2) * _uniform(pixels, 0.2, 1.5) * (-distance).exp()
         if self.spectacles:
             pixels = torch.where(_chance(pixels, self.spectacles) > 0, _behind_glass(pixels, x, y), pixels)
+        if self.fading:
+            faded = _uniform(pixels, 0.03, 0.2) + _uniform(pixels, 0.3, 0.7) * pixels
+            pixels = torch.where(_chance(pixels, self.fading) > 0, faded, pixels)
         if self.blur:
             sigma = _uniform(pixels, 0, self.blur) * _chance(pixels, 0.5) + 1e-4
             rows, columns = (

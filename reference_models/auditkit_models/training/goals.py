@@ -25,7 +25,8 @@ class Goal:
     points: PointScheme | None = None
 
 
-def find_goal(recipe: Recipe, datasets: Datasets) -> Goal:
+def find_goal(recipe: Recipe, datasets: Datasets, task: dict[str, Any] | None = None) -> Goal:
+    """`task` is that of a model to fine-tune, whose outputs must keep their meaning."""
     goals = {
         "drowsiness": _drowsiness,
         "keypoints": _keypoints,
@@ -34,7 +35,7 @@ def find_goal(recipe: Recipe, datasets: Datasets) -> Goal:
     }
     if recipe.goal not in goals:
         raise unknown("goal", recipe.goal, goals)
-    return goals[recipe.goal](recipe, datasets)
+    return goals[recipe.goal](recipe, datasets, task or {})
 
 
 def _loss(recipe: Recipe) -> Loss:
@@ -43,7 +44,7 @@ def _loss(recipe: Recipe) -> Loss:
     return LOSSES[recipe.loss]
 
 
-def _drowsiness(recipe: Recipe, datasets: Datasets) -> Goal:
+def _drowsiness(recipe: Recipe, datasets: Datasets, known: dict[str, Any]) -> Goal:
     def targets(data: Dataset) -> np.ndarray:
         return drowsy_targets(data.targets).astype(np.float32)
 
@@ -52,13 +53,13 @@ def _drowsiness(recipe: Recipe, datasets: Datasets) -> Goal:
     return Goal({"name": "drowsiness", "output": "logits"}, 1, targets, _loss(recipe))
 
 
-def _keypoints(recipe: Recipe, datasets: Datasets) -> Goal:
+def _keypoints(recipe: Recipe, datasets: Datasets, known: dict[str, Any]) -> Goal:
     schemes = [data.points for data in datasets.values() if data.points and data.targets is not None]
     if len(schemes) < len(datasets):
         raise InputError(
             "This recipe learns keypoints, and a dataset has none; give keypoints with their scheme (points=)."
         )
-    scheme = point_scheme(recipe.points or schemes[0])
+    scheme = point_scheme(known.get("points") or recipe.points or schemes[0])
 
     def targets(data: Dataset) -> np.ndarray:
         return (data.points or scheme).take(data.targets, scheme.names)
@@ -67,10 +68,17 @@ def _keypoints(recipe: Recipe, datasets: Datasets) -> Goal:
     return Goal(task, len(scheme), targets, _loss(recipe), scheme)
 
 
-def _recognition(recipe: Recipe, datasets: Datasets) -> Goal:
+def _recognition(recipe: Recipe, datasets: Datasets, known: dict[str, Any]) -> Goal:
     if any(np.ndim(data.targets) != 1 for data in datasets.values()):
         raise InputError("This recipe learns identities; give one for each image as the targets.")
     names = np.unique(np.concatenate([data.targets.astype(str) for data in datasets.values()]))
+    if "identities" in known:
+        if strangers := sorted(set(names.tolist()) - set(known["identities"])):
+            raise InputError(
+                f"This model has no output for {strangers[0]!r} ({len(strangers)} such people); "
+                "fine-tune it on the people whom it knows, or train a new one."
+            )
+        names = np.array(known["identities"])
     if len(names) < 2:
         raise InputError("Found one identity in the training data; give two or more.")
 

@@ -32,6 +32,12 @@ def ranked_margin(lengths: Tensor, classes: Tensor) -> Tensor:
     )
 
 
+def softmax_of_each_view(logits: Tensor, classes: Tensor) -> Tensor:
+    """Cross-entropy of N×C×V logits, averaged over the V views; N×C is one view."""
+    logits = torch.atleast_3d(logits)
+    return F.cross_entropy(logits, classes[:, None].expand(-1, logits.shape[2]), reduction="none").mean(1)
+
+
 class CosFace(nn.Module):
     """Wang and others' large-margin cosine loss, over one learnt direction for each training identity."""
 
@@ -57,4 +63,5 @@ LOSSES: dict[str, Loss] = {
     "distance": distance,
     "margin": margin_loss,
     "ranked_margin": ranked_margin,
+    "softmax_of_each_view": softmax_of_each_view,
 }

@@ -1,5 +1,6 @@
 """From a recipe and data to a trained model."""
 
+import copy
 import hashlib
 import json
 import platform
@@ -17,8 +18,8 @@ from auditkit.models import adapt
 
 from ..model import TrainedModel, build_network, learnt_parameters, load, stored_weights
 from ..networks import FrozenBackbone
-from .examples import gather
-from .goals import find_goal
+from .examples import Weights, gather
+from .goals import Goal, find_goal
 from .loop import Checkpoint, Progress, fit, mixes_precision, training_attack
 from .recipes import Recipe
 from .splits import Datasets, people_of
@@ -33,6 +34,8 @@ def train(
     device: Any = None,
     checkpoint: Path | None = None,
     progress: Progress | None = None,
+    start: TrainedModel | None = None,
+    weights: Weights | None = None,
 ) -> TrainedModel:
     """Train on all of `datasets`; `split` holds people out beforehand. Mixed precision is used where it is fast.
 
@@ -52,6 +55,11 @@ def train(
         The run keeps its state in this file and resumes from it. Remove it once the model is saved.
     progress : callable, optional
         Called after each epoch with the number done and that epoch's mean loss.
+    start : TrainedModel, optional
+        Training goes on from a copy of this model, whose network and input the recipe must describe. `fine_tune`
+        makes such a recipe.
+    weights : dict of str to array, optional
+        For any of the datasets, how often each image is drawn against the others; by default 1.
 
     >>> from auditkit.synthetic import draw_faces
     >>> from auditkit_models import RECIPES
@@ -63,21 +71,14 @@ def train(
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         torch.manual_seed(seed)
         training_attack(recipe)
-        goal = find_goal(recipe, datasets)
-        aligner = None if recipe.crop in (None, "box") else load(str(recipe.crop))
-        if aligner and aligner.task.name != "keypoints":
-            raise InputError(
-                f"{recipe.crop} is a {aligner.task.name} model; aligning needs a keypoint model."
-            )
-        crop = {"template": "level", "margin": recipe.margin} if aligner else recipe.crop
-        seeing = {"size": [recipe.size] * 2, "color": recipe.color, "crop": crop}
-        architecture = {"name": recipe.architecture, "outputs": goal.outputs, "options": dict(recipe.options)}
-        record = {"name": name, "architecture": architecture, "task": goal.task, "preparation": seeing}
-        model = TrainedModel(record, _network(recipe, record), aligner)
+        goal = find_goal(recipe, datasets, start.record["task"] if start else None)
+        model = _untrained(recipe, goal, name, start)
         if goal.points and not _can_mirror(goal.points):
             recipe = replace(recipe, augmentation=replace(recipe.augmentation, flip=False))
-        examples = gather(recipe, goal, datasets, model.preprocessing(device), device)
-        keeping = Checkpoint(checkpoint, run_digest(recipe, datasets, seed)) if checkpoint else None
+        examples = gather(recipe, goal, datasets, model.preprocessing(device), device, weights)
+        keeping = None
+        if checkpoint:
+            keeping = Checkpoint(checkpoint, run_digest(recipe, datasets, seed, start, weights))
         fit(model.network, goal.loss, examples, recipe, seed, keeping, progress)
     # What is audited now must be what the file will hold.
     model.network.cpu().eval().zero_grad()
@@ -87,9 +88,47 @@ def train(
         "recipe": _recipe_record(recipe),
         "seed": seed,
         "parameters": learnt_parameters(model.network),
-        "hardware": _hardware(device),
+        "hardware": describe_hardware(device),
     }
-    return with_training_data(replace(model, record=record | {"card": card}), recipe, datasets)
+    model = with_training_data(replace(model, record=model.record | {"card": card}), recipe, datasets)
+    return _descended(model, start) if start else model
+
+
+def _untrained(recipe: Recipe, goal: Goal, name: str, start: TrainedModel | None) -> TrainedModel:
+    aligner = None
+    if recipe.crop not in (None, "box"):
+        # A model keeps the aligner that it learnt with, though a later one has the same name.
+        inherited = start and recipe.crop == start.record["card"]["recipe"]["crop"] and start.aligner
+        aligner = inherited or load(str(recipe.crop))
+    if aligner and aligner.task.name != "keypoints":
+        raise InputError(f"{recipe.crop} is a {aligner.task.name} model; aligning needs a keypoint model.")
+    crop = {"template": "level", "margin": recipe.margin} if aligner else recipe.crop
+    seeing = {"size": [recipe.size] * 2, "color": recipe.color, "crop": crop}
+    architecture = {"name": recipe.architecture, "outputs": goal.outputs, "options": dict(recipe.options)}
+    record = {"name": name, "architecture": architecture, "task": goal.task, "preparation": seeing}
+    if start is None:
+        return TrainedModel(record, _network(recipe, record), aligner)
+    own = start.record["preparation"] | {"crop": crop}
+    if (architecture, seeing) != (start.record["architecture"], own):
+        raise InputError(
+            f"The recipe describes another network, size or colour than {start.name}'s; keep those to fine-tune it."
+        )
+    return TrainedModel(record, copy.deepcopy(start.network), aligner)
+
+
+def _descended(model: TrainedModel, start: TrainedModel) -> TrainedModel:
+    """The model has also seen all that its starting point saw, and is bound by the same terms."""
+    facts, own, before = start.record["card"], model.trained_on, start.trained_on
+    stage = {key: facts[key] for key in ("data", "recipe", "seed", "hardware", "remedies") if key in facts}
+    inherited = {"terms": facts["terms"]} if "terms" in facts else {}
+    card = (
+        model.record["card"]
+        | inherited
+        | {"earlier": [*facts.get("earlier", []), stage | {"name": start.name}]}
+    )
+    # Without fingerprints, near duplicates are found from the exact copies, of both models' images alike.
+    seen = Training(np.union1d(own.images, before.images), np.union1d(own.people, before.people))
+    return replace(model, record=model.record | {"card": card}, trained_on=seen)
 
 
 def with_training_data(model: TrainedModel, recipe: Recipe, datasets: Datasets) -> TrainedModel:
@@ -111,10 +150,24 @@ def with_training_data(model: TrainedModel, recipe: Recipe, datasets: Datasets) 
     return replace(model, record=record, trained_on=Training(digests, subject_digests(named), fingerprints))
 
 
-def run_digest(recipe: Recipe, datasets: Datasets, seed: int) -> str:
+def run_digest(
+    recipe: Recipe,
+    datasets: Datasets,
+    seed: int,
+    start: TrainedModel | None = None,
+    weights: Weights | None = None,
+) -> str:
     """Changes when anything that decides the model does."""
     marks = {name: data.fingerprint() for name, data in datasets.items()}
-    return hashlib.sha256(json.dumps([asdict(recipe), marks, seed]).encode()).hexdigest()
+    digest = hashlib.sha256(json.dumps([_recipe_record(recipe), marks, seed]).encode())
+    files = [Path(name) for name in (recipe.crop, recipe.backbone_weights) if name and Path(name).is_file()]
+    for file in files:
+        digest.update(file.read_bytes())
+    for tensor in stored_weights(start.network).values() if start else ():
+        digest.update(tensor.numpy().tobytes())
+    for name, each in (weights or {}).items():
+        digest.update(name.encode() + np.asarray(each, float).tobytes())
+    return digest.hexdigest()
 
 
 def _network(recipe: Recipe, record: dict[str, Any]) -> torch.nn.Module:
@@ -145,7 +198,7 @@ def _recipe_record(recipe: Recipe) -> dict[str, Any]:
     return asdict(recipe) | files
 
 
-def _hardware(device: torch.device) -> str:
+def describe_hardware(device: torch.device) -> str:
     machine = f"{platform.machine()} {device.type.upper()}, threads: {torch.get_num_threads()}"
     machine = torch.cuda.get_device_name(device) if device.type == "cuda" else machine
     precision = "bfloat16 mixed precision" if mixes_precision(device) else "float32"
