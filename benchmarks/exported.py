@@ -47,17 +47,16 @@ def audit(case: Case, model: Any = None, **options: Any) -> tuple[ak.Report, flo
     return report, CLOCK() - start
 
 
-def exports(name: str, case: Case, cache: Path) -> tuple[Path, Path]:
-    """The float file and the int8 file."""
+def export(name: str, case: Case, cache: Path, int8: bool) -> Path:
     suffix = "tflite" if name.startswith("keras-") else "onnx"
     path, int8_path = cache / f"{name}.{suffix}", cache / f"{name}.int8.{suffix}"
-    if not int8_path.exists():
-        if suffix == "tflite":
-            networks.to_tflite(case, path, int8_path)
-        else:
-            networks.to_onnx(case, path, 1 if name in FIXED_BATCH else None)
-            networks.to_int8_onnx(case, path, int8_path)
-    return path, int8_path
+    if suffix == "tflite" and not int8_path.exists():
+        networks.to_tflite(case, path, int8_path)
+    if not path.exists():
+        networks.to_onnx(case, path, 1 if name in FIXED_BATCH else None, traced=name != "keypoints-capsnet")
+    if int8 and not int8_path.exists():
+        networks.to_int8_onnx(case, path, int8_path)
+    return int8_path if int8 else path
 
 
 def compare_float(case: Case, path: Path) -> None:
@@ -97,9 +96,9 @@ if __name__ == "__main__":
     for place, name in enumerate(settings.networks):
         samples = settings.samples // 10 if name.startswith("keypoints") else settings.samples
         case = networks.case(name, samples, settings.cache)
-        path, int8_path = exports(name, case, settings.cache)
+        path = export(name, case, settings.cache, settings.int8)
         if settings.int8:
-            compare_int8(case, int8_path)
+            compare_int8(case, path)
             continue
         if not place:  # so that no network pays for the imports
             case.auditor(path).run(case.test.select(np.arange(20)), progress=False)

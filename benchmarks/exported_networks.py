@@ -156,14 +156,13 @@ def _train(network: Any, images: np.ndarray, targets: np.ndarray, is_keras: bool
         schedule.step()
 
 
-def to_onnx(case: Case, path: Path, batch: int | None) -> None:
-    """As most published files were made: traced, and with `batch` fixed unless it is None."""
+def to_onnx(case: Case, path: Path, batch: int | None, traced: bool) -> None:
+    """With `batch` fixed unless it is None, by torch's own exporter or, as most published files were, `traced`."""
     example = torch.tensor(case.calibration[: batch or 2]).permute(0, 3, 1, 2)
-    free = None if batch else {"images": {0: "batch"}}
+    free = {"dynamic_axes": {"images": {0: "batch"}}} if traced else {"dynamic_shapes": [{0: "batch"}]}
+    options = {"input_names": ["images"], "dynamo": not traced, "external_data": False, "verbose": False}
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            case.model, (example,), path, input_names=["images"], dynamic_axes=free, dynamo=False
-        )
+        torch.onnx.export(case.model, (example,), path, **options, **{} if batch else free)
 
 
 def to_int8_onnx(case: Case, source: Path, path: Path) -> None:
