@@ -17,8 +17,8 @@ for (const link of document.querySelectorAll("%(summary)s :is(a.more, a.tile, .r
   // The dashboard has left the summary after the first click, so each link must work from any view.
   const copy = document.body.appendChild(link.cloneNode());
   copy.click();
+  await until(() => %(arrived)s);
   copy.remove();
-  await until(() => %(ready)s);
   const target = document.querySelector("%(target)s"), box = target?.getBoundingClientRect();
   const cell = target?.querySelector(".gap:has(b)") ?? target?.querySelector(".value, p:has(b)");
   seen.push({
@@ -32,10 +32,17 @@ for (const link of document.querySelectorAll("%(summary)s :is(a.more, a.tile, .r
 }
 return seen;
 """
-PAGE = {"summary": "#summary", "ready": "true", "target": ":target"}
+ANSWERED = "document.querySelector('main').ariaBusy === 'false'"
+PAGE = {
+    "summary": "#summary",
+    "ready": "true",
+    "arrived": "document.querySelector(':target')?.id === link.hash.slice(1)",
+    "target": ":target",
+}
 DASHBOARD = {
     "summary": ".board",
-    "ready": "document.querySelector('main').ariaBusy === 'false'",
+    "ready": ANSWERED,
+    "arrived": ANSWERED,
     "target": ".evidence :is(.quoted, .anchor)",
 }
 

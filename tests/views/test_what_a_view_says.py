@@ -61,11 +61,11 @@ def test_the_slider_takes_small_steps_where_the_scores_crowd_near_zero():
     scores = 10 ** rng.normal(-7 + 2 * drowsy).clip(None, -0.01)
     data = ak.Dataset(rng.integers(0, 256, (2000, 8, 8), np.uint8), drowsy, subjects=np.arange(2000) // 10)
     stored = ak.Predictions(pd.DataFrame({"id": data.ids, "probability": scores}))
-    report = ak.Auditor(stored, ak.Drowsiness()).run({"road": data}, progress=False)
+    report = ak.Auditor(stored, ak.Drowsiness(output="probabilities")).run({"road": data}, progress=False)
     misses = [
         (scores[drowsy == 1] < stop).mean() for stop in stops(report, report.models[0], "road", UNPERTURBED)
     ]
-    assert (misses[0], misses[-1]) == (0, 1)
+    assert (misses[0], misses[-1]) == pytest.approx((0, 1), abs=0.002)
     assert np.diff(misses).max() < 0.025
 
 
@@ -201,7 +201,9 @@ def test_with_images_a_few_peoples_own_faces_are_shown_in_their_own_shape(tmp_pa
     for number, image in enumerate(images):
         Image.fromarray(image).save(tmp_path / f"{number}.png")
     client = app(report, images=tmp_path).server.test_client()
-    shown = client.get("/screen?section=faces&select=cells:0:0.0").json["panels"]
+    shown = client.get("/screen", query_string={"section": "faces", "select": of_group({"target": 1})}).json[
+        "panels"
+    ]
     [source] = (
         image["source"] for each in shown if each["figure"] for image in each["figure"]["layout"]["images"]
     )

@@ -42,8 +42,8 @@ def stops(report: Report, model: str, dataset: str, condition: str) -> list[floa
     walked = np.append(0, np.abs(np.diff(deviates)).sum(axis=0).cumsum())
     cuts = np.unique(curve["threshold"][np.isfinite(curve["threshold"])])
     chosen = curve["threshold"][np.searchsorted(walked, np.linspace(0, walked[-1], STOPS))]
-    places = np.unique(np.searchsorted(cuts, chosen).clip(1, len(cuts) - 1)) if len(cuts) > 1 else []
-    inner = [_roundest(cuts[place - 1], cuts[place]) for place in places]
+    places = np.unique(np.searchsorted(cuts, chosen))
+    inner = [_roundest(cuts[place - 1], cuts[place]) for place in places if 0 < place < len(cuts)]
     return sorted({audited, *inner, *map(float, cuts[:1]), *map(float, cuts[-1:])})
 
 

@@ -32,8 +32,8 @@ def _height(report: Report, view: View, sample: Row) -> float:
 
 def _points(report: Report, view: View, sample: Row, height: float) -> list[list[float]]:
     """Each labelled point and its prediction, as x, y, x, y."""
-    both = [sample.get(name) for name in ("target", "prediction")]
-    if not report.tasks[view.model].locates or not all(map(np.ndim, both)):
+    both: list[Any] = [sample.get(name) for name in ("target", "prediction")]
+    if not report.tasks[view.model].locates or not all(np.ndim(each) for each in both):
         return []
     points = np.hstack([np.reshape(each, (-1, 2)).astype(float) * [100, height] for each in both])
     return points[np.isfinite(points).all(axis=1)].round(1).tolist()
