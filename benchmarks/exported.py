@@ -101,5 +101,5 @@ if __name__ == "__main__":
             compare_int8(case, path)
             continue
         if not place:  # so that no network pays for the imports
-            case.auditor(path).run(case.test.select(np.arange(20)), progress=False)
+            case.auditor(path).run(case.test.select(np.arange(samples)[:20]), progress=False)
         compare_float(case, path)
