@@ -53,7 +53,7 @@ def export(name: str, case: Case, cache: Path, int8: bool) -> Path:
     if suffix == "tflite" and not int8_path.exists():
         networks.to_tflite(case, path, int8_path)
     if not path.exists():
-        networks.to_onnx(case, path, 1 if name in FIXED_BATCH else None, traced=name != "keypoints-capsnet")
+        networks.to_onnx(case, path, 1 if name in FIXED_BATCH else None, traced=name not in networks.BUNDLED)
     if int8 and not int8_path.exists():
         networks.to_int8_onnx(case, path, int8_path)
     return int8_path if int8 else path
