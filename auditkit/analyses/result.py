@@ -22,6 +22,7 @@ class Analysis(StrEnum):
     THUMBNAILS = auto()
     EXAMPLES = auto()
     COLLECTION = auto()
+    FRAMING = auto()
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,9 +41,7 @@ def init(
         Argument(help="A model file, module:function, a bundled model's name, or a table of predictions."),
     ],
     data: Annotated[list[Path], Argument(help="Folders or tables. The first is the reference.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")] = Path(
-        "audit.toml"
-    ),
+    config: Annotated[Path, Option("-o", metavar="FILE", help="The file to write.")] = Path("audit.toml"),
     task: Annotated[
         str | None, Option(help="drowsiness, keypoints or recognition; by default, what the labels suggest.")
     ] = None,
@@ -55,18 +53,41 @@ def init(
         list[str] | None,
         Option("--class", metavar="NAME=0|1", help="A class of the data that is alert or drowsy."),
     ] = None,
+    pattern: Annotated[
+        str | None, Option(help="What the data's paths say, as in '{subject}/{target}_*.png'.")
+    ] = None,
+    output: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="The model's output to read, or each output column of a table. A .toml file is taken as -o.",
+        ),
+    ] = None,
     progress: Progress = None,
 ) -> None:
     """Look at a model and its data, and write an audit.toml."""
-    if output.exists():
-        raise InputError(f"{output} exists already; remove it, or name another file with -o.")
-    check_outputs([output])
+    files = [name for name in output or [] if name.lower().endswith(".toml")]
+    config, outputs = (
+        Path(files[-1]) if files else config,
+        [name for name in output or [] if name not in files],
+    )
+    if config.exists():
+        raise InputError(f"{config} exists already; remove it, or name another file with -o.")
+    check_outputs([config])
     from auditkit.cli.init import draft_config
 
     text, summary = draft_config(
-        model, data, output, task=task, size=size, classes=classes or [], progress=progress
+        model,
+        data,
+        config,
+        task=task,
+        size=size,
+        classes=classes or [],
+        pattern=pattern,
+        outputs=outputs,
+        progress=progress,
     )
-    write_text(output, text)
+    write_text(config, text)
     print(summary)
 
 

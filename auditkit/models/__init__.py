@@ -2,7 +2,7 @@
 
 from auditkit.datasets.predictions import Predictions
 from auditkit.models.aligners import Aligner, Eyes
-from auditkit.models.crops import Box, Detector
+from auditkit.models.crops import Box, Detector, LabelBox, Zoom
 from auditkit.models.loading import import_object, load_model
 from auditkit.models.model import Model, adapt
 from auditkit.models.network import Network
@@ -14,11 +14,13 @@ __all__ = [
     "Box",
     "Detector",
     "Eyes",
+    "LabelBox",
     "Model",
     "Network",
     "Predictions",
     "Preprocessed",
     "Preprocessing",
+    "Zoom",
     "adapt",
     "import_object",
     "load_model",

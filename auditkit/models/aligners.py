@@ -53,7 +53,7 @@ class _Landmarks:
         predictor: Any = live_predictor(self.landmarks)
         return point_scheme(self.points or predictor.task.points)
 
-    def _located(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> np.ndarray:
+    def locate(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> np.ndarray:
         """N×K×2, in source pixels."""
         if callable(self.landmarks):
             return detected(self.landmarks, images, (len(self.scheme), 2))
@@ -66,7 +66,9 @@ class _Landmarks:
         return found
 
     def cut(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[list[Patch]]:
-        points = self._located(images, attributes)
+        return self.cut_at(images, self.locate(images, attributes))
+
+    def cut_at(self, images: Sequence[np.ndarray], points: np.ndarray) -> list[list[Patch]]:
         eyes = self.scheme.take(points, EYES) @ [1, 1j]
         return [
             self._patches(image, own, *pair) if np.isfinite(own).all() and pair[0] != pair[1] else []
@@ -90,10 +92,12 @@ class Aligner(_Landmarks):
             "arcface" fits five points to ArcFace's 112-pixel square.
         margin: For "level", added on each side as a share of the landmarks' extent. By default 0.1 if they
             outline the jaw, and otherwise 0.5.
+        down: For "level", moves the square towards the chin by this share of the landmarks' extent.
     """
 
     template: str = "level"
     margin: float | None = None
+    down: float = 0.0
     views: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
@@ -112,9 +116,13 @@ class Aligner(_Landmarks):
         level = self._level(points, first, second)
         upright = points @ [1, 1j] / level
         low, high = (complex(end(upright.real), end(upright.imag)) for end in (np.min, np.max))
-        margin = (0.1 if len(points) > 20 else 0.5) if self.margin is None else self.margin
-        side = max((high - low).real, (high - low).imag) * (1 + 2 * margin)
-        return [_centred(image, (low + high) / 2 * level, level, side)]
+        extent = max((high - low).real, (high - low).imag)
+        centre = (low + high) / 2 + 1j * self.down * extent
+        return [_centred(image, centre * level, level, extent * (1 + 2 * self.applied_margin))]
+
+    @property
+    def applied_margin(self) -> float:
+        return (0.1 if len(self.scheme) > 20 else 0.5) if self.margin is None else self.margin
 
     def _level(self, points: np.ndarray, first: complex, second: complex) -> complex:
         """The face's own rightward direction. Towards a profile the eyes meet, and the mouth below them tells it."""

@@ -1,4 +1,4 @@
-"""`crop=`: cutting the face out of each image by a box, from the dataset or from a detector."""
+"""`crop=`: cutting each image to a box, which is fixed or comes from the dataset, its labels or a detector."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +17,7 @@ from auditkit.models.detector_file import DetectorFile
 from auditkit.models.outputs import filled
 
 Patch = tuple[np.ndarray, np.ndarray]  # uint8 H×W×C, and the 2×3 map from its pixels to the source's
+LABELS = "labelled points"  # the column in which `LabelBox` is given each sample's K×2 keypoints
 
 
 @runtime_checkable
@@ -81,14 +82,20 @@ def warped(image: np.ndarray, to_source: np.ndarray, width: int, height: int) ->
     return np.atleast_3d(np.asarray(patch)), to_source
 
 
-def _boxed(images: Sequence[np.ndarray], boxes: np.ndarray, margin: float) -> list[list[Patch]]:
+def _boxed(
+    images: Sequence[np.ndarray], boxes: np.ndarray, margin: float, square: bool = False, down: float = 0.0
+) -> list[list[Patch]]:
     extent = boxes[:, 2:] - boxes[:, :2]
     if (extent < 0).any():
         raise InputError(
             f"Found the box {boxes[(extent < 0).any(axis=1)][0]}; give left, top, right and bottom."
         )
+    if square:
+        padding = (extent.max(axis=1, keepdims=True) - extent) / 2
+        boxes, extent = boxes + np.hstack([-padding, padding]), extent + 2 * padding
+    boxes = boxes + margin * np.hstack([-extent, extent]) + down * extent[:, 1:] * [0, 1, 0, 1]
     patches: list[list[Patch]] = []
-    for image, box in zip(images, np.rint(boxes + margin * np.hstack([-extent, extent])), strict=True):
+    for image, box in zip(images, np.rint(boxes), strict=True):
         left, top, right, bottom = box
         # A box that reaches far past the image is as good as a miss, and must not fill the memory.
         height, width = image.shape[:2]
@@ -108,10 +115,14 @@ class Box:
     Args:
         columns: Four attributes (left, top, right, bottom), their common prefix, or one that holds all four.
         margin: Added on each side, as a share of the box's width or height.
+        square: Whether the shorter side is first lengthened to the longer.
+        down: Moves the box down by this share of its height, or up if negative.
     """
 
     columns: str | Sequence[str] = BOX
     margin: float = 0.0
+    square: bool = False
+    down: float = 0.0
     views: ClassVar[int] = 1
 
     def names(self, attributes: pd.DataFrame) -> list[str]:
@@ -134,7 +145,55 @@ class Box:
         return np.array(cells, dtype=float).reshape(-1, 4)
 
     def cut(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[list[Patch]]:
-        return _boxed(images, _in_pixels(self.boxes(attributes)), self.margin)
+        return _boxed(images, _in_pixels(self.boxes(attributes)), self.margin, self.square, self.down)
+
+
+@dataclass(frozen=True)
+class LabelBox:
+    """Crop to the square around each face's labelled keypoints, for data without boxes.
+
+    That tells a keypoint model where the face is and how large, so its results are optimistic, as the report says.
+
+    Args:
+        margin: Added on each side, as a share of the square's side.
+        down: Moves the square down by this share of its side, or up if negative.
+    """
+
+    margin: float = 0.25
+    down: float = 0.0
+    views: ClassVar[int] = 1
+
+    def cut(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[list[Patch]]:
+        if LABELS not in attributes:
+            raise InputError(
+                "Found a crop around the labelled keypoints, for images that have none; give another crop=."
+            )
+        corners = [np.hstack([np.fmin.reduce(each), np.fmax.reduce(each)]) for each in attributes[LABELS]]
+        return _boxed(images, np.reshape(corners, (-1, 4)), self.margin, True, self.down)
+
+
+@dataclass(frozen=True)
+class Zoom:
+    """Crop to the middle of each image, for a model that was trained on tighter crops.
+
+    Args:
+        factor: How many times the middle is enlarged. Under 1, black borders are added.
+        square: Whether the image is first padded to a square.
+        down: Moves the middle down by this share of the image's height, or up if negative.
+    """
+
+    factor: float
+    square: bool = False
+    down: float = 0.0
+    views: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        if not 0.25 < self.factor < np.inf:
+            raise InputError(f"Found factor={self.factor}; give a zoom of over 0.25, such as 1.5.")
+
+    def cut(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[list[Patch]]:
+        boxes = np.reshape([(0, 0, *image.shape[1::-1]) for image in images], (-1, 4))
+        return _boxed(images, boxes, (1 / self.factor - 1) / 2, self.square, self.down)
 
 
 @dataclass(frozen=True)
@@ -146,11 +205,15 @@ class Detector:
             NaN for no face. Or the file of a YOLO detector, whose most confident box is taken.
         margin: Added on each side, as a share of the box's width or height.
         classes: The names of the file's classes to crop to. By default those with "face" in them, or else all.
+        square: Whether the shorter side is first lengthened to the longer.
+        down: Moves the box down by this share of its height, or up if negative.
     """
 
     find: Callable[[np.ndarray], Any] | str | os.PathLike[str]
     margin: float = 0.0
     classes: Sequence[str] | None = None
+    square: bool = False
+    down: float = 0.0
     views: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
@@ -159,9 +222,16 @@ class Detector:
         elif self.classes is not None:
             raise InputError("Found classes= with a function, which gives no classes; leave it out.")
 
-    def cut(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[list[Patch]]:
+    def locate(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> np.ndarray:
+        """N×4 boxes, in source pixels."""
         assert callable(self.find)
-        return _boxed(images, detected(self.find, images, (4,)), self.margin)
+        return detected(self.find, images, (4,))
+
+    def cut_at(self, images: Sequence[np.ndarray], boxes: np.ndarray) -> list[list[Patch]]:
+        return _boxed(images, boxes, self.margin, self.square, self.down)
+
+    def cut(self, images: Sequence[np.ndarray], attributes: pd.DataFrame) -> list[list[Patch]]:
+        return self.cut_at(images, self.locate(images, attributes))
 
 
 def as_crop(crop: Any) -> Crop | None:
@@ -174,6 +244,6 @@ def as_crop(crop: Any) -> Crop | None:
         return Box(crop)
     if not callable(crop):
         raise InputError(
-            f'Found crop={crop!r}; give "box", a detector\'s function or file, an Aligner or Eyes.'
+            f'Found crop={crop!r}; give "box", a detector\'s function or file, a Zoom, an Aligner or Eyes.'
         )
     return Detector(crop)

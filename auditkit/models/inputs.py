@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from auditkit.datasets import BOX
-from auditkit.models.crops import Box
+from auditkit.datasets import BOX, Dataset
+from auditkit.models.crops import LABELS, Box, LabelBox
 from auditkit.tasks import InputMap
 
 
@@ -63,8 +63,21 @@ def homogeneous(maps: np.ndarray) -> np.ndarray:
     return np.concatenate([maps, np.broadcast_to([0.0, 0.0, 1.0], (len(maps), 1, 3))], axis=1)
 
 
+def crop_attributes(dataset: Dataset, rows: np.ndarray | slice, crop: Any) -> pd.DataFrame:
+    """What `crop` is told of these rows. Only a `LabelBox` sees their labels."""
+    attributes = dataset.attributes.iloc[rows].reset_index(drop=True)
+    if isinstance(crop, LabelBox) and np.ndim(dataset.targets) == 3:
+        return attributes.assign(**{LABELS: pd.Series(list(dataset.targets[rows]), dtype=object)})
+    return attributes
+
+
 def moved_boxes(attributes: pd.DataFrame, moved: np.ndarray, crop: Any) -> pd.DataFrame:
     """The attributes, with their face boxes carried through N×3×3 affine maps."""
+    if LABELS in attributes and len(attributes):
+        labels = (
+            np.stack(attributes[LABELS].tolist()) @ moved[:, :2, :2].swapaxes(1, 2) + moved[:, None, :2, 2]
+        )
+        attributes = attributes.assign(**{LABELS: pd.Series(list(labels), dtype=object)})
     source = box_source(crop, attributes)
     if source is None:
         return attributes

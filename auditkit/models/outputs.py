@@ -24,12 +24,14 @@ class OutputSelector:
     notes: list[str] = field(default_factory=list)
     key: str | None = None
     row: tuple[int, ...] | None = None  # the shape of one image's output, once it has been seen
+    offered: tuple[str, ...] = ()  # the names of the outputs that hold fractions, if it has several
 
     def __call__(self, returned: Any, count: int) -> Tensor:
         listed = isinstance(returned, list) and (self.key is not None or _are_batches(returned, count))
         if listed or isinstance(returned, tuple | Mapping):
             outputs = dict(_leaves(returned, count))
             if self.key is None or self.key not in outputs:
+                self.offered = tuple(key for key, values in outputs.items() if _is_float(values))
                 self.key = self._key(outputs, count)
             returned = outputs[self.key]
         elif self.given not in (None, 0):

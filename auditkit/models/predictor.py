@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
 from auditkit.datasets.predictions import Predictions
-from auditkit.models.inputs import Inputs, homogeneous, moved_boxes
+from auditkit.models.inputs import Inputs, crop_attributes, homogeneous, moved_boxes
 from auditkit.models.model import Model, adapt
 from auditkit.models.preprocessing import Preprocessing
 from auditkit.tasks import InputMap, Task
@@ -80,7 +80,7 @@ class Predictor(ABC):
         boxes follow it unless `keep_boxes`.
         """
         readable = np.flatnonzero([image is not None for image in images])
-        attributes = dataset.attributes.iloc[rows[readable]].reset_index(drop=True)
+        attributes = crop_attributes(dataset, rows[readable], self.preprocessing.crop)
         if moved is not None:
             moved = homogeneous(moved[readable])
             if not keep_boxes:

@@ -1,23 +1,24 @@
 """Try the ways in which a model might expect its images and mean its outputs, and score each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from auditkit.analyses.framing.sample import RANKED_BY, Outputs, Sample, Score
+from auditkit.analyses.framing.search import Cropper
+from auditkit.cli.init.task_options import TASK_OPTIONS, lenient_task, yolo_options
 from auditkit.core.errors import InputError
-from auditkit.datasets import SCHEMES, Dataset
 from auditkit.models import Network, Predictions, adapt
 from auditkit.models.backends import from_object
 from auditkit.models.predictor import make_predictor
-from auditkit.stats import Estimate, difference
-from auditkit.tasks import TASKS, Clean, InputMap, Metric, Recognition, ScoreTable
-from auditkit.tasks.keypoints import ORDERS, UNITS
+from auditkit.models.yolo import Yolo
+from auditkit.tasks import TASKS, InputMap, Task
 
+Size = tuple[int, int] | None
 COLORS = ("rgb", "bgr", "gray")
 SIDES = (24, 28, 32, 48, 64, 96, 112, 128, 160, 192, 224, 256, 299)
 _GREY_LEVEL = 0.00392157  # 1/255
@@ -28,66 +29,93 @@ NORMALISATIONS: dict[str, dict[str, Any]] = {
     "0 to 255": {"mean": 0, "std": _GREY_LEVEL},
     "0 to 255, centred": {"mean": 0.45, "std": _GREY_LEVEL},
 }
-RANKED_BY = {"drowsiness": ("balanced_accuracy", "accuracy"), "keypoints": ("nme",), "recognition": ("eer",)}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How a model is given its images, and which of its outputs is read."""
+
+    size: Size = None
+    color: str = "rgb"
+    scale: str = ""  # one of `NORMALISATIONS`, or none for a model that normalises its own input
+    crop: Any = None
+    output: str | int | None = None
+
+    @property
+    def normalisation(self) -> dict[str, Any]:
+        if self.color == "gray" and self.scale == "ImageNet":
+            return {"mean": 0.449, "std": 0.226}
+        return NORMALISATIONS.get(self.scale, {})
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """One choice of colour order, normalisation and task options, with its outputs and its score."""
+    """A set-up and a way to read its outputs, with those outputs and their score."""
 
-    color: str
-    scale: str
-    normalisation: dict[str, Any]
+    setup: Setup
     task_options: dict[str, Any]
     outputs: np.ndarray
-    metric: Metric
-    score: Estimate
-
-    @property
-    def signed_score(self) -> float:
-        return self.score.value * (1 if self.metric.higher_is_better else -1)
+    score: Score
 
 
 @dataclass(frozen=True, eq=False)
-class SettingsSearch:
+class Trials:
     """A model and the few images that it is tried on."""
 
     model: Any
     task: str
-    name: str
-    sample: Dataset
-    images: list[np.ndarray]
+    cropper: Cropper
+    suggested: bool  # the labels suggested the task, so outputs that do not suit it are a doubt of that
+
+    @property
+    def sample(self) -> Sample:
+        return self.cropper.sample
+
+    def on_fewer(self, count: int) -> "Trials":
+        return (
+            self if len(self.sample) <= count else replace(self, cropper=Cropper(self.sample.smaller(count)))
+        )
 
     @cached_property
     def network(self) -> Network:
         return self.model if isinstance(self.model, Network) else from_object(self.model, [])
 
-    def outputs(self, count: int | None = None, **preprocessing: Any) -> tuple[np.ndarray, InputMap]:
-        predictor, images = (
-            make_predictor(self.model, TASKS[self.task](), **preprocessing),
-            self.images[:count],
-        )
-        parts = predictor.inputs(self.sample, np.arange(len(images)), images)
-        with predictor.running():
-            outputs = np.concatenate([predictor.outputs(self.name, self.sample, part) for part in parts])
-        order = np.argsort(np.concatenate([part.rows for part in parts]))
-        # Fractions of inputs of several sizes have no one frame, but pixels of them do.
-        input_map = InputMap(
-            np.concatenate([part.input_map.to_source for part in parts]), parts[0].input_map.size
-        )
-        return outputs[order], input_map[order]
+    @cached_property
+    def yolo(self) -> Yolo | None:
+        return None if isinstance(self.model, Predictions) else Yolo.of(self.network)
 
-    def accepted(self, sizes: list[tuple[int, int] | None]) -> dict[tuple[int, int] | None, list[str]]:
+    @cached_property
+    def _task(self) -> Task:
+        """The task that the model is run under, before it is known how to read its outputs."""
+        if self.yolo and self.task == "drowsiness":
+            return TASKS[self.task](**yolo_options(self.yolo))
+        return lenient_task(self.task, self.sample.dataset)
+
+    def predictor(self, setup: Setup, task: Task | None = None) -> Any:
+        """Without the set-up's crop, which `Cropper` adds."""
+        options = {"size": setup.size, "color": setup.color, "output": setup.output, **setup.normalisation}
+        return make_predictor(self.model, task or self._task, **options)
+
+    def outputs(self, setup: Setup) -> Outputs | None:
+        if isinstance(self.model, Predictions):
+            values = self.model.outputs_of(self.sample.name, self.sample.dataset)
+            width, height = self.sample.sizes[0].tolist()
+            return Outputs(values, InputMap(np.tile(np.eye(2, 3), (len(values), 1, 1)), (height, width)))
+        return self.cropper.outputs(self.predictor(setup), setup.crop)
+
+    def accepted(self, sizes: Sequence[Size], output: str | int | None) -> dict[Size, list[str]]:
         """The sizes at which the model runs, each with its colours."""
-        found: dict[tuple[int, int] | None, list[str]] = {}
-        errors = []
+        found: dict[Size, list[str]] = {}
+        errors, two = [], self.on_fewer(2)
         for size in sizes:
-            for color in COLORS:
+            for color in COLORS[:1] if self.yolo and self.network.channels != 1 else COLORS:
                 try:
-                    self.outputs(2, size=size, color=color, **next(iter(self._scales(color).values()), {}))
+                    two.outputs(Setup(size, color, next(iter(self.scales(color)), ""), output=output))
                     found.setdefault(size, []).append(color)
                 except Exception as error:  # a model may refuse a shape with any error
                     errors.append(error)
+        if not found and (output is not None or self.yolo):
+            raise InputError(str(errors[0]))
         if not found:
             raise InputError(
                 f"The model ran at none of the sizes tried, in colour or in grey; give --size HEIGHT WIDTH "
@@ -95,89 +123,60 @@ class SettingsSearch:
             )
         return found
 
-    def candidates(
-        self, size: tuple[int, int] | None, colors: list[str], advance: Callable[[float], None]
-    ) -> list[Candidate]:
-        """The one to choose, and then the others, best first."""
-        found = []
-        for color in colors:
-            for scale, normalisation in self._scales(color).items():
-                outputs, input_map = self.outputs(size=size, color=color, **normalisation)
-                for task_options in TASK_OPTIONS[self.task](outputs, self.sample):
-                    if scored := self._scored(TASKS[self.task](**task_options), outputs, input_map):
-                        found.append(Candidate(color, scale, normalisation, task_options, outputs, *scored))
-            advance(1 / len(colors))
-        if not found:
-            raise InputError(
-                f"The model found no face in the {len(self.images)} images tried; check the data."
-            )
-        ranked = sorted(found, key=lambda candidate: -candidate.signed_score)
-        # The commoner conventions were tried first, and a rarer one must beat them by a standard error.
-        gaps = ((candidate, difference(ranked[0].score, candidate.score)) for candidate in found)
-        chosen = next(candidate for candidate, gap in gaps if gap.value**2 <= gap.variance + 1e-18)
-        return [chosen, *(candidate for candidate in ranked if candidate is not chosen)]
-
-    def _scales(self, color: str) -> dict[str, dict[str, Any]]:
-        if isinstance(self.model, Predictions) or self.network.raw:
-            return {"": {}}
-        scales = (
-            NORMALISATIONS | {"ImageNet": {"mean": 0.449, "std": 0.226}}
-            if color == "gray"
-            else NORMALISATIONS
-        )
-        taken = {}
-        for name, normalisation in scales.items():
+    def scales(self, color: str) -> list[str]:
+        """The normalisations that the model can take."""
+        if self.yolo or self.network.raw:
+            return [""]
+        taken = []
+        for scale in NORMALISATIONS:
             with suppress(InputError):  # a quantised model takes only the range that it was made for
-                adapt(self.model, color=color, **normalisation)
-                taken[name] = normalisation
+                adapt(self.model, color=color, **Setup(color=color, scale=scale).normalisation)
+                taken.append(scale)
         return taken
 
-    def _scored(self, task: Any, outputs: np.ndarray, input_map: InputMap) -> tuple[Metric, Estimate] | None:
-        if self.task == "recognition":
-            task = Recognition(threshold=0)  # the equal error rate needs none
-        predictions = task.decode(outputs, input_map)
-        sizes = np.array([image.shape[1::-1] for image in self.images])
-        scorer = task.scorers({self.name: Clean(self.sample, predictions, sizes)}, self.name, 0)[self.name]
-        rows = np.flatnonzero(scorer.scored)
-        scores = scorer.score(rows, predictions[rows], 10_000)
-        people = pd.factorize(self.sample.ids if self.sample.subjects is None else self.sample.subjects)[0]
-        pairs = scores.pairs and scores.pairs | {"partner": people[scores.pairs["other"]]}
-        table = ScoreTable(scores.columns | {"person": people[scores.columns["row"]]}, pairs)
-        metrics = {metric.name: metric for metric in task.metrics}
-        estimates = ((metrics[name], metrics[name].estimate(table)) for name in RANKED_BY[self.task])
-        return next(((metric, estimate) for metric, estimate in estimates if estimate), None)
+    def heads(self, setup: Setup) -> list[str | int | None]:
+        """The outputs that suit the task, the likeliest first; just the set-up's if there is no choice."""
+        two, predictor = self.on_fewer(2), self.predictor(setup)
+        two.sample.outputs(predictor)
+        choice = predictor.model.choice
+        if self.yolo or setup.output is not None or len(choice.offered) < 2:
+            return [setup.output]
+        suitable: list[str | int | None] = []
+        refusals = []
+        for name in sorted(choice.offered, key=lambda name: name != choice.key):
+            try:
+                if outputs := two.outputs(replace(setup, output=name)):
+                    self._task_options(outputs)
+                    suitable.append(name)
+            except InputError as error:
+                refusals.append(f"For {name!r}: {error}")
+        if not suitable:
+            raise InputError(
+                f"None of the outputs {', '.join(choice.offered)} suits {self.task}. {refusals[0]}"
+            )
+        return suitable
 
+    def candidates(self, setup: Setup, ranked_by: tuple[str, ...] = RANKED_BY) -> Iterator[Candidate]:
+        """One for each way to read the outputs."""
+        outputs = self.outputs(setup)
+        if outputs is None:
+            return
+        for options in self._task_options(outputs):
+            if score := self.sample.score(TASKS[self.task](**options), outputs, ranked_by):
+                yield Candidate(setup, options, outputs.values, score)
 
-def _drowsiness(outputs: np.ndarray, sample: Dataset) -> Iterator[dict[str, Any]]:
-    values = outputs.reshape(len(outputs), -1)
-    if values.shape[1] > 10:
-        raise InputError(
-            f"Found {values.shape[1]} outputs for drowsiness labels; check the model, or give --task."
+    def _task_options(self, outputs: Outputs) -> list[dict[str, Any]]:
+        if self.yolo and self.task == "drowsiness":
+            return [yolo_options(self.yolo)]
+        stored = isinstance(self.model, Predictions)
+        return TASK_OPTIONS[self.task](
+            outputs.values, self.sample.dataset, stored=stored, suggested=self.suggested
         )
-    values = values[~np.isnan(values).any(axis=1)]
-    within = ((values >= -1e-6) & (values <= 1 + 1e-6)).all()
-    whole = values.shape[1] == 1 or np.allclose(values.sum(axis=1), 1, atol=0.02)
-    output = "logits" if not within else "probabilities" if whole else "scores"
-    for drowsy in reversed(range(max(values.shape[1], 2))):
-        yield {"output": output, "drowsy": drowsy}
 
 
-def _keypoints(outputs: np.ndarray, sample: Dataset) -> Iterator[dict[str, Any]]:
-    count = outputs[0].size / 2
-    counts = (count, outputs[0].size / 3)
-    schemes: list[Any] = [name for name, scheme in SCHEMES.items() if len(scheme) in counts]
-    if sample.points is not None and len(sample.points) in counts and sample.points.name not in schemes:
-        schemes.append(list(sample.points.names))
-    if not schemes:
-        raise InputError(
-            f"Found {count:g} points in the model's outputs, which fits neither the data nor any of "
-            f"{', '.join(SCHEMES)}; write audit.toml by hand, with their names as points in [task]."
-        )
-    return ({"points": points, "units": u, "order": o} for points in schemes for u in UNITS for o in ORDERS)
-
-
-TASK_OPTIONS: dict[str, Callable[[np.ndarray, Dataset], Iterator[dict[str, Any]]]] = {
-    "drowsiness": _drowsiness,
-    "keypoints": _keypoints,
-    "recognition": lambda outputs, sample: iter([{"output": "embedding"}]),
-}
+def chosen_first(found: Sequence[Candidate]) -> list[Candidate]:
+    """The one to choose, and then the others, best first."""
+    ranked = sorted(found, key=lambda candidate: candidate.score.error)
+    # The commoner conventions were tried first, and a rarer one must beat them by a standard error.
+    chosen = next(candidate for candidate in found if not ranked[0].score.beats(candidate.score, 1))
+    return [chosen, *(candidate for candidate in ranked if candidate is not chosen)]

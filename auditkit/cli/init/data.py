@@ -1,20 +1,24 @@
 """What the data holds, and which task its labels suggest."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from auditkit.analyses.framing.sample import Sample, balanced_rows, without_pairs
 from auditkit.cli.init.toml_file import Entry
 from auditkit.core.errors import InputError
-from auditkit.datasets import BOX, Dataset, UnclearClassesError, drowsy_targets, load_dataset
+from auditkit.datasets import Dataset, UnclearClassesError, drowsy_targets, load_dataset
 from auditkit.datasets.filenames import legible
 from auditkit.datasets.subject_names import name_pattern
 from auditkit.stats import MIN_PEOPLE
+from auditkit.tasks import Task
 
-SEARCH_IMAGES = 160  # images on which settings are compared
+SMALL_IMAGES, LARGE_IMAGES = 480, 160  # on which settings are compared
+SMALL_FRAME, SMALL_INPUT = 512**2, 96**2  # the most pixels of a small image, and of a small model's input
 CLASS_ADVICE = "say which are drowsy and which alert with --class NAME=1 and --class NAME=0"
 
 
@@ -25,11 +29,17 @@ def named_classes(given: Sequence[str]) -> dict[str, int]:
     return {name: int(target) for name, _, target in pairs}
 
 
-def load(path: Path, classes: dict[str, int]) -> Dataset:
+def load(path: Path, reading: dict[str, Any], stored: bool) -> Dataset:
+    """`reading` are arguments of `load_dataset`. Only `stored` outputs can do without images."""
     try:
-        return load_dataset(path, classes=classes or None)
+        dataset = load_dataset(path, **reading)
     except UnclearClassesError as error:
         raise InputError(f"{error} To init, {CLASS_ADVICE}.") from error
+    if not (stored or dataset.has_images):
+        raise InputError(
+            f"{path} is a log without images; give the table of the model's outputs as the model."
+        )
+    return dataset
 
 
 def dataset_names(paths: Sequence[Path]) -> list[str]:
@@ -63,11 +73,13 @@ def suggested_task(name: str, dataset: Dataset) -> str:
 def describe(dataset: Dataset, task: str, format: str) -> str:
     """`dataset` has the targets that the task made of its labels."""
     people = "unknown people" if dataset.subjects is None else f"{len(set(dataset.subjects)):,} people"
-    text = f"{len(dataset):,} images of {people}, read as {format}"
+    text = f"{len(dataset):,} {'images' if dataset.has_images else 'rows'} of {people}, read as {format}"
     if task == "drowsiness":
         for target, word in ((1, "drowsy"), (0, "alert")):
             ids = dataset.ids[dataset.targets == target]
-            text += f"; {len(ids):,} {word}" + (f", such as {ids[0]}" if len(ids) else "")
+            text += f"; {len(ids):,} {word}" + (
+                f", such as {ids[0]}" if len(ids) and dataset.has_images else ""
+            )
     elif dataset.points is not None:
         text += f"; points: {dataset.points.name}"
     return " ".join(
@@ -76,7 +88,9 @@ def describe(dataset: Dataset, task: str, format: str) -> str:
 
 
 def subject_advice(dataset: Dataset) -> Iterator[Entry]:
-    if dataset.subjects is None:
+    if dataset.subjects is None and not dataset.has_images:
+        yield Entry({"columns": {"subject": "driver"}}, "No check can pass without subjects.", example=True)
+    elif dataset.subjects is None:
         why = "Without subjects, findings are provisional and no check can pass. If no one appears twice:"
         yield Entry({"subjects": "distinct"}, why, example=True)
         pattern = name_pattern([legible(Path(path).name) for path in set(dataset.paths) if path])
@@ -89,19 +103,28 @@ def subject_advice(dataset: Dataset) -> Iterator[Entry]:
         yield Entry({"pattern": pattern or "{subject}_*"}, why, example=True)
 
 
-def has_boxes(dataset: Dataset) -> bool:
-    return {*BOX} <= {*dataset.attributes}
+def alarm_advice(task: Task, datasets: Iterable[Dataset]) -> Iterator[Entry]:
+    if task.name == "drowsiness" and any(dataset.times is not None for dataset in datasets):
+        why = (
+            "The data has times. Give the rule that sounds your alarm, and the audit also measures missed episodes "
+            "and false alarms an hour:"
+        )
+        yield Entry({"alarm": {"type": "sustained", "seconds": 1.0}}, why, example=True)
+        yield Entry({"alarm": {"type": "perclos", "window": 60, "above": 0.15}}, "Or:", example=True)
 
 
-def search_sample(dataset: Dataset) -> Dataset:
-    """About `SEARCH_IMAGES` images, as many of each class, or a few of each of some people."""
-    rows = np.random.default_rng(0).permutation(len(dataset))
-    if dataset.targets.ndim == 1:
-        labels = pd.Series(pd.factorize(dataset.targets[rows])[0])
-        each = max(SEARCH_IMAGES // labels.nunique(), 4)
-        # Labels with several images come first, as one image gives recognition nothing to match.
-        rank = labels.groupby(labels).transform("size").clip(upper=2)
-        order = labels.to_frame("label").assign(rank=-rank).sort_values(["rank", "label"], kind="stable")
-        rows = rows[order.groupby("label").head(each).index]
-    sample = dataset.select(np.sort(rows[:SEARCH_IMAGES]))
-    return sample.replace(pairs=None, attributes=sample.attributes.drop(columns="role", errors="ignore"))
+def search_sample(task: Task, name: str, dataset: Dataset) -> Sample:
+    """The readable images on which settings are compared."""
+    prepared = task.prepare({name: dataset}, name)[name]
+    chosen = without_pairs(prepared.select(balanced_rows(prepared, SMALL_IMAGES)))
+    sizes = np.ones((len(chosen), 2), int)
+    if chosen.has_images:
+        if any(image is not None and image[..., 0].size > SMALL_FRAME for image in chosen.read(slice(4))):
+            chosen = chosen.select(balanced_rows(chosen, LARGE_IMAGES))
+        sizes = np.array([(0, 0) if image is None else image.shape[1::-1] for image in chosen.read()])
+        if not sizes.any():
+            raise InputError(f"None of the images of {name} that were tried could be read; check the files.")
+        chosen, sizes = chosen.select(sizes[:, 0] > 0), sizes[sizes[:, 0] > 0]
+    people = pd.factorize(chosen.ids if chosen.subjects is None else chosen.subjects)[0]
+    # A guess needs some measure of noise, and too few people give none.
+    return Sample(name, chosen, people if people.max() + 1 >= MIN_PEOPLE else np.arange(len(chosen)), sizes)

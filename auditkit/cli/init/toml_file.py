@@ -9,6 +9,7 @@ from typing import Any
 
 import tomlkit
 
+from auditkit.analyses.framing.crops import inline
 from auditkit.cli.config import CONFIRM
 
 
@@ -24,7 +25,7 @@ class Entry:
 
     @property
     def settings(self) -> list[str]:
-        return [tomlkit.dumps({key: _inline(value)}).strip() for key, value in self.values.items()]
+        return [tomlkit.dumps({key: inline(value)}).strip() for key, value in self.values.items()]
 
     @property
     def lines(self) -> list[str]:
@@ -32,15 +33,6 @@ class Entry:
         above = [*textwrap.wrap(comment, 108, break_on_hyphens=False), *(f"  {row}" for row in self.evidence)]
         settings = [f"# {line}" for line in self.settings] if self.example else self.settings
         return [*(f"# {_one_line(line)}" for line in above), *settings]
-
-
-def _inline(value: Any) -> Any:
-    """A dict as a table on one line, which can be commented out like any other value."""
-    if not isinstance(value, dict):
-        return value
-    table = tomlkit.inline_table()
-    table.update(value)
-    return table
 
 
 def section(name: str, entries: Sequence[Entry]) -> str:

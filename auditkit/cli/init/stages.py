@@ -1,0 +1,111 @@
+"""The order in which settings are searched. A wrong framing hides the right normalisation, and the reverse."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from auditkit.analyses.framing.crops import crop_words
+from auditkit.analyses.framing.sample import DOES_WELL, RANKED_BY, Score
+from auditkit.analyses.framing.search import Cropper, Framing, FramingSearch
+from auditkit.cli.init.candidates import Candidate, Setup, Trials, chosen_first
+from auditkit.core.errors import InputError
+from auditkit.models.predictor import LivePredictor
+from auditkit.tasks import TASKS
+
+SCREENED = 48  # images on which normalisations are crossed with crops
+REFINED_KINDS = 2
+WORTH_REFINING = 1.5  # times the least error so far
+LEAST_GAIN = 0.95  # of the error, for which it is worth changing the framing
+WITHOUT_THRESHOLD = ("auc",)
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """What a search tried. The chosen one comes first in each list."""
+
+    candidates: Sequence[Candidate]
+    framings: Sequence[Framing] = ()  # the best of each kind
+
+
+def search_settings(
+    trials: Trials, start: Setup, colors: Sequence[str], advance: Callable[[float], None]
+) -> Found:
+    """A rough look at a few images, and then the framing and the other settings in turn."""
+    setups = [replace(start, color=color, scale=scale) for color in colors for scale in trials.scales(color)]
+    heads = trials.heads(setups[0])
+    setups = [replace(setup, output=head) for head in heads for setup in setups]
+    best = _screened(trials.on_fewer(SCREENED), [setup for setup in setups if setup.color == colors[0]])
+    advance(0.25)
+    found = Found([best])
+    for _ in range(2):
+        task = TASKS[trials.task](**best.task_options)
+        framings = search_framings(trials.cropper, trials.predictor(best.setup, task))
+        crop = framings[0].crop if framings else None
+        same = bool(found.framings) and crop == best.setup.crop
+        candidates = (
+            found.candidates if same else compare(trials, [replace(each, crop=crop) for each in setups])
+        )
+        found, before, best = Found(candidates, framings), best, candidates[0]
+        advance(0.375)
+        if (replace(before.setup, crop=crop), before.task_options) == (best.setup, best.task_options):
+            break
+    return found
+
+
+def compare(trials: Trials, setups: Sequence[Setup]) -> list[Candidate]:
+    """If the default threshold suits no set-up, the order of the scores may still tell them apart."""
+    found = [candidate for setup in setups for candidate in trials.candidates(setup)]
+    if not found:
+        raise InputError(f"The model found no face in the {len(trials.sample)} images tried; check the data.")
+    if not any(each.score.skill for each in found):
+        scores = [Score.of(TASKS[trials.task](), each.score.table, WITHOUT_THRESHOLD) for each in found]
+        if any(score and score.skill for score in scores):
+            found = [replace(each, score=score) for each, score in zip(found, scores, strict=True) if score]
+    return chosen_first(found)
+
+
+def _screened(trials: Trials, setups: Sequence[Setup]) -> Candidate:
+    """The best of these set-ups under the first crops. It stops at one that does well."""
+    found: list[Candidate] = []
+    for crop in trials.cropper.first_crops(trials.predictor(setups[0])):
+        found += [candidate for setup in setups for candidate in trials.candidates(replace(setup, crop=crop))]
+        if any(each.score.skill and each.score.error <= 2 * DOES_WELL for each in found):
+            break
+    if not found:
+        raise InputError(f"The model found no face in the {len(trials.sample)} images tried; check the data.")
+    return min(found, key=lambda each: (not each.score.skill, each.score.error))
+
+
+def search_framings(cropper: Cropper, predictor: LivePredictor) -> list[Framing]:
+    """The framing to choose, and then the best of each other kind. The predictor's own stays unless it is beaten."""
+    own_crop: Any = predictor.preprocessing.crop
+    outputs = cropper.outputs(predictor, own_crop)
+    crops, results = cropper.first_crops(predictor), []
+    for ranked_by in (RANKED_BY, WITHOUT_THRESHOLD):
+        score = outputs and cropper.sample.score(predictor.task, outputs, ranked_by)
+        if score:
+            results.append(
+                _chosen_first(FramingSearch(cropper, predictor, Framing(own_crop, score), ranked_by), crops)
+            )
+            if results[-1][0].score.skill:
+                return results[-1]
+    return results[0] if results else []
+
+
+def _chosen_first(search: FramingSearch, crops: Sequence[Any]) -> list[Framing]:
+    own, kinds = search.own, [each for each in search.best_of_each_kind(crops) if each is not search.own]
+    least = min(each.cost for each in (own, *kinds))
+    for place, framing in enumerate(kinds[:REFINED_KINDS]):
+        if framing.cost < WORTH_REFINING * least:
+            kinds[place] = search.refined(framing)
+    best_of_kind: dict[str, Framing] = {}
+    for framing in sorted(kinds, key=lambda each: each.cost):
+        best_of_kind.setdefault(crop_words(framing.crop), framing)
+    better = (
+        each
+        for each in best_of_kind.values()
+        if each.score.skill and each.cost < LEAST_GAIN * own.cost and each.score.beats(own.score, 2)
+    )
+    chosen = next(better, own)
+    others = [each for each in (own, *best_of_kind.values()) if each is not chosen]
+    return [chosen, *sorted(others, key=lambda each: each.score.error)]
