@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from auditkit.models import Box as Box
     from auditkit.models import Detector as Detector
     from auditkit.models import Eyes as Eyes
+    from auditkit.models import LabelBox as LabelBox
+    from auditkit.models import Zoom as Zoom
     from auditkit.report import Report as Report
     from auditkit.report import compare as compare
     from auditkit.report import load_report as load_report
@@ -45,11 +47,13 @@ _HOMES = {
     "Eyes": "models",
     "InputError": "core.errors",
     "Keypoints": "tasks",
+    "LabelBox": "models",
     "Metric": "tasks.user_metric",
     "Predictions": "datasets",
     "Recognition": "tasks",
     "Report": "report",
     "Task": "tasks",
+    "Zoom": "models",
     "assert_passes": "checks",
     "check": "checks",
     "compare": "report",

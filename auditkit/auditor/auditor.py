@@ -55,8 +55,8 @@ class Auditor:
         How an image is fitted to `size`: "stretch", "letterbox", "crop" or "yolo". By default a YOLO export's
         own way, and otherwise "stretch".
     crop
-        What finds the face: a `Box`, `Detector`, `Aligner`, `Eyes` or a YOLO detector's file. By default the
-        whole image is used.
+        What finds the face: a `Box`, `LabelBox`, `Zoom`, `Detector`, `Aligner`, `Eyes` or a YOLO detector's
+        file. By default the whole image is used.
     name
         The model's name in the report.
     device
@@ -175,7 +175,8 @@ class Auditor:
             Decides every random draw.
         analyses
             Any of "leakage", "traits", "weak_regions", "layouts", "coverage", "saliency", "thumbnails",
-            "examples" and "collection". By default all. A check that rests on one that is left out cannot pass.
+            "examples", "collection" and "framing". By default all. A check that rests on one that is left out
+            cannot pass.
         features
             Where weak regions are searched for: "pixels", the model's "outputs", the name of one of its
             layers, or an encoder.

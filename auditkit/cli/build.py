@@ -93,7 +93,7 @@ def _twin(config: Config, entry: Any, task: Task) -> Any:
 
 
 def _crop(config: Config, entry: Any) -> Any:
-    from auditkit.models import Aligner, Box, Detector, Eyes
+    from auditkit.models import Aligner, Box, Detector, Eyes, LabelBox, Zoom
     from auditkit.models.backends import names_a_model
 
     if isinstance(entry, str) and names_a_model(entry):
@@ -108,7 +108,7 @@ def _crop(config: Config, entry: Any) -> Any:
         for key in ("find", "landmarks")
         if key in table
     }
-    crops = {kind.__name__.lower(): kind for kind in (Box, Detector, Aligner, Eyes)}
+    crops = {kind.__name__.lower(): kind for kind in (Box, LabelBox, Zoom, Detector, Aligner, Eyes)}
     return built(_named("crop", name, crops), table | models)
 
 

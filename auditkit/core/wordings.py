@@ -20,6 +20,7 @@ class Code(StrEnum):
     UNEQUAL_GALLERIES = auto()
     OWN_FEATURES = auto()
     LEAKAGE_OFF = auto()
+    BOXES_DO_THE_WORK = auto()
     OTHER = auto()
 
     # Why two runs cannot be compared.
@@ -77,6 +78,8 @@ class Code(StrEnum):
     READER_NOTE = auto()
     UNSCORED_SAMPLES = auto()
     STRETCHED = auto()
+    WRONG_FRAMING = auto()
+    LABEL_BOXES = auto()
     ATTRIBUTE_RENAMED = auto()
     ANALYSIS_OFF = auto()
     REGIONS_ON_A_SAMPLE = auto()
@@ -113,6 +116,7 @@ WORDINGS = {
         "skipped",
         "note",
     ),
+    Code.BOXES_DO_THE_WORK: Wording("in boxes made from the labels, one fixed answer does about as well"),
     Code.NO_SUBJECT_IDS: Wording("no subject ids"),
     Code.OVERLAPS_TRAINING: Wording("{share:.0%} of {samples} overlaps the training data"),
     Code.PARTLY_UNSCORED: Wording("{share:.0%} of {samples} could not be scored"),
@@ -285,6 +289,18 @@ WORDINGS = {
         ' was trained so, set resize="letterbox" or "crop", or crop=.',
         "aspect ratio",
         "warning",
+    ),
+    Code.WRONG_FRAMING: Wording(
+        "the model does far better on {framing}: its {metric} goes from {before} to {after} on {images:,} images."
+        " It was probably trained on another framing, so these results understate it. That is crop = {crop}.",
+        "framing",
+        "critical",
+    ),
+    Code.LABEL_BOXES: Wording(
+        "each face was cut out by a box made from its own labels, which tells the model where the face is and"
+        " how large, so the results are optimistic. In these boxes one fixed answer has a {metric} of {fixed},"
+        " against the model's {own}.",
+        "label boxes",
     ),
     Code.ATTRIBUTE_RENAMED: Wording(
         "The attribute {name!r} is called {new!r} here, as a result has its name.", "renamed", "note"
