@@ -7,6 +7,7 @@ may choose kernels that add in any order.
 import threading
 from collections.abc import Iterator
 from contextlib import ContextDecorator, ExitStack, contextmanager, suppress
+from typing import Any
 
 import torch
 from torch.backends import cuda, cudnn, mkldnn
@@ -16,7 +17,7 @@ from torch.backends import cuda, cudnn, mkldnn
 def _exact_switches() -> Iterator[None]:
     with ExitStack() as restore:
         # Torch 2.9 added these beside the older switches, and raises an error on reading an older one that disagrees.
-        newer = []
+        newer: list[Any] = []
         if hasattr(torch.backends, "fp32_precision"):
             newer = [cudnn.conv, cudnn.rnn, cuda.matmul, mkldnn.conv, mkldnn.matmul]  # type: ignore[attr-defined]
         for owner in newer:
