@@ -98,7 +98,7 @@ def _keras(name: str) -> Callable[[], Any]:
 
 TRAINED_HERE = {
     "mobilenetv3": _timm("mobilenetv3_small_050"),
-    "efficientnet": _timm("efficientnet_b0", channel_multiplier=0.25, depth_multiplier=0.5),
+    "efficientnet": _timm("test_efficientnet"),
     "resnet": _timm("resnet10t", channels=(16, 24, 32, 48), stem_width=8),
     "vit": _timm("vit_tiny_patch16_224", img_size=SIDE, patch_size=8, embed_dim=48, depth=2),
     "lstm": Rows,
