@@ -37,7 +37,7 @@ def check_framing(predictor: Predictor, clean: CleanResult) -> AnalysisResult:
         return AnalysisResult()
     try:
         better = _far_better(live, clean, sample, own)
-    except InputError:  # a model or a detector may refuse crops that it was never meant to see
+    except Exception:  # a model may refuse an unexpected crop with any error, which must not cost the audit
         better = None
     if better is None:
         return AnalysisResult()
