@@ -25,6 +25,8 @@ class Code(StrEnum):
 
     # Why two runs cannot be compared.
     DIFFERENT_DATA = auto()
+    SAMPLES_DROPPED = auto()
+    GALLERY_CHANGED = auto()
     DIFFERENT_RULES = auto()
     DIFFERENT_STEPS = auto()
     DIFFERENT_ATTACKS = auto()
@@ -140,6 +142,12 @@ WORDINGS = {
     Code.LEAKAGE_OFF: Wording("the search for leakage from training was switched off"),
     Code.OTHER: Wording("{text}"),
     Code.DIFFERENT_DATA: Wording("the data differs between the two runs"),
+    Code.SAMPLES_DROPPED: Wording(
+        "the data differs between the two runs: the later one leaves out {count:,} of the earlier one's samples"
+    ),
+    Code.GALLERY_CHANGED: Wording(
+        "the data differs between the two runs, and so does the gallery, which a role column would keep fixed"
+    ),
     Code.DIFFERENT_RULES: Wording("the two runs were scored by different rules"),
     Code.DIFFERENT_STEPS: Wording("the attack took different numbers of steps in the two runs"),
     Code.DIFFERENT_ATTACKS: Wording("the worst case is taken over different attacks in the two runs"),
