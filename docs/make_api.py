@@ -13,6 +13,7 @@ PAGE = Path(__file__).with_name("api.md")
 # Each module and its public names. None stands for all that it exports.
 MODULES: dict[str, list[str] | None] = {
     "auditkit": None,
+    "auditkit.alarms": ["Sustained", "Perclos"],
     "auditkit.attacks": [
         *("FGSM", "FFGSM", "BIM", "PGD", "PGDL2", "TPGD", "GN", "APGD", "Square", "Transfer", "TorchAttack"),
         "Attack",
