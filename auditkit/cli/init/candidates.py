@@ -21,6 +21,7 @@ from auditkit.tasks import TASKS, InputMap, Task
 Size = tuple[int, int] | None
 COLORS = ("rgb", "bgr", "gray")
 SIDES = (24, 28, 32, 48, 64, 96, 112, 128, 160, 192, 224, 256, 299)
+LEAST_GAIN = 0.95  # of the error, for which it is worth leaving a commoner setting
 _GREY_LEVEL = 0.00392157  # 1/255
 NORMALISATIONS: dict[str, dict[str, Any]] = {
     "0 to 1": {"mean": 0, "std": 1},
@@ -177,6 +178,9 @@ class Trials:
 def chosen_first(found: Sequence[Candidate]) -> list[Candidate]:
     """The one to choose, and then the others, best first."""
     ranked = sorted(found, key=lambda candidate: candidate.score.error)
-    # The commoner conventions were tried first, and a rarer one must beat them by a standard error.
-    chosen = next(candidate for candidate in found if not ranked[0].score.beats(candidate.score, 1))
+    # The commoner conventions were tried first, and a rarer one must beat them by more than noise.
+    best = ranked[0].score
+    chosen = next(
+        each for each in found if best.error >= LEAST_GAIN * each.score.error or not best.beats(each.score, 1)
+    )
     return [chosen, *(candidate for candidate in ranked if candidate is not chosen)]

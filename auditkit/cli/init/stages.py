@@ -7,7 +7,7 @@ from typing import Any
 from auditkit.analyses.framing.crops import crop_words
 from auditkit.analyses.framing.sample import DOES_WELL, RANKED_BY, Score
 from auditkit.analyses.framing.search import Cropper, Framing, FramingSearch
-from auditkit.cli.init.candidates import Candidate, Setup, Trials, chosen_first
+from auditkit.cli.init.candidates import LEAST_GAIN, Candidate, Setup, Trials, chosen_first
 from auditkit.core.errors import InputError
 from auditkit.models.predictor import LivePredictor
 from auditkit.tasks import TASKS
@@ -15,7 +15,6 @@ from auditkit.tasks import TASKS
 SCREENED = 48  # images on which normalisations are crossed with crops
 REFINED_KINDS = 2
 WORTH_REFINING = 1.5  # times the least error so far
-LEAST_GAIN = 0.95  # of the error, for which it is worth changing the framing
 WITHOUT_THRESHOLD = ("auc",)
 
 
