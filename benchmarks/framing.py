@@ -82,10 +82,10 @@ def export(name: str, path: Path) -> None:
     model = auditkit_models.load(name)
     preprocessing = model.preprocessing()
     example = torch.rand(2, 1 if preprocessing.color == "gray" else 3, *preprocessing.size)
-    axes = {"images": {0: "batch"}}
-    torch.onnx.export(
-        model.network.eval(), (example,), path, input_names=["images"], dynamic_axes=axes, dynamo=False
-    )
+    batch = {0: torch.export.Dim("batch")}
+    program = torch.onnx.export(model.network.eval(), (example,), dynamic_shapes=(batch,), verbose=False)
+    assert program is not None
+    program.save(path)
 
 
 def write_data(dataset: ak.Dataset, change: Callable[[np.ndarray], np.ndarray], folder: Path) -> None:
@@ -106,27 +106,27 @@ def write_data(dataset: ak.Dataset, change: Callable[[np.ndarray], np.ndarray], 
 
 
 def error(auditor: ak.Auditor, dataset: ak.Dataset, metric: str) -> float:
-    report = auditor.run(dataset, attacks=[], corruptions=[], analyses=[], faces="none")
+    report = auditor.run(dataset, attacks=[], corruptions=[], analyses=[], faces="none", progress=False)
     value = report.metrics(metric=metric)["value"].item()
     return 1 - value if metric == "balanced_accuracy" else value
 
 
-def halves(dataset: ak.Dataset, most: int) -> list[ak.Dataset]:
+def halves(dataset: ak.Dataset, most: int, seed: int) -> list[ak.Dataset]:
     """Two halves with different people, and up to `most` images each. People take turns to give one."""
     parts = []
-    for part in dataset.split(0.5) if dataset.subjects is not None else ():
-        rows = np.random.default_rng(0).permutation(len(part))
+    for part in dataset.split(0.5, seed):
+        rows = np.random.default_rng(seed).permutation(len(part))
         turn = pd.Series(rows).groupby(part.subjects[rows]).cumcount().to_numpy()
         parts.append(part.select(np.sort(rows[np.argsort(turn, kind="stable")][:most])))
     return parts
 
 
-def measure(case: Case, folder: Path, most: int) -> None:
+def measure(case: Case, folder: Path, most: int, seed: int) -> None:
     dataset = ak.load_dataset(Path(os.environ["AUDITKIT_DATA"]) / case.data)
     dataset = auditkit_models.held_out(
         case.network, dataset if dataset.subjects is not None else dataset.replace(subjects="distinct")
     )
-    for name, part in zip(("seen", "unseen"), halves(dataset, most), strict=True):
+    for name, part in zip(("seen", "unseen"), halves(dataset, most, seed), strict=True):
         write_data(part, case.change, folder / name)
     model, config = folder / "model.onnx", folder / "audit.toml"
     export(case.network, model)
@@ -157,6 +157,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--case", choices=CASES, action="append", help="run only these")
     parser.add_argument("--most", type=int, default=400, help="images in each half of the people")
+    parser.add_argument(
+        "--seed", type=int, default=1, help="of the split; 0 was used while the search was written"
+    )
     parser.add_argument("--keep", type=Path, help="a folder in which to leave each case's files")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -164,7 +167,7 @@ def main() -> None:
             print(name, flush=True)
             folder = (options.keep or Path(scratch)) / name.replace(" ", "_")
             folder.mkdir(parents=True)
-            measure(CASES[name], folder, options.most)
+            measure(CASES[name], folder, options.most, options.seed)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from auditkit.analyses.coverage import measure_coverage, training_features
 from auditkit.analyses.data_quality import check_data
 from auditkit.analyses.examples import example_rows, make_examples
 from auditkit.analyses.features import dataset_features
+from auditkit.analyses.framing import check_framing, check_label_boxes
 from auditkit.analyses.layouts import lay_out, principal_plane
 from auditkit.analyses.leakage import Training, find_leakage, read_training, unchecked_leakage
 from auditkit.analyses.pictures import picture_table
@@ -68,6 +69,9 @@ def analyse(plan: Plan, result: DatasetResult, unscored: UnscoredData) -> Datase
     """Run the plan's analyses on one dataset."""
     wanted, task, clean = plan.analyses, plan.predictor.task, result.clean
     results = [_leakage(plan, clean, unscored.training), check_data(clean, plan.predictor.preprocessing)]
+    results.append(check_label_boxes(plan.predictor, clean))
+    if Analysis.FRAMING in wanted:
+        results.append(check_framing(plan.predictor, clean))
     caveats = [*result.caveats, *(each for analysis in results for each in analysis.caveats)]
     if plan.encoder.own:
         caveats.append(caveat(Code.OWN_FEATURES))

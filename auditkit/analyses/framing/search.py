@@ -9,16 +9,16 @@ import pandas as pd
 
 from auditkit.analyses.framing.crops import crop_words, first_crops, neighbours
 from auditkit.analyses.framing.sample import RANKED_BY, Outputs, Sample, Score
-from auditkit.models import Aligner, Detector, Eyes, LabelBox
+from auditkit.models import Aligner, Detector, Eyes, LabelBox, Zoom
 from auditkit.models.crops import Patch
 from auditkit.models.predictor import LivePredictor
 from auditkit.models.yolo import Yolo
 
 MOST_STEPS = 4  # of each length, from one crop
 LOST_FACES = 0.05  # the share of faces that a crop may lose, beyond those that the model's own framing does
-LABEL_PENALTY = (
-    1.1  # a box from the labels helps the model, so it must do better than other crops by this much
-)
+# How much better than other crops these must do. A box from the labels helps the model, and a zoom does not follow
+# the face, so it holds less well on further images.
+PENALTIES = {LabelBox: 1.1, Zoom: 1.05}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Framing:
 
     @property
     def cost(self) -> float:
-        return self.score.error * (LABEL_PENALTY if isinstance(self.crop, LabelBox) else 1)
+        return self.score.error * PENALTIES.get(type(self.crop), 1)
 
 
 @dataclass(frozen=True, eq=False)

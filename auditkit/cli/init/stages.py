@@ -13,7 +13,7 @@ from auditkit.models.predictor import LivePredictor
 from auditkit.tasks import TASKS
 
 SCREENED = 48  # images on which normalisations are crossed with crops
-REFINED_KINDS = 2
+REFINED_KINDS = 3
 WORTH_REFINING = 1.5  # times the least error so far
 WITHOUT_THRESHOLD = ("auc",)
 
