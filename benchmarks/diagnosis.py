@@ -21,8 +21,10 @@ import auditkit as ak
 import auditkit_models
 from auditkit.report import Finding, Report
 from auditkit.synthetic import Faces, draw_faces
+from auditkit.tasks import TASKS as ALL_TASKS
 
 TASKS = ("drowsiness", "keypoints", "recognition")
+ANALYSES = ("leakage", "traits", "weak_regions", "framing")
 WITH_THRESHOLD = ("drowsiness", "recognition")
 PEOPLE, FRAMES, SIDE, DIMENSIONS = 48, 10, 32, 32
 # How many times its usual noise makes each task's model clearly worse.
@@ -122,7 +124,7 @@ class World:
         return ak.Auditor(self.model(fails_in_the_dark), task(**chosen), name=name).run(
             self.dataset() if datasets is None else datasets,
             **{"attacks": [], "corruptions": corruptions, "faces": "none", "seed": self.seed} | settings,
-            analyses=["leakage", "traits", "weak_regions"],
+            analyses=ANALYSES,
         )
 
 
@@ -174,6 +176,22 @@ def regression(world: World) -> Planted:
     return ak.compare(before, world.audit(name="new")), names_regression
 
 
+def wrong_framing(world: World) -> Planted:
+    """The model knows the faces, and is given each in a frame 1.7 times as wide, amid noise."""
+    model, border = world.model(fails_in_the_dark=False), round(0.35 * SIDE)
+    side = SIDE + 2 * border
+    frames = world.rng.integers(0, 256, (len(world.images), side, side, 3), np.uint8)
+    frames[:, border:-border, border:-border] = world.images
+    faces = world.dataset()
+    targets = faces.targets + border if world.task == "keypoints" else faces.targets
+    framed = ak.Dataset(
+        frames, targets, subjects=faces.subjects, attributes=faces.attributes, points=faces.points
+    )
+    auditor = ak.Auditor(model, ALL_TASKS[world.task](), size=(SIDE, SIDE))
+    report = auditor.run(framed, attacks=[], corruptions=[], faces="none", analyses=ANALYSES)
+    return report, lambda finding: finding.kind == "framing"
+
+
 Scenarios = dict[Callable[[World], Planted], tuple[str, ...]]
 DEVELOPMENT: Scenarios = {
     weak_group: TASKS,
@@ -182,6 +200,7 @@ DEVELOPMENT: Scenarios = {
     strict_threshold: WITH_THRESHOLD,
     trained_on_test_images: TASKS,
     regression: TASKS,
+    wrong_framing: TASKS,
 }
 
 

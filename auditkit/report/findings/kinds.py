@@ -31,6 +31,16 @@ KINDS = {
     "aspect ratio": Kind(
         Stage.SETUP, "Images are stretched", "Resize the images as in training, and audit again."
     ),
+    "framing": Kind(
+        Stage.SETUP,
+        "The model expects another framing",
+        "Crop the images as in training and as your product does, and audit again. `auditkit init` compares crops.",
+    ),
+    "label boxes": Kind(
+        Stage.SETUP,
+        "The crop is made from the labels",
+        "For the product's own error, audit with its face detector as the crop.",
+    ),
     "leakage": Kind(
         Stage.SETUP,
         "The test data overlaps the training data",

@@ -27,11 +27,14 @@ def notes(report: Results, model: str) -> Iterator[Symptom]:
             key: value for key, value in (("dataset", note.dataset), ("condition", note.condition)) if value
         }
         weight = float(caveat.severity == "critical")  # these put every other result in doubt
+        follows: tuple[Any, ...] = ()
+        if caveat.code == Code.WRONG_FRAMING:  # it is measured, so it leads the doubts that it explains
+            weight, follows = 3, ("setup", "baseline", overall(note.dataset), Code.STRETCHED)
         finding = Finding(
             where + caveat.text, caveat.kind, caveat.severity, keys, where + caveat.anonymous, weight
         )
         # One that is about the whole run may share its code with another, and still say something else.
-        yield Symptom(finding, (caveat.code,) if note.dataset else ())
+        yield Symptom(finding, (caveat.code,) if note.dataset else (), accounts_for=follows)
 
 
 def doubts(report: Results, model: str) -> Iterator[Symptom]:
