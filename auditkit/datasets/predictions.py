@@ -38,6 +38,11 @@ class Predictions:
     def __init__(
         self, table: pd.DataFrame | str | os.PathLike[str], columns: Sequence[str] | None = None
     ) -> None:
+        if not isinstance(table, pd.DataFrame | str | os.PathLike):
+            raise InputError(
+                f"Found a {type(table).__name__}; give a DataFrame or a table's path, such as "
+                'pd.DataFrame({"id": dataset.ids, "score": scores}).'
+            )
         self.name = "predictions" if isinstance(table, pd.DataFrame) else Path(table).stem
         rows = read_table(table)
         key, dataset = rows.find("id", "image", "path", "file"), rows.find("dataset")

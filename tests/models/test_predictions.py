@@ -59,3 +59,8 @@ def test_named_columns_are_read_in_the_order_given():
 def test_a_stray_word_among_the_outputs_is_pointed_out():
     with pytest.raises(ak.InputError, match="row 2: score holds 'failed'"):
         first_row({"score": ["0.5", "failed"], "speed": B})
+
+
+def test_bare_scores_are_refused_with_the_table_to_make():
+    with pytest.raises(ak.InputError, match="give a DataFrame"):
+        ak.Predictions([0.1, 0.9])
