@@ -24,7 +24,7 @@ from ..training import RECIPES, Datasets, split
 
 BACKBONE = "backbone"  # the pack with the frozen part of drowsiness-resnet
 MEGABYTES = {
-    "cew_eyes": 3.5,
+    "cew_eyes": 4.0,
     "cew_faces": 7.0,
     "mrl_eyes": 10.0,
     "muct15": 8.0,
@@ -65,7 +65,7 @@ class Packs:
         source = SOURCES[model]
         held_out = json.loads(self._notes(source.folders[0])["held_out"])[model][fold]
         return {
-            name: data.select(~np.isin(data.ids, held_out[name]))
+            name: data.select(np.delete(np.arange(len(data)), held_out[name]))
             for name, data in source.read(self.load).items()
         }
 
@@ -105,14 +105,17 @@ class Packs:
         return pd.read_parquet(self.path(name), columns=["id"]).attrs
 
 
-def _held_out(pack: str, load: Load) -> dict[str, list[dict[str, list[str]]]]:
-    """For each model whose first dataset this is, and each of its folds, the held-out ids of all its datasets."""
+def _held_out(pack: str, load: Load) -> dict[str, list[dict[str, list[int]]]]:
+    """For each model whose first dataset this is, and each of its folds, the held-out rows of all its datasets."""
     found = {}
     for model, source in SOURCES.items():
         if source.folders[0] == pack:
             datasets = source.read(load)
             parts = (split(RECIPES[model], datasets, fold)[1] for fold in folds_of(model))
-            found[model] = [{name: data.ids.tolist() for name, data in part.items()} for part in parts]
+            found[model] = [
+                {name: np.flatnonzero(np.isin(datasets[name].ids, part[name].ids)).tolist() for name in part}
+                for part in parts
+            ]
     return found
 
 
