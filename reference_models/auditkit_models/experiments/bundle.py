@@ -32,8 +32,7 @@ def folds_of(name: str) -> range:
 
 def stages_of(name: str) -> list[Recipe]:
     """The recipes that make a bundled model, each going on from the one before."""
-    refinement = SOURCES[name].refinement
-    return [RECIPES[name], *([replace(RECIPES[name], **refinement.changes)] if refinement else [])]
+    return [RECIPES[name], *(replace(RECIPES[name], **each.changes) for each in SOURCES[name].refinements)]
 
 
 def trained(
@@ -41,19 +40,11 @@ def trained(
 ) -> TrainedModel:
     """A bundled model, without its card's audit. `options` are those of `train`."""
     model = train(stages[0], training, name=name, checkpoint=checkpoint, **options)
-    if not stages[1:]:
-        return model
-    return refined(
-        model, stages[1], training, checkpoint=checkpoint and checkpoint.with_suffix(".second"), **options
-    )
-
-
-def refined(model: TrainedModel, recipe: Recipe, training: Datasets, **options: Any) -> TrainedModel:
-    """The second stage, on the same training people and on synthetic faces that are made from theirs."""
-    refinement = SOURCES[model.name].refinement
-    assert refinement is not None
-    synthetic, weights = refinement.synthesise(training)
-    return train(recipe, {**training, **synthetic}, name=model.name, start=model, weights=weights, **options)
+    for number, (recipe, refinement) in enumerate(zip(stages[1:], SOURCES[name].refinements, strict=True), 2):
+        synthetic, weights = refinement.synthesise(training)
+        options["checkpoint"] = checkpoint and checkpoint.with_suffix(f".stage{number}")
+        model = train(recipe, {**training, **synthetic}, name=name, start=model, weights=weights, **options)
+    return model
 
 
 def carded(

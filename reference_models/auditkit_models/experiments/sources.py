@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ EYE_FRAMINGS = (0.6, 1.0)
 
 @dataclass(frozen=True)
 class Refinement:
-    """A second stage of training: how its recipe differs, and the synthetic data and the weights that it adds."""
+    """A further stage of training: how its recipe differs from the first, and its synthetic data and weights."""
 
     changes: Mapping[str, Any]
     synthesise: Callable[[Datasets], tuple[Datasets, Weights]]  # from the training part alone
@@ -51,7 +52,7 @@ class TrainingSource:
     paper: str | None = None  # the recipe at the paper's size
     untested: tuple[str, ...] = ()  # datasets that only add to training
     prepare: Callable[[Datasets], Datasets] = dict
-    refinement: Refinement | None = None
+    refinements: tuple[Refinement, ...] = ()
     boxed_tests: Callable[[Load], Datasets] | None = None  # never trained on, and cropped by their face boxes
 
     def read(self, load: Load) -> Datasets:
@@ -87,13 +88,16 @@ def _as_identities(read: Datasets) -> Datasets:
     return {**read, "muct15": read["muct15"].replace(targets=read["muct15"].subjects, points=None)}
 
 
-def _profiles_and_infrared(training: Datasets) -> tuple[Datasets, Weights]:
+def _profiles_and_infrared(training: Datasets, muct_weight: float = 1.0) -> tuple[Datasets, Weights]:
     faces = training["lfw_points5"]
     synthetic = {
         "lfw_points5 turned (synthetic)": turned_faces(faces, 3),
         "lfw_points5 as infrared (synthetic)": infrared_faces(faces),
     }
-    return synthetic, {"lfw_points5": np.full(len(faces), 3.0)}
+    return synthetic, {
+        "lfw_points5": np.full(len(faces), 3.0),
+        "muct15": np.full(len(training["muct15"]), muct_weight),
+    }
 
 
 def _other_eyes(training: Datasets) -> tuple[Datasets, Weights]:
@@ -117,8 +121,8 @@ def _drowsiness(purpose: str, terms: str, epochs: int, paper: str | None = None)
         f"{CEW_FAULTS} {ZJU_TEST}",
         ("cew_faces",),
         paper,
-        refinement=Refinement(
-            {"epochs": epochs, "learning_rate": 2e-3, "augmentation": augmentation}, _other_eyes
+        refinements=(
+            Refinement({"epochs": epochs, "learning_rate": 2e-3, "augmentation": augmentation}, _other_eyes),
         ),
         boxed_tests=lambda load: {"zju_blinks": blink_test(load("zju_blinks"))},
     )
@@ -134,6 +138,7 @@ def _keypoints(paper: str) -> TrainingSource:
     )
 
 
+_MILDER = replace(RECIPES["landmarks5-cnn"].augmentation, rotation=22, zoom=(0.7, 1.4), occlusion=0.2)
 _DROWSY = "Tells closed eyes from open ones in a cropped face."
 SOURCES = {
     "landmarks5-cnn": TrainingSource(
@@ -142,7 +147,14 @@ SOURCES = {
         f"{LFW_FAULTS} Its only profiles and infrared faces were synthetic, and no labelled real ones have tested it. "
         "In profile it also places the hidden eye and mouth corner. It gives five points even where there is no face.",
         ("lfw_points5", "muct15"),
-        refinement=Refinement({"epochs": 14, "learning_rate": 2e-3}, _profiles_and_infrared),
+        refinements=(
+            Refinement({"epochs": 14, "learning_rate": 2e-3}, _profiles_and_infrared),
+            # The new faces cost some precision on MUCT's, which this wins back.
+            Refinement(
+                {"epochs": 3, "learning_rate": 6e-4, "augmentation": _MILDER},
+                partial(_profiles_and_infrared, muct_weight=4.0),
+            ),
+        ),
     ),
     "eyes-cnn": TrainingSource(
         "Tells a closed eye from an open one in a crop of one eye, in visible or infrared light.",
