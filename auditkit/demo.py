@@ -6,33 +6,38 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from auditkit.alarms import Sustained
 from auditkit.auditor import Auditor
 from auditkit.core.progress import Advance, progress_bars
 from auditkit.report import Report
-from auditkit.synthetic import BROAD, SKEWED, Faces, draw_faces
+from auditkit.synthetic import BROAD, SKEWED, Faces, draw_drives, draw_faces
 from auditkit.tasks import Drowsiness
 
 # People, frames of each, and population: for training, for the reference, and for the broad set.
 _SETS = [(300, 4, SKEWED), (60, 8, SKEWED), (150, 8, BROAD)]
+_DRIVERS = 40
 _DRAWN, _INPUT = 96, (48, 48)
 _MEAN, _STD = 0.5, 0.25
 _EPOCHS, _BATCH = 10, 32
 
 
 def run_demo(progress: bool | None = True, seed: int = 0) -> Report:
-    """Audit the network on new people like those it was trained on, and on a broad population."""
+    """Audit the network on new people like those it was trained on, on a broad population, and on drives."""
     with progress_bars(progress) as track:
-        advance, drawn = track("Drawing synthetic faces", len(_SETS)), []
+        advance, drawn = track("Drawing synthetic faces", len(_SETS) + 1), []
         for place, (people, frames, population) in enumerate(_SETS, start=seed * len(_SETS)):
             drawn.append(draw_faces(people, frames, size=_DRAWN, population=population, seed=place))
             advance(1)
+        drives = draw_drives(_DRIVERS, size=_DRAWN, seed=seed)
+        advance(1)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             network = _train(drawn[0], track("Training a small network", _EPOCHS))
     training, skewed, broad = (faces.dataset("drowsiness") for faces in drawn)
-    auditor = Auditor(network, Drowsiness(), size=_INPUT, mean=_MEAN, std=_STD, name="demo network")
+    task = Drowsiness(alarm=Sustained(1.0), min_episode=1.5)
+    auditor = Auditor(network, task, size=_INPUT, mean=_MEAN, std=_STD, name="demo network")
     return auditor.run(
-        {"synthetic skewed": skewed, "synthetic broad": broad},
+        {"synthetic skewed": skewed, "synthetic broad": broad, "synthetic drives": drives},
         train=training,
         max_perturbed=400,
         faces="original",  # they depict nobody

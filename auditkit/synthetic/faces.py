@@ -59,6 +59,11 @@ def draw_faces(
         raise InputError(f"people, frames and size must be at least 1, not {people}, {frames} and {size}.")
     rng = np.random.default_rng([seed, zlib.crc32(population.name.encode())])
     who, now = People(people, frames, population, rng), Moments(people, frames, population, rng)
+    names = [f"{population.name}-{seed}-{person:03d}" for person in range(people)]
+    return faces_of(who, now, size, np.repeat(names, frames))
+
+
+def faces_of(who: People, now: Moments, size: int, subjects: np.ndarray) -> Faces:
     attributes = {
         "skin_tone": np.take(SKIN_TONES, who.tone),
         "glasses": np.where(who.glasses, "yes", "no"),
@@ -69,6 +74,6 @@ def draw_faces(
         images=np.stack(list(paint(who, now, size))),
         drowsy=now.drowsy[:, 0],
         keypoints=locate(keypoints(who, now), who, now, size),
-        subjects=np.repeat([f"{population.name}-{seed}-{person:03d}" for person in range(people)], frames),
+        subjects=subjects,
         attributes=pd.DataFrame({name: values[:, 0] for name, values in attributes.items()}),
     )
