@@ -10,12 +10,12 @@ from auditkit.alarms import Sustained
 from auditkit.auditor import Auditor
 from auditkit.core.progress import Advance, progress_bars
 from auditkit.report import Report
-from auditkit.synthetic import BROAD, SKEWED, Faces, draw_drives, draw_faces
+from auditkit.synthetic import BROAD, SKEWED, Faces, Population, draw_drives, draw_faces
 from auditkit.tasks import Drowsiness
 
 # People, frames of each, and population: for training, for the reference, and for the broad set.
 _SETS = [(300, 4, SKEWED), (60, 8, SKEWED), (150, 8, BROAD)]
-_DRIVERS = 40
+_DRIVERS = Population("commuter", (0.5, 0.25, 0.25), glasses=0.35, lighting=(0.7, 0.15, 0.15), yaw=20)
 _DRAWN, _INPUT = 96, (48, 48)
 _MEAN, _STD = 0.5, 0.25
 _EPOCHS, _BATCH = 10, 32
@@ -28,7 +28,7 @@ def run_demo(progress: bool | None = True, seed: int = 0) -> Report:
         for place, (people, frames, population) in enumerate(_SETS, start=seed * len(_SETS)):
             drawn.append(draw_faces(people, frames, size=_DRAWN, population=population, seed=place))
             advance(1)
-        drives = draw_drives(_DRIVERS, size=_DRAWN, seed=seed)
+        drives = draw_drives(32, size=_DRAWN, rate=3, population=_DRIVERS, seed=seed)
         advance(1)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
@@ -39,7 +39,7 @@ def run_demo(progress: bool | None = True, seed: int = 0) -> Report:
     return auditor.run(
         {"synthetic skewed": skewed, "synthetic broad": broad, "synthetic drives": drives},
         train=training,
-        max_perturbed=400,
+        max_perturbed=300,
         faces="original",  # they depict nobody
         seed=seed,
         progress=progress,

@@ -15,6 +15,8 @@ from auditkit.checks.summary import Summary, outline
 from auditkit.cli.outputs import Outputs
 from auditkit.core.conditions import CLEAN
 from auditkit.report import Finding, Report
+from auditkit.report.findings.episodes import leading_metrics
+from auditkit.tasks import Metric
 
 EXIT_CODES = {PASS: 0, FAIL: 1, UNPROVEN: 3}
 STYLES = {"critical": "bold red", "warning": "yellow", FAIL: "bold red", UNPROVEN: "yellow", PASS: "green"}
@@ -48,16 +50,26 @@ def show_rows(rows: Iterable[Sequence[str]], title: str = "", header: Sequence[s
 
 
 def show_report(report: Report) -> None:
-    """The headline metric of each dataset."""
-    metric, rows = report.definitions[report.task.headline], []
-    for row in report.metrics(condition=CLEAN, metric=metric.name).to_dict("records"):
-        value, low, high, trivial = (metric.text(row[key]) for key in ("value", "low", "high", "baseline"))
-        people = report.audits[row["model"]].datasets[row["dataset"]].subjects
-        name = f"{row['model']} on {row['dataset']}" if len(report.models) > 1 else row["dataset"]
-        counts = f"{row['n']:,}", f"{people:,}" if people else "unknown"
-        rows.append([name, value, f"{low} to {high}", trivial, *counts])
-    header = ["", metric.label, "95% interval", "trivial model", "samples", "people"]
-    show_rows(rows, f"{', '.join(report.models)}: {report.task.name}", header)
+    """The metrics that lead on each dataset: an alarm's, and then the headline."""
+    tables: dict[Metric, list[list[str]]] = {}
+    for block in (block for block in report.blocks if block.kind == CLEAN):
+        people = report.audits[block.model].datasets[block.dataset].subjects
+        name = f"{block.model} on {block.dataset}" if len(report.models) > 1 else block.dataset
+        for each in leading_metrics(block):
+            metric = report.definitions[each.name]
+            for row in report.metrics(**block.keys, metric=metric.name).to_dict("records"):
+                value, low, high, trivial = (
+                    metric.text(row[key]) for key in ("value", "low", "high", "baseline")
+                )
+                counts = f"{row['n']:,}", f"{people:,}" if people else "unknown"
+                rival = [trivial] if metric.baseline or not metric.over_time else []
+                tables.setdefault(metric, []).append([name, value, f"{low} to {high}", *rival, *counts])
+    title = f"{', '.join(report.models)}: {report.task.name}"
+    for metric in sorted(tables, key=lambda metric: not metric.over_time):
+        rival = ["trivial model"] if not metric.over_time else ["random alarm"] if metric.baseline else []
+        counted = f"{metric.counts}s" if metric.over_time else "samples"
+        show_rows(tables[metric], title, ["", metric.label, "95% interval", *rival, counted, "people"])
+        title = ""
 
 
 def _show_findings(findings: Sequence[Finding], title: str) -> None:

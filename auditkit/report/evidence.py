@@ -11,6 +11,7 @@ from auditkit.core.conditions import CLEAN, ConditionKind
 from auditkit.report.groups import group
 from auditkit.report.schema import Row
 from auditkit.tasks import Metric
+from auditkit.tasks.score_table import decimals
 
 if TYPE_CHECKING:
     from auditkit.report.results import Results
@@ -78,7 +79,7 @@ class KeyFigure:
         if self.difference and np.isfinite(number):
             if self.percent:
                 return f"{100 * number:+.1f}"
-            return f"{number:+.2g}" if 0 < abs(number) < 0.01 else f"{number:+.3f}"
+            return f"{number:+.2g}" if 0 < abs(number) < 0.01 else f"{number:+.{decimals(number)}f}"
         return Metric("", "", lambda _: None, percent=self.percent).text(number)
 
 
@@ -167,5 +168,8 @@ def _section(report: "Results", view: Evidence) -> str:
     if under is None:
         return "summary"
     if under.kind == ConditionKind.CLEAN:
+        over_time = view.metric in report.definitions and report.definitions[view.metric].over_time
+        if over_time and (view.by or view.quantity == Quantity.VALUE):
+            return "alarms"
         return "groups" if view.by else "datasets"
     return "conditions" if under.kind == ConditionKind.CORRUPTION else "attacks"

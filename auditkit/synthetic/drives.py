@@ -27,7 +27,7 @@ def draw_drives(
     """Draw clips of invented drivers, as a drowsiness dataset with clips and times.
 
     The light stays the same along a clip, and the head turns to and fro. A frame is labelled drowsy whenever the
-    eyes are shut: for one frame in a blink, or for 1.5 to 7 seconds in a closure.
+    eyes are shut or droop: for one frame in a blink, or for 1.5 to 7 seconds in a closure.
 
     Parameters
     ----------
@@ -78,7 +78,9 @@ def _moments(clips: int, population: Population, rng: np.random.Generator) -> Mo
         setattr(now, name, values.repeat(2 * _POSES, axis=0))
     places = np.arange(clips * 2 * _POSES)[:, None]
     now.drowsy = places % 2
-    shut, opened = rng.uniform(-0.15, 0.28, places.shape).clip(0), rng.uniform(0.62, 1, places.shape)
+    # In some drives the lids only droop, which is harder to see.
+    droop = rng.uniform(-0.15, 0.5, clips).repeat(2 * _POSES)[:, None]
+    shut, opened = (droop + rng.uniform(-0.05, 0.05, places.shape)).clip(0), rng.uniform(0.7, 1, places.shape)
     now.eye_opening = np.where(now.drowsy, shut, opened)
     now.yaw = now.yaw * np.linspace(-0.4, 1, _POSES)[places // 2 % _POSES]
     return now

@@ -180,6 +180,11 @@ class _PairsWithin(Mapping[str, np.ndarray]):
         return self._columns[name]
 
 
+def decimals(value: float) -> int:
+    """Three, or fewer for a large number, whose last digits would only suggest a precision that it lacks."""
+    return 3 if abs(value) < 10 else 1 if abs(value) < 100 else 0
+
+
 @dataclass(frozen=True)
 class Metric:
     """A figure that any set of trials can give."""
@@ -221,7 +226,7 @@ class Metric:
         if not np.isfinite(value):
             return "unbounded" if np.isinf(value) else "unknown"
         if not self.percent:
-            return f"{value:.3f}" if abs(value) >= 0.01 or not value else f"{value:.2g}"
+            return f"{value:.{decimals(value)}f}" if abs(value) >= 0.01 or not value else f"{value:.2g}"
         # A rate is never rounded to none or all.
         if 1e-12 < value < 1e-5:
             return "under 0.001%"

@@ -13,10 +13,19 @@ from auditkit.report import Report
 from auditkit.report.blocks import SUCCESS, undetected_faces
 from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, cells_of, layouts
-from auditkit.views.conditions import ATTACKS, CONDITIONS, THRESHOLD, condition_of, conditions, notable
+from auditkit.views.conditions import (
+    ALARMS,
+    ATTACKS,
+    CONDITIONS,
+    THRESHOLD,
+    condition_of,
+    conditions,
+    notable,
+)
 from auditkit.views.evidence import can_show, decoded
 from auditkit.views.panel import Control, Section
 from auditkit.views.queries import ask, block, cached, positions
+from auditkit.views.rules import USUAL, audited_rule, parsed_rule, rule_name, rule_text, timed_conditions
 from auditkit.views.selection import selection
 from auditkit.views.view import UNGROUPED, View
 
@@ -59,13 +68,18 @@ def datasets_by_severity(report: Report, model: str) -> list[str]:
 
 
 def _datasets(report: Report, view: View) -> Options:
-    return {name: name for name in datasets_by_severity(report, view.model)}
+    names = datasets_by_severity(report, view.model)
+    return {
+        name: name for name in names if view.section != ALARMS or timed_conditions(report, view.model, name)
+    }
 
 
 def _conditions(report: Report, view: View) -> Options:
     known = conditions(report, view.model, view.dataset, view.section)
     if view.section == THRESHOLD:  # a search keeps no scores to decide again
         known = {key: row for key, row in known.items() if not row["event"]}
+    if view.section == ALARMS:
+        known = {key: known[key] for key in timed_conditions(report, **view.where)}
     return {key: wording.condition_name(row) for key, row in known.items()}
 
 
@@ -150,6 +164,17 @@ def _overlays(report: Report, view: View) -> Options:
     return options
 
 
+def _rules(report: Report, view: View) -> Options:
+    """The audited rule, the usual ones, and any other that the address names."""
+    if not timed_conditions(report, **view.where):
+        return {"": ""}
+    audited, asked = audited_rule(report, **view.where), parsed_rule(view.rule)
+    others = {rule_text(rule): rule for rule in USUAL if rule not in (audited, asked)}
+    others |= {view.rule: asked} if asked and asked != audited else {}
+    names = {text: wording.capital(rule_name(rule)) for text, rule in others.items()}
+    return {"": f"As audited: {rule_name(audited)}"} | names
+
+
 MENUS: dict[str, tuple[str, Callable[[Report, View], Options]]] = {
     "model": ("Model", _models),
     "dataset": ("Dataset", _datasets),
@@ -157,6 +182,7 @@ MENUS: dict[str, tuple[str, Callable[[Report, View], Options]]] = {
     "metric": ("Metric", _metrics),
     "by": ("Group by", _groupings),
     "cross": ("Crossed with", _crosses),
+    "rule": ("Rule", _rules),
     "layout": ("Layout", _layouts),
     "overlay": ("Colour by", _overlays),
 }
@@ -184,6 +210,7 @@ def _with_valid_picks(report: Report, view: View) -> View:
         select=view.select if chosen and chosen.mask[own].any() else "",
         sample=view.sample if is_sample else "",
         threshold=view.threshold if _is_number(view.threshold) else "",
+        clips=view.clips if view.clips.isdecimal() and len(view.clips) < 12 else "",
         evidence=view.evidence
         if evidence and evidence.section == view.section and can_show(report, evidence)
         else "",

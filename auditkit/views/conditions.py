@@ -5,7 +5,7 @@ from auditkit.report import Report
 from auditkit.views.queries import Row, cached, part
 from auditkit.views.view import View, condition_key
 
-ATTACKS, CONDITIONS, THRESHOLD = "attacks", "conditions", "threshold"
+ALARMS, ATTACKS, CONDITIONS, THRESHOLD = "alarms", "attacks", "conditions", "threshold"
 
 
 def _caveat(condition: Condition, ran: list[Condition]) -> str:

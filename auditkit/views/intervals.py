@@ -86,6 +86,7 @@ def marks(metric: Metric, line: Line, ends: tuple[float, float]) -> dict[str, An
         "value": metric.text(row["value"]),
         "span": "" if np.isnan(row["value"]) else _span(metric, line),
         "baseline": "" if np.isnan(row.get("baseline", np.nan)) else metric.text(row["baseline"]),
+        "rival": wording.rival(metric),
         "evidence": wording.evidence(metric, row),
         "change": (line.figure.text, line.figure.interval)
         if line.figure

@@ -11,15 +11,20 @@ from urllib.parse import urlencode
 
 from plotly.offline import get_plotlyjs
 
+from auditkit.alarms.rules import StoredRule
 from auditkit.core.conditions import CLEAN
 from auditkit.core.writing import replacing
 from auditkit.report import Report
 from auditkit.report.findings.gaps import first_of_each
 from auditkit.views import choices, wording
+from auditkit.views.alarm_results import is_long, thresholds
 from auditkit.views.conditions import CONDITIONS, conditions, notable
 from auditkit.views.figures.stress import condition_rows
+from auditkit.views.figures.threshold import audited_threshold
 from auditkit.views.panel import Control, Section, drawn, page_header, render
 from auditkit.views.privacy import anonymised
+from auditkit.views.queries import block
+from auditkit.views.rules import IN_A_PAGE, audited_rule, rule_text
 from auditkit.views.sections import SECTIONS, panels
 from auditkit.views.sections.quoted import evidence_panels
 from auditkit.views.view import View, condition_key
@@ -42,8 +47,26 @@ def _notable(report: Report, view: View) -> dict[str, str]:
     return {row["key"]: wording.condition_name(row) for row in firsts[:NOTABLE]}
 
 
+def _alarm_switch(report: Report, view: View) -> Control:
+    """A few other rules, and the audited one at a few other thresholds. A long log gets none, as each takes seconds."""
+    rules = choices.control(report, view, "rule")
+    options = {rules.chosen: rules.options[rules.chosen]}
+    if not is_long(block(report, **view.when)):
+        offered = [urlencode({"rule": rule_text(rule)}) for rule in IN_A_PAGE]
+        options |= {query: label for query, label in rules.options.items() if query in offered}
+        if not isinstance(audited_rule(report, **view.where), StoredRule):
+            others = {*thresholds(report, **view.where, count=4)} - {audited_threshold(report, **view.where)}
+            options |= {
+                urlencode({"threshold": each}): f"The audited rule, at a threshold of {each:g}"
+                for each in sorted(others)
+            }
+    return replace(rules, label="Rule and threshold", options=options)
+
+
 def _switch(report: Report, view: View, name: str) -> Control:
     """A control with few enough options that the page can hold them all."""
+    if name == "alarm":
+        return _alarm_switch(report, view)
     control = choices.control(report, view, name)
     if name == "condition":
         options = {urlencode({name: key}): label for key, label in _notable(report, view).items()}

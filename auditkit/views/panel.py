@@ -110,7 +110,8 @@ def page_header(report: Report) -> dict[str, Any]:
     """What heads the page and the dashboard."""
     audit = report.audits[report.models[0]]
     images = sum(dataset.images for dataset in audit.datasets.values())
-    about = [f"{report.task.name} audit", wording.counted(images, "image"), audit.created[:10]]
+    noun = "frame" if "time" in report.samples and report.samples["time"].notna().all() else "image"
+    about = [f"{report.task.name} audit", wording.counted(images, noun), audit.created[:10]]
     first, *others = report.models
     title = " vs ".join(report.models if len(others) < 3 else [first, f"{len(others)} other models"])
     return {"title": title, "about": wording.capital(" · ".join(about))}

@@ -18,6 +18,8 @@ def _samples(samples: pd.DataFrame, pseudonyms: Pseudonyms) -> pd.DataFrame:
     """People have the numbers that checks give them, and images are numbered by their place in their dataset."""
     people = pseudonyms.of("subject")
     columns = {"id": "Image " + (samples["row"] + 1).astype(str), "subject": pseudonyms.column("subject")}
+    if "clip" in samples:
+        columns["clip"] = pseudonyms.column("clip")
     for name in ("target", "prediction"):
         if name in samples and pd.api.types.infer_dtype(samples[name]) == "string":
             columns[name] = samples[name].map(lambda who: people.get(who, "someone else"), na_action="ignore")

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from auditkit.core.caveats import Code
 from auditkit.report import Report
 from auditkit.report.blocks import KEYS, Block, choose_blocks
 from auditkit.tasks import Task
@@ -107,6 +108,13 @@ def part(report: Report, table: str, model: str, dataset: str) -> pd.DataFrame:
     """One model's rows for one dataset."""
     rows = report.tables.get(table, pd.DataFrame(columns=["model", "dataset"]))
     return rows[(rows["model"] == model) & (rows["dataset"] == dataset)]
+
+
+@cached
+def has_images(report: Report, model: str, dataset: str) -> bool:
+    """False for a log, whose audit says that it had none."""
+    own = (note for note in report.notes if note.model == model and note.dataset in ("", dataset))
+    return all(note.caveat.code != Code.NO_IMAGES for note in own)
 
 
 def failure_limit(task: Task) -> float | None:

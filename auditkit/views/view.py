@@ -22,6 +22,8 @@ class View:
     layout: str = ""
     overlay: str = ""
     threshold: str = ""
+    rule: str = ""  # of the alarm, as `rules.rule_text` writes it
+    clips: str = ""  # how many of the worst are skipped
     select: str = ""
     sample: str = ""
     sort: str = ""

@@ -8,7 +8,7 @@ from auditkit.core.caveats import Code, caveats_in, has_caveat
 from auditkit.core.conditions import CLEAN
 from auditkit.report.finding import level_text
 from auditkit.tasks import Metric
-from auditkit.tasks.score_table import NO_FACE
+from auditkit.tasks.score_table import NO_FACE, decimals
 from auditkit.views.queries import Row
 
 THIN = "too little evidence"
@@ -29,11 +29,16 @@ def counted(count: float, one: str, many: str = "") -> str:
 
 def labelled(metric: Metric) -> str:
     """A metric's name, with its unit."""
-    return f"{metric.label} ({metric.unit})" if metric.unit else metric.label
+    return f"{metric.label} ({metric.unit})" if metric.unit not in metric.label else metric.label
 
 
 def titled(metric: Metric) -> str:
     return capital(labelled(metric))
+
+
+def rival(metric: Metric) -> str:
+    """What a metric's baseline is the result of."""
+    return "random alarm" if metric.over_time else "trivial model"
 
 
 def evidence(metric: Metric, row: Row) -> str:
@@ -57,7 +62,7 @@ def signed(metric: Metric, difference: float) -> str:
     """A difference: of rates, in points."""
     if not np.isfinite(difference):
         return "unbounded"
-    digits = 4 if abs(difference) < 0.01 else 3 if abs(difference) < 1 else 2
+    digits = 4 if abs(difference) < 0.01 else 3 if abs(difference) < 1 else min(2, decimals(difference))
     return (f"{100 * difference:+.1f}" if metric.percent else f"{difference:+.{digits}f}").replace("-", "−")
 
 

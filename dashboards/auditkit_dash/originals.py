@@ -2,8 +2,10 @@
 
 import io
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +15,8 @@ from PIL import Image
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets.filenames import on_disk
 from auditkit.datasets.images import read_image
+from auditkit.datasets.readers.request import VIDEO_SUFFIXES
+from auditkit.datasets.readers.video import Clip, index_clip
 from auditkit.report import Report
 from auditkit.views.cells import cells_of, layouts
 from auditkit.views.pictures import sheet
@@ -21,6 +25,7 @@ Folder = str | os.PathLike[str]
 Images = Folder | Mapping[str, Folder] | None
 SIDE = 384
 TRIED = 50
+FRAME = re.compile(r"(.+)#(\d{1,9})")
 
 
 @dataclass(frozen=True)
@@ -50,9 +55,7 @@ class Originals:
             ids = report.samples.loc[report.samples["dataset"] == dataset, "id"].head(TRIED)
             root = Path(folder).resolve()
             for each in filter(None, [_inside(root, dataset), root]):
-                if dataset not in folders and any(
-                    (path := _inside(each, name)) and path.is_file() for name in ids
-                ):
+                if dataset not in folders and any(_source(each, name) for name in ids):
                     folders[dataset] = each
             if dataset not in folders and (
                 isinstance(images, Mapping) or (not folders and dataset == [*given][-1])
@@ -66,8 +69,8 @@ class Originals:
         if position >= len(self.report.samples):
             return None
         dataset, name = (self.report.samples[column].iloc[position] for column in ("dataset", "id"))
-        path = _inside(self.folders[dataset], name) if dataset in self.folders else None
-        if path is None or not path.is_file() or (pixels := read_image(str(path))) is None:
+        source = _source(self.folders[dataset], name) if dataset in self.folders else None
+        if source is None or (pixels := source.read()) is None:
             return None
         return Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
 
@@ -88,6 +91,36 @@ class Originals:
             members = (np.flatnonzero(cells.codes == code) for code in range(len(cells.names)))
             self._mosaics[layout] = sheet(cells, (self._image(own[len(own) // 2]) for own in members))
         return self._mosaics[layout]
+
+
+@dataclass(frozen=True)
+class _Source:
+    """An image file, or one frame of a video."""
+
+    path: Path
+    frame: int | None = None
+
+    def read(self) -> np.ndarray | None:
+        if self.frame is None:
+            return read_image(str(self.path))
+        clip = _indexed(self.path)
+        return clip and clip.read(np.array([self.frame])).get(self.frame)
+
+
+@lru_cache(maxsize=16)
+def _indexed(path: Path) -> Clip | None:
+    return index_clip(str(path))[0]
+
+
+def _source(folder: Path, name: str) -> _Source | None:
+    """A frame's id is its video's, then # and its number."""
+    if (path := _inside(folder, name)) and path.is_file():
+        return _Source(path)
+    if frame := FRAME.fullmatch(name):
+        path = _inside(folder, frame[1])
+        if path and path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES:
+            return _Source(path, int(frame[2]))
+    return None
 
 
 def _inside(folder: Path, name: str) -> Path | None:

@@ -37,7 +37,7 @@ def located(report: Report, start: View, query: str | None) -> tuple[View, Secti
     section = next((each for each in sections if each.name == asked.section), sections[0])
     view = choices.with_defaults(report, asked, section)
     # The other choices wait for a section that has them.
-    shown = [*section.controls, "sample", "threshold", "theme", "evidence"]
+    shown = [*section.controls, "sample", "clips", "threshold", "theme", "evidence"]
     shown += ["select"] if "dataset" in section.controls else []
     refused = {name: "" for name in shown if getattr(asked, name) != getattr(view, name)}
     kept = asked.changed(urlencode(refused | {"section": section.name}))
@@ -46,7 +46,7 @@ def located(report: Report, start: View, query: str | None) -> tuple[View, Secti
 
 def opening(section: Section) -> dict[str, str]:
     """What a click on a section's name changes."""
-    return {"section": section.name, "sample": "", "evidence": ""}
+    return {"section": section.name, "sample": "", "clips": "", "evidence": ""}
 
 
 def screen(report: Report, view: View, section: Section) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def clean_blocks(report: Results, model: str) -> list[Block]:
 
 def has_alarm(block: Block) -> bool:
     """Whether the audit was given an alarm rule, and this dataset the clips that it needs."""
-    return any(metric.over_time for metric in block.metrics())
+    return block.trials.alarms is not None and any(metric.over_time for metric in block.task.metrics)
 
 
 def _judged_by_episodes(block: Block, metric: Metric) -> bool:

@@ -2,25 +2,39 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from auditkit.core.conditions import CLEAN
+from auditkit.report.alarm_events import alarms_of, hours_text
 from auditkit.report.blocks import Block
 from auditkit.report.finding import (
     CRITICAL_HARM,
     Finding,
+    among,
     on,
     provisional,
     quoting,
     severity_for,
     with_interval,
 )
-from auditkit.report.findings.clean import clean_blocks, has_alarm, measured, overall, whole_dataset
+from auditkit.report.findings.clean import clean_blocks, has_alarm, measured, overall
 from auditkit.report.findings.problems import Symptom
 from auditkit.report.results import Results
 from auditkit.report.schema import Row
 from auditkit.tasks import Metric
+from auditkit.tasks.alarm_metrics import HOUR, RANDOM_ALARM
 
+ALARM_ERRORS = ("episode_miss_rate", "false_alarms_per_hour")
 # False alarms an hour: a warning from the first, and critical if surely over the second.
 NUISANCE, INTOLERABLE = 1, 6
-TRY_RULES = "report.metrics(alarm=..., threshold=...) tries that without running the model"
+TRY_RULES = "the Alarms section tries that without running the model"
+FEW_MISSES = 0.01  # a warning if surely more episodes than this share are missed
+
+
+def leading_metrics(block: Block) -> list[Metric]:
+    """What to read first on a clean block: its alarm's two errors, or else the task's headline."""
+    names = ALARM_ERRORS if block.trials.labelled else ("alarms_per_hour", "no_face_time")
+    return block.metrics(names if has_alarm(block) else [block.task.headline])
 
 
 def alarms(report: Results, model: str) -> Iterator[Symptom]:
@@ -40,32 +54,55 @@ def _symptom(
     severity: str,
     title: str,
     next_step: str = "",
+    counts: str = "",
 ) -> Symptom:
+    """It has no contrast, so no group's gap stands in for it: the other drivers' alarm may be bad enough."""
+    text = (
+        f"On {block.dataset}, the {metric.label} is {with_interval(metric, row)}{counts}.{provisional(row)}"
+    )
     finding = Finding(
-        f"On {block.dataset}, the {metric.label} is {with_interval(metric, row)}.{provisional(row)}",
+        text + _weakest_group(report, block, metric),
         "alarm" if severity == "note" else kind,
         severity,
         {"dataset": block.dataset, "metric": metric.name},
-        weight=2
-        if metric.true_class == 1
-        else 1.5,  # a miss before a false alarm, and both before the frames
+        # A miss before a false alarm, and both before the frames.
+        weight=2 if metric.true_class == 1 else 1.5,
         title=(metric.label.capitalize() if severity == "note" else title) + on(report, block.dataset),
         next_step="" if severity == "note" else next_step,
         **quoting(metric, row),
     )
-    return Symptom(finding, (kind,), whole_dataset(report, block, metric), (overall(block.dataset),))
+    return Symptom(finding, ((kind, block.dataset),), accounts_for=(overall(block.dataset),))
+
+
+def _weakest_group(report: Results, block: Block, metric: Metric) -> str:
+    """The group that most surely does worse than the rest, if its own interval says so, and how sure that is."""
+    keys = {"model": block.model, "dataset": block.dataset, "condition": CLEAN}
+    tables = {by: report.gaps(by, **keys) for by in report.attributes}
+    worse = [
+        (row, by)
+        for by, gaps in tables.items()
+        for row in gaps[(gaps["metric"] == metric.name) & (gaps["low"] > 0)].to_dict("records")
+    ]
+    if not worse:
+        return ""
+    row, by = max(worse, key=lambda each: each[0]["low"])
+    text = f" It is {metric.text(row['value'])} {among(by, row[by])}, against {metric.text(row['other'])} for the rest"
+    return text + ("." if row["significant"] else "; among so many comparisons, that could be chance.")
 
 
 def _missed(report: Results, block: Block) -> Iterator[Symptom]:
     metric = report.definitions["episode_miss_rate"]
     if row := measured(block, metric):
-        severity = severity_for(row["low"]) if row["value"] >= CRITICAL_HARM else "note"
+        matters = row["value"] >= CRITICAL_HARM or row["low"] >= FEW_MISSES
+        severity = severity_for(row["low"]) if matters else "note"
+        counts = f": {round(row['value'] * row['n']):,} of {row['n']:,} episodes got no alarm"
+        if np.isfinite(chance := alarms_of(block).random_miss_rate):
+            counts += f", where {RANDOM_ALARM} would miss {metric.text(chance)}"
         step = (
             f"Loosen the rule or the threshold; {TRY_RULES}. If false alarms forbid that, improve the model."
         )
-        yield _symptom(
-            report, block, metric, row, "missed episodes", severity, "The alarm misses episodes", step
-        )
+        title = "The alarm misses episodes"
+        yield _symptom(report, block, metric, row, "missed episodes", severity, title, step, counts)
 
 
 def _false_alarms(report: Results, block: Block) -> Iterator[Symptom]:
@@ -73,14 +110,22 @@ def _false_alarms(report: Results, block: Block) -> Iterator[Symptom]:
     hourly, time = (report.definitions[name] for name in ("false_alarms_per_hour", "false_alarm_time"))
     step = f"Tighten the rule or the threshold; {TRY_RULES}. If misses forbid that, improve the model."
     share, rate = measured(block, time), measured(block, hourly)
-    if rate and rate["low"] >= INTOLERABLE:
-        yield _symptom(report, block, hourly, rate, "false alarms", "critical", "Frequent false alarms", step)
-    elif share and share["value"] >= CRITICAL_HARM:
+    if share and share["value"] >= CRITICAL_HARM and not (rate and rate["low"] >= INTOLERABLE):
         title = "The alarm stays on for alert drivers"
         yield _symptom(report, block, time, share, "false alarms", severity_for(share["low"]), title, step)
     elif rate:
-        severity = "warning" if rate["value"] >= NUISANCE else "note"
-        yield _symptom(report, block, hourly, rate, "false alarms", severity, "Frequent false alarms", step)
+        severity = (
+            "critical" if rate["low"] >= INTOLERABLE else "warning" if rate["value"] >= NUISANCE else "note"
+        )
+        hours = alarms_of(block).totals.alert_seconds.sum() / HOUR
+        counts = f", from {round(rate['value'] * hours):,} in {hours_text(hours)} of alert time"
+        title = "Frequent false alarms"
+        if rate["low"] < NUISANCE:
+            title, step = (
+                "False alarms may be frequent",
+                "Record more hours of alert driving, to tell how frequent.",
+            )
+        yield _symptom(report, block, hourly, rate, "false alarms", severity, title, step, counts)
 
 
 def _unlabelled(report: Results, block: Block) -> Iterator[Symptom]:

@@ -25,6 +25,7 @@ from auditkit.report.finding import (
 )
 from auditkit.report.findings.clean import overall
 from auditkit.report.findings.contrasts import Contrast, losses, samples_of, within_dataset
+from auditkit.report.findings.episodes import ALARM_ERRORS
 from auditkit.report.findings.problems import Symptom
 from auditkit.report.groups import MISSING, Grouping, group
 from auditkit.report.results import Results
@@ -172,7 +173,11 @@ def _worse_groups(report: Results, gaps: pd.DataFrame, grouping: Grouping) -> It
         own = [row for row in worse if row["dataset"] == dataset]
         groups = first_of_each(episodes_first(report, own), by)
         false_matches = [row for row in own if row["metric"] == "fmr"]
-        for row in first_of_each([*groups[:LISTED], *false_matches[:LISTED]], by, "metric"):
+        alarms = [[row for row in own if row["metric"] == name][:LISTED] for name in ALARM_ERRORS]
+        # A group that has a finding on one of the alarm's two errors needs none on a lesser metric.
+        named = {row[by] for rows in alarms for row in rows}
+        others = [row for row in groups[:LISTED] if row[by] not in named]
+        for row in first_of_each([*alarms[0], *alarms[1], *others, *false_matches[:LISTED]], by, "metric"):
             metric, where = report.definitions[row["metric"]], among(by, row[by])
             text = f"On {dataset}, {where}, {compared(report, row, 'for the rest')}."
             if len(groups) > LISTED:
@@ -187,7 +192,10 @@ def _worse_groups(report: Results, gaps: pd.DataFrame, grouping: Grouping) -> It
                 next_step=f"Look at the errors {where}, and train on more such images.",
                 **quoting(metric, row, Quantity.GAP),
             )
-            yield Symptom(finding, (by_attribute(report, row, by),), group_contrast(report, row, grouping))
+            cause = by_attribute(report, row, by)
+            # Missing one group's episodes is another problem than waking another group for nothing.
+            own_cause = (*cause, metric.name) if metric.name in ALARM_ERRORS else cause
+            yield Symptom(finding, (own_cause,), group_contrast(report, row, grouping), (cause,))
 
 
 def between_groups(report: Results, model: str) -> Iterator[Symptom]:

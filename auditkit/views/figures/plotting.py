@@ -10,6 +10,7 @@ import numpy as np
 
 from auditkit.core.caveats import caveats_in
 from auditkit.tasks import Metric
+from auditkit.tasks.alarm_metrics import EPISODE_MISS_RATE
 from auditkit.views import palette, wording
 from auditkit.views.intervals import extent
 from auditkit.views.panel import Figure
@@ -208,4 +209,5 @@ def rule(name: str, value: float, across: str = "y") -> dict[str, Any]:
 def baseline_rule(rows: Sequence[Row]) -> list[dict[str, Any]]:
     """None where the groups differ in it, as one group's would be taken for everyone's."""
     known = [row["baseline"] for row in rows if np.isfinite(row["baseline"])]
-    return [rule("trivial model", known[0])] if known and np.allclose(known, known[0], rtol=0.02) else []
+    name = "random alarm" if known and rows[0]["metric"] == EPISODE_MISS_RATE.name else "trivial model"
+    return [rule(name, known[0])] if known and np.allclose(known, known[0], rtol=0.02) else []

@@ -1,9 +1,10 @@
 """The one list of sections, from which both the page and the dashboard are made."""
 
 from auditkit.report import Report
-from auditkit.views.conditions import ATTACKS, CONDITIONS, THRESHOLD, conditions
+from auditkit.views.conditions import ALARMS, ATTACKS, CONDITIONS, THRESHOLD, conditions
 from auditkit.views.panel import Panel, Section
 from auditkit.views.sections import (
+    alarms,
     drawer,
     faces,
     glossary,
@@ -17,6 +18,7 @@ from auditkit.views.sections import (
     stress,
     summary,
     thresholds,
+    timelines,
 )
 from auditkit.views.view import View
 
@@ -43,12 +45,31 @@ SECTIONS = (
         ],
     ),
     Section(
+        ALARMS,
+        "Alarms",
+        "Does it warn in time, and how often for nothing?",
+        [
+            alarms.controls,
+            alarms.overall,
+            alarms.trade_off,
+            alarms.by_group,
+            timelines.timelines,
+            alarms.deadlines,
+            alarms.hours,
+            alarms.participants,
+        ],
+        controls=(*WHERE, "condition", "rule", "by"),
+        switches=("alarm", "by"),
+        applies=alarms.has_clips,
+    ),
+    Section(
         "faces",
         "Face grid",
         "On which faces does the model fail?",
         [faces.each_person, faces.grid, *SELECTED, faces.weak_regions, faces.saliency, faces.to_collect],
         controls=(*WHERE, "condition", "metric", "layout", "overlay"),
         switches=("layout", "overlay"),
+        applies=faces.has_faces,
     ),
     Section(
         "datasets",
@@ -115,6 +136,5 @@ SECTIONS = (
 
 def panels(report: Report, view: View, section: Section) -> list[Panel]:
     """A section's panels for a view that has its defaults."""
-    return [
-        panel for make in (quoted.quoted, *section.panels, drawer.inspected) for panel in make(report, view)
-    ]
+    opened = timelines.moment_drawer if section.name == ALARMS else drawer.inspected
+    return [panel for make in (quoted.quoted, *section.panels, opened) for panel in make(report, view)]

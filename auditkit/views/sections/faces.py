@@ -17,7 +17,7 @@ from auditkit.views.figures.overlays import overlay_unreliability
 from auditkit.views.intervals import Line, scale
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import blend_note, picture, shows_mean_faces, why_no_faces
-from auditkit.views.queries import part
+from auditkit.views.queries import has_images, part
 from auditkit.views.sections.groups import people
 from auditkit.views.selection import regions
 from auditkit.views.view import View, condition_key
@@ -25,6 +25,11 @@ from auditkit.views.view import View, condition_key
 MAX_REGIONS = 6
 LISTED = 10
 FEW_PEOPLE = 10
+
+
+def has_faces(report: Report, view: View) -> bool:
+    """A log has none."""
+    return has_images(report, **view.where)
 
 
 def each_person(report: Report, view: View) -> Iterator[Panel]:

@@ -51,6 +51,19 @@ MATCHING = {
     "Gallery, probe": "The enrolled image of each person, and a new image that is compared with those.",
     "Mate, impostor": "The probe's own person in the gallery, and anyone else.",
 }
+ALARMS = {
+    "Alarm rule": "What turns the model's answers on single frames into a warning, such as “drowsy for 1 s”.",
+    "PERCLOS": "The share of a recent stretch of time in which the driver looked drowsy.",
+    "Clip": "One unbroken recording of one driver.",
+    "Episode": "A stretch that is labelled drowsy for long enough to need a warning. A blink is usually too short.",
+    "Detected, missed": "Whether the alarm was on in an episode, or in the short grace after it.",
+    "Alert time": "All the time outside the episodes and their grace.",
+    "False alarm": "The alarm coming on in alert time. The false alarm rate is another thing: it counts frames.",
+    "Random alarm": "One that does in episodes just what it does in alert time. A useful alarm misses far fewer.",
+    "Sensitivity": "The share of a participant's episodes that are detected.",
+    "Closure, deadline": "An episode of at least some length, and the time from its start by which to warn.",
+    "Exploratory": "Tried after seeing the results, so likely to look better here than on new data.",
+}
 CORRUPTIONS = {
     "Condition, corruption": "A simulated fault of light or camera, such as darkness or blur.",
     "Severity": "How strong a corruption is, from 1, mild, to 5.",
@@ -75,6 +88,14 @@ METRICS = {
     "f1": "One number that is high only if precision is high and misses are few.",
     "calibration_error": "How far the model's stated probabilities lie from how often it is right.",
     "no_face_rate": "The share of images for which the model gives no answer.",
+    "episode_miss_rate": "The share of episodes for which no alarm came.",
+    "false_alarms_per_hour": "How often the alarm comes on in an hour of alert time.",
+    "false_alarm_time": "It exposes an alarm that never stops, which counts as only one false alarm.",
+    "delay": "The time from an episode's start to the alarm. Missed episodes have none, so read both.",
+    "delay_p50": "The delay within which half of the detected episodes get their alarm.",
+    "delay_p90": "The delay within which nine in ten detected episodes get their alarm.",
+    "alarms_per_hour": "How often the alarm comes on, rightly or not.",
+    "no_face_time": "The share of time in which the model gives no answer, and so cannot warn.",
     "nme": "NME: the mean distance from a predicted point to the true one, as a share of the face's size, such as "
     "the distance between the eyes.",
     "rmse": "RMSE: the typical distance from a predicted point to the true one, with large misses counting more.",
@@ -115,6 +136,7 @@ def terms(report: Report, view: View) -> Iterator[Panel]:
     parts = {
         "Reading a result": READING,
         "What is measured": measures | (MATCHING if "rank1" in names or "fmr" in names else {}),
+        "Alarms": ALARMS if any(block.trials.alarms is not None for block in report.blocks) else {},
         "Who is compared": GROUPS,
         "What is done to the images": (CORRUPTIONS if "corruption" in kinds else {})
         | (ATTACKS if attacked else {}),

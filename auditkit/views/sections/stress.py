@@ -114,7 +114,7 @@ def corruptions(report: Report, view: View) -> Iterator[Panel]:
     for clean in stress.clean_rows(report, view, metric=view.metric):
         caption = f"The same samples score {metric.text(clean['value'])} when clean"
         caption += (
-            f", and the trivial model {metric.text(clean['baseline'])}."
+            f", and the {wording.rival(metric)} {metric.text(clean['baseline'])}."
             if math.isfinite(clean["baseline"])
             else "."
         )

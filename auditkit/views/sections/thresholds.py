@@ -11,13 +11,15 @@ from auditkit.views.conditions import condition_of
 from auditkit.views.figures import plotting, threshold
 from auditkit.views.intervals import Line, fixed_range, scale
 from auditkit.views.panel import Panel
-from auditkit.views.queries import ask
+from auditkit.views.queries import ask, block
 from auditkit.views.selection import EVERYONE, split_name
 from auditkit.views.view import View
 
 
 def has_threshold(report: Report, view: View) -> bool:
-    return bool(report.task.trade_off_metrics)
+    return (
+        bool(report.task.trade_off_metrics) and block(report, **view.where, condition=CLEAN).trials.labelled
+    )
 
 
 def _value(report: Report, view: View) -> float:

@@ -32,8 +32,8 @@ async function go(changes, replacing = false) {
   await follow();
 }
 
-// Another view closes the evidence that led to this one.
-const choose = (changes, replacing) => go(`evidence=&${new URLSearchParams(changes)}`, replacing);
+// Another view closes the evidence that led to this one, and starts again from the worst clip.
+const choose = (changes, replacing) => go(`evidence=&clips=&${new URLSearchParams(changes)}`, replacing);
 
 function present(screen) {
   const arrived = shown.section && (screen.section !== shown.section || (screen.evidence && screen.evidence !== shown.evidence));
@@ -116,6 +116,11 @@ addEventListener("click", (event) => {
 addEventListener("change", ({ target }) => {
   if (target.matches(".menu select")) choose(target.value);
   else if (target.name === "threshold") choose({ threshold: target.value });
+  else if (target.matches(".rule input")) {
+    const rule = target.closest(".rule");
+    const fields = [...rule.querySelectorAll("input")];
+    if (fields.every((field) => field.reportValidity())) choose({ rule: [rule.dataset.kind, ...fields.map((field) => field.value)] });
+  }
 });
 
 // One drag, or one run of arrow keys, is one step of the history.

@@ -1,0 +1,115 @@
+"""What an alarm did, as its few events rather than its many frames, from which clips and groups are counted fast."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from auditkit.alarms.results import AlarmResults, Truth
+from auditkit.alarms.timeline import Runs
+from auditkit.report.blocks import Block
+from auditkit.report.groups import Grouping
+from auditkit.tasks.alarm_metrics import HOUR
+
+
+def alarms_of(block: Block) -> AlarmResults:
+    assert block.trials.alarms is not None
+    return block.trials.alarms
+
+
+def hours_text(hours: float) -> str:
+    """In hours, minutes or seconds, whichever reads best."""
+    if hours >= 1:
+        return f"{hours:,.1f} h"
+    return f"{60 * hours:.1f} min" if 60 * hours >= 1 else f"{HOUR * hours:.0f} s"
+
+
+@dataclass(frozen=True, eq=False)
+class AlarmEvents:
+    """Of one whole block. Frames are places in the truth's timeline, and rise."""
+
+    truth: Truth
+    first_sample: int  # of the dataset, in `Report.samples`
+    on: Runs
+    counted: np.ndarray  # which of the truth's episodes the block holds
+    delays: np.ndarray  # of those, with NaN for a miss
+    false_alarms: np.ndarray  # the frames at which the alarm comes on in alert time
+
+    @classmethod
+    def of(cls, block: Block) -> Self:
+        alarms = alarms_of(block)
+        truth, trace = alarms.truth, alarms.trace
+        return cls(
+            truth,
+            int(block.trials["sample"][0] - block.trials["row"][0]),
+            truth.timeline.runs(trace.on),
+            alarms.episodes,
+            alarms.delays,
+            np.flatnonzero(trace.onsets & truth.alert),
+        )
+
+    @property
+    def episodes(self) -> Runs:
+        return Runs(self.truth.episodes.first[self.counted], self.truth.episodes.stop[self.counted])
+
+    @property
+    def missed(self) -> np.ndarray:
+        return np.isnan(self.delays)
+
+    def samples(self, frames: np.ndarray) -> np.ndarray:
+        """The positions of these frames in `Report.samples`."""
+        return self.first_sample + self.truth.timeline.rows[frames].astype(np.int64)
+
+    def trade_off(self, grouping: Grouping, alert_hours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each group's episode miss rate and false alarms an hour, without intervals; NaN where it has none."""
+
+        def count(frames: np.ndarray) -> np.ndarray:
+            codes = grouping.codes[self.samples(frames)]
+            return np.bincount(codes[codes >= 0], minlength=len(grouping.labels))
+
+        anchors = self.truth.anchors[self.counted]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return count(anchors[self.missed]) / count(anchors), count(self.false_alarms) / alert_hours
+
+
+def alert_hours(block: Block, grouping: Grouping) -> np.ndarray:
+    """Of each group. No rule or threshold changes them."""
+    hours = np.zeros(len(grouping.labels))
+    for code, part in block.split(grouping):
+        hours[code] = alarms_of(part).totals.alert_seconds.sum() / HOUR
+    return hours
+
+
+def clips_worst_first(block: Block, events: AlarmEvents, samples: pd.DataFrame) -> pd.DataFrame:
+    """A row for each clip that the block holds, with its frames from `first` up to `stop`.
+
+    Missed episodes weigh most, then false alarms, the time falsely on, and the time without a face. Footage without
+    labels is ordered by its alarms.
+    """
+    alarms, timeline = alarms_of(block), events.truth.timeline
+    segments = timeline.bounds[:-1]
+    codes = pd.factorize(samples["clip"].iloc[events.samples(segments)])[0]
+    first = segments[np.append(True, codes[1:] != codes[:-1])]
+
+    def per_clip(frames: np.ndarray, timed: bool = False) -> np.ndarray:
+        weights = timeline.spans(frames) if timed else None
+        return np.bincount(np.searchsorted(first, frames, "right") - 1, weights, len(first))
+
+    edges = np.append(first, len(timeline))
+    clips = pd.DataFrame(
+        {
+            "first": first,
+            "stop": edges[1:],
+            "episodes": per_clip(events.episodes.first),
+            "missed": per_clip(events.episodes.first[events.missed]),
+            "false_alarms": per_clip(events.false_alarms),
+            "falsely_on": per_clip(np.flatnonzero(alarms.trace.bridged & events.truth.alert), timed=True),
+            "alarms": per_clip(events.on.first),
+            "no_face": per_clip(np.flatnonzero(alarms.trace.no_face), timed=True),
+        }
+    )
+    if not isinstance(alarms.frames, slice):
+        clips = clips[np.diff(np.searchsorted(alarms.frames, edges)) > 0]
+    harms = ["missed", "false_alarms", "falsely_on"] if block.trials.labelled else ["alarms"]
+    return clips.sort_values([*harms, "no_face"], ascending=False, kind="stable")
