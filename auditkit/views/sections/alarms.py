@@ -143,11 +143,7 @@ def by_group(report: Report, view: View) -> Iterator[Panel]:
         for name, own in lines.items()
         for metric in [report.definitions[name]]
     ]
-    caption = (
-        "A gap is marked only if it is too large to be chance."
-        if gaps
-        else "These differences have not been tested."
-    )
+    caption = "Only a gap too large to be chance is marked." if gaps else "These gaps have not been tested."
     caption += " Click a group for its timelines." if view.live and split.by else ""
     if parts:
         yield Panel(
