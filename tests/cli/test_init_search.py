@@ -178,7 +178,10 @@ def test_init_takes_a_log_without_images_and_offers_an_alarm(auditkit):
     pd.DataFrame(log).to_csv("log.csv", index=False)
     assert "--output COLUMN" in auditkit("init log.csv log.csv", 2)
     assert "log without images" in auditkit("init framed:eyes log.csv", 2)
-    auditkit("init log.csv log.csv --output ear")
+    assert "does not divide them: their median is 0.2" in auditkit(
+        "init log.csv log.csv --output ear"
+    ).replace("# ", "")
     assert (settings()["task"]["output"], settings()["task"]["drowsy"]) == ("scores", 0)
-    Path("audit.toml").write_text(Path("audit.toml").read_text().replace("# alarm =", "alarm =", 1))
-    assert value("episode_miss_rate") == 0
+    text = Path("audit.toml").read_text().replace("threshold = 0.5", "threshold = 0.22")
+    Path("audit.toml").write_text(text.replace("# alarm =", "alarm =", 1))
+    assert (value("episode_miss_rate"), value("false_alarms_per_hour")) == (0, 0)

@@ -81,7 +81,7 @@ def crop_table(crop: Any) -> dict[str, Any]:
 
 
 def crop_text(crop: Any) -> str:
-    return "none" if crop is None else inline(crop_table(crop)).as_string()
+    return "None" if crop is None else inline(crop_table(crop)).as_string()
 
 
 def inline(value: Any) -> Any:

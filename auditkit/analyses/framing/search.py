@@ -9,7 +9,7 @@ import pandas as pd
 
 from auditkit.analyses.framing.crops import crop_words, first_crops, neighbours
 from auditkit.analyses.framing.sample import RANKED_BY, Outputs, Sample, Score
-from auditkit.models import Aligner, Detector, Eyes, LabelBox, Zoom
+from auditkit.models import Aligner, Box, Detector, Eyes, LabelBox, Zoom
 from auditkit.models.crops import Patch
 from auditkit.models.predictor import LivePredictor
 from auditkit.models.yolo import Yolo
@@ -108,14 +108,21 @@ class FramingSearch:
         return list(kinds.values())
 
     def refined(self, framing: Framing, steps: Sequence[float] = (1, 0.5)) -> Framing:
-        """Step to the best neighbour for as long as it gains more than noise would give."""
+        """Step to the best neighbour for as long as that gains."""
         for step in steps:
             for _ in range(MOST_STEPS):
-                near = self.best_of_each_kind(neighbours(framing.crop, step))
-                if not near or not near[0].score.beats(framing.score, 0.5):
+                near = filter(None, map(self.framing, neighbours(framing.crop, step)))
+                better = [each for each in near if _is_worth_a_step(framing, each)]
+                if not better:
                     break
-                framing = near[0]
+                framing = min(better, key=lambda each: each.score.error)
         return framing
+
+
+def _is_worth_a_step(start: Framing, end: Framing) -> bool:
+    """A face box as it stands, and a centred crop, are likely to be right. Any other first size is a mere guess."""
+    moved = getattr(start.crop, "down", 0) != getattr(end.crop, "down", 0)
+    return end.score.beats(start.score, 0.5 if moved or isinstance(start.crop, Box | Detector) else 0)
 
 
 def _key(crop: Any) -> Any:

@@ -137,7 +137,7 @@ def _draft_bundled(auditor: Auditor, name: str, dataset: Dataset) -> ModelDraft:
     assert predictor is not None
     cropper = Cropper(data.search_sample(auditor.task, name, dataset))
     framings, own = search_framings(cropper, predictor), predictor.preprocessing.crop
-    crop = (framings[0].crop if framings else None) or own
+    crop = framings[0].crop if framings else own
     remark = "The model's own file says how it sees images and what its outputs mean."
     entries = [*model_settings.framing_entries(framings, own)]
     return ModelDraft(auditor.task, entries, [], cropper.sample, cropper.framed(predictor, crop), remark)

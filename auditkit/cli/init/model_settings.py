@@ -43,12 +43,10 @@ def framing_entries(framings: Sequence[Framing], own: Any = None) -> Iterator[En
         for each in framings
     )
     crop = framings[0].crop
-    if crop is own or crop is None:
+    if crop is own:
         comment = (
             "The framing. No other that was tried is surely better. To crop as your product does, add crop."
         )
-        if crop is not own:
-            comment = "The framing. These images seem to be cropped already, and the model crops them again."
         yield Entry({}, comment, rows)
         return
     comment = (
@@ -101,11 +99,10 @@ def task_entries(task: str, candidates: Sequence[Candidate], yolo: Yolo | None) 
     if task == "drowsiness":
         yield from _yolo_classes(best, yolo) if yolo else _drowsy_output(candidates, found)
         comment = "the threshold that you ship. This is only the default."
-        if "threshold" in task_options:
-            comment = "the threshold that you ship, in the output's own units. This is only its median."
-        elif best.score.metric.name == "auc":
-            comment += " The model's scores are in a useful order, but this threshold does not divide them."
-        yield Entry({"threshold": task_options.get("threshold", 0.5)}, comment, confirm=True)
+        if best.score.metric.name == "auc":
+            median = np.nanmedian(best.score.table["score"])
+            comment += f" The scores are in a useful order, but it does not divide them: their median is {median:.3g}."
+        yield Entry({"threshold": 0.5}, comment, confirm=True)
     elif task == "keypoints":
         comment = f"the model's points in order, as a scheme or a list of names. {found}"
         yield Entry({"points": task_options["points"]}, comment, confirm=True)

@@ -79,7 +79,8 @@ def search_framings(cropper: Cropper, predictor: LivePredictor) -> list[Framing]
     """The framing to choose, and then the best of each other kind. The predictor's own stays unless it is beaten."""
     own_crop: Any = predictor.preprocessing.crop
     outputs = cropper.outputs(predictor, own_crop)
-    crops, results = cropper.first_crops(predictor), []
+    # audit.toml can give a bundled model another crop, but cannot take its own away.
+    crops, results = [crop for crop in cropper.first_crops(predictor) if crop or not own_crop], []
     for ranked_by in (RANKED_BY, WITHOUT_THRESHOLD):
         score = outputs and cropper.sample.score(predictor.task, outputs, ranked_by)
         if score:

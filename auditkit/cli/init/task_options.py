@@ -46,13 +46,12 @@ def _drowsiness(outputs: np.ndarray, sample: Dataset, *, stored: bool, **_: bool
     values = values[~np.isnan(values).any(axis=1)]
     within = ((values >= -1e-6) & (values <= 1 + 1e-6)).all()
     whole = values.shape[1] == 1 or np.allclose(values.sum(axis=1), 1, atol=0.02)
-    options: dict[str, Any] = {"output": "logits" if not within else "probabilities" if whole else "scores"}
+    output = "logits" if not within else "probabilities" if whole else "scores"
     if stored and values.shape[1] == 1 and len(values):
         # A column that hardly ever crosses the middle of its scale is a measure, such as an eye aspect ratio.
-        low, middle, high = np.quantile(values, [0.01, 0.5, 0.99])
-        if low < high and not low <= (0.5 if within else 0) <= high:
-            options = {"output": "scores", "threshold": float(f"{middle:.3g}")}
-    return [options | {"drowsy": drowsy} for drowsy in reversed(range(max(values.shape[1], 2)))]
+        low, high = np.quantile(values, [0.05, 0.95])
+        output = output if low <= (0.5 if within else 0) <= high else "scores"
+    return [{"output": output, "drowsy": drowsy} for drowsy in reversed(range(max(values.shape[1], 2)))]
 
 
 def _keypoints(outputs: np.ndarray, sample: Dataset, **_: bool) -> Options:
