@@ -158,7 +158,7 @@ def main() -> None:
     parser.add_argument("--case", choices=CASES, action="append", help="run only these")
     parser.add_argument("--most", type=int, default=400, help="images in each half of the people")
     parser.add_argument(
-        "--seed", type=int, default=1, help="of the split; 0 was used while the search was written"
+        "--seed", type=int, default=2, help="of the split; 0 and 1 were used while the search was written"
     )
     parser.add_argument("--keep", type=Path, help="a folder in which to leave each case's files")
     options = parser.parse_args()

@@ -13,7 +13,6 @@ from auditkit.models.predictor import LivePredictor
 from auditkit.tasks import TASKS
 
 SCREENED = 48  # images on which normalisations are crossed with crops
-REFINED_KINDS = 3
 WORTH_REFINING = 1.5  # times the least error so far
 WITHOUT_THRESHOLD = ("auc",)
 
@@ -95,8 +94,8 @@ def search_framings(cropper: Cropper, predictor: LivePredictor) -> list[Framing]
 def _chosen_first(search: FramingSearch, crops: Sequence[Any]) -> list[Framing]:
     own, kinds = search.own, [each for each in search.best_of_each_kind(crops) if each is not search.own]
     least = min(each.cost for each in (own, *kinds))
-    for place, framing in enumerate(kinds[:REFINED_KINDS]):
-        if framing.cost < WORTH_REFINING * least:
+    for place, framing in enumerate(kinds):
+        if (place == 0 or framing.score.skill) and framing.cost < WORTH_REFINING * least:
             kinds[place] = search.refined(framing)
     best_of_kind: dict[str, Framing] = {}
     for framing in sorted(kinds, key=lambda each: each.cost):
