@@ -43,6 +43,8 @@ class Code(StrEnum):
     WEAKER_ATTACK_WINS = auto()
     BUDGET_ROUNDED_AWAY = auto()
     SPARSE_ATTACK_CLIPPED = auto()
+    OWN_RULE_NOT_ATTACKED = auto()
+    WINDOWS_HIDE_MORE = auto()
 
     # Why a check does not pass, although its interval may meet the limit.
     INTERVAL_STRADDLES = auto()
@@ -95,6 +97,9 @@ class Code(StrEnum):
     CONSTANT_OFFSET = auto()
     CORRUPTIONS_NEED_COLOUR = auto()
     CORRUPTIONS_NEED_A_FACE = auto()
+    CORRUPTIONS_NEED_TIMES = auto()
+    STATE_NOT_ATTACKED = auto()
+    WINDOW_NOT_ATTACKED = auto()
 
 
 @dataclass(frozen=True)
@@ -186,6 +191,12 @@ WORDINGS = {
     Code.INTERVAL_STRADDLES: Wording("the interval lies on both sides of the limit"),
     Code.CLASS_MIX_DECIDES: Wording(
         "at one mix of classes it is {value}, so limit balanced_accuracy instead"
+    ),
+    Code.OWN_RULE_NOT_ATTACKED: Wording(
+        "the attack turns each decision to alert, and one that knew your alarm rule might hide more episodes"
+    ),
+    Code.WINDOWS_HIDE_MORE: Wording(
+        "more episodes are hidden when each window is attacked alone, so a stronger attack may hide them too"
     ),
     Code.ATTACK_WITHOUT_GRADIENTS: Wording(
         "an attack without the model's gradients can show a weakness, but not that there is none"
@@ -346,6 +357,20 @@ WORDINGS = {
         "give eye centres, face boxes or crop=.",
         "skipped",
         "note",
+    ),
+    Code.CORRUPTIONS_NEED_TIMES: Wording(
+        "{corruptions} were left out, as the images have no times.", "skipped", "note"
+    ),
+    Code.STATE_NOT_ATTACKED: Wording(
+        "No attack was run, as the model keeps state, and each try would have to play the clip again from its start. "
+        "Nothing is known of its robustness to attack. Audit its network alone, or as a clip model with window=.",
+        "skipped",
+        "warning",
+    ),
+    Code.WINDOW_NOT_ATTACKED: Wording(
+        "{attacks} could not be run on a clip model, whose windows share frames. That takes the model's own gradients.",
+        "skipped",
+        "warning",
     ),
     Code.MODEL_NOTE: Wording("{text}", "model", "warning"),
     Code.NOT_DETERMINISTIC: Wording("{text}", "unsteady model", "critical"),
