@@ -13,7 +13,7 @@ from auditkit.attacks.curves import WorstResults
 from auditkit.attacks.iterative import IterativeAttack
 from auditkit.attacks.loop import AttackState
 from auditkit.attacks.problem import AttackProblem
-from auditkit.attacks.screening import ascend_and_find_near_misses, near_misses
+from auditkit.attacks.screening import near_misses
 
 RESTARTS = 4
 NEAR_MISS = 0.05  # of the clean margin
@@ -84,7 +84,8 @@ class APGD(IterativeAttack):
         norm: "Linf" or "L2".
         resume: Attack only the samples that survived the earlier attacks, and include those in this curve.
         screen: Send a short ascent ahead, whose results count too, and run Auto-PGD only where that nearly
-            breaks a sample. The standard attacks do, for a fraction of the gradients.
+            breaks a sample. The standard attacks do, for a fraction of the gradients. Keypoints are never
+            screened, since every sample's error counts, and not only whether it breaks.
     """
 
     steps: int = 50
@@ -105,12 +106,6 @@ class APGD(IterativeAttack):
     @property
     def passes(self) -> float:
         return self.steps / 3 if self.screen else self.steps
-
-    def attack_block(self, block: AttackProblem, results: WorstResults) -> None:
-        if self.screen and block.objective.is_regression:
-            self._attack_near_misses(*ascend_and_find_near_misses(block, results, self.norm), results)
-        else:
-            super().attack_block(block, results)
 
     def try_budget(self, block: AttackProblem, results: WorstResults, level: Tensor) -> None:
         if self.screen:

@@ -99,6 +99,11 @@ class Attack:
         return getattr(self, self.budget_field)
 
     @property
+    def regression_passes(self) -> float:
+        """`passes` for keypoints, where no sample is left early."""
+        return self.passes
+
+    @property
     def passes(self) -> float:
         """About how often the model sees a sample, over all budgets."""
         return len(self.levels) * getattr(self, "steps", 1)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from auditkit.attacks.ball import Ball
 from auditkit.attacks.base import Budgets, check_steps
-from auditkit.attacks.budget_search import ascend_budgets, search_budgets, verify_search
+from auditkit.attacks.budget_search import WARM_SHARE, ascend_budgets, search_budgets, verify_search
 from auditkit.attacks.curves import WorstResults
 from auditkit.attacks.loop import AttackState
 from auditkit.attacks.loop_attack import LoopAttack
@@ -34,6 +34,10 @@ class IterativeAttack(LoopAttack):
     @property
     def passes(self) -> float:
         return self.steps
+
+    @property
+    def regression_passes(self) -> float:
+        return self.steps * max(WARM_SHARE * len(self.levels), 1)
 
     def attack_all(
         self, problem: AttackProblem, results: WorstResults, advance: Callable[[int], None]

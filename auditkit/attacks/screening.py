@@ -17,7 +17,7 @@ from auditkit.attacks.problem import AttackProblem
 
 STEPS = 30
 # As shares of the budget. Steps across the whole ball get out of the dead ends in which PGD's small ones stay.
-FIRST_STEP, FIRST_WARM_STEP, LAST_STEP = 4.0, 1.5, 0.15
+FIRST_STEP, LAST_STEP = 4.0, 0.15
 MOMENTUM, SCALE_MOMENTUM = 0.3, 0.8  # Adam's two decay rates
 NEAR_MISS = 0.035  # of the clean margin, or of the perturbation
 
@@ -26,17 +26,16 @@ NEAR_MISS = 0.035  # of the clean margin, or of the perturbation
 class AdamAscent(AttackState):
     """Adam's steps in L∞ and plain momentum in L2, with a step size that falls evenly."""
 
-    first_step: float  # as a share of the budget
     mean: Tensor  # the moving averages of the gradient
     square: Tensor  # and of its square
     best_loss: Tensor  # N, up to the last step
     earlier_best_loss: Tensor  # and up to the one before
 
     @classmethod
-    def at(cls, ball: Ball, start: Tensor, steps: int, first_step: float) -> Self:
+    def at(cls, ball: Ball, start: Tensor) -> Self:
         zero = torch.zeros_like(ball.radius)
         lowest = zero.flatten() - math.inf
-        return cls(ball, start, steps, first_step, zero, zero, lowest, lowest)
+        return cls(ball, start, STEPS, zero, zero, lowest, lowest)
 
     def advance(self, step: int, loss: Tensor, gradient: Tensor | None) -> Self:
         assert gradient is not None
@@ -44,7 +43,7 @@ class AdamAscent(AttackState):
         gradient = gradient / gradient.abs().mean(dim=(1, 2, 3), keepdim=True).clamp(min=1e-37)
         mean = _average(self.mean, gradient, MOMENTUM, step)
         square = _average(self.square, gradient.square(), SCALE_MOMENTUM, step)
-        ball, size = self.ball, self.first_step + (LAST_STEP - self.first_step) * step / self.steps
+        ball, size = self.ball, FIRST_STEP + (LAST_STEP - FIRST_STEP) * step / self.steps
         direction = mean * (square + 1e-12).rsqrt_() if ball.norm == "Linf" else ball.steepest(mean)
         point = ball.project(self.point.addcmul(direction, ball.radius, value=size))
         moved = replace(self, point=point, mean=mean, square=square)
@@ -77,7 +76,7 @@ def near_misses(
     """Attack each sample at its `level`, and return those that nearly broke, with their levels."""
     ball = block.ball(norm, results.radii[level])
     recorder = Recorder(results, block.rows, level, repeats=pace(block.pixels).stacked)
-    state = AdamAscent.at(ball, _start(block, ball), STEPS, FIRST_STEP)
+    state = AdamAscent.at(ball, _start(block, ball))
     end = attack_loop(state, block, recorder, stop_when_broken=True)
     kept = end.positions
     near = results.nearly_broken(block.rows, level, NEAR_MISS)
@@ -86,28 +85,4 @@ def near_misses(
         enlarged = ball.centre[kept].lerp(end.points, 1 + NEAR_MISS).clamp_(0, 1)
         near[kept] |= block[kept].evaluate(enlarged).margin > 0
     near = (near & (results.margin[level, block.rows] <= 0)).nonzero()[:, 0]
-    return block[near], level[near]
-
-
-def ascend_and_find_near_misses(
-    block: AttackProblem, results: WorstResults, norm: str | None
-) -> tuple[AttackProblem, Tensor]:
-    """For regression: raise the error at every budget, and return the samples that nearly fail, with their levels."""
-    perturbation, last_budget = None, 0.0
-    for position in results.attacked_levels:
-        budget = results.levels[position]
-        ball, level = block.ball(norm, budget), torch.full_like(block.rows, position)
-        # The larger the budget, the more curved the loss: from 3 steps at half a grey level to 16 at 16.
-        warm_steps = min(max(round(4.5 * (budget / ball.grey_level) ** 0.45), 2), STEPS)
-        if perturbation is not None and budget <= 2.5 * last_budget:
-            start = ball.project(ball.centre + perturbation * (budget / last_budget))
-            state = AdamAscent.at(ball, start, warm_steps, FIRST_WARM_STEP)
-        elif budget <= ball.grey_level:
-            state = AdamAscent.at(ball, _start(block, ball), warm_steps + 1, FIRST_WARM_STEP)
-        else:
-            state = AdamAscent.at(ball, _start(block, ball), 2 * STEPS, FIRST_STEP)
-        end = attack_loop(state, block, Recorder(results, block.rows, level)).points
-        perturbation, last_budget = end - ball.centre, budget
-    level = (results.survived(block.rows) - 1).clamp(min=0)
-    near = results.nearly_broken(block.rows, level, NEAR_MISS) & (level >= results.first)
     return block[near], level[near]

@@ -1,6 +1,6 @@
 """A module's forward pass as a torch.fx graph, if it does the same for every input.
 
-`torch.fx.symbolic_trace` replaces methods of `nn.Module` itself while it runs, which would break models on other threads.
+`torch.fx.symbolic_trace` replaces methods of `nn.Module` itself while it runs, which breaks other threads' models.
 """
 
 import inspect
