@@ -16,6 +16,9 @@ Columns = Mapping[str, np.ndarray]
 T = TypeVar("T")
 LONG = 50_000  # trials, from which rates are counted a run of one person at a time
 UNLABELLED = -1  # the target of every frame of footage without labels
+DROPPED = (
+    "frame_dropped"  # the column that is 1 where a frame never came, so that the answer before it stands
+)
 
 
 @dataclass(frozen=True, eq=False)
