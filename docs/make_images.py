@@ -18,11 +18,13 @@ from tests.views.browsing import QUIET, SETTLED, serving
 # Each picture's name, and the address that it shows.
 PICTURES = {
     "summary": "section=summary&theme=light",
-    "grid": "section=faces&select=region:0&theme=light",
-    "conditions": "section=conditions&theme=dark",
+    "alarms": "section=alarms&theme=light",
+    "grid": "section=faces&dataset=synthetic+broad&select=region:0&theme=light",
+    "conditions": "section=conditions&dataset=synthetic+broad&theme=dark",
 }
-CHECKS = [ak.Check("miss_rate", at_most=0.1, name="Misses")]
+CHECKS = [ak.Check("miss_rate", at_most=0.1, name="Missed frames")]
 WIDTH, HEIGHT = 1440, 960
+TALLER = {"alarms": 1440}
 
 
 def take_pictures(report: ak.Report, folder: Path) -> None:
@@ -31,6 +33,7 @@ def take_pictures(report: ak.Report, folder: Path) -> None:
         page = browser.new_page(viewport={"width": WIDTH, "height": HEIGHT})
         page.set_default_timeout(120_000)
         for name, query in PICTURES.items():
+            page.set_viewport_size({"width": WIDTH, "height": TALLER.get(name, HEIGHT)})
             page.goto(f"{address}?{query}")
             page.wait_for_function(SETTLED)
             page.wait_for_load_state("networkidle")

@@ -20,8 +20,9 @@ report = ak.Auditor(model, task, name="eye aspect ratio").run({"rldd": drives})
 
 print(*report.findings, sep="\n")
 print(report.mean_sensitivity().round(3).to_string())
-# Another rule needs no new run.
-print(report.metrics(alarm=ak.alarms.Sustained(6))[["metric", "value", "low", "high"]].round(3))
+# Other thresholds need no new run. Confirm the one that you choose on other people.
+curve = report.alarm_curve(thresholds=[0.2, 0.225, 0.25, 0.275, 0.3])
+print(curve.pivot(index="threshold", columns="metric", values="value").round(3))
 
 Path("out").mkdir(exist_ok=True)
 report.save("out/signal_log.audit")

@@ -24,6 +24,15 @@ def test_the_skin_tone_left_out_of_training_has_a_gap_and_fills_a_weak_region(re
     assert ((inside.skin_tone == "dark") | (inside.lighting == "dim")).mean() > 0.7  # about half of all faces
 
 
+def test_the_synthetic_drives_show_an_alarm_that_beats_a_random_one_and_wakes_dark_skin_for_nothing(report):
+    [missed] = report.metrics(condition="clean", metric="episode_miss_rate").to_dict("records")
+    assert (missed["dataset"], missed["n"] > 50) == ("synthetic drives", True)
+    assert missed["high"] < missed["baseline"]
+    false = report.metrics("skin_tone", condition="clean", metric="false_alarm_time").set_index("skin_tone")
+    assert false.loc["dark", "value"] > 2 * false.loc["light", "value"]
+    assert report.findings[0].evidence.section == "alarms"
+
+
 def test_attacks_and_corruptions_ran_and_nothing_leaked(report):
     assert {"PGD", "glare", "sunglasses"} <= set(report.metrics().condition)
     assert not report.samples.leaked.any()

@@ -366,7 +366,7 @@ class Drowsiness(Task):
                 "every logit lies between 0 and 1. Is the model's output a probability, or a label? "
                 'If so, the figures are wrong; set output="probabilities".'
             )
-        if logits.min() >= -1e-6 and (found["target"] != drowsy).any():
+        if logits.min() >= -1e-6 and found.labelled and (found["target"] != drowsy).any():
             return (
                 "no logit is negative, though some should be. Is the model's output a percentage, or another "
                 'measure? If so, the figures are wrong; set output="scores", with a threshold in its units.'

@@ -2,6 +2,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import auditkit as ak
@@ -96,7 +97,7 @@ def test_a_long_clip_is_drawn_as_briefly_as_a_short_one_and_keeps_a_single_frame
     [row] = facts(audit(frames, ak.alarms.Sustained(0)), "timelines")["rows"]
     assert len(row.drawing.score) < 3500
     assert row.drawing.score.count("V0") == 1
-    assert row.drawing.false_alarms == "M750 0H752"
+    assert row.drawing.false_alarms == "M750 0H753"
 
 
 def test_a_page_names_no_clip_driver_or_date():
@@ -125,6 +126,14 @@ def test_footage_without_labels_claims_no_miss_or_false_alarm():
     assert facts(report, "timelines")["rows"][0].name == f"Clip {NOISY}"
     assert "threshold" not in [section.name for section in offered(report)]
     assert 'class="lane false_alarms"' not in page(report)
+
+
+def test_unlabelled_footage_that_is_drowsy_throughout_says_so_and_casts_no_doubt_on_the_logits():
+    drives = ak.Dataset(None, subjects=["a"] * 100, times=np.arange(100) / 10)
+    stored = ak.Predictions(pd.DataFrame({"id": drives.ids, "logit": np.linspace(2, 4, 100)}))
+    findings = ak.Auditor(stored, ak.Drowsiness(alarm=RULE)).run(drives).findings
+    assert "from 1 in 10 s, and the alarm is on for 95.0% of the time" in findings[0]
+    assert {each.severity for each in findings} == {"note"}
 
 
 def test_the_findings_lead_with_the_alarm_and_their_evidence_opens_it_as_audited():

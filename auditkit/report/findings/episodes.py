@@ -119,6 +119,8 @@ def _false_alarms(report: Results, block: Block) -> Iterator[Symptom]:
         )
         hours = alarms_of(block).totals.alert_seconds.sum() / HOUR
         counts = f", from {round(rate['value'] * hours):,} in {hours_text(hours)} of alert time"
+        if share and share["value"] >= CRITICAL_HARM:
+            counts += f", and the alarm is on for {time.text(share['value'])} of that time"
         title = "Frequent false alarms"
         if rate["low"] < NUISANCE:
             title, step = (
@@ -131,4 +133,10 @@ def _false_alarms(report: Results, block: Block) -> Iterator[Symptom]:
 def _unlabelled(report: Results, block: Block) -> Iterator[Symptom]:
     metric = report.definitions["alarms_per_hour"]
     if row := measured(block, metric):
-        yield _symptom(report, block, metric, row, "alarm", "note", "")
+        alarms = alarms_of(block)
+        seconds, sounding = alarms.totals.seconds.sum(), alarms.by_person(alarms.trace.on, timed=True).sum()
+        counts = (
+            f", from {round(row['value'] * seconds / HOUR):,} in {hours_text(seconds / HOUR)}, "
+            f"and the alarm is on for {sounding / seconds:.1%} of the time"
+        )
+        yield _symptom(report, block, metric, row, "alarm", "note", "", counts=counts)

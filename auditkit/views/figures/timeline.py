@@ -10,6 +10,7 @@ from auditkit.report.alarm_events import AlarmEvents
 
 WIDTH, HEIGHT = 1000, 40  # of the score's lane
 COLUMNS = 250  # of scores, each of which keeps its least and its greatest, so that no brief closure vanishes
+NARROWEST = 3
 DAY = 86_400
 
 
@@ -58,11 +59,12 @@ class Window:
         first, stop = runs.first[shown].clip(min=self.first), runs.stop[shown].clip(max=self.stop)
         return self.across(self.timeline.times[first]), self.across(self.ends(stop - 1))
 
-    def bars(self, runs: Runs) -> str:
-        """A level line through each run. Even the shortest shows, and those that touch are joined."""
+    def bars(self, runs: Runs, *, ticks: bool = False) -> str:
+        """A level line through each run or, as `ticks`, its start. Even the shortest shows."""
         left, right = self.edges(runs)
-        left = np.rint(left).astype(int).clip(max=WIDTH - 2)
-        return _level_lines(Runs(left, np.maximum(np.rint(right).astype(int), left + 2)).mask(WIDTH))
+        first = np.rint(left).astype(int).clip(max=WIDTH - NARROWEST)
+        stop = np.maximum(np.rint(left if ticks else right).astype(int), first + NARROWEST)
+        return _level_lines(Runs(first, stop).mask(WIDTH))
 
     def marked(self, mask: np.ndarray) -> str:
         """`bars` for a mask of its own frames."""
@@ -134,7 +136,7 @@ def draw(window: Window, zero: float, signals: Signals, events: AlarmEvents, thr
         detected=window.bars(Runs(episodes.first[~missed], episodes.stop[~missed])),
         missed=window.bars(Runs(episodes.first[missed], episodes.stop[missed])),
         alarm=window.bars(events.on),
-        false_alarms=window.bars(Runs(events.false_alarms, events.false_alarms + 1)),
+        false_alarms=window.bars(Runs(events.false_alarms, events.false_alarms + 1), ticks=True),
         no_face=window.marked(signals.no_face[own] | ~events.truth.scored[own]),
         times=tuple(
             time_text(window.start - zero + share * window.seconds) for share in (0, 0.25, 0.5, 0.75, 1)

@@ -35,6 +35,7 @@ from auditkit.views.selection import of_group, split_name
 from auditkit.views.view import View
 
 STOPS = 99
+UNFOLDED = 10
 PEOPLE_IN_A_PAGE, PEOPLE_IN_THE_DASHBOARD = 40, 200
 FIELDS = {
     "seconds": "Drowsy for (s)",
@@ -92,7 +93,8 @@ def overall(report: Report, view: View) -> Iterator[Panel]:
     setting, about = Setting.of(view), condition_of(report, view)
     rule, threshold = setting.in_force(report)
     rows = overview(report, setting).rows
-    title = f"Alarm: {rule_name(rule)}"
+    title = f"Alarm on {view.dataset}" if view.live and len(report.datasets) > 1 else "Alarm"
+    title += f": {rule_name(rule)}"
     title += "" if isinstance(rule, StoredRule) else f", at a threshold of {threshold:g}"
     title += "" if about["kind"] == CLEAN else f" · {wording.condition_name(about)}"
     tiles = [
@@ -115,7 +117,7 @@ def trade_off(report: Report, view: View) -> Iterator[Panel]:
     if figure := trade_off_figure(report, setting, Split.of(view)):
         caption = "Nearer the lower left is better. A dot is this alarm, in its 95% intervals."
         if not isinstance(setting.in_force(report)[0], StoredRule):
-            caption += " Its line follows the threshold; an alarm that never stops comes on only once."
+            caption += " Its dotted line follows the threshold; an alarm that never stops comes on only once."
         yield Panel(
             f"Missed episodes against false alarms{',' if _by(report, view) else ''}{_by(report, view)}",
             caption + plotting.note_on_many(figure),
@@ -258,5 +260,5 @@ def participants(report: Report, view: View) -> Iterator[Panel]:
     if len(found.participants) > most:
         caption += f" These are the {most} least sensitive of {len(found.participants):,}."
     columns = ["Participant", "Time", "Episodes detected", "Sensitivity", "False alarms"]
-    facts = {"columns": columns, "rows": rows, "words": 1}
-    yield Panel("Sensitivity for each participant", caption, "table", facts)
+    facts = {"columns": columns, "rows": rows, "words": 1, "first": UNFOLDED}
+    yield Panel("Sensitivity for each participant", caption, "folded_table", facts)
