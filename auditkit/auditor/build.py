@@ -16,7 +16,7 @@ from auditkit.core.caveats import Code, Note, caveat, caveat_columns
 from auditkit.core.conditions import Condition
 from auditkit.core.record import AuditRecord, DatasetRecord
 from auditkit.evaluation.results import CleanResult, ConditionResult, DatasetResult
-from auditkit.report import Report
+from auditkit.report import Report, shared_samples
 from auditkit.report.groups import one_type
 from auditkit.report.schema import attribute_name, plain
 from auditkit.similarity import TRAITS
@@ -38,6 +38,7 @@ def build_report(
         **_score_tables(plan.name, results, analyses),
         **_analysis_tables(plan.name, results, analyses),
         "samples": samples,
+        shared_samples.TABLE: _digests(plan.name, results),
     }
     rows = [
         {"model": plan.name, "dataset": note.dataset, "condition": note.condition, **note.caveat.row}
@@ -54,6 +55,16 @@ def build_report(
         seen = np.concatenate([result.clean.hashes for result in results])
         tables["pool"] = rank_pool(plan.name, pool, audited, weak, seen, plan.settings.seed)
     return Report(audits, tables)
+
+
+def _digests(model: str, results: Sequence[DatasetResult]) -> pd.DataFrame:
+    cleans = [result.clean for result in results]
+    return _joined(
+        [
+            {"model": model, "dataset": each.name} | shared_samples.digest_columns(each.dataset, each.digests)
+            for each in cleans
+        ]
+    )
 
 
 def _score_tables(

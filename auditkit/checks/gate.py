@@ -121,3 +121,17 @@ def kept_gate(report: Report, *, names: bool | None = None) -> Gate | None:
     if unchecked := [blank | {"model": model} for model in report.models if model not in set(table["model"])]:
         table = pd.concat([table, pd.DataFrame(unchecked)], ignore_index=True)
     return Gate(table, shows_names(report) if names is None else names)
+
+
+def current_gate(report: Report, *, names: bool | None = None) -> Gate | None:
+    """As `kept_gate`, but of releases only the latest one's verdicts."""
+    gate = kept_gate(report, names=names)
+    if gate is None:
+        return None
+    return Gate(gate.table[gate.table["model"].isin(report.current_models)], gate.names)
+
+
+def verdicts_by_model(report: Report) -> dict[str, str]:
+    """The verdict of each model that was ever checked."""
+    table = report.tables.get(TABLE, pd.DataFrame(columns=COLUMNS))
+    return {str(model): Gate(rows, False).verdict for model, rows in table.groupby("model", observed=True)}

@@ -13,7 +13,7 @@ from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError
 from auditkit.tasks import Metric
 
-LIMITS = ("at_least", "at_most", "max_gap", "max_drop", "max_regression")
+LIMITS = ("at_least", "at_most", "max_gap", "max_drop", "max_regression", "min_improvement")
 REGION = "weak_region"
 
 
@@ -23,7 +23,8 @@ class Check:
 
     `at_least` and `at_most` limit its value. `max_gap` limits the difference, either way, between each group
     and the rest or, without `by`, each dataset and the reference. `max_drop` limits how much worse a condition
-    makes it, and `max_regression` how much worse it is than in a baseline report.
+    makes it, and `max_regression` how much worse it is than in a baseline report. `min_improvement` is how
+    much better than the baseline's it must be.
 
     The limits hold for each `dataset`, each `condition` and `level`, and each `group` of `by`: all of them
     unless some are named, but only "clean" unless `condition` is. That also takes "attacks", "worst" and
@@ -49,6 +50,7 @@ class Check:
     group: Any = None
     bins: Mapping[str, Sequence[float]] | None = None
     name: str = ""
+    min_improvement: float | None = None
 
     def __post_init__(self) -> None:
         if all(getattr(self, key) is None for key in LIMITS):
@@ -82,6 +84,10 @@ class Check:
                 raise InputError(
                     f"Found {key} = {limit!r}; give a number from {least:g} to {most:g}{example}."
                 )
+
+    @property
+    def needs_baseline(self) -> bool:
+        return self.max_regression is not None or self.min_improvement is not None
 
     @property
     def title(self) -> str:

@@ -80,5 +80,8 @@ def measures_of(check: Check, report: Report) -> Iterator[Measure]:
         if harm is not None:
             ends = (-float(harm), np.nan) if metric.higher_is_better else (np.nan, float(harm))
             yield Measure(name, metric, *ends)
+    if check.min_improvement is not None:
+        gain = float(check.min_improvement)
+        yield Measure("regression", metric, *((gain, np.nan) if metric.higher_is_better else (np.nan, -gain)))
     if check.max_no_face is not None:
         yield Measure("value", report.definitions["no_face_rate"], np.nan, float(check.max_no_face))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from auditkit.checks.limits import REGION, Check, listed
-from auditkit.core.conditions import NOT_ATTACKS
+from auditkit.core.conditions import CLEAN, NOT_ATTACKS
 from auditkit.core.errors import InputError, unknown
 from auditkit.report.blocks import SUCCESS
 from auditkit.report.groups import Grouping, group
@@ -64,6 +64,10 @@ def scopes_of(
     check: Check, dataset: str, ran: pd.DataFrame, samples: pd.DataFrame, grouping: Grouping, own: np.ndarray
 ) -> Iterator[Scope]:
     """`ran` holds the dataset's rows of `Report.conditions`, and `own` is a mask of its samples."""
+    if ran.empty:
+        advice = "Audit it again, or name the others with dataset = [...]."
+        yield Scope(dataset, CLEAN, absent="the audit leaves out this dataset", advice=advice)
+        return
     for condition in _conditions(check, dataset, ran):
         yield from _groups(check, condition, samples, grouping, own)
 
@@ -99,11 +103,11 @@ def _groups(
     if where.absent or not grouping.columns:
         yield where
         return
-    if lacking := [name for name in grouping.columns if samples.loc[own, name].isna().all()]:
+    if lacking := [name for name in grouping.columns if samples[name][own].isna().all()]:
         advice = "Name the datasets that have it, with dataset = [...]."
         yield replace(where, absent=f"the dataset has no attribute {lacking[0]}", advice=advice)
         return
-    present = np.flatnonzero(np.bincount(grouping.codes[own] + 1)[1:])
+    present = np.flatnonzero(np.bincount(grouping.codes[own] + 1)[1:]).tolist()
     codes = {label_text([*grouping.labels[code].values()]): code for code in present}
     if check.by == REGION and check.group is None:
         # Without a weak region, the limit falls on the whole dataset.

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from auditkit.checks.gate import PASS, Gate, kept_gate, shows_names
+from auditkit.checks.gate import PASS, Gate, current_gate, shows_names
 from auditkit.report import Finding, Report
 from auditkit.report.evidence import REGION, Evidence, KeyFigure, Quantity, locate
 from auditkit.report.finding import Stage
@@ -67,13 +67,13 @@ def summarise(report: Report, gate: Gate | None = None, *, names: bool | None = 
     report : Report
         What to summarise.
     gate : Gate, optional
-        Its verdicts. By default, those that the report holds, if any.
+        Its verdicts. By default, those that the report holds, if any; of releases, the latest one's.
     names : bool, optional
         Whether people may be named. By default as the gate says, or else only if `faces` was "original".
     """
     if names is None:
         names = gate.names if gate else shows_names(report)
-    gate = Gate(gate.table, names) if gate else kept_gate(report, names=names)
+    gate = Gate(gate.table, names) if gate else current_gate(report, names=names)
     summary = outline(
         report.findings, gate, names=names, hide=partial(anonymised, pseudonyms=report.pseudonyms)
     )

@@ -30,12 +30,14 @@ from auditkit.report.schema import Row
 
 Checks: TypeAlias = Check | Sequence[Check] | str | os.PathLike[str]
 Baseline: TypeAlias = Report | str | os.PathLike[str] | None
+FIRST_RUN = "If no audit has been kept as the baseline yet, give --first-run, or first_run=True."
 
 
-def check(report: Report, checks: Checks, *, baseline: Baseline = None) -> Gate:
+def check(report: Report, checks: Checks, *, baseline: Baseline = None, first_run: bool = False) -> Gate:
     """Judge every model of `report` by `checks`, one `Check` or a list, or by the [checks] of an audit.toml.
 
-    `baseline` is the report, of one model, from which `max_regression` is measured.
+    `baseline` is the report, of one model, from which `max_regression` and `min_improvement` are measured.
+    `first_run` says that there is none yet, and waives those limits; it is refused once the baseline exists.
     """
     if isinstance(checks, str | os.PathLike):
         checks, named = read_checks(read_settings(Path(checks))["checks"], Path(checks))
@@ -44,8 +46,10 @@ def check(report: Report, checks: Checks, *, baseline: Baseline = None) -> Gate:
     if not chosen:
         raise InputError("Found no checks; give a Check, or add [checks] to audit.toml.")
     beside = None
-    if baseline is not None and any(each.max_regression is not None for each in chosen):
-        beside = compare(one_model(baseline), report)
+    if first_run:
+        refuse_existing(baseline)
+    elif baseline is not None and any(each.needs_baseline for each in chosen):
+        beside = compare(one_model(baseline), report, by_tags=False)
     rows: list[Row] = []
     for position, model in enumerate(report.models, 1):
         for each, name in zip(chosen, _titles(chosen), strict=True):
@@ -53,8 +57,12 @@ def check(report: Report, checks: Checks, *, baseline: Baseline = None) -> Gate:
                 datasets = scope.datasets_of(
                     each, report.task, report.datasets, report.audits[model].reference
                 )
-                for measure, dataset in product(measures_of(each, report), datasets):
-                    evaluation = _Evaluation(each, measure, report, model)
+                # A dataset that only the baseline has is missing evidence, not a limit that was met.
+                dropped = [] if beside is None or each.dataset else beside.datasets
+                for measure, dataset in product(measures_of(each, report), dict.fromkeys(datasets + dropped)):
+                    if dataset not in datasets and measure.name != "regression":
+                        continue
+                    evaluation = _Evaluation(each, measure, report, model, first_run=first_run)
                     if measure.name == "regression" and beside is not None:
                         evaluation = _Evaluation(
                             each, measure, beside, beside.models[position], compared=True
@@ -65,18 +73,30 @@ def check(report: Report, checks: Checks, *, baseline: Baseline = None) -> Gate:
     return Gate(pd.DataFrame(rows, columns=COLUMNS), shows_names(report))
 
 
-def assert_passes(report: Report, checks: Checks, *, baseline: Baseline = None) -> None:
+def assert_passes(
+    report: Report, checks: Checks, *, baseline: Baseline = None, first_run: bool = False
+) -> None:
     """Raise AssertionError, with the evidence, unless every check passes. Too little evidence is no pass.
 
-    `report`, `checks` and `baseline` are as for `check`.
+    `report`, `checks`, `baseline` and `first_run` are as for `check`.
     """
     __tracebackhide__ = True  # pytest then points at the caller's line
-    gate = check(report, checks, baseline=baseline)
+    gate = check(report, checks, baseline=baseline, first_run=first_run)
     if gate.verdict != PASS:
         raise AssertionError(str(gate))
 
 
+def refuse_existing(baseline: Baseline) -> None:
+    """A first run that was left switched on must not waive the limits for ever."""
+    if isinstance(baseline, Report) or (baseline is not None and os.path.lexists(baseline)):
+        raise InputError(
+            "The baseline exists, so this is no first run; leave out --first-run, or first_run=True."
+        )
+
+
 def one_model(baseline: Report | str | os.PathLike[str]) -> Report:
+    if not isinstance(baseline, Report) and not os.path.lexists(baseline):
+        raise InputError(f"There is no report at {baseline}; check the path. {FIRST_RUN}")
     report = baseline if isinstance(baseline, Report) else load_report(baseline)
     if len(report.models) > 1:
         raise InputError(f"The baseline holds {len(report.models)} models; give the report of one.")
@@ -97,6 +117,11 @@ class _Evaluation:
     report: Report
     model: str
     compared: bool = False  # whether the report's first model is the baseline
+    first_run: bool = False  # whether there is no baseline yet
+
+    @property
+    def waived(self) -> bool:
+        return self.first_run and self.measure.name == "regression"
 
     @cached_property
     def grouping(self) -> Grouping:
@@ -143,8 +168,11 @@ class _Evaluation:
         }
 
     def _measure(self, where: Scope) -> Measure:
-        """Where no weak region was confirmed there is no gap, and the plain value says how far to trust that."""
-        if self.measure.name == "gap" and self.check.by == REGION and where.code is None:
+        """Where no weak region was confirmed there is no gap, and the plain value says how far to trust that.
+
+        So it does on a first run, which has no change.
+        """
+        if self.waived or (self.measure.name == "gap" and self.check.by == REGION and where.code is None):
             return replace(self.measure, name="value", at_least=np.nan, at_most=np.nan)
         return self.measure
 
@@ -175,6 +203,10 @@ class _Evaluation:
         elif not (failed or met):
             caveats.insert(0, caveat(Code.INTERVAL_STRADDLES))
         verdict, reason = PASS if met and not caveats else UNPROVEN, caveat_columns(caveats)["reason"]
+        if self.waived:
+            reason = "; ".join(
+                filter(None, ["this first run has no baseline, so the limit is waived", reason])
+            )
         return result if measure is self.measure else None, verdict, reason
 
     def _caveats(self, where: Scope, block: Block, result: Row) -> Iterator[Caveat]:
@@ -184,15 +216,16 @@ class _Evaluation:
         if self.measure.name == "gap":
             other = (self.model, self.audit.reference, where.condition, where.level)
             sides.append(block if self.check.by else self.blocks[other])
+        own_value = measure.name == "value" and not self.waived
         if metric.over_time:
             yield from rules.no_alarm_skill(part, whole_episodes=EPISODE_LENGTH in listed(self.check.by))
-            if measure.name == "value":
+            if own_value:
                 yield from rules.more_data(part, metric, result, measure.at_most)
         else:
             single_class = list(rules.one_class(part.trials))
-            yield from single_class or rules.no_skill(part, metric, own_value=measure.name == "value")
+            yield from single_class or rules.no_skill(part, metric, own_value=own_value)
         unchanged = measure.name == "regression" and result["low"] == result["high"] == 0
-        if measure.name != "gap" and not unchanged:
+        if measure.name != "gap" and not unchanged and not self.waived:
             clean = self.blocks[self.model, where.dataset, CLEAN, 0]
             yield from rules.calibrated(clean, part, metric, self.audit.reference)
         yield from rules.faces_left_out(self.check, metric, [side.trials for side in sides])

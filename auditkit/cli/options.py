@@ -15,7 +15,11 @@ Saved: TypeAlias = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE", help="Save the report here.")
 ]
 Baseline: TypeAlias = Annotated[
-    Path | None, Option(metavar="REPORT", help="The report from which max_regression is measured.")
+    Path | None,
+    Option(metavar="REPORT", help="The report from which max_regression and min_improvement are measured."),
+]
+FirstRun: TypeAlias = Annotated[
+    bool, Option("--first-run", help="There is no baseline yet: waive the limits that need one.")
 ]
 Progress: TypeAlias = Annotated[
     bool | None, Option(help="Show progress bars; by default, only on a terminal.", show_default=False)

@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 import auditkit
-from auditkit.cli.options import Baseline, Json, Junit, Markdown, Page, Saved
+from auditkit.cli.options import Baseline, FirstRun, Json, Junit, Markdown, Page, Saved
 from auditkit.cli.outputs import Outputs, check_outputs
+from auditkit.cli.threshold import threshold
 from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError, unknown
 
@@ -82,6 +83,7 @@ def check(
     markdown: Markdown = None,
     html: Page = None,
     output: Saved = None,
+    first_run: FirstRun = False,
 ) -> None:
     """Check a saved report: pass, fail, or too little evidence."""
     from auditkit import checks
@@ -93,14 +95,15 @@ def check(
     settings = read_config(config) if config else None
     if settings and not settings.checks:
         raise InputError(f"{config} has no [checks]; add one, such as accuracy = {{ at_least = 0.9 }}.")
-    if baseline and not settings:
-        raise InputError("--baseline needs the checks to judge again; give their file after the report.")
+    if (baseline or first_run) and not settings:
+        option = "--baseline" if baseline else "--first-run"
+        raise InputError(f"{option} needs the checks to judge again; give their file after the report.")
     baseline = baseline or (settings.baseline if settings else None)
     outputs = Outputs(output, html, junit, json, markdown)
     outputs.check([report, config, baseline], gated=True)
     opened = auditkit.load_report(report)
     if settings:
-        checks.check(opened, settings.checks, baseline=baseline).keep_with(opened)
+        checks.check(opened, settings.checks, baseline=baseline, first_run=first_run).keep_with(opened)
     if (gate := checks.kept_gate(opened)) is None:
         raise InputError(f"{report} was never checked; give a file with [checks] after it.")
     outputs.write(opened, gate)
@@ -125,7 +128,8 @@ def compare(
         Path | None, Option(metavar="FILE", help="List the samples that were broken or mended here, as CSV.")
     ] = None,
 ) -> None:
-    """Compare models, or runs of one, with the first."""
+    """Compare models with the first, or follow one over its releases."""
+    from auditkit.cli import trend
     from auditkit.cli.comparison import check_is_replaceable, show_model_gaps, write_changed_samples
     from auditkit.cli.summary import finish
 
@@ -139,10 +143,15 @@ def compare(
     report = _load_reports(reports)
     conditions = None if "all" in (condition or []) else condition or [CLEAN]
     outputs.write(report, None)
-    show_model_gaps(report, by or [], conditions)
+    if report.are_releases:
+        trend.show_releases(report)
+    if report.are_releases and len(report.models) > 2:
+        trend.show_trends(report, by or [], conditions)
+    else:
+        show_model_gaps(report, by or [], conditions)
     if changed:
         write_changed_samples(report, conditions, changed)
     finish(report, None, outputs)
 
 
-COMMANDS = [html, serve, check, compare]
+COMMANDS = [html, serve, check, compare, threshold]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from auditkit.checks import Check, scope
 from auditkit.checks.limits import listed
-from auditkit.checks.verdicts import one_model
+from auditkit.checks.verdicts import FIRST_RUN, one_model, refuse_existing
 from auditkit.cli.config import Config
 from auditkit.core.errors import InputError, unknown
 from auditkit.report import Report
@@ -18,8 +18,12 @@ if TYPE_CHECKING:
     from auditkit.auditor.plan import Plan
 
 
-def validate_checks(config: Config, plan: "Plan | LogPlan", baseline: Path | None) -> Report | None:
+def validate_checks(
+    config: Config, plan: "Plan | LogPlan", baseline: Path | None, first_run: bool = False
+) -> Report | None:
     """Raise an InputError for a check that the plan cannot serve. Return the baseline, if a check needs it."""
+    if first_run:
+        refuse_existing(baseline)
     task, samples, before = plan.task, plan.samples, None
     attributes = [*samples, *plan.measured_attributes]
     planned = pd.DataFrame([condition.row for condition in plan.conditions])
@@ -29,10 +33,11 @@ def validate_checks(config: Config, plan: "Plan | LogPlan", baseline: Path | Non
             if odd := [name for name in listed(check.by) if name not in attributes]:
                 raise unknown("attribute", odd[0], attributes)
             _all_present(check, names, planned, samples)
-            if check.max_regression is not None:
+            if check.needs_baseline and not first_run:
                 if baseline is None:
+                    limit = "min_improvement" if check.max_regression is None else "max_regression"
                     raise InputError(
-                        "max_regression needs a report; give baseline in [checks], or --baseline."
+                        f"{limit} needs a report; give baseline in [checks], or --baseline. {FIRST_RUN}"
                     )
                 before = before or one_model(baseline)
                 if (before.task.name, before.task.default_headline) != (task.name, task.default_headline):

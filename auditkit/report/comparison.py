@@ -12,16 +12,17 @@ from auditkit.report.blocks import KEYS, Block, undetected_faces
 from auditkit.report.data import ReportData
 from auditkit.report.groups import Grouping
 from auditkit.report.metrics import EVIDENCE, paired, table, with_significance
+from auditkit.report.shared_samples import data_changes
 
 PLACED = ("shift", "occlusion", "sunglasses", "mask")
 NO_CHANGE = {"difference": 0.0, "low": 0.0, "high": 0.0, "p": 1.0}
 
 
 def _matched(
-    blocks: list[Block], report: ReportData
+    blocks: list[Block], report: ReportData, baseline: str | None = None
 ) -> Iterator[tuple[Block, Block, np.ndarray, list[Caveat]]]:
-    """Each later model's block and the first model's, on the samples they share, and the order that pairs them."""
-    ids, first = pd.factorize(report.samples["id"])[0], report.models[0]
+    """Each block and the baseline's, by default the first model's, on the samples they share, with ids to pair them."""
+    ids, first = pd.factorize(report.samples["id"])[0], baseline or report.models[0]
     bases = {(b.dataset, b.condition, b.level): b for b in report.blocks if b.model == first}
     for block in blocks:
         base = bases.get((block.dataset, block.condition, block.level))
@@ -30,16 +31,22 @@ def _matched(
             continue
         own, other = ids[block.trials["sample"]], ids[base.trials["sample"]]
         if (shared := np.isin(own, other)).any():
-            caveats = [caveat(code) for code in _differences(report, block, base)]
+            caveats = [*_data_changes(report, block, base), *map(caveat, _differences(report, block, base))]
             yield block.where(shared), base.where(np.isin(other, own)), ids, caveats
 
 
+def _data_changes(report: ReportData, block: Block, base: Block) -> list[Caveat]:
+    key = block.model, base.model, block.dataset
+    if key not in report.data_changes:
+        same = len({report.audits[model].datasets[block.dataset].fingerprint for model in key[:2]}) == 1
+        report.data_changes[key] = [] if same else list(data_changes(report, block, base))
+    return report.data_changes[key]
+
+
 def _differences(report: ReportData, block: Block, base: Block) -> Iterator[Code]:
-    """What differs between two runs, besides the model, that would move their results."""
+    """What differs between two runs, besides the model and the data, that would move their results."""
     audits = report.audits[block.model], report.audits[base.model]
     first, second = (audit.datasets[block.dataset] for audit in audits)
-    if first.fingerprint != second.fingerprint:
-        yield Code.DIFFERENT_DATA
     if (
         any(audits[0].task.get(key) != audits[1].task.get(key) for key in ("failure", "fmr"))
         or _other_episodes(block, base)
@@ -90,10 +97,14 @@ def _same_rule(block: Block, base: Block) -> bool:
 
 
 def model_gaps(
-    report: ReportData, blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
+    report: ReportData,
+    blocks: list[Block],
+    grouping: Grouping,
+    names: Sequence[str] | None,
+    baseline: str | None = None,
 ) -> pd.DataFrame:
     rows = []
-    for block, base, ids, differences in _matched(blocks, report):
+    for block, base, ids, differences in _matched(blocks, report, baseline):
         same, base = _same_results(block, base, ids), base.paired_within(grouping)
         for code, part in block.split(grouping):
             twin = base.where(np.isin(ids[base.trials["sample"]], ids[part.trials["sample"]]))

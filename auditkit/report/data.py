@@ -12,6 +12,7 @@ from auditkit.core.record import AuditRecord
 from auditkit.report.attributes import comparable_attributes
 from auditkit.report.blocks import SUCCESS, Block, cut_blocks
 from auditkit.report.pseudonyms import Pseudonyms
+from auditkit.report.release_tags import are_releases
 from auditkit.report.schema import TABLES
 from auditkit.tasks import Metric, Task, task_of
 
@@ -31,6 +32,9 @@ class ReportData:
             if name not in tables
         }
         self.tables = {**tables, **absent}
+        self.data_changes: dict[
+            tuple[str, str, str], list[Caveat]
+        ] = {}  # by later model, earlier and dataset
         self.tasks = {model: task_of(dict(audit.task)) for model, audit in self.audits.items()}
 
     def __repr__(self) -> str:
@@ -49,6 +53,21 @@ class ReportData:
     @property
     def models(self) -> list[str]:
         return list(self.audits)
+
+    @property
+    def tags(self) -> dict[str, dict[str, str]]:
+        """The tags of each model's run."""
+        return {model: dict(audit.tags) for model, audit in self.audits.items()}
+
+    @property
+    def are_releases(self) -> bool:
+        """Whether its models are one over time, of which the last is the one to ship."""
+        return are_releases(list(self.audits.values()))
+
+    @property
+    def current_models(self) -> list[str]:
+        """The models that the summary is about: of releases the latest, and otherwise all."""
+        return self.models[-1:] if self.are_releases else self.models
 
     @property
     def datasets(self) -> list[str]:

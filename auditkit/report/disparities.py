@@ -43,7 +43,7 @@ def _spread(groups: pd.DataFrame, columns: list[str], metric: Metric) -> dict[st
     values, worst, count = ranked["value"].to_numpy(), ranked.iloc[0], len(ranked)
     pairwise = 2 * np.sort(values) @ (2 * np.arange(count) - count + 1)  # the sum of all absolute differences
     spread = {
-        "worst_group": ", ".join(str(worst[column]) for column in columns),
+        "worst_group": "" if values[0] == values[-1] else ", ".join(str(worst[name]) for name in columns),
         "worst": values[0],
         "low": worst["low"],
         "high": worst["high"],

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 
 import pandas as pd
@@ -15,6 +15,7 @@ from auditkit.report.findings.anonymous import protected
 from auditkit.report.findings.kinds import restored
 from auditkit.report.findings.rules import find
 from auditkit.report.groups import one_type
+from auditkit.report.releases import in_order, release_names
 from auditkit.report.results import Results
 
 
@@ -86,13 +87,16 @@ def load_report(path: str | os.PathLike[str]) -> Report:
     return report
 
 
-def compare(*reports: Report) -> Report:
-    """One report that holds every model of `reports`. A repeated model name gets a number.
+def compare(*reports: Report, by_tags: bool = True) -> Report:
+    """One report that holds every model of `reports`. A repeated model name gets its tag, or a number.
 
     Parameters
     ----------
     reports : Report
-        Reports of one task. `model_gaps` and `changed_samples` set each model against the first.
+        Reports of one task. `model_gaps` and `changed_samples` set each model against the first, and
+        `trend` each against the one before.
+    by_tags : bool
+        Whether three or more that all have a `version` tag, or else a `date`, are put in that order.
     """
     if not reports:
         raise InputError("There is nothing to compare; give one report or more.")
@@ -108,22 +112,17 @@ def compare(*reports: Report) -> Report:
             raise InputError(
                 f"The reports declare the metric {metric.name!r} differently; give each its own name."
             )
-    audits: dict[str, AuditRecord] = {}
+    runs = [(report, model) for report in reports for model in report.models]
+    records = [replace(each.audits[model], name=each.audits[model].name or model) for each, model in runs]
+    order = in_order(records) if by_tags else range(len(records))
+    ordered = [records[place] for place in order]
+    audits = dict(zip(release_names(ordered), ordered, strict=True))
     parts: dict[str, list[pd.DataFrame]] = {}
-    for report in reports:
-        names = {}
-        for model, audit in report.audits.items():
-            free = (name for n in range(1, len(audits) + 2) if (name := _numbered(model, n)) not in audits)
-            names[model] = next(free)
-            audits[names[model]] = audit
+    for renamed, (report, model) in zip(audits, (runs[place] for place in order), strict=True):
         for name, rows in report.tables.items():
-            if len(rows):
-                parts.setdefault(name, []).append(rows.assign(model=rows["model"].astype(str).map(names)))
+            if len(own := rows[rows["model"] == model]):
+                parts.setdefault(name, []).append(own.assign(model=renamed))
     tables = {name: pd.concat(rows, ignore_index=True) for name, rows in parts.items()}
     for name in {name for audit in audits.values() for name in audit.attributes}:
         tables["samples"][name] = one_type(tables["samples"][name])
     return Report(audits, tables)
-
-
-def _numbered(name: str, number: int) -> str:
-    return name if number == 1 else f"{name} ({number})"

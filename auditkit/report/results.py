@@ -1,7 +1,7 @@
 """The tables that follow from an audit's scores."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +10,14 @@ import pandas as pd
 
 from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import unknown
-from auditkit.report import comparison, disparities, gaps, regions
+from auditkit.report import comparison, disparities, gaps, regions, releases, threshold_choice
 from auditkit.report import metrics as metric_tables
 from auditkit.report.alarm_tables import AlarmTables, decided_again
 from auditkit.report.blocks import choose_blocks, metric_names
 from auditkit.report.extra_metrics import metrics_with_extra
 from auditkit.report.groups import Bins, By, Grouping, group
 from auditkit.report.point_errors import point_errors
+from auditkit.report.scalars import scalars
 from auditkit.report.schema import Row
 from auditkit.stats import MetricFunction
 
@@ -88,7 +89,10 @@ class Results(AlarmTables):
         return metric_tables.degradation(blocks, group(self.samples, by, bins), names)
 
     def disparities(self, by: By, **keys: Any) -> pd.DataFrame:
-        """For each metric, the worst group and the spread over groups; also equalised odds for drowsiness."""
+        """For each metric, the worst group and the spread over groups; also equalised odds for drowsiness.
+
+        `worst_group` is empty where all groups tie.
+        """
         return disparities.disparities(
             self.metrics(by, **keys), group(self.samples, by).columns, self.definitions
         )
@@ -150,10 +154,68 @@ class Results(AlarmTables):
         """Write the first `count` rows of `to_collect` to `path`, as CSV."""
         regions.save_collection(self.to_collect(count), path)
 
-    def model_gaps(self, by: By = None, *, bins: Bins = None, **keys: Any) -> pd.DataFrame:
-        """After `compare`: each model minus the first, paired on the samples that they share."""
+    def model_gaps(
+        self, by: By = None, *, bins: Bins = None, baseline: str | None = None, **keys: Any
+    ) -> pd.DataFrame:
+        """After `compare`: each model minus the first, or another `baseline`, paired on the samples they share."""
+        if baseline is not None and baseline not in self.models:
+            raise unknown("model", baseline, self.models)
         blocks, names = choose_blocks(self.blocks, keys)
-        return comparison.model_gaps(self, blocks, group(self.samples, by, bins), names)
+        return comparison.model_gaps(self, blocks, group(self.samples, by, bins), names, baseline)
+
+    def trend(self, by: By = None, *, bins: Bins = None, condition: Any = CLEAN, **keys: Any) -> pd.DataFrame:
+        """After `compare`: the rows of `metrics` for each release, with its `change` from the one before.
+
+        The change, from `change_low` to `change_high`, is paired on the samples that the two share. `change_reason`
+        says why it is provisional, if it is.
+        """
+        blocks, names = choose_blocks(self.blocks, keys | {"condition": condition})
+        return releases.trend(self, blocks, group(self.samples, by, bins), names)
+
+    def scalars(
+        self,
+        by: str | Sequence[str] | None = None,
+        *,
+        bins: Bins = None,
+        model: str | None = None,
+        **keys: Any,
+    ) -> dict[str, float]:
+        """One `model`'s metrics, by default the last one's, under keys such as "night/clean/miss_rate".
+
+        Each comes with `_low`, `_high` and `_reliable`, which is 1 or 0. MLflow accepts every key, and a group
+        that may name a person has its pseudonym.
+        """
+        grouping = group(self.samples, by, bins)
+        blocks, names = choose_blocks(self.blocks, keys | {"model": model or self.models[-1]})
+        return scalars(self, metric_tables.metrics(blocks, grouping, names), grouping.columns)
+
+    def choose_threshold(
+        self,
+        *,
+        by: By = None,
+        bins: Bins = None,
+        model: str | None = None,
+        dataset: str | None = None,
+        condition: str = CLEAN,
+        level: float | None = None,
+        **limit: float,
+    ) -> threshold_choice.ThresholdChoice:
+        """The threshold that costs least in one error while the whole 95% interval of the other keeps to a limit.
+
+        It raises InputError if no threshold can meet the limit, or fewer than five people can show the error.
+
+        Parameters
+        ----------
+        by, bins
+            The groups whose costs are given; by default, those of each attribute.
+        model, dataset, condition, level
+            The scores that choose; by default the last model's, on its clean reference dataset.
+        limit : float
+            One of `miss_rate`, `false_alarm_rate`, `fnmr` and `fmr` or, on data with times, `episode_miss_rate`,
+            `false_alarms_per_hour` and `false_alarm_time`, as in `choose_threshold(miss_rate=0.05)`.
+        """
+        keys = {"model": model, "dataset": dataset, "condition": condition, "level": level}
+        return threshold_choice.choose_threshold(self, limit, by, bins, keys)
 
     def changed_samples(self, *, condition: Any = CLEAN, **keys: Any) -> pd.DataFrame:
         """After `compare`: the samples that each model has "broken" or "mended" against the first."""

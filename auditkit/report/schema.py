@@ -15,6 +15,7 @@ TABLES = {
     # Every sample in its dataset's order, then its clean result, attributes and traits. `unit` is the
     # subject or, without one, the clip or the set of near duplicates. Footage without labels has the `target` -1.
     "samples": [*WHERE, "row", "id", "subject", "unit", "scored", "damaged", "target", "error", "no_face"],
+    # An audit of images also has `digests`: for each `row`, hashes of its `pixels` and `labels`.
     # The fields of `Condition`, and why its results are unreliable: as words, and as codes.
     "conditions": [*KEYS, "kind", "norm", "event", "headline", "white_box", "direct", "reason", "caveats"],
     # Under the user's own alarm rule, `scores` also has its answers, as `alarm`.

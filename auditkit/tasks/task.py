@@ -305,8 +305,12 @@ class Task:
         """Two datasets' trials on equal terms."""
         return first, second
 
-    def at_threshold(self, trials: ScoreTable, threshold: float) -> ScoreTable:
-        """The same trials, decided at another threshold."""
+    def flags_low_scores(self, trials: ScoreTable) -> bool:
+        """Whether the score is a measure that falls with what the task looks for, as an eye's height does."""
+        return False
+
+    def at_threshold(self, trials: ScoreTable, threshold: float | np.ndarray) -> ScoreTable:
+        """The same trials, decided at another threshold, or at one for each trial."""
         raise InputError(f"The task {self.name!r} has no decision threshold; change the task and run again.")
 
     @property

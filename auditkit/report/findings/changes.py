@@ -1,4 +1,4 @@
-"""Findings on a comparison: how each later model differs from the first."""
+"""Findings on a comparison: how each later model differs from the first, and a release from the one before."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ from auditkit.report.finding import (
     severity_for,
 )
 from auditkit.report.findings.clean import overall
-from auditkit.report.findings.gaps import episodes_first, harms
+from auditkit.report.findings.gaps import episodes_first, first_of_each, harms
 from auditkit.report.findings.problems import Symptom
 from auditkit.report.results import Results
 from auditkit.report.schema import Row
@@ -48,14 +48,26 @@ def against_first_model(report: Results, model: str) -> Iterator[Symptom]:
                 row for row in worse if report.definitions[row["metric"]].over_time and row is not lead[0]
             ]
         for row in [*lead, *worse[:1]]:
-            yield _change(report, row)
+            yield _change(report, row, report.models[0])
         for row in [] if lead or worse else own[own["metric"] == headline].to_dict("records"):
             if not has_caveat(row, Code.UNDETECTED_FACES):
                 yield _no_change(report, row)
 
 
-def _change(report: Results, row: Row) -> Symptom:
-    metric, harm, first = report.definitions[row["metric"]], row["harm"], report.models[0]
+def against_previous_release(report: Results, model: str) -> Iterator[Symptom]:
+    """A gain on the first release can hide a loss on the one that is in use."""
+    if len(report.models) < 3 or report.current_models != [model]:
+        return
+    previous = report.models[-2]
+    gaps = report.model_gaps(model=model, condition=CLEAN, baseline=previous)
+    shown = episodes_first(report, harms(report, gaps.assign(class_mix=False)))
+    for row in first_of_each([row for row in shown if row["harm"] > 0], "dataset"):
+        finding = _change(report, row, previous).finding
+        yield Symptom(finding.but(keys=finding.keys | {"baseline": previous}), ("last change",))
+
+
+def _change(report: Results, row: Row, first: str) -> Symptom:
+    metric, harm = report.definitions[row["metric"]], row["harm"]
     word = "worse" if harm > 0 else "better"
     text = (
         f"On {row['dataset']}, the {metric.label} is {word} than that of {first} by "

@@ -22,6 +22,7 @@ RULES = (
     setup.doubts,
     setup.tainted_groups,
     changes.against_first_model,
+    changes.against_previous_release,
     episodes.alarms,
     clean.headlines,
     clean.no_face,
@@ -41,12 +42,12 @@ RULES = (
 
 
 def find(report: Results) -> list[Finding]:
-    """Every model's findings, in the order of a summary. Of a problem that models share, the last one's leads."""
+    """The current models' findings, in the order of a summary. Of a problem that they share, the last one's leads."""
     found: list[Finding] = []
-    for model in reversed(report.models):
+    for model in reversed(report.current_models):
         own = merged(_placed(report, model, symptom) for rule in RULES for symptom in rule(report, model))
         found += [_unless_shared(finding, found) for finding in own]
-    if len(report.models) > 1:
+    if len(report.current_models) > 1:
         found = [finding.of_model() for finding in found]
     return sorted(found, key=lambda finding: finding.rank)
 

@@ -232,10 +232,10 @@ def _decided(
 
 
 def match_errors(
-    score: np.ndarray, enrolled: np.ndarray, impersonated: np.ndarray, threshold: float
+    score: np.ndarray, enrolled: np.ndarray, impersonated: np.ndarray, threshold: float | np.ndarray
 ) -> np.ndarray:
     """An enrolled person is failed by being turned away, and a stranger by being let in."""
-    return np.where(enrolled, ~(score >= np.float64(threshold)), impersonated)
+    return np.where(enrolled, ~(score >= np.asarray(threshold, float)), impersonated)
 
 
 @dataclass(frozen=True, eq=False)

@@ -273,13 +273,13 @@ class Recognition(Task):
         first, second = (trials.assign(drawn=np.full(len(trials), smaller)) for trials in (first, second))
         return first, second
 
-    def at_threshold(self, trials: ScoreTable, threshold: float) -> ScoreTable:
+    def at_threshold(self, trials: ScoreTable, threshold: float | np.ndarray) -> ScoreTable:
         if self.output == "scores":
             raise InputError("Class scores are ranked, not thresholded; a threshold needs embeddings.")
-        cut, pairs = self.sign * threshold, dict(trials.pairs)
-        impersonated = trials["best_impostor"] >= np.float64(cut)
+        cut, pairs = self.sign * np.asarray(threshold, float), dict(trials.pairs)
+        impersonated = trials["best_impostor"] >= cut
         if pairs:
-            pairs["accepted"] = pairs["score"] >= np.float64(cut)
+            pairs["accepted"] = pairs["score"] >= (cut[pairs["trial"]] if cut.ndim else cut)
         # The trivial model lets in as many as this threshold lets impostors in.
         chance = (
             np.average(pairs["accepted"], weights=pairs["weight"]) if len(pairs.get("score", ())) else np.nan

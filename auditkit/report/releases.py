@@ -1,0 +1,76 @@
+"""Audits of one model over time: their order, their names, and each metric's trend."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import pandas as pd
+from packaging.version import Version
+
+from auditkit.core.record import AuditRecord
+from auditkit.report import comparison
+from auditkit.report.blocks import KEYS, Block
+from auditkit.report.data import ReportData
+from auditkit.report.groups import Grouping
+from auditkit.report.metrics import EVIDENCE, metrics
+from auditkit.report.release_tags import naming_tag
+from auditkit.report.schema import Row
+from auditkit.tasks import Metric
+
+ORDERS = {"version": Version, "date": datetime.fromisoformat}
+CHANGE = {
+    "difference": "change",
+    "low": "change_low",
+    "high": "change_high",
+    "significant": "significant",
+    "reason": "change_reason",
+}
+
+
+def in_order(audits: Sequence[AuditRecord]) -> list[int]:
+    """The positions of three or more audits by version or else by date, as a shell lists 1.10 before 1.9.
+
+    Without such a tag on each, they stay as they were given.
+    """
+    for tag, read in ORDERS.items() if len(audits) > 2 else ():
+        try:
+            keys = [read(audit.tags[tag]) for audit in audits]
+            return sorted(range(len(audits)), key=keys.__getitem__)
+        except (KeyError, ValueError, TypeError):
+            continue
+    return list(range(len(audits)))
+
+
+def release_names(audits: Sequence[AuditRecord]) -> list[str]:
+    """A name for each audit. One that is repeated gets the tag that tells its audits apart, or else a number."""
+    names: list[str] = []
+    for audit in audits:
+        namesakes = [other for other in audits if other.name == audit.name]
+        tag = naming_tag([other for other in namesakes if other.tags]) if len(namesakes) > 1 else None
+        name = f"{audit.name} {audit.tags[tag]}" if tag in audit.tags else audit.name
+        numbered = (name, *(f"{name} ({number})" for number in range(2, len(audits) + 2)))
+        names.append(next(each for each in numbered if each not in names))
+    return names
+
+
+def trend(
+    report: ReportData, blocks: list[Block], grouping: Grouping, names: Sequence[str] | None
+) -> pd.DataFrame:
+    previous = dict(zip(report.models[1:], report.models, strict=False))
+    keys = [*KEYS, *grouping.columns, "metric"]
+    values = metrics(blocks, grouping, names)
+    # Each release's tests are a family of their own, so that a long history does not hide the latest change.
+    changes = [
+        comparison.model_gaps(report, [each for each in blocks if each.model == model], grouping, names, base)
+        for model, base in previous.items()
+    ]
+    paired = pd.concat([values[keys].head(0), *filter(len, changes)]).reindex(columns=[*keys, *CHANGE])
+    table = values.merge(paired.rename(columns=CHANGE).astype(values.dtypes[keys]), "left", keys)
+    table["significant"] = table["significant"].eq(True)
+    table["change_reason"] = table["change_reason"].astype(object).where(table["change"].notna(), "")
+    return table[[*keys, "value", "low", "high", *CHANGE.values(), *EVIDENCE, "baseline"]]
+
+
+def change_word(metric: Metric, row: Row) -> str:
+    """How to read the change in a row of `trend`."""
+    word = "better" if (row["change"] > 0) == metric.higher_is_better else "worse"
+    return (word if row["significant"] else "not shown") + (" (provisional)" if row["change_reason"] else "")
