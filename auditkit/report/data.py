@@ -62,7 +62,7 @@ class ReportData:
     @property
     def are_releases(self) -> bool:
         """Whether its models are one over time, of which the last is the one to ship."""
-        return are_releases(list(self.audits.values()))
+        return are_releases(self.audits)
 
     @property
     def current_models(self) -> list[str]:

@@ -12,7 +12,6 @@ from auditkit.report.blocks import KEYS, Block
 from auditkit.report.data import ReportData
 from auditkit.report.groups import Grouping
 from auditkit.report.metrics import EVIDENCE, metrics
-from auditkit.report.release_tags import naming_tag
 from auditkit.report.schema import Row
 from auditkit.tasks import Metric
 
@@ -38,18 +37,6 @@ def in_order(audits: Sequence[AuditRecord]) -> list[int]:
         except (KeyError, ValueError, TypeError):
             continue
     return list(range(len(audits)))
-
-
-def release_names(audits: Sequence[AuditRecord]) -> list[str]:
-    """A name for each audit. One that is repeated gets the tag that tells its audits apart, or else a number."""
-    names: list[str] = []
-    for audit in audits:
-        namesakes = [other for other in audits if other.name == audit.name]
-        tag = naming_tag([other for other in namesakes if other.tags]) if len(namesakes) > 1 else None
-        name = f"{audit.name} {audit.tags[tag]}" if tag in audit.tags else audit.name
-        numbered = (name, *(f"{name} ({number})" for number in range(2, len(audits) + 2)))
-        names.append(next(each for each in numbered if each not in names))
-    return names
 
 
 def trend(

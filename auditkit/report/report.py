@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property
 
 import pandas as pd
@@ -15,7 +15,8 @@ from auditkit.report.findings.anonymous import protected
 from auditkit.report.findings.kinds import restored
 from auditkit.report.findings.rules import find
 from auditkit.report.groups import one_type
-from auditkit.report.releases import in_order, release_names
+from auditkit.report.release_tags import release_names
+from auditkit.report.releases import in_order
 from auditkit.report.results import Results
 
 
@@ -113,12 +114,12 @@ def compare(*reports: Report, by_tags: bool = True) -> Report:
                 f"The reports declare the metric {metric.name!r} differently; give each its own name."
             )
     runs = [(report, model) for report in reports for model in report.models]
-    records = [replace(each.audits[model], name=each.audits[model].name or model) for each, model in runs]
-    order = in_order(records) if by_tags else range(len(records))
-    ordered = [records[place] for place in order]
-    audits = dict(zip(release_names(ordered), ordered, strict=True))
+    if by_tags:
+        runs = [runs[place] for place in in_order([report.audits[model] for report, model in runs])]
+    records = [report.audits[model] for report, model in runs]
+    audits = dict(zip(release_names([model for _, model in runs], records), records, strict=True))
     parts: dict[str, list[pd.DataFrame]] = {}
-    for renamed, (report, model) in zip(audits, (runs[place] for place in order), strict=True):
+    for renamed, (report, model) in zip(audits, runs, strict=True):
         for name, rows in report.tables.items():
             if len(own := rows[rows["model"] == model]):
                 parts.setdefault(name, []).append(own.assign(model=renamed))

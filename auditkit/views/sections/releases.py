@@ -8,6 +8,7 @@ from auditkit.checks.gate import verdicts_by_model
 from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
 from auditkit.report.evidence import KeyFigure, Quantity
+from auditkit.report.release_tags import naming_tag
 from auditkit.report.releases import change_word
 from auditkit.tasks import Metric
 from auditkit.views import wording
@@ -35,11 +36,8 @@ def _figure(report: Report, metric: Metric, lines: dict[str, list[Row]], height:
         traces += plotting.banded(look, metric, [*map(report.models.index, names)], rows, names)
     # Counted back from the latest, which always has its label.
     places = list(range(len(report.models)))[:: -(1 + (len(report.models) - 1) // MOST_TICKS)]
-    shared = len({audit.name for audit in report.audits.values()}) == 1
-    labels = [
-        plotting.short(model.removeprefix(f"{audit.name} ") if shared else model, 18)
-        for model, audit in report.audits.items()
-    ]
+    tag = naming_tag(list(report.audits.values()))
+    labels = [plotting.short(tags[tag] if tag else model, 18) for model, tags in report.tags.items()]
     xaxis = plotting.axis(showgrid=False, tickvals=places, ticktext=[labels[place] for place in places])
     yaxis = plotting.metric_axis(metric, [row for rows in lines.values() for row in rows])
     yaxis["title"]["text"] = wording.capital(wording.direction(metric))
