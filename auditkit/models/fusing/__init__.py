@@ -42,6 +42,7 @@ def fused(predictor: LivePredictor, pixels: Tensor | None) -> Iterator[None]:
     """
     original, network = predictor.model, predictor.model.network
     own_forward = network.movable and network.forward is network.module and original.twin is None
+    own_forward &= not predictor.needs_whole_clips  # reset() would not reach a copy
     forward = fuse(network.module) if own_forward and network.module is not None else None
     if forward is not None:
         faster = copy.copy(original)
