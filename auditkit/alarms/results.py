@@ -83,6 +83,9 @@ class AlarmTrace:
     rule: Rule
     rows: np.ndarray  # of the dataset, one for each trial
     trial_column: Callable[[str], np.ndarray]  # "drowsy", "score", "no_face" or "alarm", for each trial
+    dropped: np.ndarray | None = (
+        None  # a mask of the trials whose frame never came, and which repeat an answer
+    )
 
     @cached_property
     def _size(self) -> int:
@@ -106,7 +109,15 @@ class AlarmTrace:
 
     @cached_property
     def on(self) -> np.ndarray:
-        return apply_rule(self.rule, self.truth.timeline, self.column)
+        return self._held(apply_rule(self.rule, self.truth.timeline, self.column))
+
+    def _held(self, on: np.ndarray) -> np.ndarray:
+        """An alarm cannot change at a frame that never came."""
+        if self.dropped is None:
+            return on
+        came = np.arange(len(on))
+        came[self.frames[self.dropped]] = 0
+        return on[np.maximum.accumulate(came)]
 
     @cached_property
     def bridged(self) -> np.ndarray:
@@ -122,7 +133,7 @@ class AlarmTrace:
         before = np.maximum.accumulate(np.where(sound, np.arange(len(sound)), 0))
         if not isinstance(self.rule, Sustained | Perclos):
             return self.on[before]
-        return apply_rule(self.rule, timeline, lambda name: self.column(name)[before])[before]
+        return self._held(apply_rule(self.rule, timeline, lambda name: self.column(name)[before]))[before]
 
     @cached_property
     def onsets(self) -> np.ndarray:

@@ -107,6 +107,10 @@ def encoder_for(features: Any, predictor: Predictor, module: Any) -> Encoder:
             raise InputError(
                 "Stored predictions cannot serve as features; leave out features=, or give an encoder."
             )
+        if features != PIXELS and predictor.needs_whole_clips:
+            raise InputError(
+                "A model that sees earlier frames has no features for one image; give features= an encoder."
+            )
         layer = None if features in (PIXELS, OUTPUTS) else layers[features]
         return Encoder(features, predictor, features != PIXELS, layer)
     other = live_predictor(features)

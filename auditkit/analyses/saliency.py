@@ -22,10 +22,10 @@ from auditkit.analyses.weak_regions import MeasuredRegion
 from auditkit.core.caveats import Code, Note, caveat
 from auditkit.core.conditions import CLEAN
 from auditkit.evaluation.geometry import eyes_of
-from auditkit.evaluation.reading import chunks
+from auditkit.evaluation.playback import inputs_at
 from auditkit.evaluation.results import CleanResult
 from auditkit.losses import objective
-from auditkit.models.inputs import box_source, by_shape
+from auditkit.models.inputs import box_source
 from auditkit.models.predictor import LivePredictor
 from auditkit.report.attributes import comparable_attributes
 from auditkit.report.groups import group
@@ -112,19 +112,20 @@ def _measured(
     source = box_source(predictor.preprocessing.crop, dataset.attributes)
     found, maps = [np.zeros(0, int)], [np.zeros((0, saliency.SIDE, saliency.SIDE), np.float32)]
     shares = [pd.DataFrame(columns=saliency.SHARES, dtype=float)]
-    for chunk in chunks(rows, result.clean.sizes[rows].prod(axis=1).max()):
-        for inputs in by_shape(predictor.inputs(dataset, chunk, dataset.read(chunk))):
-            loss, pixels = (
-                objective(result.scorer, inputs.rows, inputs.input_map),
-                inputs.pixels.to(model.device),
-            )
-            maps.append(saliency.saliency_maps(model.gradient_model, pixels, loss, predictor.batch_size_for(pixels)))
-            found.append(inputs.rows)
-            some = dataset.select(inputs.rows)
-            known = eyes_of(some), None if source is None else source.boxes(some.attributes)
-            # Two eye crops side by side have no one frame, and nothing but eyes in them.
-            known = known if predictor.preprocessing.views == 1 else (None, None)
-            shares.append(saliency.shares(maps[-1], inputs.input_map, *known))
+    for inputs in inputs_at(predictor, dataset, rows, result.most_pixels(rows)):
+        loss, pixels = (
+            objective(result.scorer, inputs.rows, inputs.input_map),
+            inputs.pixels.to(model.device),
+        )
+        maps.append(
+            saliency.saliency_maps(model.gradient_model, pixels, loss, predictor.batch_size_for(pixels))
+        )
+        found.append(inputs.rows)
+        some = dataset.select(inputs.rows)
+        known = eyes_of(some), None if source is None else source.boxes(some.attributes)
+        # Two eye crops side by side have no one frame, and nothing but eyes in them.
+        known = known if predictor.preprocessing.views == 1 else (None, None)
+        shares.append(saliency.shares(maps[-1], inputs.input_map, *known))
     alive = np.isfinite(np.concatenate(maps)).all(axis=(1, 2))
     return (
         np.concatenate(found)[alive],

@@ -7,6 +7,7 @@ from auditkit.attacks.apgd import APGD
 from auditkit.attacks.ball import Ball
 from auditkit.attacks.base import BUDGETS, L2_BUDGETS, Attack
 from auditkit.attacks.curves import Curve
+from auditkit.attacks.episodes import HideEpisodes
 from auditkit.attacks.fgsm import FFGSM, FGSM
 from auditkit.attacks.iterative import GradientAttack, IterativeAttack
 from auditkit.attacks.loop import AttackState
@@ -35,6 +36,7 @@ __all__ = [
     "Ball",
     "Curve",
     "GradientAttack",
+    "HideEpisodes",
     "IterativeAttack",
     "Square",
     "TorchAttack",

@@ -6,10 +6,12 @@ from typing import Any
 
 from auditkit.attacks.apgd import APGD
 from auditkit.attacks.base import GREY_LEVEL, Attack
+from auditkit.attacks.episodes import HideEpisodes
 from auditkit.attacks.fgsm import FFGSM, FGSM
 from auditkit.attacks.noise import GN
 from auditkit.attacks.pgd import BIM, PGD, PGDL2, TPGD
 from auditkit.attacks.square import Square
+from auditkit.attacks.transfer import Transfer
 from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.conditions import POOLED, Condition, ConditionKind
 from auditkit.core.errors import InputError
@@ -27,14 +29,19 @@ def standard(differentiable: bool) -> list[Attack]:
     return [FGSM(), PGD(), APGD(resume=True, screen=True)] if differentiable else [Square(), GN()]
 
 
-def resolve(attacks: Any, model: Any) -> tuple[list[Attack], list[Caveat]]:
+def resolve(attacks: Any, model: Any, alarm: bool = False) -> tuple[list[Attack], list[Caveat]]:
     """The attacks that can run on `model`, each with its own name, and a caveat for whatever cannot.
 
     Args:
         attacks: An attack, a list of them (which may hold lists, such as `PAPER`), or None for the standard set.
-        model: A `Model`, of which only `differentiable`, `obstacle` and `takes_uint8` are read.
+        model: A `Model`, which is not run.
+        alarm: Whether the task has an alarm, on which the standard set then has an attack.
     """
     wanted = standard(model.differentiable) if attacks is None else _flat(attacks)
+    if getattr(model, "keeps_state", False):
+        return [], [caveat(Code.STATE_NOT_ATTACKED)] if wanted else []
+    if alarm and attacks is None:
+        wanted.append(HideEpisodes(gradients=model.differentiable))
     unavailable = []
     if not model.differentiable:
         unavailable = standard(True) if attacks is None else [attack for attack in wanted if attack.white_box]
@@ -45,6 +52,11 @@ def resolve(attacks: Any, model: Any) -> tuple[list[Attack], list[Caveat]]:
             skipped.append(caveat(Code.GRADIENTS_BLOCKED, attacks=names, obstacle=obstacle))
         else:
             skipped.append(caveat(Code.ATTACKS_NEED_GRADIENTS, attacks=names))
+    if getattr(model, "window", None):
+        unfit = [each for each in wanted if isinstance(each, HideEpisodes | Transfer) and not each.white_box]
+        if unfit:
+            skipped.append(caveat(Code.WINDOW_NOT_ATTACKED, attacks=", ".join(each.name for each in unfit)))
+        unavailable += unfit
     chosen: dict[str, Attack] = {}
     for attack in (attack for attack in wanted if attack not in unavailable):
         if model.takes_uint8 and attack.norm != "L2":
@@ -77,6 +89,7 @@ def conditions(attacks: Sequence[Attack], objective: Objective | None = None) ->
     events = {
         attack: attack.aim or "" if objective is None else attack.event(objective) for attack in attacks
     }
+    events |= {attack: attack.event(objective) for attack in attacks if isinstance(attack, HideEpisodes)}
     for attack in attacks:
         shared = Condition(
             attack.name,
@@ -110,7 +123,7 @@ def worst_case_name(attacks: Sequence[Attack], norm: str) -> str:
 
 def worst_case_members(attacks: Sequence[Attack], norm: str) -> tuple[list[Attack], list[Attack]]:
     """The attacks that give the worst case of `norm` its budgets, and the aimed ones that add what they break."""
-    in_norm = [attack for attack in attacks if attack.norm == norm]
+    in_norm = [attack for attack in attacks if attack.norm == norm and not isinstance(attack, HideEpisodes)]
     pooled = [attack for attack in in_norm if attack.kind in POOLED]
     # Impersonation is another event; every other aim is a way to the same errors.
     aimed = [

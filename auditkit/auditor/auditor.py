@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from auditkit.auditor.plan import Plan
     from auditkit.models.predictor import Predictor
 
+PERTURBED_PEOPLE = 10  # by default, where 1,000 frames would be the clips of too few for any verdict
+
 
 def run_plan(plan: "Plan | LogPlan", **options: Any) -> Report:
     """Run what `Auditor.plan` returned. The `options` are `resume`, `executor` and `progress`."""
@@ -67,6 +69,10 @@ class Auditor:
         For a model without gradients, a differentiable one with the same outputs: a torch module, a model file or a
         function of N×C×H×W tensors, which gets `color`, `mean` and `std`, or an `Auditor`, which has its own.
         Attacks follow its gradients, and `model` still gives every result.
+    window
+        For a clip model, the number of frames that it takes. Its answer belongs to the last of them. A module gets
+        N×T×C×H×W, and a function N×T×H×W×C. By default a file's own. A model with a `reset()` method needs none:
+        it is reset for each clip, and given one frame at a time, in order.
 
     Examples
     --------
@@ -93,6 +99,7 @@ class Auditor:
         device: Any = None,
         output: str | int | None = None,
         twin: Any = None,
+        window: int | None = None,
     ) -> None:
         task_record(task)  # refuses what a report could not store
         if taken := [metric.name for metric in task.user_metrics if metric.name in {*RESERVED, *TRAITS}]:
@@ -106,8 +113,11 @@ class Auditor:
             std=std,
             device=device,
             output=output,
+            window=window,
             twin=twin.model if isinstance(twin, Auditor) else twin,
         )
+        if window is not None and isinstance(model, Predictions):
+            raise InputError("Stored predictions already hold an answer for each frame; leave out window.")
         self.task, self._given = task, model
         self.model: Any = model if isinstance(model, Predictions) else self.predictor.model
         self.name = str(name or self.model.name)
@@ -165,7 +175,8 @@ class Auditor:
         max_perturbed
             How many samples of each dataset are attacked and corrupted; None for all. "auto" is 1,000, or fewer
             for the standard attacks or corruptions if they would take over 15 minutes.
-            An alarm rule takes whole clips, and one at least.
+            An alarm rule, or a model that sees earlier frames, takes whole clips: one at least, and with "auto" one
+            each of ten people, unless that too would take over 15 minutes.
         faces
             "blur", "none" or "original", for every picture in the report. Unless it is "original", pages also
             number the groups whose text may name a person.
@@ -289,11 +300,15 @@ class Auditor:
             size=predictor.preprocessing.size,
             resize=predictor.preprocessing.resize,
             features=encoder.name,
+            window=predictor.model.window.length
+            if predictor.reads_pixels and predictor.model.window
+            else None,
         )
         predictor = with_checked_stand_in(predictor, prepared)
         chosen, skipped = planning.chosen_attacks(predictor, attacks)
         corrupting = planning.chosen_corruptions(predictor, corruptions, chosen)
         predictor.check_datasets(prepared)
+        planning.check_times(prepared, chosen, corrupting)
         return planning.Plan(
             name=self.name,
             predictor=predictor,
@@ -311,4 +326,5 @@ class Auditor:
             trained_on=self.trained_on,
             pool=arguments.checked_pool(pool),
             may_cut=frozenset(may_cut),
+            fewest_people=PERTURBED_PEOPLE if max_perturbed == "auto" else 1,
         )

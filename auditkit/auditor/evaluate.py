@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from auditkit.attacks import HideEpisodes
 from auditkit.auditor.plan import Plan
 from auditkit.auditor.preflight import Preflight
 from auditkit.core.caveats import Code, Note, caveat
@@ -13,6 +14,8 @@ from auditkit.evaluation.cache import ShardCache
 from auditkit.evaluation.cache_key import run_key
 from auditkit.evaluation.clean import clean_pass
 from auditkit.evaluation.content import content_of
+from auditkit.evaluation.corrupted import is_camera_fault
+from auditkit.evaluation.episodes import episode_pass
 from auditkit.evaluation.geometry import eyes_of
 from auditkit.evaluation.perturbed import attack_pass, corruption_pass, perturbed_rows, thinned
 from auditkit.evaluation.results import CleanResult, ConditionResult, DatasetResult
@@ -58,9 +61,12 @@ def _perturb(
     if not (plan.corruptions or plan.attacks):
         return [], []
     corruptions, left_out = applicable(plan.corruptions, content_of(plan.predictor, clean))
-    rows = perturbed_rows(clean, plan.settings.max_perturbed)
+    attacks = [each for each in plan.attacks if clean.labelled and not isinstance(each, HideEpisodes)]
+    has_episodes = clean.labelled and clean.dataset.times is not None
+    on_episodes = [each for each in plan.attacks if has_episodes and isinstance(each, HideEpisodes)]
+    whole_clips = clean.needs_whole_clips or bool(on_episodes) or any(map(is_camera_fault, corruptions))
+    rows = perturbed_rows(clean, plan.settings.max_perturbed, whole_clips, plan.fewest_people)
     cuts = [Note(each, clean.name) for each in left_out]
-    whole_clips = plan.predictor.needs_whole_clips or clean.needs_whole_clips
 
     def rows_for(stage: Stage) -> np.ndarray:
         kept = thinned(clean, rows, strides[stage], whole_clips) if stage in strides else rows
@@ -70,12 +76,13 @@ def _perturb(
         return kept
 
     # The attacks start first, so that the corruptions' small pieces fill the cores that they leave idle.
-    attacks = plan.attacks if clean.labelled else ()
-    attacked = attack_pass(runner, clean, rows_for(Stage.ATTACKS), attacks) if attacks else ()
+    attacked_rows = rows_for(Stage.ATTACKS) if attacks or on_episodes else rows
+    attacked = attack_pass(runner, clean, attacked_rows, attacks) if attacks else ()
     corrupted = (
         corruption_pass(runner, clean, rows_for(Stage.CORRUPTIONS), corruptions) if corruptions else ()
     )
-    return [*corrupted, *attacked], cuts
+    hidden = (result for each in on_episodes for result in episode_pass(runner, clean, attacked_rows, each))
+    return [*corrupted, *attacked, *hidden], cuts
 
 
 def _one_prediction(cleans: Sequence[CleanResult]) -> bool:

@@ -13,13 +13,13 @@ from auditkit.analyses import Analysis
 from auditkit.analyses.features import Encoder
 from auditkit.analyses.leakage import Training
 from auditkit.analyses.traits import measurable_traits
-from auditkit.attacks import Attack
+from auditkit.attacks import Attack, HideEpisodes
 from auditkit.attacks.plan import conditions as attack_conditions
 from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.conditions import CLEAN, Condition, ConditionKind
 from auditkit.core.errors import InputError
 from auditkit.core.record import Settings
-from auditkit.corruptions import Corruption
+from auditkit.corruptions import OVER_TIME, Builtin, Corruption
 from auditkit.corruptions import resolve as resolve_corruptions
 from auditkit.datasets import Dataset
 from auditkit.models.predictor import Predictor
@@ -49,6 +49,7 @@ class Plan:
     may_cut: frozenset[str] = (
         frozenset()
     )  # the stages left at their defaults, which take fewer samples if slow
+    fewest_people: int = 1  # whose clips are perturbed, where clips must stay whole
 
     @property
     def task(self) -> Task:
@@ -99,7 +100,7 @@ def chosen_attacks(predictor: Predictor, attacks: Any) -> tuple[list[Attack], li
     if not predictor.reads_pixels:
         _refuse_if_any(attacks)
         return [], [caveat(Code.STORED_NOT_PERTURBED)]
-    chosen, skipped = attack_kinds.resolve(attacks, predictor.model)
+    chosen, skipped = attack_kinds.resolve(attacks, predictor.model, predictor.task.needs_whole_clips)
     if predictor.preprocessing.views > 1:  # the model sees nothing but the eyes
         chosen = [replace(each, mask=(0, 0, 1, 1)) if each.mask == "eyes" else each for each in chosen]
     for attack in chosen:
@@ -111,11 +112,24 @@ def chosen_corruptions(predictor: Predictor, corruptions: Any, attacks: Sequence
     if not predictor.reads_pixels:
         _refuse_if_any(corruptions)
         return []
-    chosen = resolve_corruptions(corruptions)
+    chosen = resolve_corruptions(corruptions, predictor.task.needs_whole_clips)
     taken = {each.name for each in chosen} & {CLEAN, *(attack.name for attack in attacks)}
     if taken:
         raise InputError(f"Two conditions are called {min(taken)!r}; give the corruption another name.")
     return chosen
+
+
+def check_times(
+    datasets: Mapping[str, Dataset], attacks: Sequence[Attack], corruptions: Sequence[Corruption]
+) -> None:
+    """Refuse a condition that exists only in time, if no dataset has any."""
+    names = [each.name for each in corruptions if isinstance(each, Builtin) and each.name in OVER_TIME]
+    names += [each.name for each in attacks if isinstance(each, HideEpisodes)]
+    if names and all(dataset.times is None for dataset in datasets.values()):
+        raise InputError(
+            f"{names[0]} needs the time of each frame, and no dataset has any; leave it out, or give Dataset clips= "
+            "and times=, a table with a time column, video, or numbered frames with rate=."
+        )
 
 
 def _refuse_if_any(perturbations: Any) -> None:

@@ -62,7 +62,7 @@ def _costs(plan: Plan, checked: Preflight, threads: int, repeats: int) -> list[C
     live = live_predictor(plan.predictor)
     if live is None:
         return []
-    work = plan.attacks, plan.corruptions, plan.settings.max_perturbed
+    work = plan.attacks, plan.corruptions, plan.settings.max_perturbed, plan.fewest_people
     return [
         cost
         for name, dataset in plan.datasets.items()

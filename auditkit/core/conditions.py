@@ -7,6 +7,9 @@ from math import isclose
 from typing import Any, Self
 
 CLEAN = "clean"  # the name of the clean condition, whose level is 0
+EPISODE_MISS = (
+    "episode_miss"  # the event of an attack on whole clips, whose outputs serve only `episode_miss_rate`
+)
 
 
 class ConditionKind(StrEnum):
@@ -64,7 +67,7 @@ class Condition:
             each
             for each in conditions
             if each.kind in (*POOLED, ConditionKind.AIMED)
-            and each.event != "impersonation"
+            and each.event not in ("impersonation", EPISODE_MISS)
             and self.same_budget(each)
         ]
 

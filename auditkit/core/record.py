@@ -21,6 +21,7 @@ class Settings:
     features: str = "pixels"
     public: tuple[str, ...] = ()
     version: str | None = None
+    window: int | None = None  # the frames that a clip model takes
 
 
 @dataclass(frozen=True)

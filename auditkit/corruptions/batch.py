@@ -35,10 +35,15 @@ class Batch:
     eyes: np.ndarray
     boxes: np.ndarray
     numbers: Callable[[int], np.ndarray]  # so many draws from [0, 1) for each image, the same at every call
+    frame_numbers: Callable[[int], np.ndarray]  # the same, but never shared by the frames of a clip
+    seconds: np.ndarray  # each image's time in its clip
 
     def __getitem__(self, rows: slice) -> "Batch":
+        numbers, frame_numbers = (
+            partial(_at_rows, each, rows) for each in (self.numbers, self.frame_numbers)
+        )
         return Batch(
-            self.images[rows], self.eyes[rows], self.boxes[rows], partial(_at_rows, self.numbers, rows)
+            self.images[rows], self.eyes[rows], self.boxes[rows], numbers, frame_numbers, self.seconds[rows]
         )
 
     @property
@@ -99,7 +104,7 @@ class Batch:
         is several times faster than a generator for each."""
         length = channels * self.size[0] * self.size[1]
         normals = _normals(-(-length // _NOISE_STARTS) + 1)
-        for start in (self.numbers(1)[:, 0] * _NOISE_STARTS).astype(int):
+        for start in (self.frame_numbers(1)[:, 0] * _NOISE_STARTS).astype(int):
             planes = normals[start : start + length].reshape(channels, *self.size)
             yield planes[0] if channels == 1 else cv2.merge(list(planes))
 
@@ -125,9 +130,12 @@ def batches(
     keys: np.ndarray,
     eyes: np.ndarray,
     boxes: np.ndarray,
+    clip_keys: np.ndarray,
+    seconds: np.ndarray,
 ) -> Iterator[tuple[list[int], Batch]]:
     """The images in batches of one shape, each with its positions in `images`."""
-    drawn = cache(lambda count: draws(name, keys, count).numpy())
+    for_clips = cache(lambda count: draws(name, clip_keys, count).numpy())
+    for_frames = cache(lambda count: draws(name, keys, count).numpy())
     by_shape = defaultdict(list)
     for position, image in enumerate(images):
         by_shape[image.shape].append(position)
@@ -135,7 +143,8 @@ def batches(
         for start in range(0, len(positions), _MOST_IMAGES):
             rows = positions[start : start + _MOST_IMAGES]
             alike = [np.ascontiguousarray(images[row]) for row in rows]
-            yield rows, Batch(alike, eyes[rows], boxes[rows], partial(_at_rows, drawn, rows))
+            numbers, frame_numbers = (partial(_at_rows, each, rows) for each in (for_clips, for_frames))
+            yield rows, Batch(alike, eyes[rows], boxes[rows], numbers, frame_numbers, seconds[rows])
 
 
 def in_cached_parts(effect: Callable[[Batch, S], Images]) -> Callable[[Batch, S], Images]:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from auditkit.core.errors import unknown
-from auditkit.corruptions import camera, geometry, light, occlusion
+from auditkit.corruptions import camera, geometry, light, occlusion, over_time
 from auditkit.corruptions.batch import Batch, Images, batches
 from auditkit.corruptions.eyes import complete_eyes
+from auditkit.corruptions.over_time import CameraFault, FrameTimes
 from auditkit.corruptions.protocol import Content, Corrupted, severities
 
 
@@ -23,6 +24,11 @@ class _Definition:
     standard: bool = True  # whether a cabin brings it, so that it is in the standard set
     needs: Content | None = None
     slips: bool = False
+    fault: CameraFault | None = None
+
+
+def _camera_fault(fault: CameraFault, settings: Sequence[float]) -> _Definition:
+    return _Definition(over_time.unchanged, settings, needs=Content.TIMES, fault=fault)
 
 
 # Lengths are shares of the image's shorter side.
@@ -63,9 +69,16 @@ _DEFINITIONS = {
         f"turn_{angle}": _Definition(geometry.turn, [angle] * 5, levels=(5,), standard=False)
         for angle in (90, 180, 270)
     },
+    "dropped_frames": _camera_fault(over_time.DROPPED_FRAMES, [0.1, 0.25, 0.4, 0.6, 0.8]),  # the share lost
+    "low_frame_rate": _camera_fault(over_time.LOW_FRAME_RATE, [15, 10, 5, 2, 1]),  # frames a second
+    "frozen_camera": _camera_fault(over_time.FROZEN_CAMERA, [0.5, 1, 2, 3, 5]),  # seconds
+    "passing_shadows": _Definition(
+        over_time.passing_shadows, [0.25, 0.4, 0.55, 0.68, 0.8], needs=Content.TIMES
+    ),
 }
-NAMES = tuple(_DEFINITIONS)
-STANDARD = tuple(name for name, definition in _DEFINITIONS.items() if definition.standard)
+OVER_TIME = tuple(name for name, definition in _DEFINITIONS.items() if definition.needs == Content.TIMES)
+NAMES = tuple(name for name in _DEFINITIONS if name not in OVER_TIME)
+STANDARD = tuple(name for name in NAMES if _DEFINITIONS[name].standard)
 
 
 @dataclass(frozen=True)
@@ -73,7 +86,7 @@ class Builtin:
     """A built-in corruption at chosen severities.
 
     Args:
-        name: One of `NAMES`.
+        name: One of `NAMES` or, for clips with times, of `OVER_TIME`.
         levels: Severities from 1 to 5. By default 1, 3 and 5, or 5 alone for a turn.
         optional: Whether to leave it out on a dataset that lacks what it `needs`, as the standard set does.
 
@@ -87,7 +100,7 @@ class Builtin:
 
     def __post_init__(self) -> None:
         if self.name not in _DEFINITIONS:
-            raise unknown("corruption", self.name, NAMES)
+            raise unknown("corruption", self.name, _DEFINITIONS)
         object.__setattr__(
             self, "levels", severities(self.name, self.levels) or _DEFINITIONS[self.name].levels
         )
@@ -100,6 +113,19 @@ class Builtin:
     @property
     def slips(self) -> bool:
         return _DEFINITIONS[self.name].slips
+
+    @property
+    def fault(self) -> CameraFault | None:
+        """Of one that changes which frames the model gets, and not their pixels."""
+        return _DEFINITIONS[self.name].fault
+
+    def new_frames(self, level: float, times: FrameTimes, keys: np.ndarray) -> np.ndarray:
+        """A mask of the frames, given in the order of time, at which the camera gives a new picture."""
+        fault = self.fault
+        return np.ones(len(keys), bool) if fault is None else fault.is_new(times, keys, self._setting(level))
+
+    def _setting(self, level: float) -> Any:
+        return _DEFINITIONS[self.name].settings[severities(self.name, [level])[0] - 1]
 
     def hides(self, level: float, located: bool = True) -> frozenset[str]:
         definition = _DEFINITIONS[self.name]
@@ -117,14 +143,18 @@ class Builtin:
         *,
         boxes: np.ndarray | None = None,
         follow: bool = True,
+        times: FrameTimes | None = None,
     ) -> Corrupted:
-        definition = _DEFINITIONS[self.name]
-        setting = definition.settings[severities(self.name, [level])[0] - 1]
+        """As `Corruption.apply`. With `times`, all but the sensor's noise is drawn once for each clip."""
+        definition, setting = _DEFINITIONS[self.name], self._setting(level)
+        times = times or FrameTimes(np.zeros(len(images)), np.asarray(keys))
         # Only what covers a given part of the face must know where the face is.
         eyes = complete_eyes(images, eyes) if definition.hides else np.full((len(images), 2, 2), np.nan)
         corrupted, maps = list(images), None
         boxes = np.full((len(images), 4), np.nan) if boxes is None else boxes
-        for rows, batch in batches(self.name, images, np.asarray(keys), eyes, boxes):
+        for rows, batch in batches(
+            self.name, images, np.asarray(keys), eyes, boxes, times.clip_keys, times.seconds
+        ):
             result = definition.effect(batch, setting)
             if isinstance(result, tuple):
                 maps = np.empty((len(images), 2, 3)) if maps is None else maps

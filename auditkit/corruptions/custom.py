@@ -31,8 +31,8 @@ class Custom:
 
     Args:
         transform: An Albumentations transform, or a function of a uint8 H×W×C image. A function may also take
-            `severity` and `rng`, a NumPy generator seeded for the sample. It returns a uint8 image or, if it
-            moves the face, the image and the 2×3 affine map from old points to new, in pixels.
+            `severity` and `rng`, a NumPy generator seeded for the sample or its clip. It returns a uint8 image or,
+            if it moves the face, the image and the 2×3 affine map from old points to new, in pixels.
         name: The condition's name in a report. By default the function's or the transform's.
         levels: Severities from 1 to 5. By default 1, 3 and 5 for a function that takes `severity`, and otherwise 1.
         covers: What it hides, among "eyes", "nose" and "mouth".

@@ -16,6 +16,7 @@ class Content(Enum):
 
     COLOUR = auto()
     WHOLE_FACE = auto()
+    TIMES = auto()
 
 
 @runtime_checkable
@@ -52,7 +53,7 @@ class Corruption(Protocol):
         Args:
             images: uint8 H×W×C, of any sizes. They are not changed.
             level: The severity, from 1 to 5.
-            keys: N integers, which seed each image's random numbers.
+            keys: N integers, which seed each image's random numbers. The frames of a clip share one.
             eyes: N×2×2 eye centres in pixels, NaN where unknown.
             boxes: N×4 face boxes in pixels (left, top, right, bottom), NaN where unknown.
             follow: Whether points must follow the face. If not, a movement that no affine map describes is allowed.

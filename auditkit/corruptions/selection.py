@@ -6,25 +6,30 @@ from typing import Any
 
 from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.errors import InputError
-from auditkit.corruptions.builtin import NAMES, STANDARD, Builtin
+from auditkit.corruptions.builtin import NAMES, OVER_TIME, STANDARD, Builtin
 from auditkit.corruptions.custom import Custom
 from auditkit.corruptions.protocol import Content, Corruption
 
-_LEFT_OUT = {Content.COLOUR: Code.CORRUPTIONS_NEED_COLOUR, Content.WHOLE_FACE: Code.CORRUPTIONS_NEED_A_FACE}
+_LEFT_OUT = {
+    Content.COLOUR: Code.CORRUPTIONS_NEED_COLOUR,
+    Content.WHOLE_FACE: Code.CORRUPTIONS_NEED_A_FACE,
+    Content.TIMES: Code.CORRUPTIONS_NEED_TIMES,
+}
 
 
-def resolve(chosen: Any = None) -> list[Corruption]:
+def resolve(chosen: Any = None, alarm: bool = False) -> list[Corruption]:
     """The corruptions to run, each under a name of its own.
 
     Args:
         chosen: A name, a corruption, a function or an Albumentations transform, or a list of them. None gives
             the standard set.
+        alarm: Whether the task has an alarm, for which the standard set also has those of `OVER_TIME`.
 
     >>> [(each.name, each.levels) for each in resolve(["jpeg", Builtin("glare", 2)])]
     [('jpeg', (1, 3, 5)), ('glare', (2,))]
     """
     if chosen is None:
-        chosen = [Builtin(name, optional=True) for name in STANDARD]
+        chosen = [Builtin(name, optional=True) for name in (*STANDARD, *(OVER_TIME if alarm else ()))]
     elif isinstance(chosen, str) or callable(chosen) or not isinstance(chosen, Iterable):
         chosen = [chosen]
     found: dict[str, Corruption] = {}
@@ -36,7 +41,7 @@ def resolve(chosen: Any = None) -> list[Corruption]:
         if isinstance(new, Builtin) and isinstance(old, Builtin):
             new = Builtin(new.name, [*old.levels, *new.levels], old.optional and new.optional)
         elif isinstance(new, Custom):
-            new = replace(new, name=_free(new.name, {"clean", *NAMES, *found}))
+            new = replace(new, name=_free(new.name, {"clean", *NAMES, *OVER_TIME, *found}))
         elif old is not None:
             raise InputError(f"Two corruptions are named {new.name!r}; give each its own name.")
         found[new.name] = new
@@ -50,8 +55,11 @@ def applicable(
     left_out: dict[Content, list[str]] = {}
     kept = []
     for each in corruptions:
-        if isinstance(each, Builtin) and each.optional and each.needs and each.needs not in content:
-            left_out.setdefault(each.needs, []).append(each.name)
+        needs = (
+            each.needs if isinstance(each, Builtin) and (each.optional or each.name in OVER_TIME) else None
+        )
+        if needs and needs not in content:
+            left_out.setdefault(needs, []).append(each.name)
         else:
             kept.append(each)
     return kept, [

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -129,6 +129,19 @@ class Dataset:
         if isinstance(self._source, Images) and self.exif is None and (self._has_points or self._has_boxes):
             return self._source.read(rows, refuse_turned=True)
         return self._source.read(rows)
+
+    @property
+    def streams(self) -> bool:
+        """Whether its images are a video's frames in time, which `stream` decodes far faster than `read` in parts."""
+        return self.times is not None and hasattr(self._source, "stream")
+
+    def stream(self, rows: ArrayLike | slice = slice(None)) -> Iterator[np.ndarray | None]:
+        """As `read`, one image at a time. Give a video's rows in the order of time."""
+        positions = self._positions(rows)
+        source: Any = self._source
+        if self.streams:
+            return source.stream(self._rows[positions])
+        return (self.read([position])[0] for position in positions)
 
     def read_again(self, rows: ArrayLike | slice = slice(None)) -> list[np.ndarray]:
         """As `read`, for `rows` that were readable earlier in the run, and whose results already count."""

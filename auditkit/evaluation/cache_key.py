@@ -56,7 +56,15 @@ def _described(value: Any, opaque: list[str]) -> Any:
     if isinstance(value, Model):
         if value.fingerprint is None:
             opaque.append(f"the model {value.name!r}")
-        settings = value.bgr, value.mean, value.std, value.choice.given, value.views, value.device.type
+        settings = (
+            value.bgr,
+            value.mean,
+            value.std,
+            value.choice.given,
+            value.views,
+            value.window,
+            value.device.type,
+        )
         return value.fingerprint, _code(value.network, opaque), inner([settings, value.twin, value.obstacle])
     if isinstance(value, HasPredictor):
         return inner(value.predictor)

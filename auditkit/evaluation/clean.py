@@ -10,6 +10,7 @@ from auditkit import similarity
 from auditkit.datasets import Dataset
 from auditkit.datasets.keys import spelt_alike
 from auditkit.evaluation import shards
+from auditkit.evaluation.clips import ClipFrames, seeded_keys
 from auditkit.evaluation.disk_array import DiskArray
 from auditkit.evaluation.duplicates import Duplicates, Signatures, row_codes
 from auditkit.evaluation.reading import chunk_size
@@ -23,6 +24,7 @@ from auditkit.tasks.protocol import named_subjects
 SHARD_IMAGES, SHARD_PIXELS = 2048, 64_000_000
 # Past these, a seeded sample stands for a dataset's appearance, so that memory and time stay bounded.
 MOST_VIEWED, MOST_VIEWED_STORED = 100_000, 25_000
+MOST_VIEWED_FRAMES = 12_000  # of clips, whose neighbouring frames look alike
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +55,9 @@ def clean_pass(
 ) -> list[CleanResult]:
     """Predict every sample. With `hash_all`, every image is read even if only stored predictions are scored."""
     keys = {name: sample_keys(dataset, seed) for name, dataset in datasets.items()}
+    frames = {name: ClipFrames.of(dataset, seed) for name, dataset in datasets.items()}
     passes = {
-        name: _predict(runner, name, dataset, previews[name], keys[name], hash_all)
+        name: _predict(runner, name, dataset, previews[name], keys[name], frames[name], hash_all)
         for name, dataset in datasets.items()
     }
     scorers = runner.predictor.task.scorers(
@@ -73,6 +76,7 @@ def clean_pass(
             digests=each.duplicates.signatures.digests,
             units=each.duplicates.units(name, subjects[name]),
             keys=keys[name],
+            frames=frames[name],
             seed=seed,
             needs_whole_clips=whole_clips and datasets[name].times is not None,
         )
@@ -82,12 +86,17 @@ def clean_pass(
 
 def sample_keys(dataset: Dataset, seed: int) -> np.ndarray:
     """A number for each sample that seeds its random draws, whatever the order of the rows."""
-    salted = np.array([f"{seed}/{name}" for name in dataset.ids.tolist()], dtype=object)
-    return (pd.util.hash_array(salted, categorize=False) >> np.uint64(1)).astype(np.int64)
+    return seeded_keys(dataset.ids, seed)
 
 
 def _predict(
-    runner: ShardRunner, name: str, dataset: Dataset, preview: Preview, keys: np.ndarray, hash_all: bool
+    runner: ShardRunner,
+    name: str,
+    dataset: Dataset,
+    preview: Preview,
+    keys: np.ndarray,
+    frames: ClipFrames,
+    hash_all: bool,
 ) -> _Unscored:
     predictor, task, count = runner.predictor, runner.predictor.task, len(dataset)
     predictions = np.repeat(preview.blank[None], count, axis=0)
@@ -95,7 +104,8 @@ def _predict(
     hashes = np.repeat(similarity.fingerprints(faces[:1]), count, axis=0)
     digests = np.zeros(count, np.int64)
     thumbnails = DiskArray(count, similarity.thumbnails(faces[:1]).shape[1:])
-    viewed = keys <= np.sort(keys)[: MOST_VIEWED if predictor.reads_pixels else MOST_VIEWED_STORED][-1]
+    most = MOST_VIEWED if predictor.reads_pixels else MOST_VIEWED_STORED
+    viewed = keys <= np.sort(keys)[: most if dataset.times is None else min(most, MOST_VIEWED_FRAMES)][-1]
     read = np.arange(count)
     needs_hashes = hash_all or dataset.subjects is None or task.matches_pictures
     if not (predictor.reads_pixels or needs_hashes or task.locates or predictor.preprocessing.crop):
@@ -105,7 +115,16 @@ def _predict(
     input_pixels = int(np.prod(preview.inputs.input_map.size))
     largest = max(input_pixels, *(image[..., 0].size for image in preview.images))
     parts = shards.cut_shards(predictor, dataset, read, chunk_size(input_pixels, SHARD_IMAGES, SHARD_PIXELS))
-    jobs = [Job(shards.clean, rows, (name, largest, viewed[rows])) for rows in parts]
+    jobs = [
+        Job.spot_checked(
+            shards.clean,
+            rows,
+            (name, largest, viewed[rows], frames[rows], hash_all or task.matches_pictures),
+            predictor,
+            frames,
+        )
+        for rows in parts
+    ]
     for number, shard in runner.run(name, "clean", dataset, jobs):
         rows = parts[number]
         sizes[rows], faces[rows[viewed[rows]]] = shard.sizes, shard.faces

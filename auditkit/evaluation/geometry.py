@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from auditkit.datasets import Dataset
-from auditkit.models.inputs import box_source
+from auditkit.models.inputs import box_source, crop_attributes
 from auditkit.models.predictor import Predictor
 from auditkit.tasks import InputMap
 
@@ -29,12 +29,15 @@ def eyes_of(dataset: Dataset) -> np.ndarray | None:
 
 def face_boxes(predictor: Predictor, dataset: Dataset, images: Sequence[np.ndarray]) -> np.ndarray | None:
     """N×4 left, top, right and bottom: the dataset's own boxes, or else those around what `crop` cuts out."""
-    if source := box_source(predictor.preprocessing.crop, dataset.attributes):
+    crop = predictor.preprocessing.crop
+    if source := box_source(crop, dataset.attributes):
         return source.boxes(dataset.attributes)
-    if predictor.preprocessing.crop is None:
+    if crop is None:
         return None
     boxes = np.full((len(dataset), 4), np.nan)
-    for box, patches in zip(boxes, predictor.preprocessing.crop.cut(images, dataset.attributes), strict=True):
+    for box, patches in zip(
+        boxes, crop.cut(images, crop_attributes(dataset, slice(None), crop)), strict=True
+    ):
         if patches:
             corners = np.hstack(
                 [to_source @ (_CORNERS * [*patch.shape[1::-1], 1]).T for patch, to_source in patches]

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from auditkit.evaluation.isolation import CONSTANTS, copies_are_independent
+from auditkit.models.fusing import Fused
 from auditkit.models.model import Model
 from auditkit.models.network import Network
 from auditkit.models.predictor import LivePredictor
@@ -93,6 +94,8 @@ def _copies(network: Network, count: int) -> list[Forward] | None:
         return None
     if network.reopen and suffix == ".pt2":
         return [network.reopen().forward for _ in range(count)]
+    if isinstance(network.forward, Fused):  # which is made only of a module whose copies are independent
+        return [copy.deepcopy(network.forward.copy) for _ in range(count)]
     if not copies_are_independent(network.forward):
         return None
     try:

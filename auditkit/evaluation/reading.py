@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -41,6 +42,16 @@ def small_faces(images: Sequence[np.ndarray | None]) -> np.ndarray:
             # torch is three times as fast, but rounds by processor, and training's splits follow the fingerprints.
             picture = as_picture(image).resize((FACE, FACE), Image.Resampling.BILINEAR)
             face[:] = np.atleast_3d(np.asarray(picture))
+    return faces
+
+
+def quick_faces(frames: Sequence[np.ndarray | None]) -> np.ndarray:
+    """Nearly `small_faces`, from a few pixels of each RGB frame: a video has too many frames to read every pixel."""
+    faces = np.zeros((len(frames), FACE, FACE, 3), np.uint8)
+    for face, frame in zip(faces, frames, strict=True):
+        if frame is not None:
+            sampled = cv2.resize(frame, (2 * FACE, 2 * FACE))
+            face[:] = cv2.resize(sampled, (FACE, FACE), interpolation=cv2.INTER_AREA)
     return faces
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from auditkit.core.caveats import Caveat, Note
 from auditkit.core.conditions import Condition
 from auditkit.datasets import Dataset
+from auditkit.evaluation.clips import ClipFrames
 from auditkit.evaluation.disk_array import DiskArray
 from auditkit.tasks import Clean, Scorer, Scores
 from auditkit.tasks.score_table import UNLABELLED
@@ -30,6 +31,7 @@ class CleanResult:
     digests: np.ndarray  # of their exact pixels
     units: np.ndarray  # of evidence; see `Duplicates.units`
     keys: np.ndarray  # which seed each sample's random draws
+    frames: ClipFrames
     seed: int
     needs_whole_clips: bool = False  # an alarm or a model with state, so no sample of frames will do
 
@@ -52,8 +54,12 @@ class CleanResult:
         """False for footage without labels, in which an attack has no error to aim at."""
         return not np.array_equal(self.scores.columns.get("target", [])[:1], [UNLABELLED])
 
-    def whole_clips(self, most: int | None) -> np.ndarray:
-        """The scored rows of as many whole clips as fit in `most` rows, and of one at least.
+    def most_pixels(self, rows: np.ndarray) -> int:
+        """Those of the largest source image among these rows."""
+        return int(self.clean.sizes[rows].prod(axis=1).max())
+
+    def whole_clips(self, most: int | None, people: int = 1) -> np.ndarray:
+        """The scored rows of as many whole clips as fit in `most` rows, and one each of so many `people` at least.
 
         Each person gives one clip before any gives a second, and clips with and without drowsy frames take turns.
         """
@@ -69,7 +75,8 @@ class CleanResult:
         clips = clips.assign(round=clips.groupby("person").cumcount())
         clips = clips.assign(turn=clips.groupby(["round", "target"]).cumcount())
         clips = clips.sort_values(["round", "turn", "target"], ascending=[True, True, False])
-        taken = clips.index[: max(np.count_nonzero(clips["size"].cumsum() <= most), 1)]
+        fewest = min(people, clips["person"].nunique())
+        taken = clips.index[: max(np.count_nonzero(clips["size"].cumsum() <= most), fewest)]
         return rows[np.isin(names, taken.to_numpy(str))]
 
     @cached_property

@@ -1,8 +1,10 @@
 """`ShardRunner`: runs shards here or on an executor, and resumes from those in a cache."""
 
 import pickle
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import wraps
 from itertools import chain
@@ -13,9 +15,10 @@ import numpy as np
 from auditkit.core.errors import InputError, require
 from auditkit.core.progress import Advance, Track, announce
 from auditkit.datasets import Dataset
-from auditkit.evaluation import shards
 from auditkit.evaluation.cache import ShardCache, agree, predictions_at
+from auditkit.evaluation.clips import ClipFrames
 from auditkit.evaluation.cores import using_cores
+from auditkit.models.fusing import Fused, fused
 from auditkit.models.predictor import Predictor
 from auditkit.models.threads import spread_model
 
@@ -25,6 +28,8 @@ SHARDS_AT_ONCE = (
 )
 SPOT_ROWS = 16  # of each other cached shard, which are predicted again
 RECHECK_EVERY = 8  # of a stage's cached shards, from the first
+# Held while a worker runs a model with state. The copies that a pool of threads gets may still share a global.
+_STATE_LOCK = threading.Lock()
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -33,15 +38,32 @@ T = TypeVar("T")
 class Job:
     """`work(predictor, data, advance, *arguments)`, where `data` holds `rows` of a dataset.
 
-    An argument that is an array has a value for each row.
+    An argument that is an array or `ClipFrames` has a value for each row.
     """
 
     work: Callable[..., Any]
     rows: np.ndarray
     arguments: tuple[Any, ...]
+    spots: np.ndarray | None = None  # positions in `rows` whose predictions are the same without the others
+
+    @classmethod
+    def spot_checked(
+        cls,
+        work: Callable[..., Any],
+        rows: np.ndarray,
+        arguments: tuple[Any, ...],
+        predictor: Predictor,
+        frames: ClipFrames,
+    ) -> "Job":
+        """With a few spots, spread evenly or, for a model that sees earlier frames, at the start of a clip."""
+        spread = np.linspace(0, len(rows) - 1, min(len(rows), SPOT_ROWS)).astype(int)
+        spots = np.sort(frames[rows].order[:SPOT_ROWS]) if predictor.needs_whole_clips else spread
+        return cls(work, rows, arguments, spots)
 
     def narrowed(self, positions: np.ndarray) -> "Job":
-        arguments = (each[positions] if isinstance(each, np.ndarray) else each for each in self.arguments)
+        arguments = (
+            each[positions] if isinstance(each, np.ndarray | ClipFrames) else each for each in self.arguments
+        )
         return Job(self.work, self.rows[positions], tuple(arguments))
 
 
@@ -81,11 +103,6 @@ class WorkerPool:
         return cls(executor, _pickle(predictor))
 
 
-def _spot_positions(count: int) -> np.ndarray:
-    """A few rows, spread evenly through a shard."""
-    return np.linspace(0, count - 1, min(count, SPOT_ROWS)).astype(int)
-
-
 def _pickle(value: Any) -> bytes:
     try:
         return require("cloudpickle", "cluster").dumps(value)
@@ -95,10 +112,16 @@ def _pickle(value: Any) -> bytes:
         ) from error
 
 
-def _run_job(pickled: bytes, channels_last: bool, task: bytes) -> Any:
+def _run_job(pickled: bytes, channels_last: bool, fuse: bool, task: bytes) -> Any:
     predictor, (job, data) = pickle.loads(pickled), pickle.loads(task)
     predictor = predictor.on_this_machine(channels_last)
-    with predictor.model.evaluating(), using_cores(predictor):
+    alone = _STATE_LOCK if predictor.model.keeps_state else nullcontext()
+    with (
+        alone,
+        predictor.model.evaluating(),
+        fused(predictor, None) if fuse else nullcontext(),
+        using_cores(predictor),
+    ):
         return job.work(predictor, data, lambda share: None, *job.arguments)
 
 
@@ -166,9 +189,7 @@ class ShardRunner:
         That proves nothing yet, as batches of another size round differently. An attack would magnify that.
         """
         assert self.cache is not None
-        spots = {
-            n: _spot_positions(len(job.rows)) for n, job in jobs.items() if job.work is not shards.attacked
-        }
+        spots = {number: job.spots for number, job in jobs.items() if job.spots is not None}
         narrowed = {number: jobs[number].narrowed(positions) for number, positions in spots.items()}
         suspects = {}
         for number, fresh in self._computed(dataset, narrowed, lambda count: None):
@@ -197,6 +218,7 @@ class ShardRunner:
     ) -> Iterator[tuple[int, Any]]:
         workers, model = self.workers, self.predictor.model
         assert workers is not None
+        tuning = model.channels_last, isinstance(model.network.forward, Fused)
         queue, running = list(jobs), dict[Future[Any], int]()
         try:
             while queue or running:
@@ -204,9 +226,7 @@ class ShardRunner:
                     number = queue.pop(0)
                     job = jobs[number]
                     task = _pickle((job, dataset.select(job.rows).detached()))
-                    running[workers.executor.submit(_run_job, workers.pickled, model.channels_last, task)] = (
-                        number
-                    )
+                    running[workers.executor.submit(_run_job, workers.pickled, *tuning, task)] = number
                 # Successes first, so that they are kept before a failure ends the run.
                 for future in sorted(
                     wait(running, return_when=FIRST_COMPLETED).done, key=lambda f: bool(f.exception())

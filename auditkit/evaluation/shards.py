@@ -1,13 +1,13 @@
-"""Cutting a dataset into shards, and the work on one: its samples when clean, corrupted or attacked.
+"""Cutting a dataset into shards, and the work on one: its samples when clean or attacked.
 
 Each work function needs only its arguments and returns dataclasses of arrays, so it can run anywhere and be
 cached on disk. Rows in its result count from the start of the shard.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -18,20 +18,22 @@ from auditkit.attacks.problem import CHECK_SAMPLES
 from auditkit.core.caveats import Caveat
 from auditkit.core.conditions import Condition, ConditionKind
 from auditkit.core.progress import Advance
-from auditkit.corruptions import Builtin, Corruption, complete_eyes
-from auditkit.corruptions.protocol import Corrupted
 from auditkit.datasets import Dataset
-from auditkit.evaluation.geometry import eyes_of, face_boxes, follows_points, in_input
-from auditkit.evaluation.reading import chunks, prefetched, small_faces
+from auditkit.evaluation.clips import ClipFrames, read_in_order
+from auditkit.evaluation.geometry import eyes_of, in_input
+from auditkit.evaluation.playback import Player, inputs_in_order
+from auditkit.evaluation.reading import chunk_size, chunks, prefetched, quick_faces, small_faces
 from auditkit.losses import objective
 from auditkit.models.examples import for_example
-from auditkit.models.inputs import Inputs, box_source, by_shape, trimmed
-from auditkit.models.predictor import LivePredictor, Predictor
-from auditkit.models.threads import pipeline
+from auditkit.models.inputs import Inputs, by_shape, trimmed
+from auditkit.models.predictor import LivePredictor, Predictor, live_predictor
+from auditkit.models.threads import pipeline, spread_model, thread_count
+from auditkit.similarity import FACE
 from auditkit.tasks import Scorer, trial_rows
 
-EXAMPLES = 2
 CPU_CHUNK = 128  # images that one thread decodes and predicts at a time
+ATTACKED_PIXELS = 16_000_000  # in the inputs that are attacked together
+Loaded = tuple[np.ndarray, list[np.ndarray | None]]  # some rows, and their images
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,8 @@ class PerturbedShard:
     examples: list[Example] = field(default_factory=list)
     broken: list[np.ndarray] = field(default_factory=list)  # the trials that an attack says it broke
     caveats: list[Caveat] = field(default_factory=list)
+    dropped: list[np.ndarray] = field(default_factory=list)  # the rows whose frame never came
+    bound: list[Predicted] = field(default_factory=list)  # a clip model's, with each window attacked alone
 
 
 def cut_shards(
@@ -85,85 +89,75 @@ def cut_shards(
     return np.split(rows[order], np.flatnonzero(np.diff(numbers[order])) + 1) if len(rows) else []
 
 
+def attack_shard_size(predictor: Predictor, pixels: int, frames: int = 1) -> int:
+    """How many inputs of so many `frames` are attacked together, given the most `pixels` that a source image has."""
+    return chunk_size(frames * int(np.prod(predictor.preprocessing.size or pixels)), budget=ATTACKED_PIXELS)
+
+
 def clean(
-    predictor: Predictor, data: Dataset, advance: Advance, name: str, pixels: int, viewed: np.ndarray
+    predictor: Predictor,
+    data: Dataset,
+    advance: Advance,
+    name: str,
+    pixels: int,
+    viewed: np.ndarray,
+    frames: ClipFrames,
+    exact: bool,
 ) -> CleanShard:
-    """Predictions, sizes and signatures, and a small face for each sample that is `viewed`."""
+    """Predictions, sizes and signatures, and a small face for each sample that is `viewed`.
 
-    def read(rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray | None], CleanShard]:
-        images = data.read(rows)
-        sizes = np.array([(0, 0) if image is None else image.shape[1::-1] for image in images])
-        faces = small_faces(images)
-        signatures = (
-            similarity.fingerprints(faces),
-            similarity.pixel_digests(images),
-            similarity.thumbnails(faces),
+    A video's signatures come from a sample of each frame's pixels, which finds copies among its clips. They must be
+    `exact` to be compared with those of training images.
+    """
+    live, count = live_predictor(predictor), len(data)
+    player = Player(live, frames.places) if live and predictor.needs_whole_clips else None
+    faces, face_of_row = np.zeros((viewed.sum(), FACE, FACE, 3), np.uint8), viewed.cumsum() - 1
+    blank = small_faces([None])
+    hashes, thumbnails = (
+        each(blank).repeat(count, 0) for each in (similarity.fingerprints, similarity.thumbnails)
+    )
+    sizes, digests = np.zeros((count, 2), int), np.zeros(count, np.int64)
+
+    def describe(loaded: Loaded) -> Loaded:
+        rows, images = loaded
+        sizes[rows] = [(0, 0) if image is None else image.shape[1::-1] for image in images]
+        if data.streams and not exact:
+            small = quick_faces(images)
+            images = [None if image is None else face for image, face in zip(images, small, strict=True)]
+        else:
+            small = small_faces(images)
+        hashes[rows], thumbnails[rows] = similarity.fingerprints(small), similarity.thumbnails(small)
+        digests[rows] = similarity.pixel_digests(images)
+        faces[face_of_row[rows[viewed[rows]]]] = small[viewed[rows]]
+        return loaded
+
+    def predict(loaded: Loaded) -> list[Predicted]:
+        rows, images = loaded
+        parts = predictor.inputs(data, rows, images)
+        for part in parts if predictor.preprocessing.crop is not None else ():
+            shown = part[np.flatnonzero(viewed[part.rows])]
+            faces[face_of_row[shown.rows]] = small_faces(shown.images)
+        answers = (
+            player.play(parts) if player else ((p.rows, predictor.predict(name, data, p)) for p in parts)
         )
-        return rows, images, CleanShard([], sizes, faces, *signatures)
-
-    def predict(loaded: tuple[np.ndarray, list[np.ndarray | None], CleanShard]) -> CleanShard:
-        rows, images, chunk = loaded
-        for part in predictor.inputs(data, rows, images):
-            chunk.predictions.append(Predicted(part.rows, predictor.predict(name, data, part)))
-            if predictor.preprocessing.crop is not None:
-                chunk.faces[part.rows - rows[0]] = small_faces(part.images)
-        advance(len(rows) / len(data))
-        return chunk
+        predictions = [Predicted(*each) for each in answers]
+        advance(len(rows) / count)
+        return predictions
 
     # A GPU needs large batches, and a processor needs enough chunks for all its cores.
     most = 512 if _on_gpu(predictor) else max(CPU_CHUNK, predictor.batch_size or 0)
-    done = list(pipeline(read, predict, chunks(np.arange(len(data)), pixels, most)))
-    return CleanShard(
-        [part for chunk in done for part in chunk.predictions],
-        np.concatenate([chunk.sizes for chunk in done]),
-        np.concatenate([chunk.faces for chunk in done])[viewed],
-        np.concatenate([chunk.hashes for chunk in done]),
-        np.concatenate([chunk.digests for chunk in done]),
-        np.concatenate([chunk.thumbnails for chunk in done]),
-    )
+    parts = frames.chunks(pixels, most) if player or data.streams else chunks(np.arange(count), pixels, most)
+    if data.streams:
+        done = spread_model(
+            lambda loaded: predict(describe(loaded)), read_in_order(data, parts), thread_count()
+        )
+    else:
+        done = pipeline(lambda rows: describe((rows, data.read(rows))), predict, parts)
+    return CleanShard([part for chunk in done for part in chunk], sizes, faces, hashes, digests, thumbnails)
 
 
 def _on_gpu(predictor: Predictor) -> bool:
     return predictor.reads_pixels and predictor.device.type != "cpu"
-
-
-def corrupted(
-    predictor: Predictor, data: Dataset, advance: Advance, keys: np.ndarray, corruptions: Sequence[Corruption]
-) -> list[PerturbedShard]:
-    """A result for each corruption and level. The images are decoded once for all of them."""
-    rows = np.arange(len(data))
-    images: list[Any] = data.read_again(rows)
-    eyes, boxes = eyes_of(data), face_boxes(predictor, data, images)
-    located = eyes is not None or boxes is not None
-    # The box around two eye crops is no face to search in.
-    strips = predictor.preprocessing.views > 1 and box_source(None, data.attributes) is None
-    eyes = complete_eyes(images, eyes, None if strips else boxes)
-    follow = follows_points(predictor, data)
-    levels = [(corruption, level) for corruption in corruptions for level in corruption.levels]
-
-    def corrupt(corruption: Corruption, level: int) -> Corrupted:
-        return corruption.apply(images, level, keys, eyes, boxes=boxes, follow=follow)
-
-    def corrupt_ahead(step: tuple[Corruption, int]) -> tuple[Corruption, int, Corrupted | None]:
-        # The user's own corruptions wait for the thread that runs the user's model.
-        return *step, corrupt(*step) if isinstance(step[0], Builtin) else None
-
-    def predict(step: tuple[Corruption, int, Corrupted | None]) -> PerturbedShard:
-        corruption, level, ready = step
-        changed, moved = ready or corrupt(corruption, level)
-        parts = predictor.inputs(data, rows, changed, moved, keep_boxes=corruption.slips)
-        hidden = corruption.hides(level, located) & predictor.task.needs
-        condition = Condition(corruption.name, float(level), ConditionKind.CORRUPTION, headline=not hidden)
-        predictions = [Predicted(part.rows, predictor.predict("", data, part)) for part in parts]
-        examples = [
-            Example(int(row), for_example(pixels).clone().numpy())
-            for part in parts[:1]
-            for row, pixels in zip(part.rows[:EXAMPLES], part.pixels, strict=False)
-        ]
-        advance(1 / len(levels))
-        return PerturbedShard(condition, predictions, examples)
-
-    return list(pipeline(corrupt_ahead, predict, levels))
 
 
 def attacked(
@@ -171,6 +165,7 @@ def attacked(
     data: Dataset,
     advance: Advance,
     keys: np.ndarray,
+    frames: ClipFrames,
     attacks: Sequence[Attack],
     pixels: int,
     scorer: Scorer,
@@ -190,10 +185,12 @@ def attacked(
             inputs.pixels, lambda size: run(batch_size=size, advance=lambda share: advance(share * weight))
         )
 
-    reads = prefetched(data.read_again, chunks(np.arange(len(data)), pixels, most=256))
-    parts = by_shape([part for rows, images in reads for part in predictor.inputs(data, rows, images)])
+    window, parts = predictor.model.window, list[Inputs]()
+    if window is None:
+        reads = prefetched(data.read_again, chunks(np.arange(len(data)), pixels, most=256))
+        parts = by_shape([part for rows, images in reads for part in predictor.inputs(data, rows, images)])
     results: dict[tuple[str, float], PerturbedShard] = {}
-    for part in parts:
+    for part in parts if window is None else _windows(predictor, data, frames, pixels, window.length):
         trials = np.flatnonzero(np.isin(row_of_trial, part.rows))
         inputs = part[np.searchsorted(part.rows, row_of_trial[trials])]
         for curve in curves(inputs, len(trials) / len(row_of_trial)):
@@ -201,7 +198,11 @@ def attacked(
                 condition = _condition(curve, level, direct=curve.name not in indirect)
                 shown = curve.examples.get(level, {})
                 examples = [
-                    Example(int(inputs.rows[at]), for_example(image).copy()) for at, image in shown.items()
+                    Example(
+                        int(inputs.rows[at]),
+                        for_example(image[-window.channels :] if window else image).copy(),
+                    )
+                    for at, image in shown.items()
                 ]
                 result = results.setdefault((curve.name, level), PerturbedShard(condition, examples=examples))
                 result.predictions.append(Predicted(trials, predictor.task.decode(outputs, inputs.input_map)))
@@ -215,6 +216,24 @@ def attacked(
                 if curve.caveat:
                     results[curve.name, level].caveats.append(curve.caveat)
     return list(results.values())
+
+
+def _windows(
+    predictor: LivePredictor, data: Dataset, frames: ClipFrames, pixels: int, length: int
+) -> Iterable[Inputs]:
+    """A clip model's windows, in parts whose rows rise, and which hold enough of them for the masking checks."""
+    player, size = Player(predictor, frames.places), attack_shard_size(predictor, pixels, length)
+    batches = (
+        each
+        for parts in inputs_in_order(predictor, data, frames, pixels)
+        for each in player.windows(parts, size)
+    )
+    waiting: list[Inputs] = []
+    for batch in chain(batches, [None]):
+        if batch is None or sum(len(each.rows) for each in (*waiting, batch)) > size:
+            yield from (part[np.argsort(part.rows)] for part in by_shape(waiting))
+            waiting = []
+        waiting += [batch] if batch else []
 
 
 def _condition(curve: Curve, level: float, direct: bool) -> Condition:

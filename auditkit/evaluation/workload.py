@@ -11,12 +11,15 @@ from auditkit.attacks import Attack
 from auditkit.corruptions import Builtin, Corruption
 from auditkit.datasets import Dataset
 from auditkit.evaluation.clean import Preview
+from auditkit.evaluation.clips import ClipFrames
 from auditkit.evaluation.reading import chunk_size
 from auditkit.models.predictor import LivePredictor
+from auditkit.tasks.score_table import UNLABELLED
 
 STAGE_SECONDS = 15 * 60  # beyond which a default stage takes fewer samples
 FEWEST_SAMPLES = 30  # of a dataset, which a cut leaves
 TIMED_PIXELS = 2**18
+TIMED_FRAMES = 16
 GRADIENT_COST = 2.5  # in forward passes
 STEP_COST = 12  # an attack's own arithmetic at each step, in conversions of its images to floats
 
@@ -54,6 +57,7 @@ def measure_costs(
     attacks: Sequence[Attack],
     corruptions: Sequence[Corruption],
     most: int | None,
+    people: int,
     threads: int,
     repeats: int = 1,
 ) -> list[Cost]:
@@ -66,20 +70,25 @@ def measure_costs(
         return min(_seconds(step) for _ in range(repeats)) / len(rows) / threads
 
     images = dataset.read_again(rows)
-    reading = timed(lambda: dataset.read(rows))
+    # A video is decoded in order, which costs a frame far less than a jump to it does.
+    run = ClipFrames.of(dataset).order[:TIMED_FRAMES] if dataset.streams else rows
+    reading = timed(lambda: dataset.read(run)) * len(rows) / len(run)
     fitting = timed(lambda: predictor.inputs(dataset, rows, images))
     model = timed(lambda: predictor.forward(inputs.pixels))
     perturbed = min(len(dataset), most or len(dataset))
     if dataset.clips is not None and (predictor.needs_whole_clips or predictor.task.needs_whole_clips):
-        perturbed = max(perturbed, len(dataset) // len(set(dataset.clips.tolist())))  # one clip at least
+        clips = len(set(dataset.clips.tolist()))
+        known = clips if dataset.subjects is None else len(set(dataset.subjects.tolist()))
+        perturbed = max(perturbed, len(dataset) * min(people, known, clips) // clips)  # a clip for each
     costs = [Cost(Stage.CLEAN, len(dataset), model, 2 * reading + fitting)]
     if corruptions:
         conditions = sum(len(each.levels) for each in corruptions)
         typical = timed(lambda: Builtin("roll").apply(images, 3, rows))
         costs.append(Cost(Stage.CORRUPTIONS, perturbed, conditions * model, conditions * (typical + fitting)))
-    if attacks:
-        steps = sum(each.passes for each in attacks)
-        forwards = sum(each.passes * (GRADIENT_COST if each.white_box else 1) for each in attacks)
+    if attacks and not np.array_equal(dataset.targets[:1], [UNLABELLED]):
+        passes = {each: each.regression_passes if predictor.task.locates else each.passes for each in attacks}
+        steps = sum(passes.values())
+        forwards = sum(count * (GRADIENT_COST if each.white_box else 1) for each, count in passes.items())
         arithmetic = STEP_COST * timed(lambda: inputs.pixels.to(predictor.device) / 255)
         costs.append(Cost(Stage.ATTACKS, perturbed, forwards * model, steps * arithmetic))
     return costs

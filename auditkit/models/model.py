@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -23,7 +23,8 @@ from auditkit.models.backends.pytorch import (
 )
 from auditkit.models.graphs.copy import Fidelity
 from auditkit.models.network import Network
-from auditkit.models.outputs import OutputSelector, peaks
+from auditkit.models.outputs import NoOutputsYet, OutputSelector, peaks
+from auditkit.models.over_time import Window, chosen_window, with_state
 from auditkit.models.precision import full_precision
 from auditkit.models.yolo import Yolo
 from auditkit.tasks import Task
@@ -31,7 +32,10 @@ from auditkit.tasks import Task
 
 @dataclass(eq=False)
 class Model:
-    """Takes float32 N×C×H×W, RGB or grey, on `device`. Returns float32, NaN for no face."""
+    """Takes float32 N×C×H×W, RGB or grey, on `device`. Returns float32, NaN for no face.
+
+    A model with a `window` also takes N×(T·C)×H×W. One that keeps state is reset for each image, unless it `continues`.
+    """
 
     network: Network
     bgr: bool
@@ -49,6 +53,8 @@ class Model:
     twin: "Model | None" = None  # the user's differentiable model of this one
     obstacle: str = ""  # why the twin, or the copy of the file's graph, gives no gradients
     fidelity: Fidelity | None = None  # if given, that copy runs in place of the file's runtime
+    window: Window | None = None  # of a clip model
+    continues: bool = False  # with its state, from the frame that it was given last
 
     def __post_init__(self) -> None:
         self.name, self.size = self.network.name, self.network.size
@@ -58,6 +64,9 @@ class Model:
         )
         own = self.fidelity is not None or (self.network.module is not None and not self.network.raw)
         self.differentiable = not self.obstacle if self.borrows_gradients else own
+        self.keeps_state = self.network.reset is not None
+        if self.keeps_state:  # a gradient would have to pass through every earlier frame
+            self.borrows_gradients = self.differentiable = False
         self.takes_uint8 = self.network.raw or self.network.span is not None
         self._normalises = bool(self.mean.any() or (self.std != 1).any())
         self._precision = torch.float32
@@ -132,6 +141,8 @@ class Model:
             yield
 
     def __call__(self, pixels: Tensor) -> Tensor:
+        if self.network.reset is not None and not self.continues:
+            return self._each_afresh(pixels, self.network.reset)
         if self.borrows_gradients and pixels.requires_grad:
             outputs = self(pixels.detach())
             if not (self.differentiable and torch.is_grad_enabled()):
@@ -140,14 +151,39 @@ class Model:
             return outputs + (borrowed - borrowed.detach()).nan_to_num().reshape(outputs.shape)
         if self.views > 1:
             pixels = torch.cat(pixels.chunk(self.views, dim=3))
-        given = self._network_input(pixels.to(self.device))
+        given = pixels.to(self.device)
+        given = self._network_input(given) if self.window is None else self._clip_input(given, self.window)
         outputs = self._run(given) if self.fidelity is None else self._run_copy(given, self.fidelity)
+        if self.window is not None:
+            outputs = self.window.last_answer(outputs, self.choice.fits)
         if self.decode:
             outputs = self.decode(outputs)
         if self.heatmaps and outputs.ndim == 4:
             outputs = self._decode_heatmaps(outputs, pixels.shape[2:], self.heatmaps)
         outputs = outputs.to(pixels.device)
         return outputs.unflatten(0, (self.views, -1)).mean(dim=0) if self.views > 1 else outputs
+
+    def _each_afresh(self, pixels: Tensor, reset: Callable[[], object]) -> Tensor:
+        """Each image as a clip of its own, after which the model is left without state."""
+        continuing = replace(self, continues=True)
+
+        def afresh(image: Tensor) -> Tensor:
+            try:
+                return continuing(image)
+            finally:
+                reset()
+
+        reset()
+        for image in pixels.split(1):  # None for no face takes its shape from an image that has one
+            if self.choice.row is None:
+                with suppress(NoOutputsYet):
+                    afresh(image)
+        return torch.cat([afresh(image) for image in pixels.split(1)])
+
+    def _clip_input(self, pixels: Tensor, window: Window) -> Tensor:
+        """As `_network_input`, with an axis of time."""
+        clips = self._network_input(window.frames(pixels)).unflatten(0, (len(pixels), window.length))
+        return clips if self.network.time_axis == 1 else clips.movedim(1, self.network.time_axis).contiguous()
 
     def _run(self, given: Tensor) -> Tensor:
         """The chosen output of the network itself, in batches of the size that it takes."""
@@ -219,6 +255,7 @@ def adapt(
     task: Task | None = None,
     output: str | int | None = None,
     twin: Any = None,
+    window: int | None = None,
 ) -> Model:
     """Wrap any supported model as a function of N×C×H×W floats in [0, 1].
 
@@ -233,17 +270,26 @@ def adapt(
         output: The name or position of the output to read, in place of the task's choice.
         twin: A differentiable model that gives the same outputs, whose gradients attacks follow: a torch module, a
             model file or a function of N×C×H×W tensors, which gets `color`, `mean` and `std`; or a `Model`.
+        window: The frames that a clip model takes. By default those of its own input shape.
     """
     choice = OutputSelector(output) if task is None else OutputSelector(output, task.output_names, task.fits)
     if isinstance(model, str | os.PathLike):
         model = from_file(Path(model))
     network = model if isinstance(model, Network) else from_object(model, [str(output), *choice.names])
+    network = network if isinstance(model, Network) else with_state(network, model)
+    frames = chosen_window(network, window, color)
     published: dict[str, Any] = {}
     if yolo := Yolo.of(network):
         network, (mean, std), choice.fits = yolo.completed(network), yolo.normalisation(mean, std), yolo.fits
         published = {"decode": task and yolo.decoder(task), "resize": yolo.resize}
     if twin is not None:
-        twin = _adapted_twin(twin, color=color, mean=mean, std=std, device=device, task=task)
+        twin = _adapted_twin(
+            twin, color=color, mean=mean, std=std, device=device, task=task, window=frames and frames.length
+        )
+        if twin.window != frames:
+            raise InputError(
+                "The twin takes another number of frames than the model; give both the same window."
+            )
         if network.raw:
             mean, std = 0, 1
     if output == network.method:
@@ -278,6 +324,7 @@ def adapt(
         heatmaps=heatmaps,
         wanted=device,
         twin=twin,
+        window=frames,
         **published,
     )
 

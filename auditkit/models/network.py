@@ -22,6 +22,10 @@ class Network:
     size: tuple[int, int] | None = None
     channels: int | None = None
     batch: int | None = None  # if it takes no other
+    takes_clips: bool | None = None  # whether its input has an axis of time; None if its shape is unknown
+    window: int | None = None  # the frames along that axis, if it takes no other number
+    time_axis: int = 1
+    reset: Callable[[], object] | None = None  # makes a model that keeps state forget it
     raw: bool = False  # takes the image's bytes, not normalised floats
     span: tuple[float, float] | None = None  # of a quantised input
     rescales: bool = False  # divides its input by about 255 itself
@@ -39,16 +43,21 @@ class Network:
 
 
 def input_format(shape: Sequence[Any]) -> dict[str, Any]:
-    """A `Network`'s layout, size, channels and batch, from an input shape whose free lengths are not numbers."""
+    """The fields of a `Network` that follow from an input shape, whose free lengths are not numbers."""
     batch, *lengths = (length if type(length) is int and length > 0 else None for length in shape)
     if len(lengths) == 1:
-        return {"layout": "flat", "batch": batch}
+        return {"layout": "flat", "batch": batch, "takes_clips": False}
+    if len(lengths) == 4:
+        # Time comes first, except in the N×C×T×H×W of a 3D convolution.
+        axis = 2 if lengths[0] in (1, 3) and not {lengths[1], lengths[3]} & {1, 3} else 1
+        window = lengths.pop(axis - 1)
+        return input_format([batch, *lengths]) | {"takes_clips": True, "window": window, "time_axis": axis}
     channels: int | None
     if len(lengths) == 2:
         layout, channels, size = "nhw", 1, lengths
     elif len(lengths) != 3:
         raise InputError(
-            f"The model takes an input of shape {tuple(shape)}; auditkit gives it one image at a time."
+            f"The model takes an input of shape {tuple(shape)}; auditkit gives it a batch of images or of clips."
         )
     elif lengths[2] in (1, 3) and lengths[0] not in (1, 3):
         layout, channels, size = "nhwc", lengths[2], lengths[:2]
@@ -59,6 +68,7 @@ def input_format(shape: Sequence[Any]) -> dict[str, Any]:
         "channels": channels,
         "size": tuple(size) if all(size) else None,
         "batch": batch,
+        "takes_clips": False,
     }
 
 

@@ -11,6 +11,10 @@ from torch import Tensor
 from auditkit.core.errors import InputError, unknown
 
 
+class NoOutputsYet(InputError):
+    """The model has found no face so far, so the shape of its outputs is unknown."""
+
+
 @dataclass(eq=False)
 class OutputSelector:
     """Which of several outputs to read: the user's, else one with a name and a shape that suit the task.
@@ -55,7 +59,7 @@ class OutputSelector:
         if isinstance(values, list):
             shape = next((np.shape(row) for row in values if row is not None), self.row)
             if shape is None:
-                raise InputError(
+                raise NoOutputsYet(
                     "The model returned None for every image that was tried; check that it finds faces, "
                     "and return a row of NaN where it finds none."
                 )

@@ -30,7 +30,7 @@ _thread_pools = cache(ThreadpoolController)  # finding the libraries is slow
 class Predictor(ABC):
     """What an audit asks of a model, whether it is run here or its outputs were stored.
 
-    A predictor that keeps state from frame to frame sets `needs_whole_clips`, and no shard then splits a clip.
+    A predictor that keeps state or takes a window of frames sets `needs_whole_clips`, and no shard then splits a clip.
     """
 
     model: Any
@@ -134,7 +134,14 @@ class LivePredictor(Predictor):
             yield
 
     def check_datasets(self, datasets: dict[str, Dataset]) -> None:
-        """Any images will do."""
+        for name, dataset in datasets.items():
+            in_clips = dataset.clips is not None and self.model.keeps_state
+            if dataset.times is None and (self.model.window or in_clips):
+                kind = "takes a window of frames" if self.model.window else "keeps state"
+                raise InputError(
+                    f"The model {kind}, and {name!r} does not say in which order its images come; give Dataset "
+                    "clips= and times=, a table with a time column, video, or numbered frames with rate=."
+                )
 
     def outputs(self, name: str, dataset: Dataset, inputs: Inputs) -> np.ndarray:
         return self.forward(inputs.pixels)
@@ -159,6 +166,7 @@ class LivePredictor(Predictor):
     def batch_size_for(self, pixels: torch.Tensor) -> int:
         device = self.device.type
         fitting = BATCH_PIXELS.get(device, BATCH_PIXELS["cpu"]) // (pixels.shape[2] * pixels.shape[3])
+        fitting //= self.model.window.length if self.model.window else 1
         least = 8 if fitting else 1  # one large frame is work enough, and eight would take gigabytes
         return self.batch_size or int(np.clip(fitting, least, 128 if device == "cpu" else 1024))
 
@@ -211,4 +219,5 @@ def make_predictor(
     preprocessing = Preprocessing(
         adapted.size if size is None else size, color, resize or adapted.resize, crop
     )
-    return LivePredictor(preprocessing.wrap(adapted), preprocessing, task)
+    over_time = adapted.keeps_state or adapted.window is not None
+    return LivePredictor(preprocessing.wrap(adapted), preprocessing, task, needs_whole_clips=over_time)

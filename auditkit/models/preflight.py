@@ -43,6 +43,9 @@ def preflight(model: Model, pixels: Tensor) -> list[str]:
     except Exception as error:
         is_function = model.network.raw and module is None and model.network.layout == "nhwc"
         given = "it is given a uint8 NumPy array, N×H×W×C, so " if is_function else ""
+        if model.window and model.network.takes_clips is None:
+            axes = "N×T×H×W×C" if is_function else "N×T×C×H×W"
+            given = f"it is given clips of {model.window.length} frames, {axes}, so "
         raise InputError(
             f"The model failed on images of {'×'.join(map(str, pixels.shape[2:]))} pixels with {pixels.shape[1]} "
             f"channels ({first_line(error)}); {given}check size= and color=."
@@ -61,7 +64,8 @@ def preflight(model: Model, pixels: Tensor) -> list[str]:
     if not _agree(alone, torch.cat(backwards[::-1]), 1e-3):
         return [
             "The model gave two different results for one image, so it is random or carries state from one image "
-            "to the next, as a tracker does. Its results depend on the order of the images."
+            "to the next, as a tracker does. Its results depend on the order of the images. Give a tracker a "
+            "reset() method, and it gets each clip's frames in order."
         ]
     # Kernels differ with the batch size, and so does their rounding, which is coarse on a GPU and in 16 bits.
     fine = module is not None and model.device.type == "cpu" and first_tensor(module).element_size() >= 4

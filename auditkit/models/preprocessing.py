@@ -1,6 +1,6 @@
 """From source images to a model's input: crop, colour and size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +16,8 @@ from auditkit.models.crops import alike, as_crop
 from auditkit.models.model import Model
 from auditkit.models.yolo import RESIZES as YOLO_RESIZES
 from auditkit.tasks.protocol import choose
+
+LARGE_IMAGE = 2**18  # bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,7 @@ class Preprocessing:
 
     def _fitted(self, images: Sequence[np.ndarray]) -> list[Preprocessed]:
         shapes: dict[torch.Size, list[Preprocessed]] = {}
-        for positions, batch in alike(images):
+        for positions, batch in self._batches(images):
             if self.color == "gray" and batch.shape[3] == 3:
                 grey = Image.fromarray(batch.reshape(-1, *batch.shape[2:])).convert("L")
                 batch = np.array(grey).reshape(*batch.shape[:3], 1)
@@ -99,6 +101,14 @@ class Preprocessing:
             maps = np.broadcast_to(to_source, (len(batch), 2, 3))
             shapes.setdefault(pixels.shape[1:], []).append(Preprocessed(positions, pixels, maps))
         return [_joined(parts) for parts in shapes.values()]
+
+    def _batches(self, images: Sequence[np.ndarray]) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+        """As `alike`. Large frames that shrink go one by one, as stacking them takes longer than resizing them."""
+        if self.size is None or any(image.size < LARGE_IMAGE for image in images):
+            return alike(images)
+        return (
+            (np.array([at]), np.require(image, requirements="CW")[None]) for at, image in enumerate(images)
+        )
 
     def _resized(self, pixels: Tensor) -> tuple[Tensor, np.ndarray]:
         own = pixels.shape[2:]

@@ -64,10 +64,13 @@ def raise_if_stopping() -> None:
         raise CancelledError
 
 
-def spread(work: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
-    """`map`, on the worker threads, for work that calls none of the user's code. It keeps one piece a thread ahead."""
+def spread(work: Callable[[A], T], items: Iterable[A], ahead: int | None = None) -> Iterator[T]:
+    """`map`, on the worker threads, for work that calls none of the user's code.
+
+    It keeps one piece a thread `ahead`. With 1, each piece starts only after the one before has ended.
+    """
     threads = _THREADS.get()
-    return map(work, items) if threads is None else _in_order(threads, work, items, threads.count)
+    return map(work, items) if threads is None else _in_order(threads, work, items, ahead or threads.count)
 
 
 def spread_model(work: Callable[[A], T], items: Iterable[A], ahead: int | None = None) -> Iterator[T]:
@@ -87,6 +90,11 @@ def pipeline(prepare: Callable[[A], B], finish: Callable[[B], T], items: Iterabl
     if threads is not None and threads.run_model:
         return spread_model(lambda item: finish(prepare(item)), items)
     return map(finish, spread(prepare, items))
+
+
+def thread_count() -> int:
+    threads = _THREADS.get()
+    return 1 if threads is None else threads.count
 
 
 class _Piece(Generic[T]):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from auditkit.alarms.rules import Rule
 from auditkit.core.caveats import Caveat, Code, caveat, caveat_columns, caveats_in
-from auditkit.core.conditions import CLEAN, Condition, ConditionKind
+from auditkit.core.conditions import CLEAN, EPISODE_MISS, Condition, ConditionKind
 from auditkit.core.errors import unknown
 from auditkit.report.groups import Grouping
 from auditkit.report.population import Population
@@ -134,7 +134,7 @@ class Block:
         """The groups of the report's samples from this dataset's first row on."""
         return grouping.codes[self.trials["sample"][0] - self.trials["row"][0] :]
 
-    def at_threshold(self, threshold: float) -> Self:
+    def at_threshold(self, threshold: float | np.ndarray) -> Self:
         trials, clean = (self.task.at_threshold(each, threshold) for each in (self.trials, self.clean))
         return replace(self, trials=trials.assign(clean_error=clean["error"]), clean=clean)
 
@@ -222,7 +222,9 @@ def cut_blocks(tables: Mapping[str, pd.DataFrame], tasks: Mapping[str, Task]) ->
         under, caveats = Condition.from_row(entry), tuple(caveats_in(entry))
         model, dataset = key[:2]
         truth = truths[model, dataset]
-        if truth is not None and not under.event and holds_whole_clips(truth, columns["row"]):
+        # An attack on single answers aims at no alarm, and for a clip model no video could give its answers together.
+        as_a_video = under.event == EPISODE_MISS or not (under.event or under.is_attack)
+        if truth is not None and as_a_video and holds_whole_clips(truth, columns["row"]):
             trials = tasks[model].with_alarm(trials, truth)
             clean = trials if under.kind == CLEAN else tasks[model].with_alarm(clean, truth)
         else:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from auditkit import stats
 from auditkit.core.caveats import Caveat, caveat_columns
-from auditkit.core.conditions import CLEAN, NOT_ATTACKS
+from auditkit.core.conditions import CLEAN, EPISODE_MISS, NOT_ATTACKS
 from auditkit.report.blocks import KEYS, SUCCESS, Block, evidence_columns, undetected_faces
 from auditkit.report.groups import Grouping
 from auditkit.tasks import Metric
@@ -97,7 +97,7 @@ def degradation(blocks: list[Block], grouping: Grouping, names: Sequence[str] | 
 def breaking_budgets(blocks: list[Block]) -> pd.DataFrame:
     parts = []
     for block in blocks:
-        if block.kind in NOT_ATTACKS:
+        if block.kind in NOT_ATTACKS or block.event == EPISODE_MISS:
             continue
         event = block.failure
         budget = np.where(block.clean[event], 0, np.where(block.trials[event], block.level, np.inf))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from auditkit.alarms.results import AlarmResults
+from auditkit.core.conditions import EPISODE_MISS
 from auditkit.stats import Estimate, events, rate
 from auditkit.tasks.score_table import Metric, ScoreTable
 
@@ -66,7 +67,12 @@ _DETECTED: dict[str, Any] = {"true_class": 1, "counts": "detected episode"}
 _ANY: dict[str, Any] = {"needs_labels": False, "counts": "frame"}
 
 EPISODE_MISS_RATE = _metric(
-    "episode_miss_rate", "episode miss rate", _missed, baseline=_random_miss_rate, **_EPISODES
+    "episode_miss_rate",
+    "episode miss rate",
+    _missed,
+    baseline=_random_miss_rate,
+    events=(EPISODE_MISS,),
+    **_EPISODES,
 )
 FALSE_ALARMS_PER_HOUR = _metric(
     "false_alarms_per_hour", "number of false alarms an hour", _false_alarms, "an hour", **_ALERT

@@ -10,7 +10,7 @@ import auditkit as ak
 from auditkit.attacks import FGSM, PGD, TPGD, Square, TorchAttack
 from auditkit.checks import Check, check
 from auditkit.datasets import BOX
-from auditkit.evaluation import perturbed, shards
+from auditkit.evaluation import shards
 from auditkit.models import Box, Eyes
 from tests.attacks.helpers import Function
 
@@ -233,7 +233,7 @@ def test_listed_pairs_give_the_same_figures_in_shards_of_any_size(monkeypatch):
     rows = [(4 * ((n + step) % 60), 4 * n + 2, not step) for n in range(60) for step in range(n % 7 + 1)]
     pairs, sizes, attacked = pd.DataFrame(rows, columns=["first", "second", "same"]), [], shards.run_attacks
     whole = recognised([FGSM(16 / 255)], pairs).metrics()
-    monkeypatch.setattr(perturbed, "SHARD_PIXELS", 20 * 8**2)
+    monkeypatch.setattr("auditkit.evaluation.shards.ATTACKED_PIXELS", 20 * 8**2)
     monkeypatch.setattr(shards, "run_attacks", lambda *a, **k: sizes.append(len(a[2])) or attacked(*a, **k))
     pd.testing.assert_frame_equal(recognised([FGSM(16 / 255)], pairs).metrics(), whole)
     assert (sum(sizes), max(sizes) < 20 + 7) == (len(pairs), True)

@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 
 import auditkit as ak
-from auditkit.evaluation import clean, perturbed
+from auditkit.evaluation import clean
 from auditkit.synthetic import draw_faces
 from tests.planted import audit, crowd, drivers, drowsy_probability, one, said
 
@@ -56,7 +56,7 @@ def test_a_model_in_training_mode_is_audited_in_eval_mode_and_handed_back(net, f
 def test_order_batches_and_shards_do_not_change_results(net, faces, monkeypatch):
     whole = errors(run(net, faces, max_perturbed=50))
     monkeypatch.setattr(clean, "SHARD_IMAGES", 17)
-    monkeypatch.setattr(perturbed, "SHARD_PIXELS", 7 * SIDE**2)
+    monkeypatch.setattr("auditkit.evaluation.shards.ATTACKED_PIXELS", 7 * SIDE**2)
     shuffled = faces.select(np.random.default_rng(0).permutation(len(faces)))
     pd.testing.assert_series_equal(errors(run(net, shuffled, max_perturbed=50, batch_size=3)), whole)
 

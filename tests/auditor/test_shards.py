@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import auditkit as ak
-from auditkit.evaluation import cache, clean, perturbed, shards
+from auditkit.evaluation import cache, clean, shards
 from auditkit.evaluation.disk_array import DiskArray
 from auditkit.synthetic import draw_faces
 from tests.planted import one
@@ -26,7 +26,7 @@ SETTINGS = {
 @pytest.fixture(autouse=True)
 def small_shards(monkeypatch):
     monkeypatch.setattr(clean, "SHARD_IMAGES", 20)
-    monkeypatch.setattr(perturbed, "SHARD_PIXELS", 20 * 16**2)
+    monkeypatch.setattr("auditkit.evaluation.shards.ATTACKED_PIXELS", 20 * 16**2)
 
 
 @pytest.fixture(scope="module")

@@ -7,12 +7,12 @@ import sys
 from contextlib import suppress
 
 from auditkit.cli import app
-from auditkit.evaluation import cache, clean, perturbed
+from auditkit.evaluation import cache, clean, shards
 
 
 def run(config, log, moment=None):
     """A moment is a count of function calls. `log` gets a line for each shard that is kept."""
-    clean.SHARD_IMAGES, perturbed.SHARD_PIXELS = 20, 40 * 16**2
+    clean.SHARD_IMAGES, shards.ATTACKED_PIXELS = 20, 40 * 16**2
     calls, save = itertools.count(), cache.ShardCache.save
 
     def tick(frame, event, argument):

@@ -29,9 +29,19 @@ class Clip:
 
     def read(self, numbers: np.ndarray) -> dict[int, np.ndarray]:
         """Those of these frames that can be decoded, by number."""
-        found: dict[int, np.ndarray] = {}
+        return dict(self._frames(np.unique(numbers)))
+
+    def stream(self, numbers: np.ndarray) -> Iterator[np.ndarray | None]:
+        """Each of these frames, whose numbers never fall; None for one that cannot be decoded."""
+        frames = self._frames(np.unique(numbers))
+        latest: tuple[float, np.ndarray | None] = -1, None
+        for number in numbers.tolist():
+            while latest[0] < number:
+                latest = next(frames, (np.inf, None))
+            yield latest[1] if latest[0] == number else None
+
+    def _frames(self, wanted: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         damage = (require("av", "video").FFmpegError, OSError)
-        wanted = np.unique(numbers)
         starts = self.keyframes[(np.searchsorted(self.keyframes, wanted, side="right") - 1).clip(0)]
         # A run ends where a keyframe lets the decoder skip ahead.
         for run in np.split(wanted, np.flatnonzero(starts[1:] > wanted[:-1] + 1) + 1):
@@ -39,10 +49,9 @@ class Clip:
             with contextlib.suppress(*damage), _open(self.path) as container:
                 for number, frame in self._decode(container, int(starts[np.searchsorted(wanted, run[0])])):
                     if number in members and not frame.is_corrupt:
-                        found[number] = _displayed(frame)
+                        yield number, _displayed(frame)
                     if number >= run[-1]:
                         break
-        return found
 
     def _decode(self, container: Any, start: int) -> Iterator[tuple[int, Any]]:
         stream = container.streams.video[0]
@@ -80,6 +89,12 @@ class Frames:
         owners, numbers = self.owners[rows], self.numbers[rows]
         found = {owner: self.clips[owner].read(numbers[owners == owner]) for owner in set(owners.tolist())}
         return [found[owner].get(number) for owner, number in zip(owners, numbers, strict=True)]
+
+    def stream(self, rows: np.ndarray) -> Iterator[np.ndarray | None]:
+        owners, numbers = self.owners[rows], self.numbers[rows]
+        turns = np.flatnonzero((np.diff(owners) != 0) | (np.diff(numbers) < 0)) + 1
+        for run in np.split(np.arange(len(rows)), turns):
+            yield from self.clips[owners[run[0]]].stream(numbers[run])
 
     def contents(self, rows: np.ndarray) -> Iterator[bytes]:
         yield self.numbers[rows].tobytes()
@@ -172,7 +187,8 @@ def _displayed(frame: Any) -> np.ndarray:
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
         pixels, across, down = (pixels.swapaxes(0, 1), c, b) if abs(b) > abs(a) else (pixels, a, d)
         pixels = pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
-    return pixels.copy()
+    # A frame that needed no conversion is still the decoder's own.
+    return pixels.copy() if frame.format.name == "rgb24" else np.require(pixels, requirements="CW")
 
 
 def _whole(clip: Clip, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
