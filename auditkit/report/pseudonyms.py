@@ -123,7 +123,7 @@ class Pseudonyms:
         if column not in self._known:
             values = self.samples[column]
             if column in IDENTIFIERS:
-                hidden = set(values.dropna().tolist())
+                hidden = set(values.dropna().unique().tolist())
             else:
                 hidden = hidden_values(values, self.samples["subject"])
             ordered = pd.factorize(values, sort=True)[1].tolist() if hidden else []

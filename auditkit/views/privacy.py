@@ -12,12 +12,15 @@ from auditkit.core.record import AuditRecord
 from auditkit.report import Finding, Report
 from auditkit.report.findings import anonymous
 from auditkit.report.pseudonyms import Pseudonyms, public_attributes
+from auditkit.views.queries import has_images
 
 
-def _samples(samples: pd.DataFrame, pseudonyms: Pseudonyms) -> pd.DataFrame:
+def _samples(samples: pd.DataFrame, pseudonyms: Pseudonyms, pictured: bool) -> pd.DataFrame:
     """People have the numbers that checks give them, and images are numbered by their place in their dataset."""
     people = pseudonyms.of("subject")
-    columns = {"id": "Image " + (samples["row"] + 1).astype(str), "subject": pseudonyms.column("subject")}
+    # Text for each of a log's millions of rows would take seconds.
+    ids = "Image " + (samples["row"] + 1).astype(str) if pictured else samples["row"] + 1
+    columns = {"id": ids, "subject": pseudonyms.column("subject")}
     if "clip" in samples:
         columns["clip"] = pseudonyms.column("clip")
     for name in ("target", "prediction"):
@@ -39,7 +42,10 @@ def _saliency_keys(keys: pd.Series, pseudonyms: Pseudonyms) -> pd.Series:
 
 def _tables(report: Report, pseudonyms: Pseudonyms) -> dict[str, pd.DataFrame]:
     tables = dict(report.tables)
-    tables["samples"] = _samples(report.samples, pseudonyms)
+    pictured = any(
+        has_images(report, model, name) for model, audit in report.audits.items() for name in audit.datasets
+    )
+    tables["samples"] = _samples(report.samples, pseudonyms, pictured)
     for name in pseudonyms.private:
         tables["samples"][name] = pseudonyms.column(name)
     tables["pool"] = tables["pool"].assign(id="Pool image " + (tables["pool"]["row"] + 1).astype(str))

@@ -114,6 +114,14 @@ def test_one_table_gives_a_log_and_its_outputs_in_any_order(tmp_path, clock):
     assert report.attributes == ["light"]
 
 
+@pytest.mark.parametrize("cell", ["about 1", "#DIV/0!", "inf"])
+def test_a_time_that_is_no_number_is_named(tmp_path, cell):
+    rows = [f"a,{cell if frame == 3 else frame / 4},alert" for frame in range(30)]
+    (tmp_path / "log.csv").write_text("\n".join(["clip,time,label", *rows]))
+    with pytest.raises(ak.InputError, match="line 5: time holds"):
+        ak.load_dataset(tmp_path / "log.csv")
+
+
 def test_milliseconds_are_not_taken_for_seconds():
     with pytest.raises(ak.InputError, match="looks like milliseconds"):
         ak.load_dataset(regular(1, 2).assign(time=lambda log: log["time"] * 1000))

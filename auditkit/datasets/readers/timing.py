@@ -12,7 +12,7 @@ from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.logs import factorized
 from auditkit.datasets.readers.request import Request
 from auditkit.datasets.tables.files import TEXT
-from auditkit.datasets.tables.numbers import are_numbers
+from auditkit.datasets.tables.numbers import are_numbers, stray_words
 from auditkit.datasets.tables.table import Table
 from auditkit.datasets.times import doubled_rows, in_seconds, time_order
 
@@ -25,7 +25,10 @@ def time_column(table: Table) -> str | None:
     """The column of a usual name that holds times, and not groups such as day and night."""
     for column in filter(None, map(table.find, TIME_NAMES)):
         cells = table.cells[column].head(100).dropna()
-        if cells.dtype.kind in "iufmM" or (cells.dtype == TEXT and (are_numbers(cells) or _is_clock(cells))):
+        if cells.dtype.kind in "iufmM":
+            return column
+        # A stray word among numbers is a mistake to point out, and does not make them groups.
+        if cells.dtype == TEXT and (are_numbers(cells) or stray_words(cells) or _is_clock(cells)):
             return column
     return None
 

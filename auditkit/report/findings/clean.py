@@ -179,7 +179,9 @@ def _error_rate(report: Results, block: Block, worst: _ErrorRate, others: list[_
             f"{with_interval(metric, worst.row)}, as that class is rare"
         )
     text += "".join(f". The {each.metric.label} is {each.metric.text(each.row['value'])}" for each in others)
-    if best := balanced_threshold(block):
+    if by_episodes := _judged_by_episodes(block, metric):
+        next_step = ""  # a threshold that suits the frames may ruin the alarm
+    elif best := balanced_threshold(block):
         if best.mends:
             kind = "threshold" if kind == "error rate" else kind
             title, weight = f"{title} at this threshold", 1 + weight
@@ -192,7 +194,7 @@ def _error_rate(report: Results, block: Block, worst: _ErrorRate, others: list[_
     return Finding(
         f"{text}.{provisional(worst.row)}",
         kind,
-        "note" if _judged_by_episodes(block, metric) else severity_for(worst.least),
+        "note" if by_episodes else severity_for(worst.least),
         {"dataset": block.dataset, "metric": metric.name},
         weight=weight,
         title=title,

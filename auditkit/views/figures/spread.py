@@ -13,7 +13,7 @@ from auditkit.views.figures import plotting
 from auditkit.views.figures.threshold import audited_threshold
 from auditkit.views.intervals import weakness
 from auditkit.views.panel import Figure
-from auditkit.views.queries import ask, failure_limit
+from auditkit.views.queries import ask, failure_limit, metric_rows
 from auditkit.views.selection import of_group
 from auditkit.views.view import View
 
@@ -98,7 +98,9 @@ def dataset_figure(report: Report, blocks: Sequence[Block]) -> Figure:
 def people_figure(report: Report, view: View) -> Figure:
     """Each person's own result, the worst first."""
     metric, keys = report.definitions[view.metric], view.when | {"metric": view.metric}
-    rows = sorted(ask(report, "metrics", "subject", **keys), key=partial(weakness, metric), reverse=True)
+    rows = sorted(
+        metric_rows(report, view, "subject", metric=view.metric), key=partial(weakness, metric), reverse=True
+    )
     [overall] = ask(report, "metrics", **keys)
     picks = [of_group({"subject": row["subject"]}) for row in rows]
     yaxis = plotting.metric_axis(metric, [{"value": row["value"]} for row in rows])

@@ -165,7 +165,7 @@ def _people(report: Report, model: str, dataset: str) -> float:
 def people(report: Report, view: View) -> Iterator[Panel]:
     keys = view.when | {"metric": view.metric}
     if 1 < _people(report, **view.where) <= MAX_PEOPLE and (
-        rows := ask(report, "metrics", "subject", **keys)
+        rows := metric_rows(report, view, "subject", metric=view.metric)
     ):
         caption = "An average can hide a driver on whom the model fails."
         caption += (
