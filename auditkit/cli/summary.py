@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from auditkit.checks import FAIL, PASS, UNPROVEN, Gate
-from auditkit.checks.gate import evidence, shows_names
+from auditkit.checks.gate import current_gate, evidence, shows_names
 from auditkit.checks.summary import Summary, outline
 from auditkit.cli.outputs import Outputs
 from auditkit.core.conditions import CLEAN
@@ -65,6 +65,7 @@ def show_report(report: Report) -> None:
                 rival = [trivial] if metric.baseline or not metric.over_time else []
                 tables.setdefault(metric, []).append([name, value, f"{low} to {high}", *rival, *counts])
     title = f"{', '.join(report.models)}: {report.task.name}"
+    title += "".join(f", {name}={value}" for name, value in report.tags[report.models[-1]].items())
     for metric in sorted(tables, key=lambda metric: not metric.over_time):
         rival = ["trivial model"] if not metric.over_time else ["random alarm"] if metric.baseline else []
         counted = f"{metric.counts}s" if metric.over_time else "samples"
@@ -110,4 +111,7 @@ def finish(report: Report, gate: Gate | None, outputs: Outputs) -> NoReturn:
         console().print(
             "", *filter(None, [summary.caution, gate.headline]), sep="\n", style=style, soft_wrap=True
         )
+    elif report.are_releases and (kept := current_gate(report)):
+        line = f"\nThe latest release, {report.models[-1]}. {kept.headline}"
+        console().print(line, style=STYLES[kept.verdict], soft_wrap=True)
     raise typer.Exit(EXIT_CODES[gate.verdict] if gate else 0)

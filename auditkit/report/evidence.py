@@ -134,6 +134,7 @@ class Evidence:
             return None
         method, column = TABLES[self.quantity]
         by = self.by[0] if len(self.by) == 1 else list(self.by) or None
+        keys |= {"baseline": self.baseline} if self.baseline else {}
         table = getattr(report, method)(by, bins=dict(self.bins) or None, metric=self.metric, **keys)
         rows = [
             row for row in table.to_dict("records") if group_text([row[n] for n in self.by]) == self.group

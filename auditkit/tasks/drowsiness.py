@@ -279,7 +279,7 @@ class Drowsiness(Task):
         score, margin = special.expit(odds), odds - special.logit(self.threshold)
         return np.column_stack([score, np.where(self._ties(score, self.threshold), 0, margin)])
 
-    def _ties(self, score: np.ndarray, threshold: float) -> np.ndarray:
+    def _ties(self, score: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
         """Outputs pass through float32, in which seven votes of ten fall just short of 0.7."""
         if self.output == "logits":
             return np.zeros(score.shape, bool)
@@ -303,15 +303,14 @@ class Drowsiness(Task):
         balanced = _balanced_accuracy(trials)
         return balanced is not None and balanced.low > 0.5
 
-    def _falls(self, trials: ScoreTable) -> bool:
-        """Whether the score is a single measure that falls with drowsiness, rather than its probability."""
+    def flags_low_scores(self, trials: ScoreTable) -> bool:
         if self.output != "scores" or np.max(self.drowsy) > 0:
             return False
         return np.array_equal(trials["margin"], self._margin(trials["score"], self.threshold), equal_nan=True)
 
-    def at_threshold(self, trials: ScoreTable, threshold: float) -> ScoreTable:
+    def at_threshold(self, trials: ScoreTable, threshold: float | np.ndarray) -> ScoreTable:
         reached = (trials["score"] >= threshold) | self._ties(trials["score"], threshold)
-        called = reached != self._falls(trials)
+        called = reached != self.flags_low_scores(trials)
         wrong = (called != (trials["target"] == 1)) & trials.labelled
         decided = trials.assign(error=trials["no_face"] | wrong, called=called)
         if trials.alarms is None:
@@ -333,7 +332,7 @@ class Drowsiness(Task):
         return replace(trials, alarms=AlarmResults(trace))
 
     def trade_off(self, trials: ScoreTable) -> dict[str, np.ndarray]:
-        drowsy, sign = trials["target"] == 1, -1 if self._falls(trials) else 1
+        drowsy, sign = trials["target"] == 1, -1 if self.flags_low_scores(trials) else 1
         if drowsy.all() or not drowsy.any():
             return {}
         scores = np.where(trials["no_face"], np.where(drowsy, -np.inf, np.inf), sign * trials["score"])

@@ -57,7 +57,8 @@ def _measured(report: Report, model: str, dataset: str) -> list[str]:
 
 
 def _models(report: Report, view: View) -> Options:
-    return {name: name for name in report.models[view.section == "models" :]}
+    names = report.models[view.section == "models" :]
+    return {name: name for name in (names[::-1] if report.are_releases else names)}
 
 
 def datasets_by_severity(report: Report, model: str) -> list[str]:
@@ -121,7 +122,7 @@ def _groupings(report: Report, view: View) -> Options:
         # A selected group opens among its own kind.
         own = {name: label for name, label in labels.items() if name == chosen.attribute}
         return own | {UNGROUPED: "The selection and the rest"} | labels
-    return everyone | labels if view.section == "models" else labels or everyone
+    return everyone | labels if view.section in ("models", "releases") else labels or everyone
 
 
 def _crosses(report: Report, view: View) -> Options:

@@ -91,7 +91,7 @@ def _places(report: Report, section: Section) -> Iterator[View]:
     """A view for each model and dataset that a section is about."""
     every = [
         View(section.name, model, name)
-        for model in report.models
+        for model in report.current_models
         for name in choices.datasets_by_severity(report, model)
     ]
     for view in every if "dataset" in section.controls else every[:1]:

@@ -108,10 +108,14 @@ def drawn(panels: Iterable[Panel], view: View) -> list[dict[str, Any]]:
 
 def page_header(report: Report) -> dict[str, Any]:
     """What heads the page and the dashboard."""
-    audit = report.audits[report.models[0]]
+    audit = report.audits[report.current_models[0]]
     images = sum(dataset.images for dataset in audit.datasets.values())
     noun = "frame" if "time" in report.samples and report.samples["time"].notna().all() else "image"
     about = [f"{report.task.name} audit", wording.counted(images, noun), audit.created[:10]]
     first, *others = report.models
     title = " vs ".join(report.models if len(others) < 3 else [first, f"{len(others)} other models"])
+    if report.are_releases:
+        title = f"{report.models[-1]} and {wording.counted(len(others), 'earlier release')}"
+    if len(report.current_models) == 1:
+        about += [f"{name} {value}" for name, value in audit.tags.items()]
     return {"title": title, "about": wording.capital(" · ".join(about))}

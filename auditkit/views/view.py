@@ -22,6 +22,8 @@ class View:
     layout: str = ""
     overlay: str = ""
     threshold: str = ""
+    limited: str = ""  # the error for which a threshold is chosen
+    limit: str = ""  # on that error; for a rate, in percent
     rule: str = ""  # of the alarm, as `rules.rule_text` writes it
     clips: str = ""  # how many of the worst are skipped
     select: str = ""

@@ -187,7 +187,8 @@ def _error_rate(report: Results, block: Block, worst: _ErrorRate, others: list[_
             title, weight = f"{title} at this threshold", 1 + weight
             next_step = (
                 f"Move the threshold: at {best.threshold:.3g}, neither error is over "
-                f"{metric.text(best.error)} on these samples. Confirm the new one on other people."
+                f"{metric.text(best.error)} on these samples. To keep to a limit on new people, choose it with "
+                "auditkit threshold, report.choose_threshold or the dashboard."
             )
         else:
             next_step = f"No threshold gets both errors under {metric.text(best.error)}. {next_step}"

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from auditkit.report import Report
+from auditkit.report.threshold_search import roundest
 from auditkit.views import palette, wording
 from auditkit.views.figures import plotting
 from auditkit.views.panel import Figure
@@ -43,15 +44,8 @@ def stops(report: Report, model: str, dataset: str, condition: str) -> list[floa
     cuts = np.unique(curve["threshold"][np.isfinite(curve["threshold"])])
     chosen = curve["threshold"][np.searchsorted(walked, np.linspace(0, walked[-1], STOPS))]
     places = np.unique(np.searchsorted(cuts, chosen))
-    inner = [_roundest(cuts[place - 1], cuts[place]) for place in places if 0 < place < len(cuts)]
+    inner = [roundest(cuts[place - 1], cuts[place]) for place in places if 0 < place < len(cuts)]
     return sorted({audited, *inner, *map(float, cuts[:1]), *map(float, cuts[-1:])})
-
-
-def _roundest(low: float, high: float) -> float:
-    """A number with few digits between two neighbouring scores."""
-    middle = (float(low) + float(high)) / 2
-    rounded = (float(f"{middle:.{digits}g}") for digits in range(1, 17))
-    return next((each for each in rounded if low < each < high), middle)
 
 
 def chosen_threshold(view: View) -> float | None:

@@ -22,7 +22,7 @@ MAX_MODELS = 2  # of more, only the latest is shown, so that the findings stay i
 
 
 def _models(report: Report) -> list[str]:
-    return report.models if len(report.models) <= MAX_MODELS else report.models[-1:]
+    return report.current_models if len(report.models) <= MAX_MODELS else report.models[-1:]
 
 
 def _leading(report: Report, model: str, datasets: Iterable[str]) -> list[tuple[str, Metric]]:

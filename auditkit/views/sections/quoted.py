@@ -40,6 +40,7 @@ def _rows(report: Report, table: Evidence, question: str) -> list[Row]:
         "metric": table.metric or report.task.headline,
     }
     keys |= {"dataset": table.dataset} if table.dataset else {}
+    keys |= {"baseline": table.baseline} if question == "model_gaps" and table.baseline else {}
     return ask(report, question, *table.by, bins=table.bins, level=table.level if table.by else None, **keys)
 
 

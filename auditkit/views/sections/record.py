@@ -45,7 +45,8 @@ def record(report: Report, view: View) -> Iterator[Panel]:
     noticed = [str(finding) for finding in report.findings if finding.evidence.section == "record"]
     if doubts := [sentence for sentence in noticed if sentence not in left]:
         yield Panel("What the audit noticed", "", "sentences", {"sentences": doubts})
-    for model, audit in report.audits.items():
+    for model in report.current_models:
+        audit = report.audits[model]
         named = f"{model}: " if len(report.models) > 1 else ""
         run = {
             row["kind"] for dataset in audit.datasets for row in conditions(report, model, dataset).values()
@@ -55,9 +56,13 @@ def record(report: Report, view: View) -> Iterator[Panel]:
         if run <= {*NOT_ATTACKS}:
             left.append(f"{named}No attacks were run.")
     yield Panel("What was skipped, and why", "" if left else "Nothing.", "sentences", {"sentences": left})
-    for model, audit in report.audits.items():
+    for model in report.current_models:
+        audit = report.audits[model]
         whose = f" ({model})" if len(report.models) > 1 else ""
-        yield _facts(f"Model: {model}", {"fingerprint": audit.fingerprint} | _task_facts(report, model))
+        yield _facts(
+            f"Model: {model}",
+            {"fingerprint": audit.fingerprint, "tags": audit.tags or None} | _task_facts(report, model),
+        )
         yield _facts(
             f"Settings{whose}",
             asdict(audit.settings)

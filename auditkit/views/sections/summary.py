@@ -42,6 +42,8 @@ def verdict(report: Report, view: View) -> Iterator[Panel]:
     else:
         tone = "bad" if counts["critical"] else "warning" if counts["warning"] else ""
         title, text = tally, "No checks were set, so this audit neither passes nor fails."
+    if report.are_releases:
+        text = f"The latest of {len(report.models)} releases, {report.models[-1]}. {text}"
     signs = {FAIL: "✕", PASS: "!" if summary.uncovered else "✓"}
     sign = signs.get(gate.verdict, "?") if gate else "!" if tone else "i"
     facts = {"tone": tone, "sign": sign, "title": title, "text": text, "caution": summary.caution}

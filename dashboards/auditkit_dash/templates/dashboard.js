@@ -115,7 +115,7 @@ addEventListener("click", (event) => {
 
 addEventListener("change", ({ target }) => {
   if (target.matches(".menu select")) choose(target.value);
-  else if (target.name === "threshold") choose({ threshold: target.value });
+  else if (["threshold", "limit"].includes(target.name)) choose({ [target.name]: target.value });
   else if (target.matches(".rule input")) {
     const rule = target.closest(".rule");
     const fields = [...rule.querySelectorAll("input")];
