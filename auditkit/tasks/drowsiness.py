@@ -18,7 +18,7 @@ from auditkit.tasks.alarm_metrics import EPISODE_METRICS, OPTIONAL_METRICS
 from auditkit.tasks.classification_metrics import CALIBRATION_ERROR, F1, PRECISION
 from auditkit.tasks.declarations import Column, Distribution
 from auditkit.tasks.protocol import Clean, InputMap, Scores, choose, has_face
-from auditkit.tasks.score_table import NO_FACE, UNLABELLED, Metric, ScoreTable
+from auditkit.tasks.score_table import DROPPED, NO_FACE, UNLABELLED, Metric, ScoreTable
 from auditkit.tasks.task import Task
 
 
@@ -328,7 +328,10 @@ class Drowsiness(Task):
 
     def with_alarm(self, trials: ScoreTable, truth: Truth, rule: Rule | None = None) -> ScoreTable:
         rule = next(each for each in (rule, self.alarm, Sustained(0)) if each is not None)
-        trace = AlarmTrace(truth, rule, trials["row"], partial(_alarm_input, replace(trials, alarms=None)))
+        dropped = trials[DROPPED] == 1 if DROPPED in trials.columns else None
+        trace = AlarmTrace(
+            truth, rule, trials["row"], partial(_alarm_input, replace(trials, alarms=None)), dropped
+        )
         return replace(trials, alarms=AlarmResults(trace))
 
     def trade_off(self, trials: ScoreTable) -> dict[str, np.ndarray]:
