@@ -124,6 +124,7 @@ def _run(
     settings: "Config", baseline: Path | None, cluster: str | None, resume: bool, progress: bool | None
 ) -> None:
     from auditkit import checks
+    from auditkit.auditor.logs import LogPlan
     from auditkit.checks.limits import listed
     from auditkit.cli.build import auditor_of, run_options
     from auditkit.cli.config import CONFIRM
@@ -135,7 +136,9 @@ def _run(
     options = run_options(settings, auditor.task)
     check_outputs(settings.outputs.paths.values(), settings.inputs)
     audit = auditor.plan(**options)
-    if any(listed(check.condition) != [CLEAN] for check in settings.checks):
+    if not isinstance(audit, LogPlan) and any(
+        listed(check.condition) != [CLEAN] for check in settings.checks
+    ):
         audit = replace(audit, may_cut=frozenset())  # a check asks for its conditions by name
     before = validate_checks(settings, audit, baseline) if settings.checks else None
     if settings.guesses:

@@ -62,9 +62,9 @@ def _far_better(live: LivePredictor, clean: CleanResult, sample: Sample, own: Sc
     kinds = search.best_of_each_kind([*neighbours(crop, 2), *search.cropper.first_crops(live)])
     promising = [each for each in kinds if each.cost < PROMISING * own_on_few.error][:2]
     refined = [search.refined(each, steps=[1]).crop for each in promising]
-    for best in FramingSearch(Cropper(sample), live, Framing(crop, own), ranked_by).best_of_each_kind(
-        refined
-    ):
+    test = FramingSearch(Cropper(sample), live, Framing(crop, own), ranked_by)
+    # A box from the labels is advised only where no crop that a product could use will do.
+    for best in filter(None, map(test.framing, sorted(refined, key=lambda each: isinstance(each, LabelBox)))):
         gap = stats.difference(best.score.estimate, own.estimate, paired=True)
         chance = stats.p_value(best.score.estimate, own.estimate, gap, paired=True)
         if best.score.skill and best.cost < FAR_BETTER * own.error and chance * len(search.tried) < LEVEL:
@@ -78,8 +78,8 @@ def check_label_boxes(predictor: Predictor, clean: CleanResult) -> AnalysisResul
     if live is None or not isinstance(live.preprocessing.crop, LabelBox):
         return AnalysisResult()
     sample, own = _sampled(live, clean, TESTED)
-    outputs = own and sample.outputs(live)
-    fixed = outputs and sample.score(live.task, outputs.fixed())
+    outputs = sample.outputs(live)
+    fixed = None if outputs is None else sample.score(live.task, outputs.fixed())
     if own is None or fixed is None:
         return AnalysisResult(caveats=[caveat(Code.BOXES_DO_THE_WORK)])
     note = caveat(Code.LABEL_BOXES, metric=own.metric.label, own=own.text, fixed=fixed.text)
