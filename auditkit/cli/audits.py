@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, echo
 
-from auditkit.cli.options import Baseline, Json, Junit, Markdown, Page, Progress, Saved
+from auditkit.cli.options import Baseline, FirstRun, Json, Junit, Markdown, Page, Progress, Saved
 from auditkit.cli.outputs import Outputs, check_outputs, write_text
 from auditkit.cli.redaction import Redactor, redacting
 from auditkit.core.conditions import CLEAN
@@ -108,20 +108,43 @@ def run(
         Path | None,
         Option(metavar="FILE", help="Audit this model file, such as an export, in place of the file's."),
     ] = None,
+    tag: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="Keep this with the report, as in version=1.2. May be repeated."),
+    ] = None,
+    first_run: FirstRun = False,
 ) -> None:
     """Run the audit that a TOML file describes, and its checks."""
     from auditkit.cli.config import read_config
 
     settings = read_config(config, Outputs(output, html, junit, json, markdown), model)
-    baseline = baseline or settings.baseline
+    baseline, tags = baseline or settings.baseline, _tags(tag or [])
     settings.outputs.check([config, baseline], gated=bool(settings.checks))
     shows_names = settings.sections["run"].get("faces") == "original"
     with redacting(None if shows_names else Redactor(settings.inputs, settings.datasets)):
-        _run(settings, baseline, cluster, resume, progress)
+        _run(settings, baseline, cluster, resume, progress, tags, first_run)
+
+
+def _tags(given: list[str]) -> dict[str, str]:
+    tags: dict[str, str] = {}
+    for text in given:
+        name, _, value = text.partition("=")
+        if not name or not value or name in tags:  # an unset variable in a CI script leaves no value
+            raise InputError(
+                f"Found --tag {text}; give each tag once, with a value, as in --tag version=1.2."
+            )
+        tags[name] = value
+    return tags
 
 
 def _run(
-    settings: "Config", baseline: Path | None, cluster: str | None, resume: bool, progress: bool | None
+    settings: "Config",
+    baseline: Path | None,
+    cluster: str | None,
+    resume: bool,
+    progress: bool | None,
+    tags: dict[str, str],
+    first_run: bool,
 ) -> None:
     from auditkit import checks
     from auditkit.auditor.logs import LogPlan
@@ -135,12 +158,12 @@ def _run(
     auditor = auditor_of(settings)
     options = run_options(settings, auditor.task)
     check_outputs(settings.outputs.paths.values(), settings.inputs)
-    audit = auditor.plan(**options)
+    audit = auditor.plan(**options | {"tags": options.get("tags", {}) | tags})
     if not isinstance(audit, LogPlan) and any(
         listed(check.condition) != [CLEAN] for check in settings.checks
     ):
         audit = replace(audit, may_cut=frozenset())  # a check asks for its conditions by name
-    before = validate_checks(settings, audit, baseline) if settings.checks else None
+    before = validate_checks(settings, audit, baseline, first_run) if settings.checks else None
     if settings.guesses:
         echo(
             f"Note: the results rest on {settings.guesses} guessed settings, marked {CONFIRM} in {settings.path}.",
@@ -151,8 +174,9 @@ def _run(
         work_folder(settings.report) if resume else nullcontext() as folder,
     ):
         report = run_resumable(audit, folder, executor=executor, progress=progress)
-        gate = checks.check(report, settings.checks, baseline=before) if settings.checks else None
-        if gate:
+        gate = None
+        if settings.checks:
+            gate = checks.check(report, settings.checks, baseline=before, first_run=first_run)
             gate.keep_with(report)
         settings.outputs.write(report, gate)
     show_report(report)

@@ -155,7 +155,7 @@ def evidence_for(report: Results, quantity: Quantity, keys: Mapping[str, Any]) -
     if keys.get("by"):
         view |= {"by": (keys["by"],), "group": group_text([keys["group"]]) if "group" in keys else ""}
     if quantity == Quantity.REGRESSION:
-        view["baseline"] = report.models[0]
+        view["baseline"] = keys.get("baseline", report.models[0])
     return locate(report, quantity, **view)
 
 
