@@ -4,10 +4,11 @@ python -m benchmarks.attack_speed [--device cuda] [--synthetic] [--networks cnn,
 
 The audit is timed whole, and without its analyses (grids, weak regions, pictures), which no library has. Both times
 include the clean pass, the self-checks and the report. Each library is given images that are already on the
-device, a frozen network, and the audit's batch size.
+device, a frozen network, and the audit's batch size. Only the library that is quickest on a few images runs the
+whole curve, unless you give --every-peer.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -62,6 +63,17 @@ def with_art(case: Case) -> Perturb:
 PEERS = {"torchattacks": with_torchattacks, "foolbox": with_foolbox, "art": with_art}
 
 
+def fastest(case: Case, names: Iterable[str]) -> str:
+    """The installed library whose PGD is quickest on a few images, at its best of two."""
+    batch = [part[: case.batch_size // 4] for part in tensors(case.data, case.device)]
+
+    def seconds(name: str) -> float:
+        work = partial(PEERS[name](case), 1 / 255, *batch)
+        return min(timed(work)[1] for _ in range(2))
+
+    return min(filter(installed, names), key=seconds)
+
+
 def typical(work: Callable[[], Any], repeats: int) -> tuple[Any, float, float]:
     """The run with the median wall time."""
     return sorted((timed(work) for _ in range(repeats)), key=lambda run: run[1])[repeats // 2]
@@ -71,6 +83,7 @@ def main() -> None:
     parser = arguments(__doc__, samples=1000)
     parser.add_argument("--networks", default=NETWORKS, help="each may end in :IMAGES")
     parser.add_argument("--peers", default="torchattacks,foolbox", help="art is slower than both")
+    parser.add_argument("--every-peer", action="store_true", help="not only the quickest on a few images")
     parser.add_argument("--repeats", type=int, default=1)
     settings = parser.parse_args()
     most = settings.samples
@@ -87,7 +100,8 @@ def main() -> None:
         print(
             f"{'auditkit':14}{wall:6.2f} s, {cpu:6.2f} CPU s, accuracy {ours}; {whole:.2f} s with the analyses"
         )
-        for name in filter(installed, settings.peers.split(",")):
+        peers = list(filter(installed, settings.peers.split(",")))
+        for name in peers if settings.every_peer or len(peers) < 2 else [fastest(case, peers)]:
             perturb = PEERS[name](case)
             perturb(1 / 255, pixels[: case.batch_size], labels[: case.batch_size])
             theirs, peer_wall, peer_cpu = typical(

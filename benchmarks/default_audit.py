@@ -25,12 +25,13 @@ from auditkit.attacks import BUDGETS
 from auditkit.corruptions import NAMES
 from benchmarks import attack_networks, one_audit
 from benchmarks.attack_networks import WORST, Case, arguments, installed, named, timed
+from benchmarks.attack_speed import PEERS, fastest
 
 # Each is a task, a network and its number of images.
-QUICK = "drowsiness:resnet:600,recognition:resnet:400,keypoints:resnet:150,drowsiness:drowsiness-resnet:24"
+QUICK = "drowsiness:resnet:600,recognition:resnet:400,keypoints:resnet:150,drowsiness:drowsiness-cnn:120"
 REST = (
     "drowsiness:cnn:1000,drowsiness:robust:1000,drowsiness:flat:1000,drowsiness:capsnet:1000,"
-    "drowsiness:eyes-cnn:1000,drowsiness:drowsiness-cnn:400,recognition:cnn:780,recognition:capsnet:780,"
+    "drowsiness:eyes-cnn:1000,drowsiness:drowsiness-resnet:100,recognition:cnn:780,recognition:capsnet:780,"
     "keypoints:cnn:300,keypoints:capsnet:300"
 )
 SHOWN = {"Drowsiness": ["accuracy"], "Recognition": ["rank1"], "Keypoints": ["nme", "failure_rate"]}
@@ -96,7 +97,13 @@ def _strength(metric: str, ours: np.ndarray, theirs: np.ndarray) -> str:
 def against_script(case: Case, groups: np.ndarray, ours: dict[str, Any], table: pd.DataFrame) -> None:
     from benchmarks import peer_audit
 
-    script = partial(peer_audit.audit, case, peer_audit.fastest_pgd(case), corruptions_in(table), groups)
+    script = partial(
+        peer_audit.audit,
+        case,
+        PEERS[fastest(case, ("torchattacks", "foolbox"))](case),
+        corruptions_in(table),
+        groups,
+    )
     frames, wall, cpu = timed(script)
     print(_times("script", wall, cpu, ours))
     decisions = torch.tensor(case.data.targets).long()

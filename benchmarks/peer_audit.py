@@ -17,18 +17,12 @@ from sklearn.metrics import accuracy_score
 from torch import Tensor
 
 from auditkit.attacks import BUDGETS
-from benchmarks.attack_networks import Case, installed, tensors, timed
-from benchmarks.attack_speed import PEERS, Perturb
+from benchmarks.attack_networks import Case, tensors
+from benchmarks.attack_speed import Perturb
 from benchmarks.breadth.corruptions import _likenesses
 
 METRICS = {"accuracy": accuracy_score, "miss": false_negative_rate, "false_alarm": false_positive_rate}
 RESAMPLES = 100
-
-
-def fastest_pgd(case: Case) -> Perturb:
-    batch = [part[: case.batch_size] for part in tensors(case.data, case.device)]
-    candidates = [PEERS[name](case) for name in ("torchattacks", "foolbox") if installed(name)]
-    return min(candidates, key=lambda pgd: min(timed(partial(pgd, 1 / 255, *batch))[1] for _ in range(2)))
 
 
 def _decisions(case: Case, pixels: Tensor, labels: Tensor, perturb: Callable[..., Tensor]) -> Tensor:

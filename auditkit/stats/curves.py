@@ -40,8 +40,9 @@ def error_curves(
     # The curve has its corners at, and just over, the mates' scores.
     corners = mates[np.isfinite(mates)].astype(float)
     thresholds = np.unique(np.concatenate([corners, np.nextafter(corners, np.inf), [np.inf]]))
-    reached = np.bincount(np.searchsorted(thresholds, impostors, "right"), weights, len(thresholds) + 1)
-    fmr = reached[::-1].cumsum()[-2::-1] / reached.sum()
+    order = np.argsort(impostors)  # which is quicker than looking up a million scores in no order
+    at_or_over = np.append(weights[order][::-1].cumsum(dtype=float)[::-1], 0)
+    fmr = at_or_over[np.searchsorted(impostors[order], thresholds)] / at_or_over[0]
     return thresholds, fmr, np.searchsorted(np.sort(mates), thresholds) / len(mates)
 
 
