@@ -29,6 +29,8 @@ from auditkit.models.precision import full_precision
 from auditkit.models.yolo import Yolo
 from auditkit.tasks import Task
 
+PADDING_PIXELS = 2**13  # that may be added to a batch
+
 
 @dataclass(eq=False)
 class Model:
@@ -151,9 +153,11 @@ class Model:
             return outputs + (borrowed - borrowed.detach()).nan_to_num().reshape(outputs.shape)
         if self.views > 1:
             pixels = torch.cat(pixels.chunk(self.views, dim=3))
-        given = pixels.to(self.device)
+        given = self._padded(pixels.to(self.device))
         given = self._network_input(given) if self.window is None else self._clip_input(given, self.window)
         outputs = self._run(given) if self.fidelity is None else self._run_copy(given, self.fidelity)
+        if self.network.pads:
+            outputs = outputs[: len(pixels)]
         if self.window is not None:
             outputs = self.window.last_answer(outputs, self.choice.fits)
         if self.decode:
@@ -162,6 +166,17 @@ class Model:
             outputs = self._decode_heatmaps(outputs, pixels.shape[2:], self.heatmaps)
         outputs = outputs.to(pixels.device)
         return outputs.unflatten(0, (self.views, -1)).mean(dim=0) if self.views > 1 else outputs
+
+    def on_bytes(self, pixels: Tensor) -> Tensor:
+        """The outputs for N×C×H×W pixels from 0 to 255. A network that takes bytes gets them as they are."""
+        plain = self.fidelity is None and self.window is None
+        return self(pixels if plain and self.network.raw and pixels.dtype == torch.uint8 else pixels / 255)
+
+    def _padded(self, pixels: Tensor) -> Tensor:
+        """Torch compiles its convolutions anew for each batch size, which takes longer than a few small images do."""
+        step = min(PADDING_PIXELS // pixels.shape[2:].numel(), 8) if self.network.pads else 0
+        missing = -len(pixels) % step if step else 0
+        return torch.cat([pixels, pixels[:1].detach().expand(missing, -1, -1, -1)]) if missing else pixels
 
     def _each_afresh(self, pixels: Tensor, reset: Callable[[], object]) -> Tensor:
         """Each image as a clip of its own, after which the model is left without state."""
@@ -223,7 +238,9 @@ class Model:
         values = pixels.flip(1) if self.bgr else pixels
         if network.channels == 3:
             values = values.expand(-1, 3, -1, -1)
-        if network.raw:
+        if network.raw and values.dtype == torch.uint8:
+            values = values.clone()
+        elif network.raw:
             values = values * 255 if self.fidelity else (values * 255).round_().byte()
         else:
             # Always a new tensor, since a model may change its input in place.

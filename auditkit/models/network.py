@@ -26,6 +26,7 @@ class Network:
     window: int | None = None  # the frames along that axis, if it takes no other number
     time_axis: int = 1
     reset: Callable[[], object] | None = None  # makes a model that keeps state forget it
+    pads: bool = False  # may be given an image again, to round a batch up
     raw: bool = False  # takes the image's bytes, not normalised floats
     span: tuple[float, float] | None = None  # of a quantised input
     rescales: bool = False  # divides its input by about 255 itself

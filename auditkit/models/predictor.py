@@ -151,7 +151,7 @@ class LivePredictor(Predictor):
 
         @torch.no_grad()
         def in_batches(size: int) -> torch.Tensor:
-            return torch.cat([self.model(batch.to(self.device) / 255) for batch in pixels.split(size)])
+            return torch.cat([self.model.on_bytes(batch.to(self.device)) for batch in pixels.split(size)])
 
         return self.retry_smaller(pixels, in_batches).cpu().numpy()
 
@@ -168,7 +168,7 @@ class LivePredictor(Predictor):
         fitting = BATCH_PIXELS.get(device, BATCH_PIXELS["cpu"]) // (pixels.shape[2] * pixels.shape[3])
         fitting //= self.model.window.length if self.model.window else 1
         least = 8 if fitting else 1  # one large frame is work enough, and eight would take gigabytes
-        return self.batch_size or int(np.clip(fitting, least, 128 if device == "cpu" else 1024))
+        return self.batch_size or int(np.clip(fitting, least, 256 if device == "cpu" else 1024))
 
     def retry_smaller(self, pixels: torch.Tensor, work: Callable[[int], T]) -> T:
         """`work(batch size)`, with the size halved, from then on, whenever the device runs out of memory."""
