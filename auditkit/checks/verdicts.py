@@ -241,7 +241,9 @@ class _Evaluation:
             yield from rules.unsearched(self.report, self.model, where.dataset)
 
     def _why_no_result(self, block: Block) -> str:
-        if self.measure.metric.over_time and block.trials.alarms is None and not block.event:
+        if self.measure.metric.over_time and block.trials.alarms is None:
+            if block.under.is_attack:
+                return f'{block.condition} attacks single frames; the alarm\'s attack is "Hide episodes"'
             return "it needs whole clips with the time of each frame"
         if not block.metrics([self.measure.metric.name]):
             what = "clean data" if block.kind == CLEAN else block.condition
