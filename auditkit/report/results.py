@@ -198,6 +198,7 @@ class Results(AlarmTables):
         dataset: str | None = None,
         condition: str = CLEAN,
         level: float | None = None,
+        alarm: Any = None,
         **limit: float,
     ) -> threshold_choice.ThresholdChoice:
         """The threshold that costs least in one error while the whole 95% interval of the other keeps to a limit.
@@ -210,12 +211,14 @@ class Results(AlarmTables):
             The groups whose costs are given; by default, those of each attribute.
         model, dataset, condition, level
             The scores that choose; by default the last model's, on its clean reference dataset.
+        alarm
+            Another alarm rule than the audit's.
         limit : float
             One of `miss_rate`, `false_alarm_rate`, `fnmr` and `fmr` or, on data with times, `episode_miss_rate`,
             `false_alarms_per_hour` and `false_alarm_time`, as in `choose_threshold(miss_rate=0.05)`.
         """
         keys = {"model": model, "dataset": dataset, "condition": condition, "level": level}
-        return threshold_choice.choose_threshold(self, limit, by, bins, keys)
+        return threshold_choice.choose_threshold(self, limit, by, bins, alarm, keys)
 
     def changed_samples(self, *, condition: Any = CLEAN, **keys: Any) -> pd.DataFrame:
         """After `compare`: the samples that each model has "broken" or "mended" against the first."""

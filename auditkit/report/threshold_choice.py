@@ -11,7 +11,7 @@ import pandas as pd
 from auditkit.alarms.rules import Perclos, Sustained
 from auditkit.core.caveats import Caveat, Code, caveat, caveat_columns
 from auditkit.core.errors import InputError, unknown
-from auditkit.report.alarm_tables import NO_TIMES, TRADED
+from auditkit.report.alarm_tables import NO_TIMES, TRADED, decided_again
 from auditkit.report.blocks import Block, choose_blocks, undetected_faces
 from auditkit.report.data import ReportData
 from auditkit.report.evidence import KeyFigure, Quantity, group_text
@@ -95,9 +95,9 @@ def limitable(block: Block) -> dict[str, str]:
 
 
 def choose_threshold(
-    report: ReportData, limits: Mapping[str, Any], by: By, bins: Bins, keys: Mapping[str, Any]
+    report: ReportData, limits: Mapping[str, Any], by: By, bins: Bins, alarm: Any, keys: Mapping[str, Any]
 ) -> ThresholdChoice:
-    block = _one_block(report, keys)
+    [block] = decided_again([_one_block(report, keys)], alarm, None)
     search = _search(report, block, limits)
     limited, aim = search.limited, f"the {search.limited.label} at or under {_limit_text(search)}"
     people = _people_behind(search)
@@ -105,7 +105,12 @@ def choose_threshold(
         raise _unreachable(search, aim)
     place, shown = search.choose()
     own = _thresholds_of_others(report, search, place)
-    blocks = [each for each in report.blocks if each.model == block.model and each.under == block.under]
+    blocks = [
+        each
+        for each in report.blocks
+        if each.model == block.model and (each.condition, each.level) == (block.condition, block.level)
+    ]
+    blocks = decided_again(blocks, alarm, None)
     decided = {each.dataset: each.at_threshold(own[each.trials["person"]]) for each in blocks}
     names = TRADED if limited.over_time else block.task.trade_off_metrics
     costs = _costs(blocks, list(decided.values()), _groupings(report, by, bins), names)

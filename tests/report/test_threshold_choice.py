@@ -123,6 +123,8 @@ def test_an_alarm_takes_a_limit_on_its_own_errors(metric, limit):
     data = ak.Dataset(None, targets, subjects=people, clips=people, times=times)
     report = audit(data, logits, ak.Drowsiness(alarm=ak.alarms.Sustained(1)))
     choice = report.choose_threshold(**{metric: limit})
+    other_rule = audit(data, logits).choose_threshold(alarm=ak.alarms.Sustained(1), **{metric: limit})
+    assert other_rule.threshold == choice.threshold
     # An alarm that never stops has few false alarms an hour too.
     assert report.metrics(metric="false_alarm_time", threshold=choice.threshold)["value"].item() < 0.05
     assert limit / 2 < report.metrics(metric=metric, threshold=choice.threshold)["high"].item() <= limit
