@@ -28,7 +28,7 @@ def run_demo(progress: bool | None = True, seed: int = 0) -> Report:
         for place, (people, frames, population) in enumerate(_SETS, start=seed * len(_SETS)):
             drawn.append(draw_faces(people, frames, size=_DRAWN, population=population, seed=place))
             advance(1)
-        drives = draw_drives(32, size=_DRAWN, rate=3, population=_DRIVERS, seed=seed)
+        drives = draw_drives(32, size=_DRAWN, rate=2.5, population=_DRIVERS, seed=seed)
         advance(1)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
@@ -39,7 +39,7 @@ def run_demo(progress: bool | None = True, seed: int = 0) -> Report:
     return auditor.run(
         {"synthetic skewed": skewed, "synthetic broad": broad, "synthetic drives": drives},
         train=training,
-        max_perturbed=300,
+        max_perturbed=250,
         faces="original",  # they depict nobody
         seed=seed,
         progress=progress,

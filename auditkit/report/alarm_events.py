@@ -12,6 +12,8 @@ from auditkit.report.blocks import Block
 from auditkit.report.groups import Grouping
 from auditkit.tasks.alarm_metrics import HOUR
 
+MOSTLY = 0.5
+
 
 def alarms_of(block: Block) -> AlarmResults:
     assert block.trials.alarms is not None
@@ -26,6 +28,19 @@ def hours_text(hours: float) -> str:
 
 
 @dataclass(frozen=True, eq=False)
+class TradeOff:
+    """For each group, without intervals; NaN where it has no episode or no alert time.
+
+    An alarm that is `mostly_on` in alert time seldom comes on, so its two errors are both low and mean nothing. For
+    this, a stretch of alarm counts for the group in which it starts.
+    """
+
+    episode_miss_rate: np.ndarray
+    false_alarms_per_hour: np.ndarray
+    mostly_on: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class AlarmEvents:
     """Of one whole block. Frames are places in the truth's timeline, and rise."""
 
@@ -35,6 +50,7 @@ class AlarmEvents:
     counted: np.ndarray  # which of the truth's episodes the block holds
     delays: np.ndarray  # of those, with NaN for a miss
     false_alarms: np.ndarray  # the frames at which the alarm comes on in alert time
+    falsely_on: Runs
 
     @classmethod
     def of(cls, block: Block) -> Self:
@@ -47,6 +63,7 @@ class AlarmEvents:
             alarms.episodes,
             alarms.delays,
             np.flatnonzero(trace.onsets & truth.alert),
+            truth.timeline.runs(trace.bridged & truth.alert),
         )
 
     @property
@@ -61,16 +78,19 @@ class AlarmEvents:
         """The positions of these frames in `Report.samples`."""
         return self.first_sample + self.truth.timeline.rows[frames].astype(np.int64)
 
-    def trade_off(self, grouping: Grouping, alert_hours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each group's episode miss rate and false alarms an hour, without intervals; NaN where it has none."""
+    def trade_off(self, grouping: Grouping, alert_hours: np.ndarray) -> TradeOff:
+        def count(frames: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+            return np.bincount(grouping.codes[self.samples(frames)] + 1, weights, len(grouping.labels) + 1)[
+                1:
+            ]
 
-        def count(frames: np.ndarray) -> np.ndarray:
-            codes = grouping.codes[self.samples(frames)]
-            return np.bincount(codes[codes >= 0], minlength=len(grouping.labels))
-
-        anchors = self.truth.anchors[self.counted]
+        anchors, seconds = self.truth.anchors[self.counted], self.truth.timeline.seconds(self.falsely_on)
         with np.errstate(invalid="ignore", divide="ignore"):
-            return count(anchors[self.missed]) / count(anchors), count(self.false_alarms) / alert_hours
+            return TradeOff(
+                count(anchors[self.missed]) / count(anchors),
+                count(self.false_alarms) / alert_hours,
+                count(self.falsely_on.first, seconds) / HOUR > MOSTLY * alert_hours,
+            )
 
 
 def alert_hours(block: Block, grouping: Grouping) -> np.ndarray:
@@ -92,11 +112,10 @@ def clips_worst_first(block: Block, events: AlarmEvents, samples: pd.DataFrame) 
     codes = pd.factorize(samples["clip"].iloc[events.samples(segments)])[0]
     first = segments[np.append(True, codes[1:] != codes[:-1])]
 
-    def per_clip(frames: np.ndarray, timed: bool = False) -> np.ndarray:
-        weights = timeline.spans(frames) if timed else None
+    def per_clip(frames: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(np.searchsorted(first, frames, "right") - 1, weights, len(first))
 
-    edges = np.append(first, len(timeline))
+    edges, lost = np.append(first, len(timeline)), timeline.runs(alarms.trace.no_face)
     clips = pd.DataFrame(
         {
             "first": first,
@@ -104,12 +123,13 @@ def clips_worst_first(block: Block, events: AlarmEvents, samples: pd.DataFrame) 
             "episodes": per_clip(events.episodes.first),
             "missed": per_clip(events.episodes.first[events.missed]),
             "false_alarms": per_clip(events.false_alarms),
-            "falsely_on": per_clip(np.flatnonzero(alarms.trace.bridged & events.truth.alert), timed=True),
+            "falsely_on": per_clip(events.falsely_on.first, timeline.seconds(events.falsely_on)),
+            "on": per_clip(events.on.first, timeline.seconds(events.on)),
             "alarms": per_clip(events.on.first),
-            "no_face": per_clip(np.flatnonzero(alarms.trace.no_face), timed=True),
+            "no_face": per_clip(lost.first, timeline.seconds(lost)),
         }
     )
     if not isinstance(alarms.frames, slice):
         clips = clips[np.diff(np.searchsorted(alarms.frames, edges)) > 0]
-    harms = ["missed", "false_alarms", "falsely_on"] if block.trials.labelled else ["alarms"]
+    harms = ["missed", "false_alarms", "falsely_on"] if block.trials.labelled else ["alarms", "on"]
     return clips.sort_values([*harms, "no_face"], ascending=False, kind="stable")

@@ -9,7 +9,7 @@ import pandas as pd
 from auditkit.alarms.rules import Rule
 from auditkit.core.conditions import CLEAN
 from auditkit.report import Report, protocols
-from auditkit.report.alarm_events import AlarmEvents, alarms_of, alert_hours, clips_worst_first
+from auditkit.report.alarm_events import AlarmEvents, TradeOff, alarms_of, alert_hours, clips_worst_first
 from auditkit.report.alarm_tables import decided_again
 from auditkit.report.blocks import Block
 from auditkit.report.groups import Grouping, group
@@ -147,11 +147,16 @@ def _alert_hours(report: Report, setting: Setting, split: Split) -> np.ndarray:
     return alert_hours(setting.stored(report), grouping_of(report, split))
 
 
-def trade_offs(report: Report, setting: Setting, split: Split) -> dict[float, tuple[np.ndarray, np.ndarray]]:
-    """At each threshold, every group's episode miss rate and false alarms an hour."""
+def trade_off(report: Report, setting: Setting, split: Split) -> TradeOff:
     hours = _alert_hours(report, replace(setting, rule=None, threshold=None), split)
+    return _events(report, setting).trade_off(grouping_of(report, split), hours)
+
+
+def trade_offs(report: Report, setting: Setting, split: Split) -> dict[float, TradeOff]:
+    """At each of some rising thresholds, among them the setting's own."""
     spread = thresholds(report, setting.model, setting.dataset, 4 if is_long(setting.stored(report)) else 19)
+    own = setting.in_force(report)[1]
     return {
-        each: _events(report, replace(setting, threshold=each)).trade_off(grouping_of(report, split), hours)
-        for each in sorted({*spread, setting.in_force(report)[1]})
+        each: trade_off(report, setting if each == own else replace(setting, threshold=each), split)
+        for each in sorted({*spread, own})
     }

@@ -102,6 +102,8 @@ def _metrics(report: Report, view: View) -> Options:
     else:
         own = [metric.name for metric in block(report, **view.when).metrics()]
         names = [name for name in names if name in own] or own
+    if view.section in ("groups", "models", "releases"):
+        names = sorted(names, key=lambda name: not report.definitions[name].over_time)
     if view.section == CONDITIONS and _corruptions_hide_faces(report, **view.where):
         names = sorted(names, key=lambda name: report.definitions[name].skips_no_face)
     return {name: wording.capital(report.definitions[name].label) for name in names}

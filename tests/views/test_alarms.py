@@ -87,8 +87,16 @@ def test_the_lines_of_the_trade_off_are_the_reports_own_figures(seed):
     rows = report.alarm_curve("light", thresholds=list(lines)[::4]).query("metric != 'false_alarm_time'")
     assert rows["value"].gt(0).any()
     for row in rows.itertuples():
-        line = lines[row.threshold][row.metric == "false_alarms_per_hour"]
-        assert line[codes[row.light]] == pytest.approx(row.value)
+        assert getattr(lines[row.threshold], row.metric)[codes[row.light]] == pytest.approx(row.value)
+
+
+def test_an_alarm_that_never_stops_is_not_drawn_as_a_good_trade_off():
+    frames = regular(people=6)
+    frames["score"] = np.where(frames["glasses"] == "yes", 1.0, frames["score"])
+    [figure] = [panel.figure for panel in shown(audit(frames, RULE)) if panel.figure]
+    drawn = {(trace["name"], trace["mode"]): trace["x"] for trace in figure["data"]}
+    assert drawn["yes (on most of the time) (thin)", "lines+markers"] == []
+    assert drawn["no (thin)", "lines+markers"]
 
 
 def test_a_long_clip_is_drawn_as_briefly_as_a_short_one_and_keeps_a_single_frames_peak():

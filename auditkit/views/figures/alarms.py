@@ -5,7 +5,15 @@ import numpy as np
 from auditkit.alarms.rules import StoredRule
 from auditkit.report import Report
 from auditkit.views import wording
-from auditkit.views.alarm_results import Setting, Split, group_name, group_rows, grouping_of, trade_offs
+from auditkit.views.alarm_results import (
+    Setting,
+    Split,
+    group_name,
+    group_rows,
+    grouping_of,
+    trade_off,
+    trade_offs,
+)
 from auditkit.views.figures import plotting
 from auditkit.views.panel import Figure
 from auditkit.views.queries import Row
@@ -64,13 +72,19 @@ def trade_off_figure(report: Report, setting: Setting, split: Split) -> Figure |
     codes = {group_name(grouping, label): code for code, label in enumerate(grouping.labels)}
     fixed = isinstance(setting.in_force(report)[0], StoredRule)
     curves = {} if fixed else trade_offs(report, setting, split)
+    always = trade_off(report, setting, split).mostly_on
+    flags = {name: " (on most of the time)" if always[codes[name]] else "" for name in points}
     looks = plotting.looks(
-        [plotting.short(name) + wording.flag(rows) for name, rows in points.items()],
+        [plotting.short(name) + flags[name] + wording.flag(rows) for name, rows in points.items()],
         [(missed["value"], false["value"]) for missed, false in points.values()],
     )
     most = max(1.0, *(false["high"] for _, false in points.values() if np.isfinite(false["high"])))
     for look, (name, rows) in zip(looks, points.items(), strict=True):
-        own = {at: (missed[codes[name]], hourly[codes[name]]) for at, (missed, hourly) in curves.items()}
+        own = {
+            at: (each.episode_miss_rate[codes[name]], each.false_alarms_per_hour[codes[name]])
+            for at, each in curves.items()
+            if not each.mostly_on[codes[name]]
+        }
         most = max([most, *(hourly for _, hourly in own.values() if np.isfinite(hourly))])
         line = {
             "type": "scatter",

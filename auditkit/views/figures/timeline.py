@@ -119,7 +119,7 @@ def origin(clip: Window) -> float:
 
 def time_text(seconds: float, fine: bool = False) -> str:
     """Such as "12.5 s", "4:05" or "1:04:05". `fine` keeps the fractions of a second of a later time."""
-    if seconds < 60:
+    if round(seconds, 2 if fine else 1) < 60:
         return f"{round(seconds, 2 if fine else 1):g} s"
     whole, fraction = divmod(round(seconds, 2 if fine else 0), 1)
     text = str(timedelta(seconds=whole)).removeprefix("0:").removeprefix("0")

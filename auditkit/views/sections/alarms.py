@@ -117,7 +117,7 @@ def trade_off(report: Report, view: View) -> Iterator[Panel]:
     if figure := trade_off_figure(report, setting, Split.of(view)):
         caption = "Nearer the lower left is better. A dot is this alarm, in its 95% intervals."
         if not isinstance(setting.in_force(report)[0], StoredRule):
-            caption += " Its dotted line follows the threshold; an alarm that never stops comes on only once."
+            caption += " Its dotted line follows the threshold, as far as the alarm is off for most of the alert time."
         yield Panel(
             f"Missed episodes against false alarms{',' if _by(report, view) else ''}{_by(report, view)}",
             caption + plotting.note_on_many(figure),
@@ -133,7 +133,8 @@ def by_group(report: Report, view: View) -> Iterator[Panel]:
         return
     rows, grouping = group_rows(report, setting, split), grouping_of(report, split)
     # Only the audited alarm's gaps were tested.
-    tested = setting.audited and split.by in report.attributes and view.when["condition"] == CLEAN
+    planned = {row["metric"] for row in rows} <= {metric.name for metric in report.tasks[view.model].metrics}
+    tested = planned and setting.audited and split.by in report.attributes and view.when["condition"] == CLEAN
     gaps = ask(report, "gaps", split.by, model=view.model, condition=CLEAN) if tested else []
     lines: dict[str, list[Line]] = {}
     for row, gap in paired_with(rows, gaps, "dataset", "metric", *grouping.columns):

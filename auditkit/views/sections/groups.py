@@ -28,16 +28,21 @@ SPREADS = {
 }
 
 
+def _first_metrics(report: Report) -> list[str]:
+    return [*(metric.name for metric in report.task.metrics if metric.over_time), report.task.headline]
+
+
 def datasets(report: Report, view: View) -> Iterator[Panel]:
     rows, several = ask(report, "metrics", condition=CLEAN), len(report.datasets) > 1
     gaps = ask(report, "gaps", condition=CLEAN) if several else []
-    lines: dict[str, list[Line]] = {report.task.headline: []}
+    lines: dict[str, list[Line]] = {name: [] for name in _first_metrics(report)}
     for row, gap in paired_with(rows, gaps, "model", "dataset", "metric"):
         label = (f"{row['model']}: " if len(report.models) > 1 else "") + row["dataset"]
         lines.setdefault(row["metric"], []).append(Line(label, row, gap))
     parts = [
         scale(wording.titled(report.definitions[name]), report.definitions[name], own)
         for name, own in lines.items()
+        if own
     ]
     caption = f"On clean images. The trivial model is {report.task.trivial}."
     caption += " “Worse” and “better” allow for all of the audit's tests." if several else ""

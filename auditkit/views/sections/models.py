@@ -12,7 +12,7 @@ from auditkit.views.figures.stress import model_curves
 from auditkit.views.intervals import Line, extent, scale
 from auditkit.views.panel import Panel
 from auditkit.views.pictures import blend_note
-from auditkit.views.queries import ask, paired_with, positions
+from auditkit.views.queries import ask, has_images, paired_with, positions
 from auditkit.views.sections.samples import gallery, listing
 from auditkit.views.sections.stress import curve_name, metric_for
 from auditkit.views.selection import before_changes, changed_rows, of_changes, selection, split
@@ -47,7 +47,8 @@ def model_gaps(report: Report, view: View) -> Iterator[Panel]:
     keys = view.when | ({"metric": view.metric} if view.by or view.select else {})
     gaps, parts = split(report, view, "model_gaps", **keys), []
     for group, rows in split(report, view, "metrics", **keys | {"model": (first, view.model)}).items():
-        for name in dict.fromkeys(gap["metric"] for gap in gaps.get(group, [])):
+        names = dict.fromkeys(gap["metric"] for gap in gaps.get(group, []))
+        for name in sorted(names, key=lambda name: not report.definitions[name].over_time):
             metric, own = report.definitions[name], [row for row in rows if row["metric"] == name]
             lines = [
                 Line(row["model"], row, gap) for row, gap in paired_with(own, gaps[group], "model", "metric")
@@ -87,6 +88,8 @@ def changes(report: Report, view: View) -> Iterator[Panel]:
     for change, before, now in (("broken", "right", "wrong"), ("mended", "wrong", "right")):
         chosen = positions(report, **view.where)[changed_rows(report, change, **view.when)]
         chosen = chosen[among.mask[chosen]] if among else chosen
+        if not len(chosen) and not has_images(report, **view.where):
+            continue
         caption = f"{report.models[0]} gets these {before}, and {view.model} {now}.{blend_note(report, view)}"
         go = listing(view, of_changes(view, change)) if len(chosen) else {}
         title = f"{wording.counted(len(chosen), 'sample')} {wording.CHANGES[change]}"

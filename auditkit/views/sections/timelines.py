@@ -112,6 +112,7 @@ def _clip_row(report: Report, view: View, clip: Row) -> ClipRow:
         if labelled
         else wording.counted(clip["alarms"], "alarm"),
         f"falsely on for {time_text(clip['falsely_on'])}" if clip["falsely_on"] else "",
+        f"on for {time_text(clip['on'])}" if clip["on"] and not labelled else "",
         f"no face for {time_text(clip['no_face'])}" if clip["no_face"] else "",
     ]
     signals = _signals(report, view.model, view.dataset, view.condition)
