@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from auditkit.checks.limits import REGION, Check, listed
-from auditkit.core.conditions import CLEAN, NOT_ATTACKS
+from auditkit.core.conditions import CLEAN, EPISODE_MISS, NOT_ATTACKS
 from auditkit.core.errors import InputError, unknown
 from auditkit.report.blocks import SUCCESS
 from auditkit.report.groups import Grouping, group
 from auditkit.tasks import Task
+from auditkit.tasks.alarm_metrics import EPISODE_MISS_RATE
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,12 @@ def _conditions(check: Check, dataset: str, ran: pd.DataFrame) -> Iterator[Scope
         "worst": ran["kind"] == "worst",
         "corruptions": (ran["kind"] == "corruption") & ran["headline"],
     }
+    # One attack aims at the alarm, and it has no other metric.
+    on_alarm = ran["event"] == EPISODE_MISS
+    if check.metric == EPISODE_MISS_RATE.name and on_alarm.any():
+        families |= {"attacks": on_alarm, "worst": on_alarm}
+    elif (families["attacks"] & ~on_alarm).any():
+        families["attacks"] &= ~on_alarm
     for name in listed(check.condition):
         rows = ran[families.get(name, ran["condition"] == name)]
         if rows.empty:
