@@ -1,6 +1,6 @@
 """How often a chosen threshold keeps to its limit on new people, and how cautious it is.
 
-python benchmarks/thresholds.py [--runs 50]
+python benchmarks/thresholds.py [--runs 60]
 
 Scores are simulated, so the true error of any threshold is known: it is taken over 20,000 new people.
 """
@@ -87,6 +87,6 @@ def measure(population: Population, runs: int) -> dict[str, float]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=50)
+    parser.add_argument("--runs", type=int, default=60)
     runs = parser.parse_args().runs
     print(pd.DataFrame([measure(each, runs) for each in POPULATIONS]).round(3).to_string(index=False))

@@ -21,7 +21,7 @@ def release_names(models: Sequence[str], audits: Sequence[AuditRecord]) -> list[
     for model, audit in zip(models, audits, strict=True):
         namesakes = [other for name, other in zip(models, audits, strict=True) if name == model]
         tag = naming_tag([other for other in namesakes if other.tags]) if len(namesakes) > 1 else None
-        name = f"{model} {audit.tags[tag]}" if tag in audit.tags else model
+        name = f"{model} {audit.tags[tag]}" if tag and tag in audit.tags else model
         numbered = (name, *(f"{name} ({number})" for number in range(2, len(audits) + 2)))
         names.append(next(each for each in numbered if each not in names))
     return names

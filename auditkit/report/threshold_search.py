@@ -59,10 +59,11 @@ class Search:
     limit: float
     thresholds: np.ndarray
     left_out: np.ndarray | None = None  # a mask over people's codes
+    start: int = 0  # where the search for the limit begins, to save steps; the choice may lie on either side
     _known: dict[tuple[str, int], Estimate | None] = field(default_factory=dict)
 
     def without(self, people: np.ndarray) -> "Search":
-        return replace(self, left_out=people, _known={})
+        return replace(self, left_out=people, start=self.reach(), _known={})
 
     def estimate(self, metric: Metric, place: int) -> Estimate | None:
         if (metric.name, place) not in self._known:
@@ -89,10 +90,10 @@ class Search:
         return estimate is not None and estimate.high <= self.limit
 
     def reach(self) -> int:
-        """How many of the thresholds, from the first, keep the error on these people within the limit."""
-        places = range(len(self.thresholds))
+        """The first place from `start` at which the error on these people is beyond the limit."""
+        places = range(self.start, len(self.thresholds))
         beyond = _first(places, lambda place: self.value(self.limited, place) > self.limit, 16)
-        return len(places) if beyond is None else beyond
+        return len(self.thresholds) if beyond is None else beyond
 
     def choose(self) -> tuple[int, bool]:
         """The place of the threshold, and whether it is shown to keep to the limit.
