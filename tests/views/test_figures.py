@@ -110,7 +110,8 @@ def test_the_heat_map_marks_a_condition_that_hides_the_eyes_and_does_not_colour_
 def test_the_threshold_moves_each_groups_miss_rate_as_its_scores_say():
     report = audit("drowsiness")
     view = viewed(report, "threshold", by="glasses", threshold="0.7")
-    marks = panels(report, view, NAMED["threshold"])[1].facts["parts"][0]["marks"]
+    misses = next(panel for panel in panels(report, view, NAMED["threshold"]) if panel.body == "intervals")
+    marks = misses.facts["parts"][0]["marks"]
     drowsy = road(report).query("target == 1")
     missed = (drowsy["score"] < 0.7).groupby(drowsy["glasses"].astype(str)).mean()
     assert {mark["line"].label: mark["line"].row["value"] for mark in marks} == pytest.approx(
