@@ -43,10 +43,10 @@ class GN(LoopAttack):
     def attack_block(self, block: AttackProblem, results: WorstResults) -> None:
         ball, noise = block.ball(None, 1), seeded_random.normal(block.keys, block.pixels.shape[1:], "GN")
         for level in results.attacked_levels:
-            points = ball.project(ball.centre + results.levels[level] * noise)
+            points = ball.project((results.levels[level] * noise).add_(ball.centre))
             # Noise has no bound to keep, and rounding it toward zero would weaken it.
             results.update(
                 block.rows,
                 level,
-                block.evaluate((points * 255).round() / 255 if block.takes_uint8 else points),
+                block.evaluate(points.mul_(255).round_().div_(255) if block.takes_uint8 else points),
             )

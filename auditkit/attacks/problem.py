@@ -133,8 +133,9 @@ class AttackProblem(Evaluator):
     def evaluate(self, points: Tensor, gradient: bool = False) -> Evaluation:
         if self.takes_uint8 and not getattr(self.model, "smooth", False):
             # Toward the clean image, so that rounding never spends more than the budget.
-            change = points * 255 - self.pixels
-            points = (self.pixels + (change + 1e-4 * change.sign()).trunc()) / 255
+            pixels = self.pixels.float()
+            change = (points * 255).sub_(pixels)
+            points = change.add_(change.sign(), alpha=1e-4).trunc_().add_(pixels).div_(255)
         batches, gradients = points.split(self.batch_size), None
         if gradient:
             parts = [

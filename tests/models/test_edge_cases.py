@@ -256,3 +256,19 @@ def test_landmarks_with_all_x_before_all_y_are_refused():
 def test_a_function_that_expects_a_tensor_is_told_what_it_gets(pixels):
     with pytest.raises(ak.InputError, match="uint8 NumPy array"):
         tried(nn.Conv2d(3, 2, 12).forward, pixels)
+
+
+@pytest.mark.parametrize(("color", "channels"), [("rgb", 3), ("bgr", 3), ("gray", 1)])
+def test_a_function_gets_its_own_copy_of_the_bytes(color, channels):
+    pixels = torch.arange(2 * channels * 20, dtype=torch.uint8).view(2, channels, 4, 5)
+    before, seen = pixels.clone(), []
+
+    def overwriting(images):
+        seen.append(images.copy())
+        images[:] = 0
+        return np.zeros(len(images))
+
+    adapt(overwriting, color=color).on_bytes(pixels)
+    expected = before.flip(1) if color == "bgr" else before
+    np.testing.assert_array_equal(seen[-1], expected.permute(0, 2, 3, 1))
+    assert torch.equal(pixels, before)

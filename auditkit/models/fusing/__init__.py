@@ -46,7 +46,7 @@ def fused(predictor: LivePredictor, pixels: Tensor | None) -> Iterator[None]:
     forward = fuse(network.module) if own_forward and network.module is not None else None
     if forward is not None:
         faster = copy.copy(original)
-        faster.network = replace(network, forward=forward)
+        faster.network = replace(network, forward=forward, pads=True)
         vars(faster).pop("gradient_model", None)  # cached, and the original itself
         if pixels is None or agree(original, faster, pixels):
             predictor.model = faster
