@@ -69,11 +69,13 @@ def write_videos(paths: list[Path], lengths: list[int]) -> None:
     """A drifting texture with sensor noise. Its first seconds are encoded once, and their packets repeated."""
     rng, first = np.random.default_rng(0), paths[0].with_suffix(".first.mp4")
     coarse = torch.from_numpy(rng.uniform(30, 220, (1, 3, 24, 44)))
-    scene = functional.interpolate(coarse, (HEIGHT, WIDTH + LOOPED), mode="bilinear")[0].permute(1, 2, 0).byte()
+    scene = (
+        functional.interpolate(coarse, (HEIGHT, WIDTH + LOOPED), mode="bilinear")[0].permute(1, 2, 0).byte()
+    )
     noise = rng.integers(0, 6, (HEIGHT + LOOPED, WIDTH, 1), np.uint8)
     with av.open(first, "w") as container:
         stream = container.add_stream("libx264", RATE, {"preset": "veryfast", "g": str(LOOPED), "bf": "0"})
-        stream.width, stream.height = WIDTH, HEIGHT
+        stream.codec_context.width, stream.codec_context.height = WIDTH, HEIGHT
         for step in range(LOOPED):
             image = scene.numpy()[:, step : step + WIDTH] + noise[rng.integers(LOOPED) :][:HEIGHT]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
@@ -85,7 +87,10 @@ def write_videos(paths: list[Path], lengths: list[int]) -> None:
 def _repeat(first: Path, path: Path, frames: int) -> None:
     with av.open(first) as source, av.open(path, "w") as container:
         own = source.streams.video[0]
-        stream, packets = container.add_stream_from_template(own), [each for each in source.demux(own) if each.size]
+        stream, packets = (
+            container.add_stream_from_template(own),
+            [each for each in source.demux(own) if each.size],
+        )
         for number in range(frames):
             packet = av.Packet(bytes(packets[number % LOOPED]))
             packet.stream, packet.time_base, packet.is_keyframe = stream, own.time_base, number % LOOPED == 0
@@ -154,7 +159,9 @@ def main() -> None:
         for kind in arguments.models:
             command = [sys.executable, __file__, "--models", kind, "--measure", *map(str, videos)]
             _, short, long = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-            print(f"{kind}: peak {short['MB']:.0f} MB at {lengths[1]:,} frames, {long['MB']:.0f} MB at {frames:,}")
+            print(
+                f"{kind}: peak {short['MB']:.0f} MB at {lengths[1]:,} frames, {long['MB']:.0f} MB at {frames:,}"
+            )
             scale = (HOUR - frames) / (frames - lengths[1])
             for clock in ("wall", "CPU"):
                 bare, ours = (f"{side} {clock}" for side in ("bare_loop", "audit"))

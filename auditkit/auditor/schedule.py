@@ -3,28 +3,30 @@
 import json
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from auditkit.auditor.plan import Plan
 from auditkit.auditor.preflight import Preflight
 from auditkit.core.caveats import Code
-from auditkit.core.progress import announce
+from auditkit.core.progress import announce, shows_progress
 from auditkit.core.writing import replacing
 from auditkit.evaluation.cache import ShardCache
 from auditkit.evaluation.cores import usable_cores, using_cores
+from auditkit.evaluation.isolation import copies_are_independent
 from auditkit.evaluation.memory import returning_large_blocks
 from auditkit.evaluation.model_copies import library_threads
 from auditkit.evaluation.workload import Cost, chosen_strides, expected_seconds, forecast, measure_costs
+from auditkit.models.fusing import fused
 from auditkit.models.predictor import live_predictor
 
 LARGEST_THREADED_INPUT = 2**19  # pixels
-ANNOUNCED_SECONDS = 10  # from which the expected time is printed even without progress bars
+ANNOUNCED_SECONDS = 10  # from which the expected time is printed without a terminal too
 REMEMBERED_SECONDS = 60  # a quicker run is too far from any cut for a busier machine to bring one
 
 
 @contextmanager
 def scheduled(
-    plan: Plan, checked: Preflight, cache: ShardCache | None, local: bool, verbose: bool
+    plan: Plan, checked: Preflight, cache: ShardCache | None, local: bool, progress: bool | None
 ) -> Iterator[Mapping[str, int]]:
     """A context with worker threads. It gives, for each stage that is cut, one of how many samples that takes.
 
@@ -33,13 +35,16 @@ def scheduled(
     previews = checked.previews.values()
     pixels = max((image[..., 0].size for preview in previews for image in preview.images), default=1)
     # A model that is random or keeps state must see the images in one order.
-    may_copy = local and all(each.code != Code.NOT_REPEATABLE for each in checked.caveats)
+    repeatable = all(each.code != Code.NOT_REPEATABLE for each in checked.caveats)
     # An attack on a whole frame takes half a gigabyte, and its operations are large enough for torch's threads.
     whole_frames = any(math.prod(each.inputs.input_map.size) > LARGEST_THREADED_INPUT for each in previews)
     cores, perturbations = usable_cores(), [*plan.attacks, *plan.corruptions]
     with (
         returning_large_blocks() if whole_frames and plan.predictor.reads_pixels else nullcontext(),
-        using_cores(plan.predictor, perturbations, pixels, may_copy and not whole_frames) as threads,
+        _fused(plan, checked) if repeatable and not whole_frames else nullcontext(),
+        using_cores(
+            plan.predictor, perturbations, pixels, local and repeatable and not whole_frames
+        ) as threads,
     ):
         costs, strides = _costs(plan, checked, threads, repeats=1) if local else [], _remembered(cache)
         if strides is None or not local:
@@ -51,11 +56,18 @@ def scheduled(
         if cache and plan.may_cut and (strides or seconds > REMEMBERED_SECONDS):
             with replacing(cache.strides_path) as draft:
                 draft.write_text(json.dumps(strides))
-        if costs and (verbose or strides or seconds > ANNOUNCED_SECONDS):
+        if costs and progress is not False and (shows_progress(progress) or seconds > ANNOUNCED_SECONDS):
             announce(forecast(costs, strides))
         # A network that gives the features runs on this thread alone, so it keeps torch's threads.
         with library_threads(cores) if threads > 1 and plan.settings.features != "pixels" else nullcontext():
             yield strides
+
+
+def _fused(plan: Plan, checked: Preflight) -> AbstractContextManager[None]:
+    live = live_predictor(plan.predictor)
+    if live is None or not live.differentiable or not copies_are_independent(live.model.network.forward):
+        return nullcontext()
+    return fused(live, next(iter(checked.previews.values())).inputs.pixels[:4])
 
 
 def _costs(plan: Plan, checked: Preflight, threads: int, repeats: int) -> list[Cost]:

@@ -9,7 +9,7 @@ from auditkit.auditor.evaluate import evaluate, shard_cache
 from auditkit.auditor.plan import Plan
 from auditkit.auditor.preflight import preflight
 from auditkit.auditor.schedule import scheduled
-from auditkit.core.progress import progress_bars, shows_progress
+from auditkit.core.progress import progress_bars
 from auditkit.evaluation.runner import ShardRunner, WorkerPool, restart_if_stale
 from auditkit.evaluation.work_folder import locked_folder
 from auditkit.report import Report
@@ -37,7 +37,7 @@ def run_steps(
         cache = None if folder is None else shard_cache(plan, checked, folder.path)
         unscored = read_unscored_data(plan)
         runner = ShardRunner(predictor, track, cache, workers)
-        with scheduled(plan, checked, cache, workers is None, shows_progress(progress)) as strides:
+        with scheduled(plan, checked, cache, workers is None, progress) as strides:
             results = evaluate(plan, checked, runner, len(unscored.training.images) > 0, strides)
             analyses = [analyse(plan, result, unscored) for result in results]
     return build_report(plan, results, analyses, [*checked.notes, *unscored.notes], unscored.pool)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -124,13 +125,22 @@ class Preprocessing:
             scaled = max(min(high, height), 1), max(min(wide, width), 1)
         elif self.resize == "crop":
             scaled = max(rows * width // columns, height), max(columns * height // rows, width)
-        pixels = functional.interpolate(pixels, scaled, mode="bilinear", antialias=True)
+        pixels = _scaled(pixels, scaled)
         down, across = self.size[0] - scaled[0], self.size[1] - scaled[1]
         top, left = round(down / 2), round(across / 2)
         if down or across:  # a negative border cuts
             pixels = functional.pad(pixels, (left, across - left, top, down - top))
         x, y = own[1] / scaled[1], own[0] / scaled[0]
         return pixels, np.array([[x, 0, -left * x], [0, y, -top * y]])
+
+
+def _scaled(pixels: Tensor, size: tuple[int, int]) -> Tensor:
+    """Torch's kernel for bytes always works on four channels, so grey images go four at a time."""
+    resize = partial(functional.interpolate, size=size, mode="bilinear", antialias=True)
+    if pixels.shape[1] > 1 or len(pixels) < 4:
+        return resize(pixels)
+    fours = torch.cat([pixels, pixels[: -len(pixels) % 4]]).view(-1, 4, *pixels.shape[2:])
+    return resize(fours).reshape(-1, 1, *size)[: len(pixels)]
 
 
 def _joined(parts: list[Preprocessed]) -> Preprocessed:

@@ -73,3 +73,8 @@ def test_a_check_cannot_pass_on_a_cut(audit):
     whole, cut = audit(1e-4), audit(1e6)
     reasons = [["to save time" in str(ak.check(report, each)) for each in checks] for report in (whole, cut)]
     assert reasons == [[False, False], [False, True]]
+
+
+def test_nothing_is_printed_without_progress(audit, capsys):
+    audit(100, max_perturbed=8, progress=False)
+    assert capsys.readouterr() == ("", "")

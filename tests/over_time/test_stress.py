@@ -154,3 +154,17 @@ def test_surviving_an_attack_without_gradients_or_on_an_own_rule_is_not_reliable
     assert has_caveat(blind, Code.ATTACK_WITHOUT_GRADIENTS)
     _, (own,) = hidden(Brightness(), data, [HideEpisodes(1 / 255)], lambda times, scores: scores > 0.9)
     assert has_caveat(own, Code.OWN_RULE_NOT_ATTACKED)
+
+
+def test_a_check_on_the_worst_attack_fails_where_episodes_can_be_hidden():
+    report, _ = hidden(Brightness(), drives(people=8, frames=50), [HideEpisodes(0.3), FGSM(0.3)])
+    for condition in ("worst", "attacks"):
+        with pytest.raises(AssertionError, match="Hide episodes"):
+            ak.assert_passes(report, ak.Check("episode_miss_rate", at_most=0.5, condition=condition))
+
+
+def test_an_episode_longer_than_a_block_is_hidden_only_within_the_budget(monkeypatch):
+    monkeypatch.setattr("auditkit.evaluation.episodes.BLOCK_FRAMES", 16)
+    data = drives(people=2, levels=(90, 142), noise=0)
+    _, rows = hidden(Brightness(), data, [HideEpisodes([15 / 255, 24 / 255])], window=4)
+    assert [row["value"] for row in rows] == [0, 1]
