@@ -48,4 +48,4 @@ def test_a_probe_in_two_listed_pairs_is_not_given_the_score_of_one():
 
 def test_many_models_get_a_short_title():
     report = ak.compare(*[audits.stored_predictions()] * 32)
-    assert page_header(report)["title"] == "predictions vs 31 other models"
+    assert page_header(report)["title"] == "predictions (32) and 31 earlier releases"
