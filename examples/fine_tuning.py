@@ -40,7 +40,7 @@ def audit_and_fix(seed):
         attacks=[],
         corruptions=["low_light", "glare", "defocus", "motion_blur"],
         max_perturbed=300,
-        analyses=["traits", "weak_regions", "collection"],
+        analyses=["leakage", "traits", "weak_regions", "collection"],
         seed=seed,
     )
     print(f"Seed {seed}: {report.findings[0]}")

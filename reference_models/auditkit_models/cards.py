@@ -97,6 +97,7 @@ def card(model: str | os.PathLike[str] | TrainedModel) -> str:
         "Faults": facts.get("faults"),
         "Split": facts.get("split"),
         "Recipe": _schedule(facts),
+        "Sampling": facts.get("sampling"),
         "Augmentation": _listed(recipe["augmentation"]),
         "Hardware": facts["hardware"],
     }

@@ -57,7 +57,9 @@ def carded(
     training, held_out = zip(*(split(recipe, datasets, fold) for fold in range(len(models))), strict=True)
     # The hashes must be those of the originals, though the model may have learnt from packed copies.
     model = replace(models[0], trained_on=with_training_data(models[0], recipe, training[0]).trained_on)
-    model = with_card(model, purpose=source.purpose, terms=source.terms, faults=source.faults)
+    model = with_card(
+        model, purpose=source.purpose, terms=source.terms, faults=source.faults, sampling=source.sampling
+    )
     if source.paper:
         paper = RECIPES[source.paper]
         architecture = model.record["architecture"] | {"options": paper.options}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from auditkit.datasets import Dataset
+from auditkit.datasets import Dataset, drowsy_targets
 
 from ..training import RECIPES, Datasets
 from ..training.examples import Weights
@@ -53,6 +53,7 @@ class TrainingSource:
     untested: tuple[str, ...] = ()  # datasets that only add to training
     prepare: Callable[[Datasets], Datasets] = dict
     refinements: tuple[Refinement, ...] = ()
+    sampling: str | None = None  # the refinements' weights, in words for the card
     boxed_tests: Callable[[Load], Datasets] | None = None  # never trained on, and cropped by their face boxes
 
     def read(self, load: Load) -> Datasets:
@@ -100,30 +101,45 @@ def _profiles_and_infrared(training: Datasets, muct_weight: float = 1.0) -> tupl
     }
 
 
-def _other_eyes(training: Datasets) -> tuple[Datasets, Weights]:
+def _other_eyes(
+    training: Datasets, copies: int, closed_weight: float | None = None
+) -> tuple[Datasets, Weights]:
     faces = training["cew_faces"]
-    return {"cew_faces with swapped eyes (synthetic)": swapped_eyes(faces, [faces], 3)}, {}
+    synthetic = {"cew_faces with swapped eyes (synthetic)": swapped_eyes(faces, [faces], copies)}
+    if closed_weight is None:
+        return synthetic, {}
+    both = {**training, **synthetic}
+    return synthetic, {
+        name: np.where(drowsy_targets(data.targets), closed_weight, 1) for name, data in both.items()
+    }
 
 
-def _drowsiness(purpose: str, terms: str, epochs: int, paper: str | None = None) -> TrainingSource:
-    augmentation = replace(
-        RECIPES["drowsiness-cnn"].augmentation,
-        zoom=(0.85, 1.3),
-        shear=0.15,
-        shift=0.09,
-        light=0.5,
-        blur=0.012,
-        fading=0.4,
-    )
+def _on_other_eyes(
+    epochs: int, learning_rate: float, copies: int, closed_weight: float | None = None
+) -> Refinement:
+    webcam: dict[str, Any] = {
+        "zoom": (0.85, 1.3),
+        "shear": 0.15,
+        "shift": 0.09,
+        "light": 0.5,
+        "blur": 0.012,
+        "fading": 0.4,
+    }
+    augmentation = replace(RECIPES["drowsiness-cnn"].augmentation, **webcam)
+    changes = {"epochs": epochs, "learning_rate": learning_rate, "augmentation": augmentation}
+    return Refinement(changes, partial(_other_eyes, copies=copies, closed_weight=closed_weight))
+
+
+def _drowsiness(
+    purpose: str, terms: str, refinements: tuple[Refinement, ...], paper: str | None = None
+) -> TrainingSource:
     return TrainingSource(
         purpose,
         f"{terms} {ZJU}",
         f"{CEW_FAULTS} {ZJU_TEST}",
         ("cew_faces",),
         paper,
-        refinements=(
-            Refinement({"epochs": epochs, "learning_rate": 2e-3, "augmentation": augmentation}, _other_eyes),
-        ),
+        refinements=refinements,
         boxed_tests=lambda load: {"zju_blinks": blink_test(load("zju_blinks"))},
     )
 
@@ -147,6 +163,7 @@ SOURCES = {
         f"{LFW_FAULTS} Its only profiles and infrared faces were synthetic, and no labelled real ones have tested it. "
         "In profile it also places the hidden eye and mouth corner. It gives five points even where there is no face.",
         ("lfw_points5", "muct15"),
+        sampling="After the first stage, lfw_points5 had a weight of 3; in the last, muct15 had 4.",
         refinements=(
             Refinement({"epochs": 14, "learning_rate": 2e-3}, _profiles_and_infrared),
             # The new faces cost some precision on MUCT's, which this wins back.
@@ -165,11 +182,18 @@ SOURCES = {
         untested=("eyes cut from cew_faces",),
         prepare=_with_eye_crops,
     ),
-    "drowsiness-cnn": _drowsiness(_DROWSY, CEW, 5),
+    "drowsiness-cnn": replace(
+        _drowsiness(
+            _DROWSY,
+            CEW,
+            (_on_other_eyes(5, 2e-3, 6, 1.5), _on_other_eyes(3, 3e-4, 1, 1.5)),
+        ),
+        sampling="After the first stage, closed eyes were drawn 1.5 times as often as open ones.",
+    ),
     "drowsiness-resnet": _drowsiness(
         f"{_DROWSY} The file holds the head; the frozen ImageNet backbone downloads through timm.",
         f"{CEW} The backbone has its own terms.",
-        3,
+        (_on_other_eyes(3, 2e-3, 3),),
         "drowsiness-resnet-paper",
     ),
     **{
