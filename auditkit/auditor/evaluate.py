@@ -60,7 +60,8 @@ def _perturb(
     """One dataset under every corruption and attack, and a note for each that was cut or left out."""
     if not (plan.corruptions or plan.attacks):
         return [], []
-    corruptions, left_out = applicable(plan.corruptions, content_of(plan.predictor, clean))
+    content = content_of(plan.predictor, clean) if plan.corruptions else set()
+    corruptions, left_out = applicable(plan.corruptions, content)
     attacks = [each for each in plan.attacks if clean.labelled and not isinstance(each, HideEpisodes)]
     has_episodes = clean.labelled and clean.dataset.times is not None
     on_episodes = [each for each in plan.attacks if has_episodes and isinstance(each, HideEpisodes)]

@@ -238,10 +238,12 @@ class Model:
         values = pixels.flip(1) if self.bgr else pixels
         if network.channels == 3:
             values = values.expand(-1, 3, -1, -1)
-        if network.raw and values.dtype == torch.uint8:
-            values = values.clone()
+        if network.raw and self.fidelity:
+            values = values * 255
         elif network.raw:
-            values = values * 255 if self.fidelity else (values * 255).round_().byte()
+            values = values if values.dtype == torch.uint8 else (values * 255).round_().byte()
+            # A new tensor with its channels last. Stacking gives it in a third of the time of `contiguous`.
+            values = torch.stack(values.unbind(dim=1), dim=3).permute(0, 3, 1, 2)
         else:
             # Always a new tensor, since a model may change its input in place.
             values = ((values - self.mean) / self.std if self._normalises else values.clone()).to(

@@ -214,3 +214,24 @@ def test_workers_and_resume_change_nothing(model, monkeypatch, tmp_path, capsys)
         for report in (first, resumed):
             np.testing.assert_allclose(scores(report, each.name, 5), scores(alone, each.name, 5), rtol=1e-6)
     pd.testing.assert_frame_equal(resumed.degradation(), alone.degradation())
+
+
+def test_a_tracker_starts_afresh_on_each_image_without_a_clip():
+    images = [image[: 4 + row % 3] for row, image in enumerate(drives(people=1, frames=30).read())]
+    report = ak.Auditor(Smoother(), measure()).run(ak.Dataset(images, np.arange(30) % 2), **QUIET)
+    np.testing.assert_allclose(report.samples["score"], [image.mean() for image in images], rtol=1e-6)
+
+
+def test_a_tracker_of_identities_gives_the_same_errors_in_any_order_of_rows(monkeypatch):
+    class Embedder(Smoother):
+        def __call__(self, images):
+            angle = super().__call__(images)[0] / 40
+            return np.array([[np.cos(angle), np.sin(angle)]])
+
+    small_pieces(monkeypatch)
+    options = QUIET | {"corruptions": [Builtin("glare", 1), Builtin("dropped_frames", 3)]}
+    ordered, shuffled = (
+        ak.Auditor(Embedder(), ak.Recognition()).run(drives(frames=30, shuffled=each), **options).metrics()
+        for each in (False, True)
+    )
+    pd.testing.assert_series_equal(ordered["value"], shuffled["value"])
