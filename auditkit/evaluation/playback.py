@@ -138,11 +138,11 @@ def inputs_at(predictor: LivePredictor, dataset: Dataset, rows: np.ndarray, pixe
             yield from by_shape(predictor.inputs(dataset, chunk, dataset.read(chunk)))
         return
     frames = ClipFrames.of(dataset)
-    places = frames.places[frames.order]
-    for row in rows.tolist():
-        ends = np.searchsorted(places, frames.places[row] + np.array([1 - window.length, 1]))
-        own = frames.order[slice(*ends)]
-        parts = predictor.inputs(dataset, own, dataset.read(own))
-        if parts and (seen := of_one_size(parts)).rows[-1] == row:
-            recent = Recent(window.length, frames.places[seen.rows], seen.pixels)
-            yield replace(seen[np.array([-1])], pixels=recent.windows(recent.places[-1:]))
+    reached = frames.places[rows, None] - np.arange(window.length)
+    needed, player = np.flatnonzero(np.isin(frames.places, reached)), Player(predictor, frames.places)
+    for chunk, images in read_in_order(
+        dataset, [needed[each] for each in frames[needed].chunks(pixels, 256)]
+    ):
+        for part in player.windows(predictor.inputs(dataset, chunk, images)):
+            if len(wanted := np.flatnonzero(np.isin(part.rows, rows))):
+                yield part[wanted]

@@ -231,7 +231,9 @@ def test_a_tracker_of_identities_gives_the_same_errors_in_any_order_of_rows(monk
     small_pieces(monkeypatch)
     options = QUIET | {"corruptions": [Builtin("glare", 1), Builtin("dropped_frames", 3)]}
     ordered, shuffled = (
-        ak.Auditor(Embedder(), ak.Recognition()).run(drives(frames=30, shuffled=each), **options).metrics()
+        ak.Auditor(Embedder(), ak.Recognition(threshold=0.9))
+        .run(drives(frames=30, shuffled=each), **options)
+        .metrics()
         for each in (False, True)
     )
     pd.testing.assert_series_equal(ordered["value"], shuffled["value"])
