@@ -22,7 +22,7 @@ PICTURES = {
     "grid": "section=faces&dataset=synthetic+broad&select=region:0&theme=light",
     "conditions": "section=conditions&dataset=synthetic+broad&theme=dark",
 }
-CHECKS = [ak.Check("miss_rate", at_most=0.1, name="Missed frames")]
+CHECKS = [ak.Check("false_alarms_per_hour", at_most=1, dataset="synthetic drives", name="False alarms")]
 WIDTH, HEIGHT = 1440, 960
 TALLER = {"alarms": 1440}
 
