@@ -1,6 +1,6 @@
 """The default audit on one core, two cores and a busy core; the corruptions; the command's start; full-HD memory.
 
-python -m benchmarks.speed [--only cores corruptions command frames] [--images 400]
+python -m benchmarks.speed [--only cores corruptions command frames] [--images 300]
 
 It needs Linux and two idle cores, and takes about three minutes. The faces are synthetic.
 """
@@ -153,7 +153,7 @@ def main() -> None:
     children = {work.__name__: work for work in (default_audit, full_hd_audit)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--images", type=int, default=400)
+    parser.add_argument("--images", type=int, default=300)
     parser.add_argument("--folder", type=Path, default=Path("out/faces"))
     parser.add_argument("--child", choices=children, help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -1,4 +1,5 @@
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -99,7 +100,7 @@ def test_batch_norm_is_folded_away_even_inside_code_that_cannot_be_traced(body, 
 
 @pytest.mark.parametrize(("body", "used"), [(BODIES["chain"], True), (counting, False), (aliased, False)])
 def test_a_copy_that_differs_or_would_lose_state_is_not_used(body, used):
-    predictor = make_predictor(Net(body), ak.Drowsiness())
+    predictor = make_predictor(Net(body), ak.Drowsiness(), device="cpu")
     original = predictor.model
     with predictor.running(), fused(predictor, PIXELS):
         assert isinstance(predictor.model.gradient_model.network.forward, Fused) == used
@@ -127,8 +128,20 @@ def test_an_audit_follows_weights_that_changed_since_the_last():
 
 @pytest.mark.parametrize("count", [1, 5])
 def test_a_padded_batch_gives_only_its_own_images_results(count):
-    predictor, images = make_predictor(Net(BODIES["chain"]), ak.Drowsiness()), PIXELS[:count] / 255
+    predictor, images = (
+        make_predictor(Net(BODIES["chain"]), ak.Drowsiness(), device="cpu"),
+        PIXELS[:count] / 255,
+    )
     with predictor.running():
         expected = results(predictor.model, images)
         with fused(predictor, PIXELS):
             torch.testing.assert_close(results(predictor.model, images), expected, rtol=1e-4, atol=1e-6)
+
+
+def test_an_executors_workers_run_the_same_copy():
+    auditor = ak.Auditor(Net(BODIES["chain"]), ak.Drowsiness("logits"), device="cpu")
+    data = ak.Dataset(PIXELS.permute(0, 2, 3, 1).numpy(), np.arange(6) % 2)
+    options = {"attacks": [ak.attacks.PGD(4 / 255)], "corruptions": [], "analyses": []}
+    with ThreadPoolExecutor(1) as pool:
+        here, there = (auditor.run(data, executor=each, **options).tables["scores"] for each in (None, pool))
+    assert here.equals(there)
