@@ -5,8 +5,6 @@ from dataclasses import MISSING, fields, replace
 from functools import cache
 from typing import Any
 
-import tomlkit
-
 from auditkit.analyses.framing.sample import Sample
 from auditkit.models import Aligner, Box, Detector, Eyes, LabelBox, Zoom
 from auditkit.models.crops import Crop
@@ -86,6 +84,8 @@ def crop_text(crop: Any) -> str:
 
 def inline(value: Any) -> Any:
     """A dict as a TOML table on one line."""
+    import tomlkit  # here, so that a machine that only trains can do without it
+
     if not isinstance(value, dict):
         return value
     table = tomlkit.inline_table()
