@@ -16,11 +16,13 @@ MODULES: dict[str, list[str] | None] = {
     "auditkit.alarms": ["Sustained", "Perclos"],
     "auditkit.attacks": [
         *("FGSM", "FFGSM", "BIM", "PGD", "PGDL2", "TPGD", "GN", "APGD", "Square", "Transfer", "TorchAttack"),
+        "HideEpisodes",
         "Attack",
         "GradientAttack",
     ],
     "auditkit.corruptions": ["Builtin", "Custom", "Corruption"],
     "auditkit.checks": ["Gate", "as_json", "as_junit", "as_markdown"],
+    "auditkit.report.threshold_choice": ["ThresholdChoice"],
     "auditkit.synthetic": None,
     "auditkit_dash": None,
     "auditkit_models": None,

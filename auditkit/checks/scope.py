@@ -118,7 +118,7 @@ def _groups(
     codes = {label_text([*grouping.labels[code].values()]): code for code in present}
     if check.by == REGION and check.group is None:
         # Without a weak region, the limit falls on the whole dataset.
-        inside = [code for code in codes.values() if grouping.labels[code][REGION]]
+        inside: list[int | None] = [code for code in codes.values() if grouping.labels[code][REGION]]
         yield from (replace(where, code=code) for code in inside or [None])
         return
     for wanted in [label_text(listed(each)) for each in listed(check.group)] or codes:

@@ -122,7 +122,8 @@ def _kernels(paths: Tensor, reach: float) -> list[np.ndarray]:
     kernels = (down.mT @ across / paths.shape[1]).numpy()
     # OpenCV is quickest on small kernels, so their empty rims go.
     rows, columns = (
-        (used | used[:, ::-1]).argmax(axis=1).tolist() for used in (kernels.any(axis=2), kernels.any(axis=1))
+        (used | np.fliplr(used)).argmax(axis=1).tolist()
+        for used in (kernels.any(axis=2), kernels.any(axis=1))
     )
     return [
         kernel[top : len(kernel) - top, left : len(kernel) - left]

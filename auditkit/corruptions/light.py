@@ -85,7 +85,7 @@ def infrared(batch: Batch, strength: float) -> Images:
     lamp = (255 / (1 + 4.8 * strength * (x**2 + y**2) ** 1.5) ** 2).numpy()
     red = np.linspace(0, 1, 256, dtype=np.float32)
     paler = red + strength * (0.9 * np.tanh(2.6 * red) - red)
-    lit = cv2.LUT(cv2.extractChannel(batch.column, 0), paler).reshape(-1, *batch.size)
+    lit: np.ndarray = cv2.LUT(cv2.extractChannel(batch.column, 0), paler).reshape(-1, *batch.size)
     lit *= cv2.resize(lamp, batch.size[::-1])
     grey = [
         cv2.addWeighted(image, 1, noise, 1 + 5 * strength, 0, dtype=cv2.CV_8U)

@@ -134,5 +134,5 @@ def _paste(batch: Batch, image: np.ndarray, layer: _Layer, middle: complex, span
     light, opacity = (
         cv2.warpAffine(each, matrix, region.shape[1::-1]) for each in (layer.light, layer.opacity)
     )
-    behind = cv2.multiply(region, batch.in_every_channel(~opacity), scale=1 / 255)
+    behind = cv2.multiply(region, batch.in_every_channel(255 - opacity), scale=1 / 255)
     region[:] = cv2.add(behind, light).reshape(region.shape)

@@ -23,8 +23,10 @@ OWN_COPYING = {"__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "_
 # These run only as an object is made, or describe its class.
 NOT_RUN = {"__init__", "__post_init__", "__repr__", "__annotations__", "__dict__", "__weakref__", "_abc_impl"}
 NOT_RUN |= {"__slotnames__", "__dataclass_fields__", "__dataclass_params__"}
-CONSTANTS = (str, bytes, int, float, complex, range, type(None), enum.Enum, np.number, np.dtype, np.ufunc)
-CONSTANTS += (torch.dtype, torch.device)
+CONSTANTS = (
+    *(str, bytes, int, float, complex, range, type(None), enum.Enum),
+    *(np.number, np.dtype, np.ufunc, torch.dtype, torch.device),
+)
 
 
 def copies_are_independent(value: Any) -> bool:

@@ -108,7 +108,8 @@ class Preprocessing:
         if self.size is None or any(image.size < LARGE_IMAGE for image in images):
             return alike(images)
         return (
-            (np.array([at]), np.require(image, requirements="CW")[None]) for at, image in enumerate(images)
+            (np.array([at]), np.require(image, requirements=["C", "W"])[None])
+            for at, image in enumerate(images)
         )
 
     def _resized(self, pixels: Tensor) -> tuple[Tensor, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 import pandas as pd
 from packaging.version import Version
@@ -32,7 +33,7 @@ def in_order(audits: Sequence[AuditRecord]) -> list[int]:
     """
     for tag, read in ORDERS.items() if len(audits) > 2 else ():
         try:
-            keys = [read(audit.tags[tag]) for audit in audits]
+            keys: list[Any] = [read(audit.tags[tag]) for audit in audits]
             return sorted(range(len(audits)), key=keys.__getitem__)
         except (KeyError, ValueError, TypeError):
             continue

@@ -283,7 +283,7 @@ class Drowsiness(Task):
         """Outputs pass through float32, in which seven votes of ten fall just short of 0.7."""
         if self.output == "logits":
             return np.zeros(score.shape, bool)
-        slack = 2e-7 * abs(threshold)
+        slack = 2e-7 * np.abs(threshold)
         return (score >= threshold - slack) & (score <= threshold + slack)
 
     def _margin(self, measure: np.ndarray, threshold: float) -> np.ndarray:

@@ -287,7 +287,7 @@ class Keypoints(Task):
     def shows_skill(self, trials: ScoreTable) -> bool:
         return METRICS[0].beats_baseline(trials)
 
-    def at_threshold(self, trials: ScoreTable, threshold: float) -> ScoreTable:
+    def at_threshold(self, trials: ScoreTable, threshold: float | np.ndarray) -> ScoreTable:
         raise InputError("Keypoints have no decision threshold; set failure= in the task and run again.")
 
     def doubts(self, trials: ScoreTable) -> list[str]:

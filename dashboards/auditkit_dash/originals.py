@@ -104,7 +104,7 @@ class _Source:
         if self.frame is None:
             return read_image(str(self.path))
         clip = _indexed(self.path)
-        return clip and clip.read(np.array([self.frame])).get(self.frame)
+        return None if clip is None else clip.read(np.array([self.frame])).get(self.frame)
 
 
 @lru_cache(maxsize=16)

@@ -143,8 +143,13 @@ def test_advice_on_a_thin_group_does_not_follow_its_luck():
 
 def releases(*wrong):
     """A comparison of the models a and b on the same images, each of which errs where its mask is true."""
-    data = ak.Dataset(spelled(np.where(np.stack(wrong, axis=1) != DROWSY[:, None], 200, 50)), DROWSY, subjects=WHO)
-    models = {"a": lambda images: read(images, 2)[:, 0] / 255, "b": lambda images: read(images, 2)[:, 1] / 255}
+    data = ak.Dataset(
+        spelled(np.where(np.stack(wrong, axis=1) != DROWSY[:, None], 200, 50)), DROWSY, subjects=WHO
+    )
+    models = {
+        "a": lambda images: read(images, 2)[:, 0] / 255,
+        "b": lambda images: read(images, 2)[:, 1] / 255,
+    }
     return ak.compare(*(audit(data, model, name=name, **QUICK) for name, model in models.items()))
 
 

@@ -188,7 +188,7 @@ def _displayed(frame: Any) -> np.ndarray:
         pixels, across, down = (pixels.swapaxes(0, 1), c, b) if abs(b) > abs(a) else (pixels, a, d)
         pixels = pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
     # A frame that needed no conversion is still the decoder's own.
-    return pixels.copy() if frame.format.name == "rgb24" else np.require(pixels, requirements="CW")
+    return pixels.copy() if frame.format.name == "rgb24" else np.require(pixels, requirements=["C", "W"])
 
 
 def _whole(clip: Clip, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -110,8 +110,12 @@ def read(folder: Path) -> Network:
             f"{folder} takes {given.dtype.name} values, such as encoded images; "
             "save it again with a signature that takes pixels."
         )
+
     # A signature does not keep its variables alive, so the function holds on to what was loaded.
-    module = TensorFlowModule(lambda images, _=loaded: signature(**{key: images}), given.dtype.name, ())
+    def run(images: Any, _owner: Any = loaded) -> Any:
+        return signature(**{key: images})
+
+    module = TensorFlowModule(run, given.dtype.name, ())
     facts = input_format(given.shape.as_list()) if given.shape.rank else {"layout": "nhwc"}
     return Network(module, folder.resolve().name, module, raw=given.dtype.name == "uint8", **facts)
 

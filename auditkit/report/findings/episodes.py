@@ -76,8 +76,10 @@ def _symptom(
 
 def _weakest_group(report: Results, block: Block, metric: Metric) -> str:
     """The group that most surely does worse than the rest, if its own interval says so, and how sure that is."""
-    keys = {"model": block.model, "dataset": block.dataset, "condition": CLEAN}
-    tables = {by: report.gaps(by, **keys) for by in report.attributes}
+    tables = {
+        by: report.gaps(by, model=block.model, dataset=block.dataset, condition=CLEAN)
+        for by in report.attributes
+    }
     worse = [
         (row, by)
         for by, gaps in tables.items()

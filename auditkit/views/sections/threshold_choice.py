@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 from urllib.parse import urlencode
 
 from auditkit.core.errors import InputError
@@ -24,8 +25,9 @@ def _chosen(report: Report, view: View) -> ThresholdChoice | str:
         limit = 0
     if not 0 < limit < metric.bounds[1]:
         return "Give a percentage over 0 and under 100." if metric.percent else "Give a number over 0."
+    keys: dict[str, Any] = {**view.when, view.limited: limit}
     try:
-        return report.choose_threshold(by=view.by or [], **view.when, **{view.limited: limit})
+        return report.choose_threshold(by=view.by or [], **keys)
     except InputError as error:
         return str(error)
 
