@@ -24,7 +24,10 @@ def measure_traits(result: CleanResult, predictor: Predictor) -> pd.DataFrame:
 
 
 def measurable_traits(datasets: Iterable[Dataset]) -> list[str]:
-    """The traits that some of these datasets will have. The head's pose needs labelled points."""
+    """The traits that some of these datasets may have. The head's pose needs labelled points.
+
+    Whether skin can be seen is known only once the images are read.
+    """
     with_eyes = [dataset for dataset in datasets if eyes_of(dataset) is not None]
     possible = {"roll": bool(with_eyes), "yaw": any(_noses(each) is not None for each in with_eyes)}
     return [name for name in similarity.TRAITS if possible.get(name, True)]

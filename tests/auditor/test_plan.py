@@ -41,7 +41,7 @@ def test_the_plan_lists_the_conditions_that_the_run_gives(auditor):
     ran = [replace(Condition.from_row(row), event="") for row in report.conditions.to_dict("records")]
     assert plan.conditions == ran
     assert [each.name for each in plan.conditions[-1].attacks_behind(plan.conditions)] == ["TPGD"]
-    assert {*plan.measured_attributes} == {"weak_region", *report.traits}
+    assert {*plan.measured_attributes} == {"weak_region", "skin_lightness", *report.traits}
 
 
 @pytest.mark.parametrize("analyses", [[], *([str(each)] for each in Analysis)], ids=str)
