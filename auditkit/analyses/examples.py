@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auditkit.analyses.anonymisation import SHADE_SIDE
+from auditkit.analyses.face_blurring import SHADE_SIDE
 from auditkit.analyses.pictures import Picture, encode, resized
 from auditkit.core.conditions import Condition, ConditionKind
 from auditkit.corruptions import Builtin, Corruption, complete_eyes

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter
 
 from auditkit import saliency
-from auditkit.analyses import anonymisation
-from auditkit.analyses.anonymisation import (
+from auditkit.analyses import face_blurring
+from auditkit.analyses.face_blurring import (
     FEWEST_PEOPLE,
     Anonymiser,
     known_people,
@@ -64,7 +64,7 @@ def measure_saliency(
             pictures += encode("saliency", _drawn(mean_by_person(maps[own], people[own])), key=key)
         elif faces == "blur" and known_people(result, rows[own]) >= FEWEST_PEOPLE:
             mean = _drawn(mean_by_person(maps[own], people[own]))
-            pictures += encode("saliency", resized(mean, anonymisation.SIDE), key=key)
+            pictures += encode("saliency", resized(mean, face_blurring.SIDE), key=key)
     if faces == "original":
         for row, single in zip(rows, _drawn(maps), strict=True):
             pictures += encode("saliency", single, [row], lossy=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from auditkit.analyses.anonymisation import Anonymiser, mean_by_person, sample_by_person
+from auditkit.analyses.face_blurring import Anonymiser, mean_by_person, sample_by_person
 from auditkit.analyses.pictures import Picture, encode, resized
 from auditkit.analyses.weak_regions import MeasuredRegion
 from auditkit.evaluation.reading import chunks, prefetched, small_faces

@@ -22,8 +22,8 @@ from auditkit.views.conditions import CONDITIONS, conditions, notable
 from auditkit.views.figures.stress import condition_rows
 from auditkit.views.figures.threshold import audited_threshold
 from auditkit.views.panel import Control, Section, drawn, page_header, render
-from auditkit.views.privacy import anonymised
 from auditkit.views.queries import block
+from auditkit.views.redaction import anonymised
 from auditkit.views.rules import IN_A_PAGE, audited_rule, rule_text
 from auditkit.views.sections import SECTIONS, panels
 from auditkit.views.sections.quoted import evidence_panels

@@ -14,7 +14,7 @@ from auditkit.checks.summary import summarise
 from auditkit.synthetic import draw_faces
 from auditkit.views.figures.spread import people_figure
 from auditkit.views.page import page
-from auditkit.views.privacy import anonymised
+from auditkit.views.redaction import anonymised
 from tests.views.audits import SIZE, TASKS, audit, comparison, five_samples, run, viewed
 from tests.views.browsing import DRAWN
 

@@ -15,7 +15,7 @@ from auditkit.datasets.readers.driver_videos import _SCENARIOS
 from auditkit.report.pseudonyms import hidden_values
 from auditkit.synthetic import draw_faces
 from auditkit.views.page import page
-from auditkit.views.privacy import anonymised
+from auditkit.views.redaction import anonymised
 from tests.planted import audit, drivers, said
 
 NAMES = ["okoro", "VANTERPOOL", "Ilse, B.", "m.ruiz@example.org"]

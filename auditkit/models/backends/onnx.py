@@ -25,7 +25,7 @@ def read(path: Path) -> Network:
     """An `.onnx` file with one input. It runs on the images' GPU if this build of ONNX Runtime can use one."""
     runtime, path = require("onnxruntime", "onnx"), path.resolve()
     require("onnx", "onnx")
-    from auditkit.models.graphs import onnx_nodes
+    from auditkit.models.graphs import onnx_reader
 
     source = _source(path)
 
@@ -58,7 +58,7 @@ def read(path: Path) -> Network:
         raw=kind == "u1",
         metadata=first.get_modelmeta().custom_metadata_map,
         copy=GraphCopy(
-            lambda: onnx_nodes.read(source(), name), {each: each for each in names}, shape["batch"]
+            lambda: onnx_reader.read(source(), name), {each: each for each in names}, shape["batch"]
         ),
         **shape,
     )

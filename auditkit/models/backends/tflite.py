@@ -82,7 +82,7 @@ def read(path: Path) -> Network:
     """A `.tflite` file with one input. Quantised inputs and outputs are converted as the file says."""
     content = path.read_bytes()
     model = require("ai_edge_litert.schema_py_generated", "tflite").Model.GetRootAs(content)
-    from auditkit.models.graphs import tflite_nodes
+    from auditkit.models.graphs import tflite_reader
 
     interpreters = _Interpreters(content)
     first = _ready(interpreters, model, path)
@@ -124,6 +124,6 @@ def read(path: Path) -> Network:
         span=span,
         aliases=aliases,
         metadata=_metadata(path),
-        copy=GraphCopy(partial(tflite_nodes.read, content), heads, shape[0]),
+        copy=GraphCopy(partial(tflite_reader.read, content), heads, shape[0]),
         **input_format(shape),
     )
