@@ -136,7 +136,7 @@ class Dataset:
         return self.times is not None and hasattr(self._source, "stream")
 
     def stream(self, rows: ArrayLike | slice = slice(None)) -> Iterator[np.ndarray | None]:
-        """As `read`, one image at a time. Give a video's rows in the order of time."""
+        """As `read`, one image at a time. Give a video's `rows` in the order of time."""
         positions = self._positions(rows)
         source: Any = self._source
         if self.streams:

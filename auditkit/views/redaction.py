@@ -75,6 +75,13 @@ def _audit(audit: AuditRecord, public: list[str]) -> AuditRecord:
     return replace(audit, task=task, settings=replace(settings, public=listed))
 
 
+def _finding(finding: Finding, stored: Pseudonyms, wanted: Pseudonyms) -> Finding:
+    """One whose anonymous text hides only groups is numbered afresh, as some of those may now be public."""
+    if finding.anonymous == stored.in_text(str(finding)):
+        finding = finding.but(anonymous=str(finding))
+    return anonymous.anonymised(finding, wanted)
+
+
 def anonymised(report: Report, public: Sequence[str] = ()) -> Report:
     """The report itself if every audit in it was run with faces="original"."""
     public = public_attributes(
@@ -84,7 +91,7 @@ def anonymised(report: Report, public: Sequence[str] = ()) -> Report:
         return report
     audits = {model: _audit(audit, public) for model, audit in report.audits.items()}
     pseudonyms = Pseudonyms.of_audits(report.samples, audits)
-    findings = [anonymous.anonymised(finding, pseudonyms) for finding in report.findings]
+    findings = [_finding(finding, report.pseudonyms, pseudonyms) for finding in report.findings]
     quoted = {*report.attributes, *(finding.keys.get("by") for finding in findings)}
     if hidden := [name for name in pseudonyms.private if name in quoted and pseudonyms.of(name)]:
         findings.append(

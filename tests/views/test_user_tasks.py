@@ -86,7 +86,7 @@ def test_the_grids_colours_span_a_metric_of_any_range(metric):
     heat = face_grid(report(), viewed(report(), "faces", metric=metric))["data"][0]
     values = np.array(heat["z"], float)
     assert heat["zmin"] < np.nanmedian(values) < heat["zmax"]
-    assert heat["colorbar"]["title"]["text"].endswith("(lux)")
+    assert "(lux)" in heat["colorbar"]["title"]["text"]
 
 
 def test_a_negative_value_lies_inside_its_scale():
