@@ -114,6 +114,12 @@ class _Piece(Generic[T]):
             self.future = Future()
             self.future.set_result(result)
 
+    def result(self) -> T:
+        """Asked for once. The piece then holds nothing, as a cancelled one stays in the queue of a busy pool."""
+        result = self.future.result()
+        del self.future, self._work, self._item
+        return result
+
 
 def _in_order(
     threads: _Threads, work: Callable[[A], T], items: Iterable[A], ahead: int | None
@@ -129,7 +135,7 @@ def _in_order(
                     if started[0].future.done():
                         break
                     piece.take_over()
-                result = started.popleft().future.result()
+                result = started.popleft().result()
                 started.extend(islice(unstarted, 1))
                 yield result
         finally:
