@@ -61,6 +61,8 @@ class ThresholdChoice:
         Those errors for everyone in `dataset`.
     reason : str
         Why the threshold is provisional; empty if it is `reliable`.
+    aim : str
+        The limit in words.
     """
 
     threshold: float
@@ -72,7 +74,7 @@ class ThresholdChoice:
     costs: pd.DataFrame = field(repr=False)
     figures: tuple[KeyFigure, ...] = field(repr=False)
     reason: str
-    aim: str = field(repr=False)  # the limit in words
+    aim: str = field(repr=False)
 
     @property
     def reliable(self) -> bool:

@@ -80,8 +80,7 @@ def pinned(name):
 def test_every_pinned_figure_is_unchanged(name):
     expected = pd.read_parquet(pinned(name))
     found = figures(audited(name)).reindex(expected.index)
-    # Rounding in the network can move the end of an interval over few people in its fifth place.
-    pd.testing.assert_frame_equal(found, expected, rtol=1e-3, atol=2e-4)
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-3, atol=1e-6)
 
 
 if __name__ == "__main__":
