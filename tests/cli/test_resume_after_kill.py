@@ -25,15 +25,15 @@ def test_a_run_killed_at_ten_random_moments_loses_no_shard_and_ends_in_the_same_
     log = project / "unbroken"
     assert run(log) == 0
     unbroken, shards = ak.load_report(saved), log.read_text().split()
-    calls, kept = int(log.with_suffix(".calls").read_text()), set()
-    # One moment in each tenth of the run, so that they reach from its start to the writing of its report.
-    for moment in (
-        ((np.arange(10) + np.random.default_rng(0).random(10)) * 0.099 * calls).astype(int).tolist()
-    ):
+    calls, random = list(map(int, log.with_suffix(".calls").read_text().split())), np.random.default_rng(0)
+    # Two moments before the first shard, five among the shards, and three while the report is made and written.
+    counts = [0, 0, *random.choice(np.arange(1, len(shards)), 5, replace=False), *[len(shards)] * 3]
+    for number, count in enumerate(counts):
         saved.unlink()
-        (log := project / f"killed-{moment}").touch()
+        (log := project / f"killed-{number}").touch()
+        moment = count, int(random.random() * calls[count])
         assert run(log, moment) == -signal.SIGKILL
-        kept.add(len(log.read_text().split()))
+        assert len(log.read_text().split()) == count
         assert saved.exists() or run(log) == 0  # a report that is there must be whole
         done = log.read_text().split()
         assert len(done) == len(set(done)) >= len(shards) - 1  # a kill may come between a shard and its line
@@ -41,5 +41,3 @@ def test_a_run_killed_at_ten_random_moments_loses_no_shard_and_ends_in_the_same_
         assert report.findings == unbroken.findings
         for name, table in unbroken.tables.items():
             pd.testing.assert_frame_equal(report.tables[name], table)
-    assert any(0 < count < len(shards) for count in kept), "no kill fell among the shards"
-    assert len(shards) in kept
