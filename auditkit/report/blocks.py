@@ -1,5 +1,6 @@
 """Scores cut into blocks: one model on one dataset under one condition at one level."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -248,7 +249,11 @@ def choose_blocks(blocks: list[Block], keys: Mapping[str, Any]) -> tuple[list[Bl
     chosen = blocks
     for key, values in wanted.items():
         if key == "level":
-            chosen = [block for block in chosen if np.isclose(block.level, values, atol=0).any()]
+            chosen = [
+                block
+                for block in chosen
+                if any(math.isclose(block.level, each, rel_tol=1e-5) for each in values)
+            ]
             continue
         if key == "metric":
             known = metric_names(blocks)

@@ -1,6 +1,6 @@
 """One row for a whole grouping: its worst group, its spread, and recognition's error curves."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from auditkit.report.blocks import KEYS, Block
 from auditkit.report.groups import Grouping
 from auditkit.report.metrics import EVIDENCE, metric_row, table
+from auditkit.report.schema import Row, records
 from auditkit.tasks import Metric
 from auditkit.tasks.recognition.metrics import FMR
 
@@ -18,29 +19,35 @@ SPREAD = ["worst_group", "worst", "low", "high", "best", "difference", "ratio", 
 
 def disparities(by_group: pd.DataFrame, columns: list[str], metrics: Mapping[str, Metric]) -> pd.DataFrame:
     """From a table of `Report.metrics(by)`."""
+    rows = spreads_of(records(by_group), columns, metrics)
+    return pd.DataFrame(rows, columns=[*KEYS, "metric", *SPREAD, "groups", "reliable"])
+
+
+def spreads_of(by_group: Iterable[Row], columns: list[str], metrics: Mapping[str, Metric]) -> list[Row]:
+    """The rows of `disparities`, from those of `Report.metrics(by)`."""
+    blocks: dict[tuple[Any, ...], dict[str, list[Row]]] = {}
+    for row in by_group:
+        blocks.setdefault(tuple(row[key] for key in KEYS), {}).setdefault(row["metric"], []).append(row)
     rows = []
-    for keys, block in by_group.groupby(KEYS, sort=False):
+    for keys, block in blocks.items():
         spreads = {
-            str(name): _spread(groups, columns, metrics[str(name)])
-            for name, groups in block.groupby("metric", sort=False)
-            if len(groups) > 1
+            name: _spread(groups, columns, metrics[name]) for name, groups in block.items() if len(groups) > 1
         }
         if odds := _equalised_odds(block, spreads):
             spreads["equalised_odds"] = odds
         rows += [dict(zip(KEYS, keys, strict=True)) | {"metric": name} | row for name, row in spreads.items()]
-    return pd.DataFrame(rows, columns=[*KEYS, "metric", *SPREAD, "groups", "reliable"])
+    return rows
 
 
 def _ratio(values: np.ndarray) -> float:
     return values.min() / values.max() if values.max() else np.nan
 
 
-def _spread(groups: pd.DataFrame, columns: list[str], metric: Metric) -> dict[str, Any]:
+def _spread(groups: list[Row], columns: list[str], metric: Metric) -> dict[str, Any]:
     # A group without any face has no value. It counts as the worst, and leaves the spread unknown.
-    ranked = groups.sort_values(
-        "value", ascending=metric.higher_is_better, kind="stable", na_position="first"
-    )
-    values, worst, count = ranked["value"].to_numpy(), ranked.iloc[0], len(ranked)
+    sign = 1 if metric.higher_is_better else -1
+    ranked = sorted(groups, key=lambda row: -np.inf if np.isnan(row["value"]) else sign * row["value"])
+    values, worst, count = np.array([row["value"] for row in ranked]), ranked[0], len(ranked)
     pairwise = 2 * np.sort(values) @ (2 * np.arange(count) - count + 1)  # the sum of all absolute differences
     spread = {
         "worst_group": "" if values[0] == values[-1] else ", ".join(str(worst[name]) for name in columns),
@@ -50,7 +57,7 @@ def _spread(groups: pd.DataFrame, columns: list[str], metric: Metric) -> dict[st
         "best": values[-1],
         "difference": np.ptp(values),
         "groups": count,
-        "reliable": bool(groups["reliable"].all()),
+        "reliable": all(row["reliable"] for row in groups),
     }
     if (values < 0).any():  # a user's metric may be signed, and then has no ratios
         return spread | dict.fromkeys(["ratio", "max_over_geomean", "gini"], np.nan)
@@ -61,12 +68,12 @@ def _spread(groups: pd.DataFrame, columns: list[str], metric: Metric) -> dict[st
     }
 
 
-def _equalised_odds(block: pd.DataFrame, spreads: Mapping[str, dict[str, Any]]) -> dict[str, Any] | None:
+def _equalised_odds(block: Mapping[str, list[Row]], spreads: Mapping[str, Row]) -> Row | None:
     """The wider of the spreads in true and false positive rates, and the smaller of their ratios."""
     if not {"miss_rate", "false_alarm_rate"} <= spreads.keys():
         return None
     misses, alarms = spreads["miss_rate"], spreads["false_alarm_rate"]
-    caught = 1 - block.loc[block["metric"] == "miss_rate", "value"].to_numpy()
+    caught = 1 - np.array([row["value"] for row in block["miss_rate"]])
     wider = max(misses, alarms, key=lambda spread: spread["difference"])
     return {key: wider[key] for key in ("worst_group", "difference", "groups")} | {
         "ratio": np.fmin(_ratio(caught), alarms["ratio"]),
@@ -89,8 +96,9 @@ def fmr_matrix(blocks: list[Block], grouping: Grouping) -> pd.DataFrame:
             own = grouping.codes[block.population.samples] == code
             part = replace(block.where(members), population=block.population.where(own))
             galleries = codes[part.trials.pairs["other"]]
-            for other in np.unique(galleries):
-                pairs = {name: values[galleries == other] for name, values in part.trials.pairs.items()}
+            for other in np.sort(pd.unique(galleries)):
+                chosen = np.flatnonzero(galleries == other)
+                pairs = {name: values[chosen] for name, values in part.trials.pairs.items()}
                 found = metric_row(replace(part, trials=replace(part.trials, pairs=pairs)), FMR)
                 label = [*grouping.labels[other].values()]
                 gallery = label[0] if len(label) == 1 else ", ".join(map(str, label))

@@ -128,7 +128,7 @@ def tested(rows: Sequence[Row], family: Sequence[Row]) -> list[Row]:
 
 
 def gap_table(rows: list[Row], grouping: Grouping) -> pd.DataFrame:
-    return table(rows, grouping, COLUMNS).astype({"class_mix": bool})
+    return table(rows, grouping, COLUMNS, class_mix=bool)
 
 
 def widening(block: Block, mask: np.ndarray, metric: Metric) -> stats.Estimate | None:

@@ -19,11 +19,15 @@ NO_FACE_AT_ALL = dict.fromkeys(["value", "low", "high"], np.nan) | {"n": 0, "sub
 AIMED_AT = {"miss": 1, "false_alarm": 0}  # the one class that each attacks
 
 
-def table(rows: list[dict[str, Any]], grouping: Grouping, columns: Sequence[str]) -> pd.DataFrame:
+def table(
+    rows: list[dict[str, Any]], grouping: Grouping, columns: Sequence[str], **types: type
+) -> pd.DataFrame:
     """Rows as a DataFrame whose columns have their types even when there are no rows."""
     frame = pd.DataFrame(rows, columns=list(dict.fromkeys([*KEYS, *grouping.columns, "metric", *columns])))
-    types = {"level": float, "reliable": bool, "significant": bool}
-    return frame.astype({name: kind for name, kind in types.items() if name in frame})
+    types |= {"level": float, "reliable": bool, "significant": bool}
+    found = dict(frame.dtypes.items())
+    wrong = {name: kind for name, kind in types.items() if found.get(name, kind) != kind}
+    return frame.astype(wrong) if wrong else frame
 
 
 def _cells(

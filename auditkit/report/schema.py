@@ -4,6 +4,7 @@ from dataclasses import asdict, is_dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 Row = dict[Any, Any]  # one row of a table, by column name
 
@@ -61,3 +62,12 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple | np.ndarray):
         return [plain(item) for item in value]
     return value.item() if isinstance(value, np.generic) else value
+
+
+def records(table: pd.DataFrame) -> list[Row]:
+    """As `table.to_dict("records")`, which takes five times as long on a small table."""
+    names = table.columns.tolist()
+    return [
+        {name: None if value is pd.NA else value for name, value in zip(names, values, strict=True)}
+        for values in table.to_numpy(object).tolist()
+    ]

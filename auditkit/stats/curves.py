@@ -38,12 +38,14 @@ def error_curves(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rising thresholds, with the false match and non-match rates of accepting scores at or over each."""
     # The curve has its corners at, and just over, the mates' scores.
+    mates = np.sort(mates)
     corners = mates[np.isfinite(mates)].astype(float)
     thresholds = np.unique(np.concatenate([corners, np.nextafter(corners, np.inf), [np.inf]]))
-    order = np.argsort(impostors)  # which is quicker than looking up a million scores in no order
+    # Sorting is quicker than looking up a million scores in no order, and a group's come sorted.
+    order = slice(None) if (impostors[1:] >= impostors[:-1]).all() else np.argsort(impostors)
     at_or_over = np.append(weights[order][::-1].cumsum(dtype=float)[::-1], 0)
     fmr = at_or_over[np.searchsorted(impostors[order], thresholds)] / at_or_over[0]
-    return thresholds, fmr, np.searchsorted(np.sort(mates), thresholds) / len(mates)
+    return thresholds, fmr, np.searchsorted(mates, thresholds) / len(mates)
 
 
 def equal_error_rate(
@@ -67,6 +69,6 @@ def equal_error_rate(
     # The threshold moves with the data, so each rate counts by how steep the other is where they cross.
     before, after = np.searchsorted(balance, [-value, value]).clip(0, len(balance) - 1)
     span = balance[after] - balance[before]
-    lean = float(np.clip((fmr[before] - fmr[after]) / span, 0.5, 1)) if span > 0 else 1.0
+    lean = float(min(max((fmr[before] - fmr[after]) / span, 0.5), 1)) if span > 0 else 1.0
     both = combine([missed, matched], [lean, 1 - lean])
     return replace(both, value=value, low=min(both.low, value), high=max(both.high, value), n=missed.n)

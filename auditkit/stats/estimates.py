@@ -4,6 +4,7 @@
 are paired when they are combined.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -11,6 +12,7 @@ import numpy as np
 from scipy import special
 
 TAIL = 0.025
+NORMAL_QUANTILE = float(special.ndtri(TAIL))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,52 +44,52 @@ def jackknife(
 
     A row with a partner, such as an impostor pair, leaves with either of its two people.
     """
-    weights = None if weights is None else weights.astype(float)
-    totals = values.astype(float, copy=False) if weights is None else weights * values
+    weights = None if weights is None else weights.astype(float, copy=False)
     weight = len(values) if weights is None else weights.sum()
-    value = totals.sum() / weight
-    sides = [people] if partners is None else [people, partners]
-    size = max(side.max() for side in sides) + 1
     # Of a million impostor pairs, few are hits.
-    hits = np.flatnonzero(values) if values.dtype == bool else slice(None)
-    held = np.sum([np.bincount(side, weights, size) for side in sides], axis=0)
-    sums = np.sum([np.bincount(side[hits], totals[hits], size) for side in sides], axis=0)
-    present = np.flatnonzero(held)
+    hits = values.nonzero()[0] if values.dtype == bool else slice(None)
+    totals = values[hits].astype(float, copy=False) if weights is None else weights[hits] * values[hits]
+    value = totals.sum() / weight
+    held = np.bincount(people, weights, 0 if partners is None else partners.max() + 1)
+    sums = np.bincount(people[hits], totals, len(held))
+    if partners is not None:
+        held += np.bincount(partners, weights, len(held))
+        sums += np.bincount(partners[hits], totals, len(held))
+    present = (held != 0).nonzero()[0]
     held = held[present]
-    excess = sums[present] - value * held
     others = weight - held
-    influences = np.divide(excess, others, out=np.zeros(len(present)), where=others > 1e-9 * weight)
-    return float(value), present, influences * np.sqrt(1 - 1 / len(present)), held / held.sum()
+    influences = (sums[present] - value * held) / np.where(others > 1e-9 * weight, others, np.inf)
+    return float(value), present, influences * math.sqrt(1 - 1 / len(present)), held / held.sum()
 
 
 def degrees_of_freedom(influences: np.ndarray) -> float:
     """Degrees of freedom of a jackknife variance: fewer when a few people make most of it."""
     squares = influences * influences
     most = max(len(influences) - 1.0, 1.0)
-    if not squares.any():
+    if not (variance := squares.sum()):
         return most
-    shares = squares / squares.sum()
-    return float(np.clip(3 / (shares @ shares), 1, most))
+    shares = squares / variance
+    return float(min(max(3 / (shares @ shares), 1), most))
 
 
 def share(
     value: float, n: int, people: np.ndarray, influences: np.ndarray, least: float, most: float, support: int
 ) -> Estimate:
     """Korn and Graubard's interval: Clopper-Pearson at an effective size between `least` and `most`."""
-    value = float(np.clip(value, 0, 1))
+    value = float(min(max(value, 0), 1))
     spread = value * (1 - value)
-    sizes = np.full(2, float(support))
+    sizes = [float(support)] * 2
     if spread > 1e-12 and support > 1:
         quantile = special.stdtrit(min(degrees_of_freedom(influences), max(least - 1, 1)), TAIL)
         # Rare errors gather in a few people, and a sample that lacks them looks both good and steady.
         # So the bound that faces the middle allows for one such person more. Both constants come from
         # simulations of coverage.
         unseen = (0.25 * max(1 - min(value, 1 - value) / 0.03, 0)) ** 2 / (least * support)
-        variance = influences @ influences + 1e-12 + unseen * np.array([value > 0.5, value < 0.5])
-        sizes = np.clip((special.ndtri(TAIL) / quantile) ** 2 * spread / variance, least, max(most, least))
-    hits, misses = value * sizes, (1 - value) * sizes
-    low = special.betaincinv(hits[0], misses[0] + 1, TAIL) if value > 0 else 0.0
-    high = special.betaincinv(hits[1] + 1, misses[1], 1 - TAIL) if value < 1 else 1.0
+        seen, scale = influences @ influences + 1e-12, (NORMAL_QUANTILE / quantile) ** 2 * spread
+        variances = seen + unseen * (value > 0.5), seen + unseen * (value < 0.5)
+        sizes = [min(max(scale / variance, least), max(most, least)) for variance in variances]
+    low = special.betaincinv(value * sizes[0], (1 - value) * sizes[0] + 1, TAIL) if value > 0 else 0.0
+    high = special.betaincinv(value * sizes[1] + 1, (1 - value) * sizes[1], 1 - TAIL) if value < 1 else 1.0
     return Estimate(value, float(low), float(high), n, people, influences, support, bounded=True)
 
 
@@ -151,10 +153,15 @@ def root_mean(squares: np.ndarray, people: np.ndarray) -> Estimate | None:
 
 def on_same_people(parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     """Several (people, influences) as one list of people and a row of influences for each part."""
-    people = np.flatnonzero(np.bincount(np.concatenate([codes for codes, _ in parts])))
+    first = parts[0][0]
+    if all(len(codes) == len(first) and (codes == first).all() for codes, _ in parts[1:]):
+        return first, np.array([values for _, values in parts], dtype=float)
+    people = (np.bincount(np.concatenate([codes for codes, _ in parts])) != 0).nonzero()[0]
+    places = np.empty(people[-1] + 1, np.intp)
+    places[people] = np.arange(len(people))
     influences = np.zeros((len(parts), len(people)))
     for row, (codes, values) in zip(influences, parts, strict=True):
-        row[np.searchsorted(people, codes)] = values
+        row[places[codes]] = values
     return people, influences
 
 
@@ -164,8 +171,8 @@ def combine(parts: Sequence[Estimate], weights: Sequence[float]) -> Estimate:
     scale = np.asarray(weights, dtype=float)
     influences *= scale[:, None]
     covariance = influences @ influences.T
-    spread = np.sqrt(np.diag(covariance)) + 1e-12
-    correlation = covariance / np.outer(spread, spread)
+    spread = np.sqrt(covariance.diagonal()) + 1e-12
+    correlation = covariance / (spread[:, None] * spread)
     np.fill_diagonal(correlation, 1)
     values = scale * [part.value for part in parts]
     ends = np.sort(scale[:, None] * [(part.low, part.high) for part in parts])

@@ -18,7 +18,7 @@ def difference(first: Estimate, second: Estimate, *, paired: bool = False) -> Es
         # a t interval, lengthened by Edgeworth's term on the side to which the people's changes are skewed.
         error, quantile = gap.variance**0.5, -special.stdtrit(degrees_of_freedom(gap.influences), TAIL)
         skew = (gap.influences**3).sum() / max(error, 1e-12) ** 3 * (2 * quantile**2 + 1) / 6
-        down, up = (error * (quantile + np.clip(side, 0, quantile)) for side in (-skew, skew))
+        down, up = (error * (quantile + min(max(side, 0), quantile)) for side in (-skew, skew))
         # A rate's change may also lie in one person more, as in `share`; that can only make it larger.
         unseen = quantile * 0.15 / gap.support * gap.bounded
         down, up = np.hypot(down, unseen * (gap.value <= 0)), np.hypot(up, unseen * (gap.value >= 0))

@@ -1,5 +1,6 @@
 """Scored samples as plain columns, and the metrics that read them."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -7,6 +8,7 @@ from itertools import pairwise
 from typing import Any, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from auditkit.alarms.results import AlarmResults
 from auditkit.stats import Estimate, difference, rate
@@ -15,6 +17,7 @@ from auditkit.stats.estimates import rate_of_counts
 Columns = Mapping[str, np.ndarray]
 T = TypeVar("T")
 LONG = 50_000  # trials, from which rates are counted a run of one person at a time
+MOST_PASSES = 24  # a part that is this many times smaller finds its pairs by an index, not by a pass over all
 UNLABELLED = -1  # the target of every frame of footage without labels
 DROPPED = (
     "frame_dropped"  # the column that is 1 where a frame never came, so that the answer before it stands
@@ -61,7 +64,12 @@ class ScoreTable:
     def _by_trial(self) -> tuple[np.ndarray, np.ndarray]:
         """The pairs' positions in the order of their trials, and where each trial's begin among those."""
         counts = np.bincount(self.pairs["trial"], minlength=len(self))
-        return np.argsort(self.pairs["trial"], kind="stable").astype(np.int32), np.append(0, counts.cumsum())
+        return np.argsort(self.pairs["trial"], kind="stable"), np.append(0, counts.cumsum())
+
+    @cached_property
+    def _by_score(self) -> Columns:
+        """The pairs in the order of their scores, which spares each group's error curve a sort."""
+        return _ColumnsOf(self.pairs, np.argsort(self.pairs["score"], kind="stable"))
 
     @property
     def labelled(self) -> bool:
@@ -140,10 +148,16 @@ class _PairsOf(Mapping[str, np.ndarray]):
     @cached_property
     def _found(self) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's position in the whole, and its trial's among the chosen."""
+        if len(self._chosen) * MOST_PASSES > len(self._whole):
+            places = np.full(len(self._whole), -1)
+            places[self._chosen] = np.arange(len(self._chosen))
+            trials = places[self._whole.pairs["trial"]]
+            positions = np.flatnonzero(trials >= 0)
+            return positions, trials[positions]
         order, starts = self._whole._by_trial
         first, counts = starts[self._chosen], starts[self._chosen + 1] - starts[self._chosen]
         trials = np.arange(len(counts)).repeat(counts)
-        return order[np.arange(len(trials)) + (first + counts - counts.cumsum())[trials]], trials
+        return order[np.arange(len(trials)) + (first + counts - counts.cumsum()).repeat(counts)], trials
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._columns:
@@ -170,16 +184,18 @@ class _PairsWithin(Mapping[str, np.ndarray]):
     @cached_property
     def _found(self) -> tuple[np.ndarray, np.ndarray]:
         """The positions of the pairs that are kept, and which of those cross groups."""
-        pairs = self._whole.pairs
-        probes = self._groups[self._whole["row"]][pairs["trial"]]
-        within = probes == self._groups[pairs["other"]]
-        kept = np.flatnonzero(within | ~np.isin(probes, probes[within]))
+        pairs, groups = self._whole._by_score, self._groups[self._whole["row"]]
+        within = groups[pairs["trial"]] == self._groups[pairs["other"]]
+        kept = np.flatnonzero(within)
+        unpaired = ~np.isin(groups, pd.unique(groups[pairs["trial"][kept]]))
+        if unpaired.any():
+            kept = np.flatnonzero(within | unpaired[pairs["trial"]])
         return kept, ~within[kept]
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._columns:
             kept, across = self._found
-            self._columns[name] = across if name == "across" else self._whole.pairs[name][kept]
+            self._columns[name] = across if name == "across" else self._whole._by_score[name][kept]
         return self._columns[name]
 
 
@@ -226,8 +242,8 @@ class Metric:
         return gain.low > 0 if self.higher_is_better else gain.high < 0
 
     def text(self, value: float) -> str:
-        if not np.isfinite(value):
-            return "unbounded" if np.isinf(value) else "unknown"
+        if not math.isfinite(value):
+            return "unbounded" if math.isinf(value) else "unknown"
         if not self.percent:
             return f"{value:.{decimals(value)}f}" if abs(value) >= 0.01 or not value else f"{value:.2g}"
         # A rate is never rounded to none or all.
@@ -235,7 +251,7 @@ class Metric:
             return "under 0.001%"
         if 0.9995 <= value < 1 - 1e-12:
             return "over 99.9%"
-        return f"{value:.{1 if value < 1e-5 else max(1, -1 - int(np.floor(np.log10(value))))}%}"
+        return f"{value:.{1 if value < 1e-5 else max(1, -1 - math.floor(math.log10(value)))}%}"
 
 
 NO_FACE = Metric(

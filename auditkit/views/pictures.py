@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Iterable
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -87,9 +88,21 @@ def picture(report: Report, view: View, kind: str, name: int | str, condition: s
         return f"original/{positions(report, **view.where)[int(name)]}"
     image = stored(report, **view.where, kind=kind).get((condition, name))
     if image and kind == "saliency":
-        grey = _opened(image).convert("L").resize((96, 96), Image.Resampling.BICUBIC)
-        return _uri(_encoded(ImageOps.colorize(grey, "#120a2e", "#fff3b0", "#d8433b", midpoint=110)))
+        return _heat_map(image)
     return _uri(image) if image else ""
+
+
+@cache
+def _heat_colours() -> bytes:
+    greys = Image.frombytes("L", (256, 1), bytes(range(256)))
+    return ImageOps.colorize(greys, "#120a2e", "#fff3b0", "#d8433b", midpoint=110).tobytes()
+
+
+@lru_cache(maxsize=256)
+def _heat_map(image: bytes) -> str:
+    heat = _opened(image).convert("L").resize((96, 96), Image.Resampling.BICUBIC)
+    heat.putpalette(_heat_colours())
+    return _uri(_encoded(heat.convert("RGB")))
 
 
 def sheet(cells: Cells, images: Iterable[Image.Image | None]) -> bytes:

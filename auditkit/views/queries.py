@@ -12,6 +12,7 @@ import pandas as pd
 from auditkit.core.caveats import Code
 from auditkit.report import Report
 from auditkit.report.blocks import KEYS, Block, choose_blocks
+from auditkit.report.schema import records
 from auditkit.tasks import Task
 from auditkit.views.view import View
 
@@ -55,7 +56,7 @@ def ask(report: Report, question: str, *by: str | Derived, **keys: Any) -> list[
     ]
     given = keys | ({"bins": dict(keys["bins"]) or None} if "bins" in keys else {})
     table = getattr(report, question)(parts[0] if len(parts) == 1 else parts or None, **given)
-    rows = table.to_dict("records")
+    rows = records(table)
     return _with_no_face_rate(report, rows, by, keys) if question == "metrics" else rows
 
 

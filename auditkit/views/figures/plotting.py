@@ -1,6 +1,7 @@
 """What every figure shares: its look, safe labels, and a line in its band."""
 
 import html
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from textwrap import shorten
@@ -36,7 +37,7 @@ def short(label: object, most: int = 28) -> str:
 
 def plain(values: Iterable[float]) -> list[float | None]:
     """Numbers as JSON can hold them: an unknown one is a gap in the figure."""
-    return [float(value) if np.isfinite(value) else None for value in values]
+    return [float(value) if math.isfinite(value) else None for value in values]
 
 
 def hover(title: str, metric: Metric, row: Row, *more: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from auditkit.checks.caveats import UNCOVERED
 from auditkit.core.conditions import CLEAN
 from auditkit.report import Region, Report
+from auditkit.report.schema import records
 from auditkit.views import wording
 from auditkit.views.cells import LAYOUTS, cells_of, layout_number
 from auditkit.views.conditions import condition_of, conditions
@@ -108,7 +109,7 @@ def saliency(report: Report, view: View) -> Iterator[Panel]:
     caption = (
         "Input gradients, averaged over a sample of each group. They show which pixels move the result most."
     )
-    for row in part(report, "saliency", **view.where).to_dict("records"):
+    for row in records(part(report, "saliency", **view.where)):
         # A face that fills the image holds all of any gradient.
         known = [name for name in ("eyes", "face") if np.isfinite(row[name]) and row[name + "_area"] < 0.995]
         if row["key"] and ((source := picture(report, view, "saliency", row["key"])) or known):

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
-from auditkit.report.disparities import disparities as over_groups
+from auditkit.report.disparities import spreads_of
 from auditkit.views import palette, wording
 from auditkit.views.choices import TRAITS, groupings
 from auditkit.views.conditions import condition_of
@@ -130,7 +129,7 @@ def _disparities(report: Report, view: View, by: tuple[str, ...], every: bool) -
     if not values:
         return
     lost = {row["metric"] for row in values if wording.omits_undetected(row)}
-    for row in over_groups(pd.DataFrame(values), list(by), report.definitions).to_dict("records"):
+    for row in spreads_of(values, list(by), report.definitions):
         odds = row["metric"] == "equalised_odds"
         if every or odds or row["metric"] == view.metric:
             metric = report.definitions[report.task.trade_off_metrics[0] if odds else row["metric"]]
@@ -141,7 +140,10 @@ def _disparities(report: Report, view: View, by: tuple[str, ...], every: bool) -
                 ("none: they tie" if row["difference"] == 0 else row["worst_group"])
                 + (" (unreliable)" if not row["reliable"] or row["metric"] in lost else ""),
                 spread if np.isfinite(row["difference"]) else "–",
-                *(f"{row[name]:.2f}" if np.isfinite(row[name]) else "–" for name in list(SPREADS)[1:]),
+                *(
+                    f"{row[name]:.2f}" if np.isfinite(row.get(name, np.nan)) else "–"
+                    for name in list(SPREADS)[1:]
+                ),
             ]
 
 

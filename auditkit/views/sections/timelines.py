@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from auditkit.alarms.timeline import Runs
 from auditkit.report import Report
 from auditkit.report.alarm_events import AlarmEvents, alarms_of
+from auditkit.report.schema import records
 from auditkit.views import wording
 from auditkit.views.alarm_results import Setting, overview, score_range
 from auditkit.views.figures.timeline import WIDTH, Drawing, Signals, Window, draw, origin, time_text
@@ -94,13 +97,18 @@ def _clip_name(sample: Row) -> str:
     return f"Clip {sample['clip']}"
 
 
+def _is_steady(values: list[Any]) -> bool:
+    return len(pd.unique(np.array(values, object))) == 1
+
+
 def _clip_row(report: Report, view: View, clip: Row) -> ClipRow:
     setting = Setting.of(view)
     events = overview(report, setting).events
     window = Window(events.truth.timeline, clip["first"], clip["stop"])
-    frames = report.samples.iloc[events.samples(np.linspace(window.first, window.stop - 1, 20).astype(int))]
-    [sample] = frames.iloc[:1].to_dict("records")
-    steady = [name for name in ("subject", *report.attributes) if frames[name].nunique(dropna=False) == 1]
+    shown = events.samples(np.linspace(window.first, window.stop - 1, 20).astype(int))
+    frames = records(report.samples.iloc[shown])
+    sample = frames[0]
+    steady = [name for name in ("subject", *report.attributes) if _is_steady([each[name] for each in frames])]
     about = [f"{wording.spaced(name)}: {text}" for name in steady if (text := cell_text(sample[name]))]
     faults = [
         f"{clip['missed']:,} missed" if clip["missed"] else "",
