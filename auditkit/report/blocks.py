@@ -156,7 +156,9 @@ def failure_column(event: str | None) -> str:
 
 def undetected_faces(metric: Metric, *sides: ScoreTable) -> list[Caveat]:
     """A model that misses the hard faces looks better on the rest, so such a value is not to be relied on."""
-    if metric.skips_no_face and any(side["no_face"].mean() > MOST_UNDETECTED for side in sides):
+    if metric.skips_no_face and any(
+        np.count_nonzero(side["no_face"]) > MOST_UNDETECTED * len(side) for side in sides
+    ):
         return [caveat(Code.UNDETECTED_FACES, share=MOST_UNDETECTED)]
     return []
 

@@ -14,7 +14,7 @@ MISSING = "(missing)"
 EPISODE_LENGTH = "episode_length"  # of the episode that a frame lies in, in seconds
 MOST_VALUES = 20  # a number with more is binned, and other attributes with more are not compared in full
 
-By: TypeAlias = "str | pd.Series | Sequence[str | pd.Series] | None"
+By: TypeAlias = "str | pd.Series | Sequence[str | pd.Series] | Grouping | None"
 Bins: TypeAlias = Mapping[str, Sequence[float]] | None
 
 
@@ -27,6 +27,8 @@ class Grouping:
 
 def group(samples: pd.DataFrame, by: By, bins: Bins = None) -> Grouping:
     """The intersections of some columns of `samples`, or of named Series."""
+    if isinstance(by, Grouping):
+        return by
     parts = [] if by is None else [by] if isinstance(by, str | pd.Series) else list(by)
     columns = {}
     for part in parts:
@@ -95,7 +97,9 @@ def one_type(values: pd.Series) -> pd.Series:
 
 
 def is_measure(values: pd.Series) -> bool:
-    return pd.api.types.is_numeric_dtype(values) and values.nunique() > MOST_VALUES
+    if not pd.api.types.is_numeric_dtype(values):
+        return False
+    return values.iloc[:1000].nunique() > MOST_VALUES or values.nunique() > MOST_VALUES
 
 
 def _labelled(values: pd.Series, edges: Sequence[float] | None) -> tuple[np.ndarray, list[Any]]:

@@ -33,17 +33,22 @@ def area_under_roc(scores: np.ndarray, positive: np.ndarray, people: np.ndarray)
     return share(value, len(scores), everyone, influences.sum(axis=0), least, most, support)
 
 
+def _distinct(rising: np.ndarray) -> np.ndarray:
+    return np.append(rising[:1], rising[1:][rising[1:] != rising[:-1]])
+
+
 def error_curves(
     mates: np.ndarray, impostors: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rising thresholds, with the false match and non-match rates of accepting scores at or over each."""
     # The curve has its corners at, and just over, the mates' scores.
     mates = np.sort(mates)
-    corners = mates[np.isfinite(mates)].astype(float)
-    thresholds = np.unique(np.concatenate([corners, np.nextafter(corners, np.inf), [np.inf]]))
+    corners = _distinct(mates[np.isfinite(mates)]).astype(float)
+    thresholds = _distinct(np.append(np.column_stack([corners, np.nextafter(corners, np.inf)]), np.inf))
     # Sorting is quicker than looking up a million scores in no order, and a group's come sorted.
     order = slice(None) if (impostors[1:] >= impostors[:-1]).all() else np.argsort(impostors)
-    at_or_over = np.append(weights[order][::-1].cumsum(dtype=float)[::-1], 0)
+    at_or_over = np.zeros(len(impostors) + 1)
+    weights[order][::-1].cumsum(dtype=float, out=at_or_over[-2::-1])
     fmr = at_or_over[np.searchsorted(impostors[order], thresholds)] / at_or_over[0]
     return thresholds, fmr, np.searchsorted(mates, thresholds) / len(mates)
 

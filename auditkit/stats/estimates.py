@@ -44,6 +44,13 @@ def jackknife(
 
     A row with a partner, such as an impostor pair, leaves with either of its two people.
     """
+    return _jackknife(values, people, weights, partners)[:4]
+
+
+def _jackknife(
+    values: np.ndarray, people: np.ndarray, weights: np.ndarray | None, partners: np.ndarray | None
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, int]:
+    """Also how many people there are without the partners."""
     weights = None if weights is None else weights.astype(float, copy=False)
     weight = len(values) if weights is None else weights.sum()
     # Of a million impostor pairs, few are hits.
@@ -52,14 +59,17 @@ def jackknife(
     value = totals.sum() / weight
     held = np.bincount(people, weights, 0 if partners is None else partners.max() + 1)
     sums = np.bincount(people[hits], totals, len(held))
+    support = int(np.count_nonzero(held != 0))
     if partners is not None:
         held += np.bincount(partners, weights, len(held))
         sums += np.bincount(partners[hits], totals, len(held))
     present = (held != 0).nonzero()[0]
     held = held[present]
     others = weight - held
-    influences = (sums[present] - value * held) / np.where(others > 1e-9 * weight, others, np.inf)
-    return float(value), present, influences * math.sqrt(1 - 1 / len(present)), held / held.sum()
+    if held.max() >= weight * (1 - 1e-9):  # nothing is left without such a person
+        others = np.where(others > 1e-9 * weight, others, np.inf)
+    influences = (sums[present] - value * held) / others * math.sqrt(1 - 1 / len(present))
+    return float(value), present, influences, held / held.sum(), support
 
 
 def degrees_of_freedom(influences: np.ndarray) -> float:
@@ -106,9 +116,8 @@ def rate(
     """
     if not len(hits):
         return None
-    value, present, influences, shares = jackknife(hits, people, weights, partners)
+    value, present, influences, shares, support = _jackknife(hits, people, weights, partners)
     n = len(hits) if weights is None else round(float(weights.sum()))
-    support = len(present) if partners is None else int(np.count_nonzero(np.bincount(people)))
     # Frames are worth no more than independent draws, and people no less than one draw each.
     least = min(1 / (shares @ shares), support)
     return share(value, n, present, influences, least, n if hits.dtype == bool else np.inf, support)
@@ -173,12 +182,12 @@ def combine(parts: Sequence[Estimate], weights: Sequence[float]) -> Estimate:
     covariance = influences @ influences.T
     spread = np.sqrt(covariance.diagonal()) + 1e-12
     correlation = covariance / (spread[:, None] * spread)
-    np.fill_diagonal(correlation, 1)
-    values = scale * [part.value for part in parts]
-    ends = np.sort(scale[:, None] * [(part.low, part.high) for part in parts])
+    correlation.flat[:: len(parts) + 1] = 1
+    scaled = np.array([(part.low, part.value, part.high) for part in parts]) * scale[:, None]
+    values, ends = scaled[:, 1], (scaled[:, 0], scaled[:, 2])
     down, up = (
-        np.sqrt(max(reach @ correlation @ reach, 0)) if np.isfinite(reach).all() else np.inf
-        for reach in (values - ends[:, 0], ends[:, 1] - values)
+        math.sqrt(max(reach @ correlation @ reach, 0)) if np.isfinite(reach).all() else np.inf
+        for reach in (values - np.minimum(*ends), np.maximum(*ends) - values)
     )
     value = float(values.sum())
     return Estimate(

@@ -69,7 +69,7 @@ class ScoreTable:
     @cached_property
     def _by_score(self) -> Columns:
         """The pairs in the order of their scores, which spares each group's error curve a sort."""
-        return _ColumnsOf(self.pairs, np.argsort(self.pairs["score"], kind="stable"))
+        return _ColumnsOf(self.pairs, np.argsort(self.pairs["score"]))
 
     @property
     def labelled(self) -> bool:
@@ -151,9 +151,9 @@ class _PairsOf(Mapping[str, np.ndarray]):
         if len(self._chosen) * MOST_PASSES > len(self._whole):
             places = np.full(len(self._whole), -1)
             places[self._chosen] = np.arange(len(self._chosen))
-            trials = places[self._whole.pairs["trial"]]
-            positions = np.flatnonzero(trials >= 0)
-            return positions, trials[positions]
+            trials = self._whole.pairs["trial"]
+            positions = np.flatnonzero((places >= 0)[trials])
+            return positions, places[trials[positions]]
         order, starts = self._whole._by_trial
         first, counts = starts[self._chosen], starts[self._chosen + 1] - starts[self._chosen]
         trials = np.arange(len(counts)).repeat(counts)
@@ -185,11 +185,11 @@ class _PairsWithin(Mapping[str, np.ndarray]):
     def _found(self) -> tuple[np.ndarray, np.ndarray]:
         """The positions of the pairs that are kept, and which of those cross groups."""
         pairs, groups = self._whole._by_score, self._groups[self._whole["row"]]
-        within = groups[pairs["trial"]] == self._groups[pairs["other"]]
+        probes = groups[pairs["trial"]]
+        within = probes == self._groups[pairs["other"]]
         kept = np.flatnonzero(within)
-        unpaired = ~np.isin(groups, pd.unique(groups[pairs["trial"][kept]]))
-        if unpaired.any():
-            kept = np.flatnonzero(within | unpaired[pairs["trial"]])
+        if len(unpaired := np.setdiff1d(pd.unique(groups), pd.unique(probes[kept]))):
+            kept = np.flatnonzero(within | np.isin(probes, unpaired))
         return kept, ~within[kept]
 
     def __getitem__(self, name: str) -> np.ndarray:

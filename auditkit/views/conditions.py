@@ -2,6 +2,7 @@
 
 from auditkit.core.conditions import CLEAN, Condition
 from auditkit.report import Report
+from auditkit.report.schema import records
 from auditkit.views.queries import Row, cached, part
 from auditkit.views.view import View, condition_key
 
@@ -21,7 +22,7 @@ def _caveat(condition: Condition, ran: list[Condition]) -> str:
 @cached
 def conditions(report: Report, model: str, dataset: str, section: str = "") -> dict[str, Row]:
     """The rows of `Report.conditions` that a section is about, each with its `caveat`, by their key in a view."""
-    rows = part(report, "conditions", model, dataset).to_dict("records")
+    rows = records(part(report, "conditions", model, dataset))
     ran = report.conditions_of(model, dataset)
     homes = {CLEAN: "", "corruption": CONDITIONS}
     return {

@@ -77,7 +77,7 @@ def marks(metric: Metric, line: Line, ends: tuple[float, float]) -> dict[str, An
     """What the templates show of a line. Places are percentages of the scale."""
     row = line.row
     places = {
-        name: round(100 * float(np.clip((row[name] - ends[0]) / (ends[1] - ends[0]), 0, 1)), 1)
+        name: round(100 * float(min(max((row[name] - ends[0]) / (ends[1] - ends[0]), 0), 1)), 1)
         for name in ("value", "low", "high", "baseline")
         if not np.isnan(row.get(name, np.nan)) and (name != "baseline" or ends[0] <= row[name] <= ends[1])
     }

@@ -12,6 +12,7 @@ import pandas as pd
 from auditkit.core.caveats import Code
 from auditkit.report import Report
 from auditkit.report.blocks import KEYS, Block, choose_blocks
+from auditkit.report.groups import Grouping, group
 from auditkit.report.schema import records
 from auditkit.tasks import Task
 from auditkit.views.view import View
@@ -48,15 +49,23 @@ class Derived:
 
 
 @cached
-def ask(report: Report, question: str, *by: str | Derived, **keys: Any) -> list[Row]:
-    """The rows of one of the report's tables, such as "metrics" or "gaps". `bins` are given as pairs."""
+def _grouping(report: Report, by: tuple[str | Derived, ...], bins: Any) -> Grouping:
     parts = [
         pd.Series(part.make(report, part.argument), name=part.name) if isinstance(part, Derived) else part
         for part in by
     ]
-    given = keys | ({"bins": dict(keys["bins"]) or None} if "bins" in keys else {})
-    table = getattr(report, question)(parts[0] if len(parts) == 1 else parts or None, **given)
-    rows = records(table)
+    return group(report.samples, parts, dict(bins))
+
+
+@cached
+def ask(report: Report, question: str, *by: str | Derived, **keys: Any) -> list[Row]:
+    """The rows of one of the report's tables, such as "metrics" or "gaps". `bins` are given as pairs."""
+    given = dict(keys)
+    bins = given.pop("bins", ())
+    # The gaps that an audit plans are known by their attribute's name.
+    planned = question == "gaps" and not bins and len(by) < 2 and set(by) <= set(report.attributes)
+    grouping = next(iter(by), None) if planned else _grouping(report, by, bins)
+    rows = records(getattr(report, question)(grouping, **given))
     return _with_no_face_rate(report, rows, by, keys) if question == "metrics" else rows
 
 
