@@ -124,6 +124,7 @@ class Block:
 
     def paired_within(self, grouping: Grouping) -> Self:
         """This block with only the impostor pairs whose two faces are of one group, as NIST counts them."""
+        grouping = grouping.paired_by or grouping
         if not grouping.columns or PROBE_GROUPS & {*grouping.columns} or not self.clean.pairs:
             return self
         if "across" in self.clean.pairs:

@@ -23,6 +23,7 @@ class Grouping:
     columns: list[str]
     codes: np.ndarray  # for each sample, a position in `labels`
     labels: list[dict[str, Any]]
+    paired_by: "Grouping | None" = None  # the groups within which impostor pairs count, if not these
 
 
 def group(samples: pd.DataFrame, by: By, bins: Bins = None) -> Grouping:

@@ -52,13 +52,18 @@ def metric_row(block: Block, metric: Metric) -> dict[str, Any] | None:
     return None
 
 
-def metrics(blocks: list[Block], grouping: Grouping, names: Sequence[str] | None) -> pd.DataFrame:
-    rows = [
+def metric_rows(blocks: list[Block], grouping: Grouping, names: Sequence[str] | None) -> list[dict[str, Any]]:
+    return [
         keys | found | {"baseline": float(metric.baseline(part.trials)) if metric.baseline else np.nan}
         for keys, part, metric in _cells(blocks, grouping, names)
         if (found := metric_row(part, metric))
     ]
-    return table(rows, grouping, ["value", "low", "high", *EVIDENCE, "baseline"])
+
+
+def metrics(blocks: list[Block], grouping: Grouping, names: Sequence[str] | None) -> pd.DataFrame:
+    return table(
+        metric_rows(blocks, grouping, names), grouping, ["value", "low", "high", *EVIDENCE, "baseline"]
+    )
 
 
 def paired(value: stats.Estimate, other: stats.Estimate, caveats: list[Caveat]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Questions to a report, each asked once."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakKeyDictionary
@@ -11,7 +11,8 @@ import pandas as pd
 
 from auditkit.core.caveats import Code
 from auditkit.report import Report
-from auditkit.report.blocks import KEYS, Block, choose_blocks
+from auditkit.report import metrics as metric_tables
+from auditkit.report.blocks import KEYS, Block, choose_blocks, metric_names
 from auditkit.report.groups import Grouping, group
 from auditkit.report.schema import records
 from auditkit.tasks import Task
@@ -46,6 +47,7 @@ class Derived:
     make: Callable[[Report, str], Any]
     argument: str
     name: str
+    sorts_probes: bool = True  # so that a group's probes keep their impostors in the whole gallery
 
 
 @cached
@@ -54,18 +56,46 @@ def _grouping(report: Report, by: tuple[str | Derived, ...], bins: Any) -> Group
         pd.Series(part.make(report, part.argument), name=part.name) if isinstance(part, Derived) else part
         for part in by
     ]
-    return group(report.samples, parts, dict(bins))
+    grouping = group(report.samples, parts, dict(bins))
+    people = tuple(part for part in by if not (isinstance(part, Derived) and part.sorts_probes))
+    return grouping if people == by else replace(grouping, paired_by=_grouping(report, people, bins))
+
+
+@cached
+def _measured(report: Report, grouping: Grouping, scores: Block) -> dict[str, list[Row]]:
+    """The rows of the metrics that were asked for so far."""
+    return {}
+
+
+def _metrics(report: Report, grouping: Grouping, keys: Row) -> list[Row]:
+    """The rows of `Report.metrics`. Many panels show the same ones, so each is measured once."""
+    blocks, names = choose_blocks(report.blocks, keys)
+    every = names or metric_names(blocks)
+    places = {tuple(labels.values()): place for place, labels in enumerate(grouping.labels)}
+    rows = []
+    for scores in blocks:
+        known = _measured(report, grouping, scores)
+        wanted = [metric.name for metric in scores.metrics(every)]
+        if new := [name for name in wanted if name not in known]:
+            found = metric_tables.metric_rows([scores], grouping, new)
+            known |= {name: [row for row in found if row["metric"] == name] for name in new}
+        own = [row for name in wanted for row in known[name]]
+        rows += sorted(own, key=lambda row: places[tuple(row[name] for name in grouping.columns)])
+    return rows
 
 
 @cached
 def ask(report: Report, question: str, *by: str | Derived, **keys: Any) -> list[Row]:
     """The rows of one of the report's tables, such as "metrics" or "gaps". `bins` are given as pairs."""
-    given = dict(keys)
+    given = {name: value for name, value in keys.items() if (name, value) != ("threshold", None)}
     bins = given.pop("bins", ())
     # The gaps that an audit plans are known by their attribute's name.
     planned = question == "gaps" and not bins and len(by) < 2 and set(by) <= set(report.attributes)
-    grouping = next(iter(by), None) if planned else _grouping(report, by, bins)
-    rows = records(getattr(report, question)(grouping, **given))
+    grouping = _grouping(report, by, bins)
+    if question == "metrics" and given.keys() <= {*KEYS, "metric"}:
+        rows = _metrics(report, grouping, given)
+    else:
+        rows = records(getattr(report, question)(next(iter(by), None) if planned else grouping, **given))
     return _with_no_face_rate(report, rows, by, keys) if question == "metrics" else rows
 
 

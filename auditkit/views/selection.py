@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from auditkit.report import Region, Report
-from auditkit.report.blocks import KEYS
+from auditkit.report.blocks import KEYS, PROBE_GROUPS
 from auditkit.report.groups import group
 from auditkit.views import wording
 from auditkit.views.cells import cells_of
@@ -137,7 +137,9 @@ def _column(report: Report, text: str) -> Any:
 
 
 def by_selection(view: View) -> Derived:
-    return Derived(_column, view.select, "selection")
+    kind, _, rest = view.select.partition(":")
+    is_of_people = kind == "group" and PROBE_GROUPS.isdisjoint(json.loads(rest))
+    return Derived(_column, view.select, "selection", sorts_probes=not is_of_people)
 
 
 def within(report: Report, view: View, question: str, *by: str | Derived, **keys: Any) -> list[Row]:

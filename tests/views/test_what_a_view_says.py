@@ -11,11 +11,14 @@ from PIL import Image
 import auditkit as ak
 from auditkit.synthetic import draw_faces
 from auditkit.views import choices, palette
+from auditkit.views.cells import by_cell
 from auditkit.views.figures.grid import face_grid
+from auditkit.views.figures.stress import PERTURBED
 from auditkit.views.figures.threshold import stops
 from auditkit.views.panel import drawn
+from auditkit.views.queries import ask, metric_rows
 from auditkit.views.sections import panels
-from auditkit.views.selection import of_group, selection
+from auditkit.views.selection import of_group, selection, within
 from auditkit.views.view import UNPERTURBED, View, condition_key
 from auditkit_dash import app
 from auditkit_dash.screen import located
@@ -257,3 +260,48 @@ def test_a_small_dataset_does_not_open_on_a_grid_of_one_cell():
     report = audit("drowsiness")
     view = choices.with_defaults(report, View(dataset="lab"), NAMED["faces"])
     assert np.size(face_grid(report, view)["data"][0]["z"]) > 1
+
+
+@pytest.mark.parametrize("metric", ["fmr", "eer"])
+def test_a_cell_of_the_grid_keeps_its_probes_impostors_in_the_whole_gallery(metric):
+    report = audit("recognition")
+    view = viewed(report, "faces", layout="pca", metric=metric)
+    shown = {row["cell"]: row for row in metric_rows(report, view, by_cell(report, view), metric=metric)}
+    cells = report.grid("pca", dataset="road", metric=metric).to_dict("records")
+    assert len(cells) > 4
+    for cell in cells:
+        row = shown[f"{cell['cell_x']}.{cell['cell_y']}"]
+        assert (row["value"], row["n"], row["reason"]) == (
+            pytest.approx(cell["value"]),
+            cell["n"],
+            cell["reason"],
+        )
+
+
+@pytest.mark.parametrize("by", ["glasses", "subject"])
+def test_a_selected_group_has_the_false_match_rate_of_its_row(by):
+    report = audit("recognition")
+    expected = report.metrics(by, dataset="road", condition="clean", metric="fmr").iloc[0]
+    view = viewed(report, "groups", select=of_group({by: expected[by]}))
+    [row] = within(report, view, "metrics", **view.when, metric="fmr")
+    assert (row["value"], row["n"], row["reason"]) == tuple(expected[["value", "n", "reason"]])
+
+
+def test_a_groups_curve_of_false_matches_starts_from_its_clean_rate_on_the_same_pairs():
+    report = audit("recognition")
+    keys = {"dataset": "road", "metric": "fmr"}
+    expected = report.degradation("glasses", condition="low_light", level=1, **keys)
+    rows = ask(report, "metrics", "glasses", PERTURBED, condition="clean", **keys)
+    starts = [row for row in rows if row[PERTURBED.name]]
+    assert [row["value"] for row in starts] == pytest.approx(expected["clean"].tolist())
+    assert [row["reason"] for row in starts] == ["", ""]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_rows_that_are_measured_once_are_those_of_the_report_in_any_order_of_asking(task):
+    report = renewed(audit(task))
+    keys = {"condition": ("clean", "PGD")}
+    ask(report, "metrics", "glasses", "pose", metric=report.task.metrics[-1].name, **keys)
+    found = pd.DataFrame(ask(report, "metrics", "glasses", "pose", **keys))
+    expected = report.metrics(["glasses", "pose"], **keys)
+    pd.testing.assert_frame_equal(found[expected.columns], expected)
