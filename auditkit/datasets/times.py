@@ -9,6 +9,8 @@ from auditkit.core.errors import InputError
 from auditkit.datasets.logs import factorized
 
 MATCH_SECONDS = 0.0011
+LONGEST_STEP = 8  # seconds from frame to frame; a longer one is more likely a count of milliseconds
+DAY = 86_400
 
 
 def in_seconds(given: Any) -> np.ndarray:
@@ -28,7 +30,41 @@ def in_seconds(given: Any) -> np.ndarray:
         raise InputError(
             f"{missing.size} of the times are missing, first in row {missing[0]}; fill or drop them."
         )
+    if values.dtype.kind == "f" and values.dtype.itemsize == 4 and times.any():
+        # In float32, 30 steps of 1/30 miss a second by more than any tolerance, so the digits of noise go.
+        noise = 3 * float(np.spacing(np.float32(np.abs(times).max())))
+        times = times.round(max(3, -int(np.ceil(np.log10(noise)))))
     return times
+
+
+def usual_step(clips: np.ndarray, times: np.ndarray) -> float:
+    """The median seconds from one frame of a clip to the next; 0 if no clip has two. `clips` are integer codes."""
+    rows = np.flatnonzero(clips <= clips[:100_000].max())  # the first clips will do, as all share one unit
+    rows = rows[time_order(clips[rows], times[rows])]
+    steps = np.diff(times[rows])[np.diff(clips[rows]) == 0]
+    return float(np.median(steps)) if len(steps) else 0.0
+
+
+def across_midnight(clips: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Times of day that go on past 24:00 in a clip that is shorter so. `clips` are integer codes."""
+    order, later = time_order(clips, times), times.copy()
+    for rows in np.split(order, np.flatnonzero(np.diff(clips[order])) + 1):
+        steps = np.diff(times[rows])
+        if times[rows[-1]] < DAY and steps.max(initial=0) > DAY / 2:
+            later[rows[: steps.argmax() + 1]] += DAY
+    return later
+
+
+def shared_clips(clips: np.ndarray, people: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The clips in which two people's frames overlap in time, as where each driver has a "trip 1". All are codes."""
+    starts = np.flatnonzero(np.append(True, (clips[1:] != clips[:-1]) | (people[1:] != people[:-1])))
+    runs = pd.DataFrame(
+        {"first": np.minimum.reduceat(times, starts), "last": np.maximum.reduceat(times, starts)}
+    )
+    spans = runs.groupby([clips[starts], people[starts]]).agg({"first": "min", "last": "max"})
+    spans = spans.sort_values("first").droplevel(1)
+    reached = spans["last"].groupby(level=0).cummax().groupby(level=0).shift()
+    return np.unique(spans.index[spans["first"].to_numpy() <= reached.to_numpy()])
 
 
 def time_order(clips: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -65,3 +65,18 @@ def test_the_manuals_example_runs():
     names = {}
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
     assert len(names["report"].episodes(condition="frozen_camera", level=5)) == 6
+
+
+def test_a_transport_stream_keeps_the_gap_in_its_times(tmp_path):
+    numbers = [*range(10), *range(40, 50)]
+    with av.open(str(tmp_path / "a.mpg"), "w", format="mpegts") as container:
+        stream = container.add_stream("libx264", rate=10, options={"bf": "2"})
+        stream.codec_context.width, stream.codec_context.height = 32, 32
+        for number in numbers:
+            frame = av.VideoFrame.from_ndarray(np.full((32, 32), 4 * number, np.uint8), "gray")
+            frame.pts = number
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    data = ak.load_dataset(tmp_path / "a.mpg")
+    assert data.times * 10 == pytest.approx(numbers)
+    assert [image.mean() / 4 for image in data.read()] == pytest.approx(numbers, abs=0.8)

@@ -48,6 +48,11 @@ def roles(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
     return role
 
 
+def usual_column(table: Table, role: str) -> str | None:
+    """The column whose header is a usual one for this role."""
+    return table.find(*_ROLES[role])
+
+
 def class_columns(table: Table) -> list[str]:
     """The columns that could stand in for a label column, with the best first."""
     found = [name for name in table.columns if _holds_classes(table, name)]

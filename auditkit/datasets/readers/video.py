@@ -161,21 +161,28 @@ def index_clip(path: str) -> tuple[Clip | None, float]:
         with _open(path) as container:
             stream = container.streams.video[0]
             check_size(stream.cctx.width, stream.cctx.height, path)
-            packets = [(p.pts, p.is_keyframe) for p in container.demux(stream) if p.size and not p.is_discard]
+            packets = [
+                (p.pts, p.dts, p.is_keyframe) for p in container.demux(stream) if p.size and not p.is_discard
+            ]
             period, tick = 1 / float(stream.guessed_rate or 25), float(stream.time_base)
             promised = float(stream.duration * tick if stream.duration else (container.duration or 0) / 1e6)
             # These formats store no time of showing, and FFmpeg's guess fails when frames are reordered.
             guessed = container.format.name in ("avi", "asf") and stream.codec_context.has_b_frames
-            guessed = guessed or container.format.name.startswith("mpeg")
+            guessed = guessed or container.format.name == "mpeg"
+            is_stream = container.format.name == "mpegts"
     except (av.FFmpegError, OSError, IndexError):
         return None, 0
-    stamps = [stamp for stamp, _ in packets]
-    if not stamps:
+    if not packets:
         return None, 0
+    stamps, decoded, keys = zip(*packets, strict=True)
+    # Recordings that were joined end to end each bring their own clock.
+    guessed |= is_stream and (None in decoded or bool((np.diff(decoded) <= 0).any()))
     if guessed or None in stamps or len(set(stamps)) < len(stamps):
         return Clip(path, np.arange(len(stamps)) * period, None, np.array([0])), promised
     shown = np.sort(stamps)
-    keyframes = np.union1d([0], np.searchsorted(shown, [stamp for stamp, key in packets if key]))
+    if is_stream:  # it has its times, gaps included, but no index to seek by
+        return Clip(path, (shown - shown[0]) * tick, None, np.array([0])), promised
+    keyframes = np.union1d([0], np.searchsorted(shown, np.compress(keys, stamps)))
     return Clip(path, (shown - shown[0]) * tick, shown, keyframes), promised
 
 
