@@ -10,6 +10,8 @@ import numpy as np
 from auditkit.alarms.rules import Perclos, Rule, Sustained, apply_rule
 from auditkit.alarms.timeline import Runs, Timeline
 
+MOSTLY = 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class Truth:
@@ -205,6 +207,23 @@ class AlarmResults:
         found = found if isinstance(frames, slice) else frames[found]
         weights = truth.timeline.spans(found) if timed else None
         return np.bincount(truth.people[found], weights, len(self.totals.seconds))
+
+    @cached_property
+    def falsely_on(self) -> np.ndarray:
+        """For each person's code, the seconds of alert time with the alarm on."""
+        return self.by_person(self.trace.bridged, alert=True, timed=True)
+
+    @cached_property
+    def mostly_on(self) -> bool:
+        """Whether the alarm is on for most of the alert time: of everyone, or of the drivers whose episodes these are.
+
+        Such an alarm catches episodes by chance and seldom comes on, so both of its errors are low and mean nothing.
+        """
+        own = self if self.totals.alert_frames else replace(self, chosen=None)
+        seconds, people = own.totals.alert_seconds, self.episode_people
+        people = people[np.isin(people, np.flatnonzero(seconds))]
+        theirs = np.mean(own.falsely_on[people] / seconds[people]) if len(people) else 0
+        return bool(own.falsely_on.sum() > MOSTLY * seconds.sum() or theirs > MOSTLY)
 
     @cached_property
     def random_miss_rate(self) -> float:

@@ -152,14 +152,15 @@ def rule_record(rule: Rule) -> dict[str, Any]:
 
 
 def apply_rule(rule: Rule, timeline: Timeline, column: Callable[[str], np.ndarray]) -> np.ndarray:
-    """On or off for each frame. `column` gives their "drowsy" decisions, their "score" or their stored "alarm"."""
+    """On or off for each frame. `column` gives its "drowsy" decision, "score", "no_face" or stored "alarm"."""
     if isinstance(rule, Sustained | Perclos):
         return rule._on(timeline, column("drowsy"))
     if isinstance(rule, StoredRule):
         return column("alarm")
     on, scores = np.zeros(len(timeline), bool), column("score")
+    answered = column("no_face") | ~np.isnan(scores)  # the others are damaged, or in no perturbed clip
     for first, stop in pairwise(timeline.bounds.tolist()):
-        if np.isnan(scores[first:stop]).all():  # it had no face, or is not among the perturbed clips
+        if not answered[first:stop].any():
             continue
         answer = np.asarray(rule(timeline.times[first:stop].copy(), scores[first:stop].copy()))
         if answer.shape != (stop - first,) or not (answer.dtype == bool or np.isin(answer, (0, 1)).all()):
@@ -168,4 +169,4 @@ def apply_rule(rule: Rule, timeline: Timeline, column: Callable[[str], np.ndarra
                 "frames; return True or False for each frame."
             )
         on[first:stop] = answer
-    return on
+    return on & answered

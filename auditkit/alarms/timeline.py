@@ -12,6 +12,7 @@ from auditkit.datasets.times import time_order
 # Times that differ by less are equal, so that 30 steps of 1/30 make a second whatever their rounding.
 TOLERANCE = 1e-6
 GAP_SECONDS, GAP_STEPS = 1.0, 5  # a gap that is longer than both cuts a clip in two
+LONGEST_DROPOUT = 60  # seconds; a longer gap is more likely a stop, or another drive
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +39,10 @@ class Timeline:
 
     rows: np.ndarray  # each frame's row in its dataset
     times: np.ndarray  # in its own clip, in seconds
-    clock: (
-        np.ndarray
-    )  # N+1 seconds with the segments laid end to end, so that its steps are the frames' spans
+    clock: np.ndarray  # N+1 seconds with the segments laid end to end, so that its steps are the spans
     bounds: np.ndarray  # the first frame of each segment, and then N
+    step: float  # the median of the clips' median steps; 0 if no clip has two frames
+    dropouts: float  # the seconds without frames, in gaps that cut a clip and are too short to be a stop
 
     @classmethod
     def of(cls, clips: np.ndarray, times: np.ndarray, kept: np.ndarray | None = None) -> Self:
@@ -51,16 +52,20 @@ class Timeline:
         if len(rows) < len(times) or (rows[1:] < rows[:-1]).any():
             clips, times = clips[rows], times[rows]
         edges = np.concatenate([[0], np.flatnonzero(clips[1:] != clips[:-1]) + 1, [len(rows)]])
-        clock, firsts = np.zeros(len(rows) + 1), []
+        clock, firsts, usuals, dropouts = np.zeros(len(rows) + 1), [], [], 0.0
         for first, stop in pairwise(edges.tolist()):
             steps = np.diff(times[first:stop])
             usual = float(np.median(steps)) if len(steps) else 0.0
             gaps = np.flatnonzero(steps > max(GAP_SECONDS, GAP_STEPS * usual) + TOLERANCE)
+            usuals += [usual] if usual else []
+            dropouts += float((steps[gaps] - usual)[steps[gaps] <= LONGEST_DROPOUT].sum())
             for start, end in pairwise([first, *(first + 1 + gaps).tolist(), stop]):
                 clock[start:end] = clock[start] + (times[start:end] - times[start])
                 clock[end] = clock[end - 1] + usual
                 firsts.append(start)
-        return cls(rows, times, clock, np.array([*firsts, len(rows)]))
+        return cls(
+            rows, times, clock, np.array([*firsts, len(rows)]), float(np.median(usuals or 0)), dropouts
+        )
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -1,17 +1,28 @@
 """What a report stores of time: each frame's clip, time and episode, and the answers of the user's alarm rule."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from auditkit.alarms.timeline import Timeline
+from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset
 from auditkit.datasets.logs import categories
 from auditkit.report.blocks import cut_blocks, rows_by_key
+from auditkit.report.required_groups import checked_required
 from auditkit.report.schema import KEYS
 from auditkit.tasks import Task
+
+
+def checked_requirement(
+    required: Any, datasets: Mapping[str, Dataset], attributes: Collection[str]
+) -> dict[str, Any]:
+    """The run's `required_groups`, as the report keeps them."""
+    if required and all(each.times is None for each in datasets.values()):
+        raise InputError("required_groups counts hours, and no dataset has times; leave it out.")
+    return checked_required(required or {}, attributes)
 
 
 def time_columns(dataset: Dataset, task: Task, duplicate: np.ndarray) -> dict[str, Any]:

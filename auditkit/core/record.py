@@ -22,6 +22,7 @@ class Settings:
     public: tuple[str, ...] = ()
     version: str | None = None
     window: int | None = None  # the frames that a clip model takes
+    required_groups: Mapping[str, Any] = field(default_factory=dict)  # as `Report.group_hours` takes them
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class AuditRecord:
     fingerprint: str | None = None  # of the model
     attributes: tuple[str, ...] = ()
     traits: tuple[str, ...] = ()
-    settings: Settings = Settings()
+    settings: Settings = field(default_factory=Settings)
     attack_steps: Mapping[str, int | None] = field(default_factory=dict)
     pool: int = 0  # the number of unlabelled images that were ranked
     tags: Mapping[str, str] = field(default_factory=dict)  # the user's, such as a version or a commit

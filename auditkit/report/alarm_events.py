@@ -6,13 +6,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from auditkit.alarms.results import AlarmResults, Truth
+from auditkit.alarms.results import MOSTLY, AlarmResults, Truth
 from auditkit.alarms.timeline import Runs
 from auditkit.report.blocks import Block
 from auditkit.report.groups import Grouping
 from auditkit.tasks.alarm_metrics import HOUR
-
-MOSTLY = 0.5
 
 
 def alarms_of(block: Block) -> AlarmResults:

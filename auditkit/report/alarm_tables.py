@@ -10,7 +10,7 @@ from auditkit.alarms.results import AlarmResults
 from auditkit.alarms.rules import checked_rule, checked_seconds
 from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError, unknown
-from auditkit.report import protocols
+from auditkit.report import protocols, required_groups
 from auditkit.report.blocks import Block, choose_blocks
 from auditkit.report.data import ReportData
 from auditkit.report.groups import Bins, By, group
@@ -137,7 +137,7 @@ class AlarmTables(ReportData):
         if not 0 < confidence < 1:
             raise InputError(f"Found confidence={confidence!r}; give a share, such as 0.9 for 90%.")
         rows = [
-            block.keys | protocols.mean_sensitivity(alarms, confidence)
+            block.keys | protocols.mean_sensitivity(block, alarms, confidence)
             for block, alarms in self._alarms(alarm, threshold, keys)
         ]
         return pd.DataFrame(rows)
@@ -165,21 +165,18 @@ class AlarmTables(ReportData):
         ]
         return pd.DataFrame(rows)
 
-    def group_hours(
-        self, required: Mapping[str, Sequence[Any]], *, bins: Bins = None, **keys: Any
-    ) -> pd.DataFrame:
+    def group_hours(self, required: Mapping[str, Any] | None = None, **keys: Any) -> pd.DataFrame:
         """The `people`, `hours`, `alert_hours` and `episodes` that the data holds of each group that you require.
 
-        `required` lists each attribute's groups, as in {"glasses": ["yes", "no"]}. One that is absent has zeros.
+        `required` lists each attribute's groups, or the cuts of a number, as in {"glasses": ["yes", "no"], "age":
+        {"bins": [30, 60]}}. By default they are the audit's `required_groups`. A group that is absent has zeros.
         """
+        given = None if required is None else required_groups.checked_required(required, self.samples.columns)
         rows = []
         for block, _ in self._alarms(None, None, keys | {"condition": CLEAN}):
-            for name, wanted in required.items():
-                own_bins = {name: bins[name]} if bins and name in bins else None
-                found = protocols.held_by_group(block, group(self.samples, name, own_bins), wanted)
-                where = {"model": block.model, "dataset": block.dataset, "attribute": name}
-                rows += [where | row for row in found]
-        return pd.DataFrame(rows)
+            wanted = given or self.audits[block.model].settings.required_groups
+            rows += required_groups.group_hours(block, self.samples, wanted)
+        return pd.DataFrame(rows, columns=required_groups.COLUMNS)
 
     def _alarms(
         self, alarm: Any, threshold: float | None, keys: Mapping[str, Any]

@@ -1,8 +1,5 @@
 """The figures that test protocols for drowsiness warnings ask for. They are evidence, and never a verdict."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -10,8 +7,8 @@ from scipy import special
 from auditkit import stats
 from auditkit.alarms.results import AlarmResults
 from auditkit.alarms.timeline import TOLERANCE
+from auditkit.core.caveats import caveat_columns
 from auditkit.report.blocks import Block, evidence_columns
-from auditkit.report.groups import Grouping
 from auditkit.report.schema import Row
 from auditkit.tasks.alarm_metrics import EPISODE_MISS_RATE, HOUR
 
@@ -36,7 +33,7 @@ def participants(alarms: AlarmResults) -> pd.DataFrame:
     return rows if alarms.truth.drowsy is not None else rows.assign(false_alarms=np.nan)
 
 
-def mean_sensitivity(alarms: AlarmResults, confidence: float) -> Row:
+def mean_sensitivity(block: Block, alarms: AlarmResults, confidence: float) -> Row:
     """Student's interval on the people's own sensitivities, each of which counts the same."""
     values = participants(alarms)["sensitivity"].dropna().to_numpy()
     count, tail = len(values), (1 - confidence) / 2
@@ -45,6 +42,7 @@ def mean_sensitivity(alarms: AlarmResults, confidence: float) -> Row:
     low = mean + special.stdtrit(count - 1, tail) * deviation / np.sqrt(count) if count > 1 else 0 * mean
     if deviation == 0:  # people who are all alike still leave room for one who is not
         low = mean * tail ** (1 / count)
+    caveats = block.caveats_for(EPISODE_MISS_RATE)
     return {
         "participants": count,
         "mean": mean,
@@ -52,6 +50,8 @@ def mean_sensitivity(alarms: AlarmResults, confidence: float) -> Row:
         "low": np.maximum(low, 0.0),
         "confidence": confidence,
         "baseline": 1 - alarms.random_miss_rate,
+        "reliable": not caveats,
+        **caveat_columns(caveats),
     }
 
 
@@ -65,24 +65,3 @@ def caught_in_time(block: Block, alarms: AlarmResults, closure: float, deadline:
         return row | dict.fromkeys(["value", "low", "high"], np.nan) | nothing
     evidence = evidence_columns(caught, block.caveats_for(EPISODE_MISS_RATE))
     return row | {"value": caught.value, "low": caught.low, "high": caught.high} | evidence
-
-
-def held_by_group(block: Block, grouping: Grouping, wanted: Sequence[Any]) -> Iterator[Row]:
-    """A group is matched by its value or its text."""
-    parts = {}
-    for code, part in block.split(grouping):
-        (label,) = grouping.labels[code].values()
-        parts[label] = parts[str(label)] = part.trials.alarms
-    for name in [wanted] if isinstance(wanted, str) else wanted:
-        alarms = parts.get(name) or parts.get(str(name))
-        if alarms is None:
-            yield {"group": name, "people": 0, "hours": 0.0, "alert_hours": 0.0, "episodes": 0}
-            continue
-        totals = alarms.totals
-        yield {
-            "group": name,
-            "people": np.count_nonzero(totals.seconds),
-            "hours": totals.seconds.sum() / HOUR,
-            "alert_hours": totals.alert_seconds.sum() / HOUR,
-            "episodes": len(alarms.episodes),
-        }

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from auditkit.alarms.results import AlarmResults
+from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.conditions import EPISODE_MISS
 from auditkit.stats import Estimate, events, rate
 from auditkit.tasks.score_table import Metric, ScoreTable
@@ -25,8 +26,7 @@ def _false_alarms(alarms: AlarmResults) -> Estimate | None:
 
 
 def _falsely_on(alarms: AlarmResults) -> Estimate | None:
-    seconds, totals = alarms.by_person(alarms.trace.bridged, alert=True, timed=True), alarms.totals
-    return events.time_share(seconds, totals.alert_seconds, totals.alert_frames)
+    return events.time_share(alarms.falsely_on, alarms.totals.alert_seconds, alarms.totals.alert_frames)
 
 
 def _delay(alarms: AlarmResults, share: float | None = None) -> Estimate | None:
@@ -77,10 +77,11 @@ EPISODE_MISS_RATE = _metric(
 FALSE_ALARMS_PER_HOUR = _metric(
     "false_alarms_per_hour", "number of false alarms an hour", _false_alarms, "an hour", **_ALERT
 )
+FALSE_ALARM_TIME = _metric("false_alarm_time", "share of alert time with the alarm on", _falsely_on, **_ALERT)
 EPISODE_METRICS = (
     EPISODE_MISS_RATE,
     FALSE_ALARMS_PER_HOUR,
-    _metric("false_alarm_time", "share of alert time with the alarm on", _falsely_on, **_ALERT),
+    FALSE_ALARM_TIME,
     _metric("delay", "mean delay", _delay, "seconds", **_DETECTED),
 )
 OPTIONAL_METRICS = (
@@ -89,3 +90,9 @@ OPTIONAL_METRICS = (
     _metric("alarms_per_hour", "number of alarms an hour", _alarms, "an hour", **_ANY),
     _metric("no_face_time", "share of time without a face", _without_face, **_ANY),
 )
+
+
+def alarm_caveats(metric: Metric, trials: ScoreTable) -> list[Caveat]:
+    """An alarm that hardly stops looks good by every error but the time for which it is falsely on."""
+    is_error = metric.over_time and metric.needs_labels and metric is not FALSE_ALARM_TIME
+    return [caveat(Code.ALARM_MOSTLY_ON)] if is_error and trials.alarms and trials.alarms.mostly_on else []

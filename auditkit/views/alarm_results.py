@@ -110,7 +110,7 @@ def overview(report: Report, setting: Setting) -> Overview:
         events,
         clips_worst_first(scores, events, report.samples),
         protocols.participants(alarms),
-        [protocols.mean_sensitivity(alarms, confidence) for confidence in CONFIDENCES],
+        [protocols.mean_sensitivity(scores, alarms, confidence) for confidence in CONFIDENCES],
         [protocols.caught_in_time(scores, alarms, length, length + WITHIN) for length in CLOSURES],
     )
 

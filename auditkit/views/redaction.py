@@ -75,6 +75,15 @@ def _audit(audit: AuditRecord, public: list[str]) -> AuditRecord:
     return replace(audit, task=task, settings=replace(settings, public=listed))
 
 
+def _with_required_groups(audit: AuditRecord, pseudonyms: Pseudonyms) -> AuditRecord:
+    """They get the numbers that the samples' groups get."""
+    required = {
+        name: [pseudonyms.label(name, each) for each in wanted] if isinstance(wanted, list) else wanted
+        for name, wanted in audit.settings.required_groups.items()
+    }
+    return replace(audit, settings=replace(audit.settings, required_groups=required))
+
+
 def _finding(finding: Finding, stored: Pseudonyms, wanted: Pseudonyms) -> Finding:
     """One whose anonymous text hides only groups is numbered afresh, as some of those may now be public."""
     if finding.anonymous == stored.in_text(str(finding)):
@@ -97,6 +106,7 @@ def anonymised(report: Report, public: Sequence[str] = ()) -> Report:
         findings.append(
             Finding(how_to_show(hidden), "hidden values", "note", title="Some groups are numbered")
         )
+    audits = {model: _with_required_groups(audit, pseudonyms) for model, audit in audits.items()}
     shareable = Report(audits, _tables(report, pseudonyms), findings)
     # Nothing is left to hide, and a second pass would take the pseudonyms for values.
     shareable.pseudonyms = Pseudonyms(shareable.samples[[]], [])

@@ -95,7 +95,7 @@ def test_an_alarm_that_never_stops_is_not_drawn_as_a_good_trade_off():
     frames["score"] = np.where(frames["glasses"] == "yes", 1.0, frames["score"])
     [figure] = [panel.figure for panel in shown(audit(frames, RULE)) if panel.figure]
     drawn = {(trace["name"], trace["mode"]): trace["x"] for trace in figure["data"]}
-    assert drawn["yes (on most of the time) (thin)", "lines+markers"] == []
+    assert drawn["yes (on most of the time)", "lines+markers"] == []
     assert drawn["no (thin)", "lines+markers"]
 
 

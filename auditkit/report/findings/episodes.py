@@ -1,6 +1,7 @@
 """Findings on an alarm: the episodes that it misses, and how often it sounds for nothing."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from auditkit.report.finding import (
 )
 from auditkit.report.findings.clean import clean_blocks, has_alarm, measured, overall
 from auditkit.report.findings.problems import Symptom
+from auditkit.report.population import TOLERATED
+from auditkit.report.required_groups import group_hours
 from auditkit.report.results import Results
 from auditkit.report.schema import Row
 from auditkit.tasks import Metric
@@ -39,10 +42,24 @@ def leading_metrics(block: Block) -> list[Metric]:
 
 def alarms(report: Results, model: str) -> Iterator[Symptom]:
     for block in filter(has_alarm, clean_blocks(report, model)):
+        yield from _dropouts(report, block)
         yield from _missed(report, block)
         yield from _false_alarms(report, block)
         if not block.trials.labelled:
             yield from _unlabelled(report, block)
+    yield from _absent_groups(report, model)
+
+
+def _absent_groups(report: Results, model: str) -> Iterator[Symptom]:
+    required = report.audits[model].settings.required_groups
+    blocks = [block for block in clean_blocks(report, model) if block.trials.alarms is not None]
+    hours: dict[tuple[str, Any], float] = {}
+    for row in (row for block in blocks for row in group_hours(block, report.samples, required)):
+        key = row["attribute"], row["group"]
+        hours[key] = hours.get(key, 0) + row["hours"]
+    if absent := [among(*key) for key, held in hours.items() if not held]:
+        text = f"No dataset has a recording {', or '.join(absent)}, which you require."
+        yield Symptom(Finding(text, "absent group", "warning"), ("absent group",))
 
 
 def _symptom(
@@ -90,6 +107,19 @@ def _weakest_group(report: Results, block: Block, metric: Metric) -> str:
     row, by = max(worse, key=lambda each: each[0]["low"])
     text = f" It is {metric.text(row['value'])} {among(by, row[by])}, against {metric.text(row['other'])} for the rest"
     return text + ("." if row["significant"] else "; among so many comparisons, that could be chance.")
+
+
+def _dropouts(report: Results, block: Block) -> Iterator[Symptom]:
+    """Many logs have no row where no face was found, which is just where episodes are missed."""
+    timeline = alarms_of(block).truth.timeline
+    if timeline.dropouts > TOLERATED * (whole := timeline.dropouts + timeline.clock[-1]):
+        text = (
+            f"On {block.dataset}, gaps of under a minute take {timeline.dropouts / whole:.1%} of the clips' time "
+            f"({hours_text(timeline.dropouts / HOUR)}). No episode or false alarm in them is counted, so if they are "
+            "frames without a face, the alarm misses more than is shown."
+        )
+        finding = Finding(text, "missing time", "warning", {"dataset": block.dataset})
+        yield Symptom(finding, (("missing time", block.dataset),))
 
 
 def _missed(report: Results, block: Block) -> Iterator[Symptom]:

@@ -53,6 +53,14 @@ KINDS = {
         "Replace those images, and audit again.",
         Quantity.LEAKAGE,
     ),
+    "missing time": Kind(
+        Stage.SETUP,
+        "Part of the recordings' time is missing",
+        "Keep a row for every frame, with an empty output where no face was found, and audit again.",
+    ),
+    "absent group": Kind(
+        Stage.SETUP, "A required group is missing", "Record drivers of that group, and audit again."
+    ),
     "alarm": Kind(Stage.ALARM, "The alarm's result", quantity=Quantity.VALUE),
     "missed episodes": Kind(Stage.ALARM, "The alarm misses episodes", quantity=Quantity.VALUE),
     "false alarms": Kind(Stage.ALARM, "Frequent false alarms", quantity=Quantity.VALUE),

@@ -19,6 +19,7 @@ from auditkit.views.panel import Figure
 from auditkit.views.queries import Row
 
 MISSED, FALSE = "episode_miss_rate", "false_alarms_per_hour"
+ALWAYS = " (on most of the time)"
 TICKS = [0, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000]
 
 
@@ -73,9 +74,9 @@ def trade_off_figure(report: Report, setting: Setting, split: Split) -> Figure |
     fixed = isinstance(setting.in_force(report)[0], StoredRule)
     curves = {} if fixed else trade_offs(report, setting, split)
     always = trade_off(report, setting, split).mostly_on
-    flags = {name: " (on most of the time)" if always[codes[name]] else "" for name in points}
+    flags = {name: ALWAYS if always[codes[name]] else wording.flag(rows) for name, rows in points.items()}
     looks = plotting.looks(
-        [plotting.short(name) + flags[name] + wording.flag(rows) for name, rows in points.items()],
+        [plotting.short(name) + flags[name] for name in points],
         [(missed["value"], false["value"]) for missed, false in points.values()],
     )
     most = max(1.0, *(false["high"] for _, false in points.values() if np.isfinite(false["high"])))

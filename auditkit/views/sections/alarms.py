@@ -8,8 +8,9 @@ import pandas as pd
 
 from auditkit.alarms.rules import Perclos, StoredRule, Sustained
 from auditkit.core.conditions import CLEAN
-from auditkit.report import Report, protocols
+from auditkit.report import Report
 from auditkit.report.alarm_events import hours_text
+from auditkit.report.required_groups import group_hours, held_by_group
 from auditkit.tasks.alarm_metrics import EPISODE_MISS_RATE
 from auditkit.views import wording
 from auditkit.views.alarm_results import (
@@ -193,35 +194,40 @@ def deadlines(report: Report, view: View) -> Iterator[Panel]:
 def _held(report: Report, setting: Setting, split: Split) -> list[Row]:
     grouping, scores = grouping_of(report, split), setting.stored(report)
     names = [group_name(grouping, label) for label in grouping.labels]
-    return [row for row in protocols.held_by_group(scores, grouping, names) if row["people"]]
+    return [row for row in held_by_group(scores, grouping, names) if row["people"] != 0]
+
+
+@cached
+def _required(report: Report, setting: Setting) -> list[Row]:
+    rows = group_hours(
+        setting.stored(report), report.samples, report.audits[setting.model].settings.required_groups
+    )
+    return [row | {"group": f"{wording.spaced(row['attribute'])}: {row['group']}"} for row in rows]
 
 
 def hours(report: Report, view: View) -> Iterator[Panel]:
     setting, split = Setting(view.model, view.dataset, view.condition, None, None), Split.of(view)
-    if split == Split():
-        return
-    rows = [
-        [
-            row["group"],
-            f"{row['people']:,}",
-            hours_text(row["hours"]),
-            hours_text(row["alert_hours"]),
-            f"{row['episodes']:,}",
-        ]
-        for row in _held(report, setting, split)
-    ]
     width = 5 if setting.stored(report).trials.labelled else 3
-    columns = [
-        wording.capital(split.by and wording.spaced(split.by)),
-        "People",
-        "Time",
-        "Alert time",
-        "Episodes",
-    ]
-    caption = "A group that is not listed has no data here."
-    yield _table(
-        f"People and hours{_by(report, view)}", caption, columns[:width], [row[:width] for row in rows]
-    )
+
+    def table(title: str, caption: str, heading: str, held: list[Row]) -> Panel:
+        rows = [
+            [
+                row["group"],
+                "unknown" if np.isnan(row["people"]) else f"{row['people']:,}",
+                hours_text(row["hours"]),
+                hours_text(row["alert_hours"]),
+                f"{row['episodes']:,}",
+            ][:width]
+            for row in held
+        ]
+        return _table(title, caption, [heading, "People", "Time", "Alert time", "Episodes"][:width], rows)
+
+    if required := _required(report, setting):
+        yield table("People and hours in the required groups", "", "Group", required)
+    if split != Split():
+        heading = wording.capital(split.by and wording.spaced(split.by))
+        caption = "A group that is not listed has no data here."
+        yield table(f"People and hours{_by(report, view)}", caption, heading, _held(report, setting, split))
 
 
 def participants(report: Report, view: View) -> Iterator[Panel]:
@@ -262,4 +268,10 @@ def participants(report: Report, view: View) -> Iterator[Panel]:
         caption += f" These are the {most} least sensitive of {len(found.participants):,}."
     columns = ["Participant", "Time", "Episodes detected", "Sensitivity", "False alarms"]
     facts = {"columns": columns, "rows": rows, "words": 1, "first": UNFOLDED}
-    yield Panel("Sensitivity for each participant", caption, "folded_table", facts)
+    yield Panel(
+        "Sensitivity for each participant",
+        caption,
+        "folded_table",
+        facts,
+        unreliable=wording.unreliability([first]),
+    )
