@@ -17,6 +17,8 @@ from auditkit.tasks import Drowsiness, Task
 CONFIDENCE = 0.25  # which a box must exceed, as in both YOLO libraries by default
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BOX_TASKS = ("detect", "segment", "pose")
+# The output that the ONNX backend adds to an export with nms=True, and the metadata that holds its threshold.
+CANDIDATES = "candidates"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Yolo:
     suppressed: bool  # gives final boxes: corners, confidence and class
     size: tuple[int, int] | None
     batch: int | None
+    confidence: float = CONFIDENCE
 
     @classmethod
     def of(cls, network: Network) -> "Yolo | None":
@@ -54,6 +57,7 @@ class Yolo:
             suppressed,
             network.size or (size and (size[-2], size[-1])),
             network.batch or (_literal(facts, "batch") if suppressed else None),  # its loop was unrolled
+            max(CONFIDENCE, _literal(facts, CANDIDATES) or 0),
         )
 
     @property
@@ -75,16 +79,21 @@ class Yolo:
         """Whether one image's output is the predictions, and not a mask or a feature map."""
         return len(shape) == (2 if self.detects else 1)
 
+    def output_names(self, task: Task | None) -> tuple[str, ...]:
+        """Drowsiness is read from the boxes before their suppression, if the file gives those too."""
+        return (CANDIDATES, "output0") if isinstance(task, Drowsiness) else ("output0",)
+
     def candidates(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """A detector's N×A×4 boxes (left, top, right, bottom) and their N×A×classes confidences."""
         count = len(self.names)
-        rows = outputs if self.v5 or self.suppressed else outputs.mT
-        if rows.shape[2] < (6 if self.suppressed else 4 + self.v5 + count):
+        final = self.suppressed and (outputs.shape[1] != 4 + count or outputs.shape[2] == 6)
+        rows = outputs if self.v5 or final else outputs.mT
+        if rows.shape[2] < (6 if final else 4 + self.v5 + count):
             raise InputError(
                 f"Found YOLO outputs of shape {('N', *outputs.shape[1:])}, too few for the {count} classes that "
                 "the file names; export it again, or wrap it in a function of the images."
             )
-        if self.suppressed:
+        if final:
             kinds = rows[..., 5:6].round() == torch.arange(count, device=rows.device)
             return rows[..., :4], rows[..., 4:5] * kinds
         centres, halves = rows[..., :2], rows[..., 2:4] / 2
@@ -138,14 +147,14 @@ class DrowsyDecoder:
         marks = torch.tensor(self.drowsy, device=scores.device)
         drowsy, alert = (scores.where(side, 0).amax(dim=1, keepdim=True) for side in (marks, ~marks))
         if all(self.drowsy):  # a detector of closed eyes alone, whose silence means alert
-            alert = torch.full_like(drowsy, CONFIDENCE)
+            alert = torch.full_like(drowsy, self.yolo.confidence)
         # The task adds up the columns on each side, so each side's score is shared among them.
         mask = self.task.drowsy_classes(len(self.drowsy))
         columns = [drowsy / mask.sum() if mark else alert / (~mask).sum() for mark in mask]
         shares = torch.cat(columns, dim=1) / (drowsy + alert)
         values = shares.log() if self.task.output == "logits" else shares
         if self.yolo.detects and not all(self.drowsy):
-            return values.where(drowsy.maximum(alert) > CONFIDENCE, torch.nan)
+            return values.where(drowsy.maximum(alert) > self.yolo.confidence, torch.nan)
         return values
 
 

@@ -44,9 +44,9 @@ def framing_entries(framings: Sequence[Framing], own: Any = None) -> Iterator[En
     )
     crop = framings[0].crop
     if crop is own:
-        comment = (
-            "The framing. No other that was tried is surely better. To crop as your product does, add crop."
-        )
+        works = any(each.score.skill for each in framings)
+        verdict = "No other that was tried is surely better" if works else "The model works in none of these"
+        comment = f"The framing. {verdict}. To crop as your product does, add crop."
         yield Entry({}, comment, rows)
         return
     comment = (

@@ -47,7 +47,7 @@ def read(path: Path) -> Network:
 
     def forward(images: Tensor) -> dict[str, Any]:
         gpu = images.device.index if has_cuda and images.is_cuda else None
-        values = images.cpu().numpy().astype(kind, copy=False)
+        values = images.numpy(force=True).astype(kind, copy=False)
         return dict(zip(names, session(gpu, torch.get_num_threads()).run(None, {name: values}), strict=True))
 
     if _quantises_dynamically(path):

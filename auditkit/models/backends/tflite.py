@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from auditkit.core.errors import InputError, require
+from auditkit.models.backends.yolo import with_inferred_metadata
 from auditkit.models.graphs.copy import GraphCopy
 from auditkit.models.network import Network, input_format, single_input
 
@@ -117,7 +118,7 @@ def read(path: Path) -> Network:
     aliases = {
         tensors[index]["name"]: name for name, index in heads.items() if tensors[index]["name"] not in heads
     }
-    return Network(
+    network = Network(
         forward,
         path.stem,
         raw=kind == np.uint8 and not scale,
@@ -127,3 +128,4 @@ def read(path: Path) -> Network:
         copy=GraphCopy(partial(tflite_reader.read, content), heads, shape[0]),
         **input_format(shape),
     )
+    return with_inferred_metadata(network)

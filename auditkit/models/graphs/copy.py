@@ -36,8 +36,8 @@ class GraphCopy:
     outputs: Mapping[str, Name]  # the tensor behind each of the file's outputs
     batch: int | None = None  # the only batch size that the graph takes
     _graphs: dict[tuple[str, Fidelity, torch.device], Graph] = field(default_factory=dict)
+    _fixed: dict[tuple[Graph, torch.Size], Graph | None] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
-    _vectorises: bool = True
 
     def __call__(self, images: Tensor, output: str, fidelity: Fidelity) -> Tensor:
         """A row of `output` for each of `images`, which are floats in the file's own layout and scale."""
@@ -59,15 +59,21 @@ class GraphCopy:
         if count % size:
             images = torch.cat([images, images[:1].expand(-count % size, *images.shape[1:])])
         batches = images.unflatten(0, (-1, size))
-        if self._vectorises:
-            try:
-                results = torch.vmap(graph.__call__)(batches)[0]  # it would take the repr of an object
-            except NoGradient:  # such as a shape or a branch that depends on the image
-                self._vectorises = False
-                return self._in_batches(graph, images, size)[:count]
+        if fixed := self._vectorisable(graph, batches[0]):
+            results = torch.vmap(fixed.__call__)(batches)[0]  # it would take the repr of an object
         else:
             results = torch.stack([graph(batch)[0] for batch in batches])
         return (results.flatten(0, 1) if results.shape[1:2] == (size,) else results)[:count]
+
+    def _vectorisable(self, graph: Graph, batch: Tensor) -> Graph | None:
+        """The graph for batches of this shape, or None if a shape or a branch in it depends on the image."""
+        with self._lock, torch.inference_mode(False), torch.no_grad():
+            if (graph, batch.shape) not in self._fixed:
+                try:
+                    self._fixed[graph, batch.shape] = graph.for_shape_of(batch.clone())
+                except NoGradient:
+                    self._fixed[graph, batch.shape] = None
+            return self._fixed[graph, batch.shape]
 
     def _graph(self, output: str, fidelity: Fidelity, device: torch.device) -> Graph:
         key, exact = (output, fidelity, device), (output, Fidelity.EXACT, device)

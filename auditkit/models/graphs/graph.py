@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor
 from auditkit.core.errors import InputError, first_line
 
 Name = Hashable  # of a tensor: text in ONNX, a number in TFLite
+SHAPES = ("Shape", "SHAPE")  # the operators that read nothing else of a tensor
 
 
 class NoGradient(InputError):
@@ -41,7 +43,7 @@ class Node:
         if self.build is None:
             return self
         try:
-            return replace(self, function=self.build(constants, device))
+            return replace(self, function=self.build(constants, device), build=None)
         except Exception as error:
             raise NoGradient(
                 f"its operator {self.operator} could not be converted to torch ({first_line(error)})"
@@ -83,13 +85,29 @@ class Graph:
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
         values = {**self.constants, **dict(zip(self.inputs, inputs, strict=True))}
-        last_use = {name: node for node in self.nodes for name in node.inputs}
-        for node in self.nodes:
+        for node, spent in zip(self.nodes, self._spent, strict=True):
             values |= node.run(values)
-            for name in node.inputs:
-                if last_use[name] is node and name not in self.outputs:
-                    values.pop(name, None)
+            for name in spent:
+                del values[name]
         return [values[name] for name in self.outputs]
+
+    @cached_property
+    def _spent(self) -> list[set[Name]]:
+        """For each node, the tensors that no later one needs."""
+        last_use = {name: node for node in self.nodes for name in node.inputs}
+        kept = {None, *self.outputs, *self.constants}
+        return [{name for name in node.inputs if last_use[name] is node} - kept for node in self.nodes]
+
+    def for_shape_of(self, images: Tensor) -> Self:
+        """With its arithmetic on shapes worked out once. Raises `NoGradient` if `vmap` cannot run the graph.
+
+        If it can, no shape depends on what an image shows.
+        """
+        shapes = {node.outputs[0] for node in self.nodes if node.operator in SHAPES}
+        results = torch.vmap(replace(self, outputs=[*shapes, *self.outputs]).__call__)(images[None])
+        known = {name: result[0] for name, result in zip(shapes, results, strict=False)}
+        nodes = [node for node in self.nodes if node.operator not in SHAPES]
+        return replace(self, nodes=nodes, constants={**self.constants, **known}).folded()
 
     def only(self, outputs: Sequence[Name]) -> Self:
         """Only the nodes that these outputs need, so that another output's operator is not in the way.
@@ -140,7 +158,7 @@ class Graph:
         for node in self.nodes:
             results = node.run(values)
             if _tracked(values.get(name) for name in node.inputs) and not _tracked(results.values()):
-                stop = stop if node.operator in ("Shape", "SHAPE") else node
+                stop = stop if node.operator in SHAPES else node
             values |= results
         return stop
 

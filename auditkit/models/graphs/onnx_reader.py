@@ -1,6 +1,6 @@
 """An ONNX file as a `Graph`.
 
-onnx2pytorch converts each standard operator that TFLite does not share, such as LSTM, Resize and Loop. It is given
+onnx2pytorch converts each standard operator that is not written here, such as Einsum, TopK and Loop. It is given
 one node at a time: it knows no fused operators, and its quantisation has no gradient.
 """
 
@@ -22,6 +22,8 @@ from auditkit.models.graphs.graph import Graph, Name, Node, Role, constant
 from auditkit.models.graphs.onnx_fused import FUSED, QLINEAR, qlinear_nodes
 from auditkit.models.graphs.operators import OPERATORS, ROLES, Function
 from auditkit.models.graphs.quantisation import dequantise
+from auditkit.models.graphs.recurrent import is_fused, recurrent_nodes
+from auditkit.models.graphs.resize import Resize, upsample
 
 STANDARD = ("", "ai.onnx")
 TYPES = {"BOOL": torch.bool, "UINT8": torch.uint8, "INT8": torch.int8}
@@ -64,6 +66,8 @@ def _nodes(node: onnx.NodeProto, opset: int) -> Iterator[Node]:
         yield from qlinear_nodes(operator, inputs, node.output[0], attributes)
     elif name == "com.microsoft.DynamicQuantizeLSTM":
         yield from _lstm_nodes(node, opset)
+    elif is_fused(name, inputs, attributes):
+        yield from recurrent_nodes(name, inputs, list(node.output))
     elif function := _own_function(name, node, attributes, opset):
         yield Node(name, function, inputs, list(node.output), ROLES.get(operator, Role.COMPUTES))
     elif node.domain in STANDARD:
@@ -81,6 +85,10 @@ def _own_function(name: str, node: onnx.NodeProto, attributes: dict[str, Any], o
             return partial(operators.cast, to=TYPES.get(kind, torch.long if "INT" in kind else torch.float32))
         case "CastLike":
             return lambda x, other: operators.cast(x, other.dtype)
+        case "Resize" if opset >= 11:
+            return Resize(**attributes | {"axes": tuple(attributes.get("axes", ()))})
+        case "Resize" | "Upsample":
+            function = upsample
         case "Softmax" if opset < 13:
             attributes = {"axis": 1, "flat": True} | attributes
         case "Split":
@@ -107,7 +115,7 @@ def _lstm_nodes(node: onnx.NodeProto, opset: int) -> Iterator[Node]:
         inputs[place] = real
     plain = helper.make_node("LSTM", inputs[:8], list(node.output))
     plain.attribute.extend(node.attribute)
-    yield _converted(plain, opset)
+    yield from _nodes(plain, opset)
 
 
 def _lstm_weight(steps: Tensor, scale: Tensor, zero: Tensor) -> Tensor:

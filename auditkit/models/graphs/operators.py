@@ -72,7 +72,18 @@ def conv(
     before, after = _padding(x, weight.shape[2:], strides, dilations, pads, auto_pad)
     if before != after:
         x, before = padded(x, before, after), [0] * rank
+    in_patches = rank == 2 and [*strides] == [*weight.shape[2:]] and {*dilations, group} == {1}
+    if in_patches and x.shape[1] <= 3 and not any(before):
+        return _patch_embedding(x, weight, bias)
     return getattr(functional, f"conv{rank}d")(x, weight, bias, strides, before, dilations, group)
+
+
+def _patch_embedding(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A transformer's first layer. As a product, its gradient is several times faster than as a convolution."""
+    high, wide = weight.shape[2:]
+    x = padded(x, [0, 0], [-(x.shape[2] % high), -(x.shape[3] % wide)])
+    patches = x.unflatten(3, (-1, wide)).unflatten(2, (-1, high)).permute(0, 2, 4, 3, 5, 1).flatten(3)
+    return functional.linear(patches, weight.movedim(1, -1).flatten(1), bias).movedim(-1, 1)
 
 
 def max_pool(
@@ -296,6 +307,12 @@ def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     return picked.reshape(x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
 
 
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    if batch_dims:
+        return torch.vmap(partial(gather_nd, batch_dims=batch_dims - 1))(x, indices)
+    return x[indices.long().unbind(-1)]
+
+
 def expand(x: Tensor, shape: Numbers) -> Tensor:
     return x.expand(torch.broadcast_shapes(x.shape, numbers(shape)))
 
@@ -363,6 +380,7 @@ OPERATORS: dict[str, Function] = {name: _plain(getattr(torch, own)) for name, ow
     "Expand": expand,
     "Flatten": lambda x, *, axis=1: x.reshape(math.prod(x.shape[:axis]), -1),
     "Gather": gather,
+    "GatherND": gather_nd,
     "Gelu": lambda x, *, approximate="none": functional.gelu(x, approximate=approximate),
     "Gemm": gemm,
     "GlobalAveragePool": _spatial(torch.mean),

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from auditkit.models.graphs import operators
 from auditkit.models.graphs.operators import OPERATORS, Function, channels_last, numbers
+from auditkit.models.graphs.resize import Resize
 
 Options = Any  # one of the classes of LiteRT's schema, or None
 PADDINGS = ("SAME_UPPER", "VALID")
@@ -72,24 +73,14 @@ def fully_connected(options: Options, x: Tensor, weight: Tensor, bias: Tensor | 
     return functional.linear(rows, weight, bias)
 
 
-def _resize(linear: bool) -> Function:
+def _resize(mode: str) -> Function:
     def resize(options: Options, x: Tensor, size: Tensor) -> Tensor:
-        corners, centres = options.alignCorners, options.halfPixelCenters / 2
-        if linear and (corners or centres):
-            return channels_last(functional.interpolate)(
-                x, numbers(size), mode="bilinear", align_corners=corners
-            )
-        for axis, wanted in enumerate(numbers(size), start=1):
-            length = x.shape[axis]
-            scale = (length - 1) / (wanted - 1) if corners and wanted > 1 else length / wanted
-            places = (torch.arange(wanted, device=x.device) + centres) * scale
-            low = (places + corners / 2).long().clamp(max=length - 1)
-            nearest = x.index_select(axis, low)
-            if linear:
-                share = (places - low).reshape(-1, *[1] * (3 - axis))
-                nearest = nearest.lerp(x.index_select(axis, (low + 1).clamp(max=length - 1)), share)
-            x = nearest
-        return x
+        centres = "half_pixel" if mode == "linear" else "tf_half_pixel_for_nn"
+        places = (
+            centres if options.halfPixelCenters else "align_corners" if options.alignCorners else "asymmetric"
+        )
+        rounding = "round_prefer_ceil" if options.alignCorners else "floor"
+        return Resize(mode, places, rounding, axes=(1, 2))(x, sizes=size)
 
     return resize
 
@@ -196,7 +187,7 @@ AS_IN_ONNX = {
     "LOGICAL_OR": "Or", "LOGISTIC": "Sigmoid", "MAXIMUM": "Max", "MINIMUM": "Min", "MUL": "Mul", "NEG": "Neg",
     "POW": "Pow", "PRELU": "PRelu", "QUANTIZE": "Identity", "RELU": "Relu", "ROUND": "Round", "SELECT": "Where",
     "SELECT_V2": "Where", "SHAPE": "Shape", "SIGN": "Sign", "SIN": "Sin", "SQRT": "Sqrt", "SUB": "Sub",
-    "TANH": "Tanh", "TILE": "Tile", "TRANSPOSE": "Transpose",
+    "GATHER_ND": "GatherND", "TANH": "Tanh", "TILE": "Tile", "TRANSPOSE": "Transpose",
 }  # fmt: skip
 
 TFLITE_OPERATORS: dict[str, Function] = {
@@ -223,7 +214,6 @@ TFLITE_OPERATORS: dict[str, Function] = {
     "FLOOR_MOD": _optionless(torch.remainder),
     "FULLY_CONNECTED": fully_connected,
     "GATHER": gather,
-    "GATHER_ND": lambda options, x, indices: x[indices.unbind(-1)],
     "GELU": lambda options, x: functional.gelu(
         x, approximate="tanh" if options and options.approximate else "none"
     ),
@@ -248,8 +238,8 @@ TFLITE_OPERATORS: dict[str, Function] = {
     "RESHAPE": lambda options, x, shape=None: x.reshape(
         numbers(options.newShape if shape is None else shape)
     ),
-    "RESIZE_BILINEAR": _resize(linear=True),
-    "RESIZE_NEAREST_NEIGHBOR": _resize(linear=False),
+    "RESIZE_BILINEAR": _resize("linear"),
+    "RESIZE_NEAREST_NEIGHBOR": _resize("nearest"),
     "REVERSE_V2": lambda options, x, axes: x.flip(numbers(axes)),
     "RSQRT": _optionless(torch.rsqrt),
     "SLICE": slice_by_size,
