@@ -22,6 +22,7 @@ class Settings:
     public: tuple[str, ...] = ()
     version: str | None = None
     window: int | None = None  # the frames that a clip model takes
+    transposed: bool = False
     required_groups: Mapping[str, Any] = field(default_factory=dict)  # as `Report.group_hours` takes them
 
 
