@@ -3,9 +3,9 @@
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 import pandas as pd
-from scipy.ndimage import gaussian_filter
 
 from auditkit import saliency
 from auditkit.analyses import face_blurring
@@ -151,7 +151,8 @@ def _groups(
 
 def _drawn(values: np.ndarray) -> np.ndarray:
     """A map, or several, in grey, scaled so that a few hot pixels do not leave the rest black."""
-    smooth = gaussian_filter(values, 0.7, axes=(-2, -1), truncate=2)
+    blur = cv2.GaussianBlur(np.eye(saliency.SIDE), (1, 3), 0.7, borderType=cv2.BORDER_REFLECT)
+    smooth = blur @ values @ blur.T
     ranked = np.sort(smooth.reshape(*smooth.shape[:-2], 1, 1, -1))
     top = np.maximum(ranked[..., -HOT_PIXELS], ranked[..., -1] / 4)
     return (255 * smooth / top).clip(0, 255).round().astype(np.uint8)[..., None]

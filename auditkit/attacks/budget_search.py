@@ -10,6 +10,7 @@ from auditkit.attacks.loop import Recorder, attack_loop
 from auditkit.attacks.loop_attack import LoopAttack
 from auditkit.attacks.pacing import pace
 from auditkit.attacks.problem import AttackProblem
+from auditkit.models.threads import spread_model
 
 WARM_SHARE = 0.3  # of an attack's steps, at a budget that starts from the one below
 
@@ -72,9 +73,13 @@ def verify_search(attack: LoopAttack, problem: AttackProblem, results: WorstResu
         return
     below = torch.arange(len(subset), device=survived.device) % 2
     levels = (survived[subset.rows] - 1 - below).clamp(min=results.first)
-    blocks = list(subset.blocks())  # several only for large frames, which would take gigabytes together
-    for block, own in zip(blocks, levels.split(len(blocks[0])), strict=True):
-        attack.run(block, results, own, stop_when_broken=True)
+
+    def attack_in_full(placed: tuple[AttackProblem, torch.Tensor]) -> None:
+        attack.run(placed[0], results, placed[1], stop_when_broken=True)
+
+    blocks = list(subset.blocks())
+    placed = zip(blocks, levels.split(len(blocks[0])), strict=True)
+    list(spread_model(attack_in_full, placed) if attack.thread_safe else map(attack_in_full, placed))
     if not (results.survived(problem.rows) < survived).any():
         return
     for block in problem[assumed].blocks():

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
+from threading import Lock
 from typing import Self
 
 import numpy as np
@@ -11,12 +12,14 @@ import torch
 from torch import Tensor
 
 from auditkit.attacks.gradients import Evaluation
+from auditkit.attacks.pacing import pace
 from auditkit.attacks.problem import AttackProblem
 from auditkit.core.caveats import Caveat
 from auditkit.core.conditions import Condition, ConditionKind
 from auditkit.models.examples import for_example
 
 EXAMPLES = 2
+_EXAMPLES_LOCK = Lock()  # threads update different samples, but write all the examples at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +116,11 @@ class WorstResults:
         if examples := self.images.shape[1]:
             present, place = (torch.arange(examples, device=rows.device)[:, None] == rows).max(dim=1)
             shown = source[:, place]
-            images = (for_example(result.points)[shown] * 255).round_().byte()
-            self.images.copy_(_where((shown >= 0) & present, images, self.images))
+            changed = (shown >= 0) & present
+            if pace(result.points).stacked or changed.any():
+                images = (for_example(result.points)[shown] * 255).round_().byte()
+                with _EXAMPLES_LOCK:
+                    self.images.copy_(_where(changed, images, self.images))
 
     def _greatest(self, rows: Tensor, values: Tensor) -> Tensor:
         """L×M `values`, each replaced by the greatest of those for its sample."""

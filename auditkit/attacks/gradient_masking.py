@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from operator import call
 
 import torch
 from torch import Tensor
@@ -19,6 +20,7 @@ from auditkit.attacks.square import Square
 from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.conditions import ConditionKind
 from auditkit.models import Model
+from auditkit.models.threads import spread_model
 
 COMPARISON_BUDGET = 4 / 255  # the budget at which kinds of attack are compared
 RANDOM_TRIES = 7
@@ -38,11 +40,13 @@ def find_caveats(
         unbroken = attackable & (clean <= 0)
         for attack, results in by_attack.items():
             unbroken &= (results.margin[-1] <= 0) | (attack.aim is not None)
-        misleading = (
-            _zero_gradients(problem.first_gradient, attackable)
-            or _wrong_gradients(subset)
-            or _weaker_step_wins(subset)
-            or _unbounded_survival(problem.subsample(unbroken))
+        checks = (
+            lambda: _wrong_gradients(subset),
+            lambda: _weaker_step_wins(subset),
+            lambda: _unbounded_survival(problem.subsample(unbroken)),
+        )
+        misleading = _zero_gradients(problem.first_gradient, attackable) or next(
+            filter(None, list(spread_model(call, checks))), None
         )
     return {
         attack: attack.limitation

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from torch import Tensor
 
 LARGE_IMAGE = 128 * 128  # pixels, from which a step keeps a GPU busy for much longer than a wait takes
+THREAD_PIXELS = (
+    2**14
+)  # in a block, under which a step's time goes to Python, and a second thread gains nothing
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,8 @@ class Pace:
     def block_size(self, pixels: Tensor, batch_size: int) -> int:
         """Samples in each of some nearly equal blocks of N×C×H×W `pixels`."""
         most = max(self.block_values // pixels.shape[1:].numel(), batch_size)
-        blocks = max(math.ceil(len(pixels) / most), min(self.fewest_blocks, len(pixels) // 32), 1)
+        worth_a_thread = len(pixels) * pixels.shape[2:].numel() // THREAD_PIXELS
+        blocks = max(math.ceil(len(pixels) / most), min(self.fewest_blocks, worth_a_thread), 1)
         return max(math.ceil(len(pixels) / blocks), 1)
 
 

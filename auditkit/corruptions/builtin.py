@@ -111,6 +111,11 @@ class Builtin:
         return _DEFINITIONS[self.name].needs
 
     @property
+    def needs_eyes(self) -> bool:
+        """Only what covers a given part of the face must know where the face is."""
+        return bool(_DEFINITIONS[self.name].hides)
+
+    @property
     def slips(self) -> bool:
         return _DEFINITIONS[self.name].slips
 
@@ -148,8 +153,7 @@ class Builtin:
         """As `Corruption.apply`. With `times`, all but the sensor's noise is drawn once for each clip."""
         definition, setting = _DEFINITIONS[self.name], self._setting(level)
         times = times or FrameTimes(np.zeros(len(images)), np.asarray(keys))
-        # Only what covers a given part of the face must know where the face is.
-        eyes = complete_eyes(images, eyes) if definition.hides else np.full((len(images), 2, 2), np.nan)
+        eyes = complete_eyes(images, eyes) if self.needs_eyes else np.full((len(images), 2, 2), np.nan)
         corrupted, maps = list(images), None
         boxes = np.full((len(images), 4), np.nan) if boxes is None else boxes
         for rows, batch in batches(

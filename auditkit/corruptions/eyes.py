@@ -5,15 +5,19 @@ against the picture, and is no face detector: where nothing matches, it assumes 
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
+from auditkit.models.crops import alike
+
 _SIDE = 48
+_AT_ONCE = 8  # images, whose products then stay in the processor's cache
 _WEAK_MATCH = 15.0
 _CLEAR_MATCH = 18.0
 _TIGHT_CROP = [(-0.21, -0.13), (0.21, -0.13)]
@@ -58,13 +62,28 @@ def show_whole_faces(images: Sequence[np.ndarray]) -> bool:
 
 def _best_matches(images: Sequence[np.ndarray], squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How well the template matches each image's square, and the eyes at which it does, in sides from the centre."""
-    pictures = np.sqrt([_thumbnail(image, *square) for image, square in zip(images, squares, strict=True)])
+    cuts = [
+        image[top : top + side, left : left + side]
+        for image, (left, top, side) in zip(images, squares.tolist(), strict=True)
+    ]
+    matches = torch.cat([_matches(cuts[start : start + _AT_ONCE]) for start in range(0, len(cuts), _AT_ONCE)])
+    match, choice = matches.flatten(1).max(1)
+    return match.numpy(), _candidates().places[choice.numpy()]
+
+
+def _matches(squares: Sequence[np.ndarray]) -> Tensor:
+    """N×spans×heights×sides: how well each candidate matches each square image."""
+    pictures = np.empty((len(squares), _SIDE, _SIDE), np.float32)
+    for positions, same in alike(squares):
+        small = F.interpolate(
+            torch.from_numpy(same).permute(0, 3, 1, 2), _SIDE, mode="bilinear", antialias=True
+        )
+        pictures[positions] = np.sqrt(small.contiguous().float().mean(1).numpy() / 255)
     # Eyes and mouth are textured as well as dark, which tells them from hair and shadow.
     edges = np.abs(np.diff(pictures, 2, axis=1, prepend=pictures[:, :1], append=pictures[:, -1:]))
-    detail = _detail(pictures) - _detail(np.sqrt(edges))
-    places, templates = _candidates()
-    match, choice = (torch.from_numpy(detail).flatten(1) @ templates.T).max(1)
-    return match.numpy(), places[choice.numpy()]
+    detail, candidates = torch.from_numpy(_detail(pictures) - _detail(np.sqrt(edges))), _candidates()
+    along_rows = torch.einsum("sxpc,nrc->spnxr", candidates.across, detail)
+    return torch.einsum("sypr,spnxr->nsyx", candidates.down, along_rows) * candidates.weights
 
 
 def _square(image: np.ndarray, box: np.ndarray | None) -> tuple[int, int, int]:
@@ -77,32 +96,36 @@ def _square(image: np.ndarray, box: np.ndarray | None) -> tuple[int, int, int]:
     return left, top, side
 
 
-def _thumbnail(image: np.ndarray, left: int, top: int, side: int) -> np.ndarray:
-    square = torch.from_numpy(image[top : top + side, left : left + side].copy()).permute(2, 0, 1)[None]
-    return F.interpolate(square, _SIDE, mode="bilinear", antialias=True)[0].float().mean(0).numpy() / 255
-
-
 def _detail(pictures: np.ndarray) -> np.ndarray:
     """Local differences over local contrast, which depend little on the light and the skin tone."""
-    blur = gaussian_filter(np.eye(_SIDE, dtype=np.float32), (3, 0))
+    blur = cv2.GaussianBlur(np.eye(_SIDE, dtype=np.float32), (1, 25), 3, borderType=cv2.BORDER_REFLECT)
     detail = pictures - blur @ pictures @ blur.T
     return detail / (np.sqrt(blur @ detail**2 @ blur.T) + 0.01)
 
 
+@dataclass(frozen=True, eq=False)
+class _Candidates:
+    """The template at each span, height and side. Each of its parts is a profile `down` times one `across`."""
+
+    places: np.ndarray  # M×2×2, the eyes in sides from the centre
+    down: Tensor  # spans×heights×parts×rows
+    across: Tensor  # spans×sides×parts×columns
+    weights: Tensor  # spans×heights×sides
+
+
 @cache
-def _candidates() -> tuple[np.ndarray, Tensor]:
-    """Pairs of eyes (M×2×2, in sides from the centre), and the template drawn at each, flattened."""
-    grid = np.meshgrid(
-        np.geomspace(0.15, 0.52, 12), np.linspace(-0.12, 0.12, 11), np.linspace(-0.27, 0.06, 17)
-    )
-    span, x, y = (values.reshape(-1, 1, 1) for values in grid)
+def _candidates() -> _Candidates:
+    spans, ys, xs = np.geomspace(0.15, 0.52, 12), np.linspace(-0.27, 0.06, 17), np.linspace(-0.12, 0.12, 11)
     pixels = (np.arange(_SIDE) + 0.5) / _SIDE - 0.5
+    rows, columns = ((pixels - at[:, None, None]) / spans[:, None, None, None] for at in (ys, xs))
     at_x, at_y, wide, tall, lightness = np.array(_TEMPLATE).T[..., None]
-    across = sum(np.exp(-((((pixels - x) / span - side * at_x) / wide) ** 2)) for side in (1, -1))
-    down = lightness * np.exp(-((((pixels - y) / span - at_y) / tall) ** 2))
-    templates = (down.transpose(0, 2, 1) @ across).reshape(len(span), -1)
-    templates /= np.linalg.norm(templates, axis=1, keepdims=True)
+    across = sum(np.exp(-(((columns - side * at_x) / wide) ** 2)) for side in (1, -1))
+    down = lightness * np.exp(-(((rows - at_y) / tall) ** 2))
+    lengths = np.sqrt(np.einsum("sypq,sxpq->syx", *(each @ each.swapaxes(2, 3) for each in (down, across))))
+    span, y, x = np.meshgrid(spans, ys, xs, indexing="ij")
     # A large template gathers more evidence by its size alone, and a face is likelier near the middle.
-    templates *= (span**-0.3 * np.exp(-10 * x**2))[:, 0]
-    places = np.concatenate([np.dstack([x + side * span / 2, y]) for side in (-1, 1)], axis=1)
-    return places, torch.from_numpy(templates.round(6).astype(np.float32))
+    weights = span**-0.3 * np.exp(-10 * x**2) / lengths
+    places = np.stack([np.stack([x + side * span / 2, y], axis=3) for side in (-1, 1)], axis=3)
+    # Rounding keeps the far tails from becoming denormal numbers, which are very slow.
+    tensors = (torch.from_numpy(np.round(each, 7)).float() for each in (down, across, weights))
+    return _Candidates(places.reshape(-1, 2, 2), *tensors)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 def installed_packages() -> str:
     """A package's RECORD has a hash of each of its files, so another build of one version counts too."""
-    listed = {f"{each.version} {each.read_text('RECORD')}" for each in metadata.distributions()}
+    listed = {each.read_text("RECORD") or f"{each.name} {each.version}" for each in metadata.distributions()}
     return hashlib.sha256("".join([sys.version, *sorted(listed)]).encode()).hexdigest()
 
 

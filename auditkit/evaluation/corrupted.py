@@ -30,17 +30,20 @@ Level = tuple[Corruption, int]
 class _Faces:
     """Where the faces lie in some images."""
 
-    eyes: np.ndarray
+    eyes: np.ndarray | None  # where no corruption needs them, only those that are labelled
     boxes: np.ndarray | None
     located: bool  # by the dataset or the crop, and not by a guess
 
     @classmethod
-    def of(cls, predictor: Predictor, data: Dataset, images: list[Any]) -> "_Faces":
+    def of(
+        cls, predictor: Predictor, data: Dataset, images: list[Any], corruptions: Sequence[Corruption]
+    ) -> "_Faces":
         eyes, boxes = eyes_of(data), face_boxes(predictor, data, images)
+        needed = any(not isinstance(each, Builtin) or each.needs_eyes for each in corruptions)
         # The box around two eye crops is no face to search in.
         strips = predictor.preprocessing.views > 1 and box_source(None, data.attributes) is None
         return cls(
-            complete_eyes(images, eyes, None if strips else boxes),
+            complete_eyes(images, eyes, None if strips else boxes) if needed else eyes,
             boxes,
             eyes is not None or boxes is not None,
         )
@@ -83,7 +86,7 @@ class _Chunk:
         examples = [
             Example(int(row), for_example(pixels).clone().numpy())
             for part in parts[:1]
-            for row, pixels in zip(part.rows[:EXAMPLES], part.pixels, strict=False)
+            for row, pixels in zip(part.rows[:EXAMPLES], part.pixels[:EXAMPLES], strict=True)
         ]
         return PerturbedShard(replace(condition_of(step), headline=not hidden), examples=examples)
 
@@ -112,7 +115,8 @@ def corrupted(
     """A result for each corruption and level. The images are decoded once for all of them."""
     rows, levels = np.arange(len(data)), levels_of(corruptions)
     images = data.read_again(rows)
-    chunk = _Chunk(predictor, data, keys, frames, rows, images, _Faces.of(predictor, data, images))
+    faces = _Faces.of(predictor, data, images, corruptions)
+    chunk = _Chunk(predictor, data, keys, frames, rows, images, faces)
 
     def predict(prepared: tuple[Level, Corrupted | None]) -> PerturbedShard:
         parts = chunk.inputs(*prepared)
@@ -143,7 +147,7 @@ def corrupted_in_order(
     def read() -> Iterator[_Chunk]:
         for number, (rows, images) in enumerate(read_in_order(data, parts, again=True)):
             if number not in faces:
-                faces[number] = _Faces.of(predictor, data.select(rows), images)
+                faces[number] = _Faces.of(predictor, data.select(rows), images, corruptions)
             yield _Chunk(predictor, data, keys, frames, rows, images, faces[number])
 
     kept = list(read()) if len(data) <= 2 * chunk_size(pixels, MOST_IMAGES) else None

@@ -33,7 +33,7 @@ def alike(images: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray
     shapes: dict[tuple[int, ...], list[int]] = {}
     for position, image in enumerate(images):
         shapes.setdefault(image.shape, []).append(position)
-    return ((np.array(same), np.stack([images[position] for position in same])) for same in shapes.values())
+    return ((np.array(same), np.array([images[position] for position in same])) for same in shapes.values())
 
 
 def detected(

@@ -1,5 +1,6 @@
 import copy
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from torch.nn import functional
 
 import auditkit as ak
 from auditkit.models.fusing import Fused, fuse, fused
+from auditkit.models.fusing.layers import FirstConvolution
 from auditkit.models.predictor import make_predictor
 
 PIXELS = torch.randint(256, (6, 3, 12, 12), generator=torch.Generator().manual_seed(0)).byte()
@@ -145,3 +147,19 @@ def test_an_executors_workers_run_the_same_copy():
     with ThreadPoolExecutor(1) as pool:
         here, there = (auditor.run(data, executor=each, **options).tables["scores"] for each in (None, pool))
     assert here.equals(there)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 5, 8])
+@pytest.mark.parametrize("stride", [1, 2, 3, 8])
+def test_a_first_convolution_has_torchs_gradient_for_any_window_and_image(size, stride):
+    torch.manual_seed(0)
+    for padding, shape in product(range(size), [(1, 8, 8), (3, 13, 18), (2, 17, 9)]):
+        layer, images = (
+            nn.Conv2d(shape[0], 4, size, stride, padding).requires_grad_(False),
+            torch.rand(2, *shape),
+        )
+        assert FirstConvolution.suits(layer)
+        ours, theirs = (
+            results(lambda x, each=each: each(x).sin(), images) for each in (FirstConvolution(layer), layer)
+        )
+        torch.testing.assert_close(ours, theirs)

@@ -12,7 +12,7 @@ from torch import fx, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-from auditkit.models.fusing.layers import FirstConvolution, FrozenNorm, HalvingPool
+from auditkit.models.fusing.layers import ChannelsLastFlatten, FirstConvolution, FrozenNorm, HalvingPool
 
 
 def rewrite(network: fx.GraphModule) -> fx.GraphModule:
@@ -86,3 +86,5 @@ def _faster_layer(network: fx.GraphModule, node: fx.Node) -> None:
         setattr(network, str(node.target), FrozenNorm(layer))
     elif _is_plain_pool(layer) and HalvingPool.suits(layer):
         setattr(network, str(node.target), HalvingPool())
+    elif type(layer) is nn.Flatten:
+        setattr(network, str(node.target), ChannelsLastFlatten(layer))
