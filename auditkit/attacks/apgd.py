@@ -13,7 +13,7 @@ from auditkit.attacks.curves import WorstResults
 from auditkit.attacks.iterative import IterativeAttack
 from auditkit.attacks.loop import AttackState
 from auditkit.attacks.problem import AttackProblem
-from auditkit.attacks.screening import near_misses
+from auditkit.attacks.screening import near_misses, near_misses_on_the_way_up, rise_gently
 
 RESTARTS = 4
 NEAR_MISS = 0.05  # of the clean margin
@@ -84,8 +84,8 @@ class APGD(IterativeAttack):
         norm: "Linf" or "L2".
         resume: Attack only the samples that survived the earlier attacks, and include those in this curve.
         screen: Send a short ascent ahead, whose results count too, and run Auto-PGD only where that nearly
-            breaks a sample. The standard attacks do, for a fraction of the gradients. Keypoints are never
-            screened, since every sample's error counts, and not only whether it breaks.
+            breaks a sample. The standard attacks do, for a fraction of the gradients. For keypoints, whose
+            every error counts, that ascent goes through all the budgets.
     """
 
     steps: int = 50
@@ -106,6 +106,23 @@ class APGD(IterativeAttack):
     @property
     def passes(self) -> float:
         return self.steps / 3 if self.screen else self.steps
+
+    @property
+    def regression_passes(self) -> float:
+        return super().regression_passes * (2 / 3 if self.screen else 1)
+
+    def attack_block(self, block: AttackProblem, results: WorstResults) -> None:
+        budgets = results.levels[results.first :]
+        if not (
+            self.screen
+            and block.objective.is_regression
+            and rise_gently(budgets, block[:1].ball(self.norm, 0).grey_level)
+        ):
+            super().attack_block(block, results)
+            return
+        near, level = near_misses_on_the_way_up(block, results, self.norm)
+        if len(near):
+            self.run(near, results, level, stop_when_broken=True, repeats=True)
 
     def try_budget(self, block: AttackProblem, results: WorstResults, level: Tensor) -> None:
         if self.screen:

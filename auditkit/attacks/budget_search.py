@@ -13,6 +13,7 @@ from auditkit.attacks.problem import AttackProblem
 from auditkit.models.threads import spread_model
 
 WARM_SHARE = 0.3  # of an attack's steps, at a budget that starts from the one below
+WIDEST_RISE = 2.5  # from the budget below, for that to be a good start
 
 
 def search_budgets(attack: LoopAttack, block: AttackProblem, results: WorstResults) -> None:
@@ -98,7 +99,7 @@ def ascend_budgets(attack: LoopAttack, steps: int, block: AttackProblem, results
         ball, level = block.ball(attack.norm, budget), torch.full_like(block.rows, position)
         # Within a grey level a model is nearly linear, so its first gradient is as good as a warm start.
         start, linear = None, block.first_gradient is not None and budget <= ball.grey_level
-        if perturbation is not None and budget <= 2.5 * last_budget:
+        if perturbation is not None and budget <= WIDEST_RISE * last_budget:
             start = ball.project(ball.centre + perturbation * (budget / last_budget))
         elif linear and block.first_gradient is not None:
             start = ball.corner(block.first_gradient.float())

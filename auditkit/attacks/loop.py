@@ -71,6 +71,7 @@ class LoopEnd:
 
     points: Tensor  # M×C×H×W, their final images as floats in [0, 1]
     positions: Tensor  # M, among the samples at the start
+    state: AttackState  # from which another run can go on
 
 
 def attack_loop(
@@ -102,14 +103,14 @@ def attack_loop(
             done = recorder.broken() | state.can_stop_early(step, evaluator, result)
             active = (~done).nonzero()[:, 0]
             if not len(active):
-                return LoopEnd(state.point[active], active)
+                return LoopEnd(state.point[active], active, state[active])
             if len(active) < len(done):
                 state, evaluator, result = state[active], evaluator[active], result[active]
                 recorder, positions = recorder[active], positions[active]
         state = state.advance(step, result.loss, result.gradient)
     if recorder is None and not state.keeps_best:
-        return LoopEnd(state.point, positions)  # nothing would read the last evaluation
+        return LoopEnd(state.point, positions, state)  # nothing would read the last evaluation
     result = evaluator.evaluate(state.point)
     if recorder is not None:
         recorder.record(result)
-    return LoopEnd(state.best_point(result.loss), positions)
+    return LoopEnd(state.best_point(result.loss), positions, state)

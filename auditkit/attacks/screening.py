@@ -1,13 +1,16 @@
 """A short, strong ascent that finds out which samples are worth a long attack."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from auditkit.attacks.ball import Ball
+from auditkit.attacks.budget_search import WIDEST_RISE
 from auditkit.attacks.curves import WorstResults
 from auditkit.attacks.early_stopping import out_of_reach
 from auditkit.attacks.gradients import Evaluation, Evaluator
@@ -16,10 +19,21 @@ from auditkit.attacks.pacing import pace
 from auditkit.attacks.problem import AttackProblem
 
 STEPS = 30
-# As shares of the budget. Steps across the whole ball get out of the dead ends in which PGD's small ones stay.
-FIRST_STEP, LAST_STEP = 4.0, 0.15
-MOMENTUM, SCALE_MOMENTUM = 0.3, 0.8  # Adam's two decay rates
+MOMENTUM = 0.3  # Adam's first decay rate
 NEAR_MISS = 0.035  # of the clean margin, or of the perturbation
+WARM_STEPS = 4.6  # in a regression, at a budget of one grey level; they grow with its square root
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Step sizes are shares of the budget. Steps across the whole ball get out of the dead ends of small ones."""
+
+    first_step: float
+    last_step: float
+    scale_momentum: float  # Adam's second decay rate
+
+
+COLD, WARM = Schedule(4.0, 0.15, 0.8), Schedule(2.0, 0.2, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +44,8 @@ class AdamAscent(AttackState):
     square: Tensor  # and of its square
     best_loss: Tensor  # N, up to the last step
     earlier_best_loss: Tensor  # and up to the one before
+    schedule: Schedule = COLD
+    earlier_steps: int = 0  # at smaller budgets, whose gradients are in the averages
 
     @classmethod
     def at(cls, ball: Ball, start: Tensor) -> Self:
@@ -41,9 +57,10 @@ class AdamAscent(AttackState):
         assert gradient is not None
         # Gradients of one size count alike, however flat the outputs are where each was taken.
         gradient = gradient / gradient.abs().mean(dim=(1, 2, 3), keepdim=True).clamp(min=1e-37)
-        mean = _average(self.mean, gradient, MOMENTUM, step)
-        square = _average(self.square, gradient.square(), SCALE_MOMENTUM, step)
-        ball, size = self.ball, FIRST_STEP + (LAST_STEP - FIRST_STEP) * step / self.steps
+        ball, schedule, taken = self.ball, self.schedule, self.earlier_steps + step
+        mean = _average(self.mean, gradient, MOMENTUM, taken)
+        square = _average(self.square, gradient.square(), schedule.scale_momentum, taken)
+        size = schedule.first_step + (schedule.last_step - schedule.first_step) * step / self.steps
         direction = mean * (square + 1e-12).rsqrt_() if ball.norm == "Linf" else ball.steepest(mean)
         point = ball.project(self.point.addcmul(direction, ball.radius, value=size))
         moved = replace(self, point=point, mean=mean, square=square)
@@ -86,3 +103,33 @@ def near_misses(
         near[kept] |= block[kept].evaluate(enlarged).margin > 0
     near = (near & (results.margin[level, block.rows] <= 0)).nonzero()[:, 0]
     return block[near], level[near]
+
+
+def rise_gently(budgets: Sequence[float], grey_level: float) -> bool:
+    """Whether each budget can be warm-started: the first from the clean gradient, and the rest from the one below."""
+    return budgets[0] <= grey_level and all(high <= WIDEST_RISE * low for low, high in pairwise(budgets))
+
+
+def near_misses_on_the_way_up(
+    block: AttackProblem, results: WorstResults, norm: str | None
+) -> tuple[AttackProblem, Tensor]:
+    """For regression: one ascent through all the budgets. A sample comes once for each at which it nearly failed."""
+    assert block.first_gradient is not None
+    ball = block.ball(norm, results.levels[results.first])
+    state: AttackState = replace(
+        AdamAscent.at(ball, ball.corner(block.first_gradient.float())), schedule=WARM, steps=0
+    )
+    for position in results.attacked_levels:
+        assert isinstance(state, AdamAscent)
+        ball = block.ball(norm, results.levels[position])
+        start = ball.project(ball.centre.lerp(state.point, ball.radius / state.ball.radius))
+        steps = min(math.ceil(WARM_STEPS * math.sqrt(results.levels[position] / ball.grey_level)), STEPS)
+        state = replace(
+            state, ball=ball, point=start, steps=steps, earlier_steps=state.earlier_steps + state.steps
+        )
+        state = attack_loop(
+            state, block, Recorder(results, block.rows, torch.full_like(block.rows, position))
+        ).state
+    levels = torch.arange(results.first, len(results.levels), device=block.rows.device)
+    level, rows = results.nearly_broken(block.rows, levels[:, None], NEAR_MISS).nonzero().unbind(dim=1)
+    return block[rows], level + results.first

@@ -80,10 +80,16 @@ def test_screening_breaks_what_apgd_on_every_survivor_does(task, stacked, reques
     right = expected[WORST].broken.mean(axis=1)
     assert (right - expected["PGD"].broken.mean(axis=1)).max() > 0.005  # so there is something to lose
     assert (found[WORST].broken.mean(axis=1) >= right - 0.00501).all()
-    if not stacked and task == "keypoints":
-        np.testing.assert_array_equal(found[WORST].outputs, expected[WORST].outputs)
-    elif not stacked:
-        assert gradients < 0.6 * their_gradients
+    if task == "keypoints":
+        truth = rough(task)[2]
+        errors, theirs = (
+            np.array(
+                [truth(torch.from_numpy(outputs)).mean() + truth.failure for outputs in each[WORST].outputs]
+            )
+            for each in (found, expected)
+        )
+        assert (errors > 0.99 * theirs).all()
+    assert stacked or gradients < (0.8 if task == "keypoints" else 0.6) * their_gradients
 
 
 @pytest.mark.parametrize("task", ["drowsiness", "identities", "keypoints"])
