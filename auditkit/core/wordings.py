@@ -62,6 +62,14 @@ class Code(StrEnum):
     CHECKED_ON_A_CUT = auto()
     MORE_DATA_NEEDED = auto()
 
+    # Doubts of the set-up, which a task reads from its clean results. Each follows "On <dataset>, ".
+    CLASSES_SWAPPED = auto()
+    LOGITS_LIKE_PROBABILITIES = auto()
+    LOGITS_NEVER_NEGATIVE = auto()
+    POINTS_MISPLACED = auto()
+    IDENTITIES_OUT_OF_ORDER = auto()
+    THRESHOLD_MISREAD = auto()
+
     # Notes on the run, which become findings. One about a dataset follows "On <dataset>, ".
     STORED_NOT_PERTURBED = auto()
     NO_IMAGES = auto()
@@ -123,7 +131,7 @@ WORDINGS = {
         "skipped",
         "note",
     ),
-    Code.BOXES_DO_THE_WORK: Wording("in boxes made from the labels, one fixed answer does about as well"),
+    Code.BOXES_DO_THE_WORK: Wording("in these crops of the face, one fixed answer does about as well"),
     Code.NO_SUBJECT_IDS: Wording("no subject ids"),
     Code.OVERLAPS_TRAINING: Wording("{share:.0%} of {samples} overlaps the training data"),
     Code.PARTLY_UNSCORED: Wording("{share:.0%} of {samples} could not be scored"),
@@ -212,6 +220,29 @@ WORDINGS = {
     ),
     Code.SETUP_DOUBTED: Wording(
         "the outputs seem to be decoded wrongly on this dataset, as a finding explains"
+    ),
+    Code.CLASSES_SWAPPED: Wording(
+        "only {right:.0%} of the decisions are right, far under chance. Are the classes swapped? "
+        "The audit took output class {drowsy} as drowsy; change drowsy= if that is wrong."
+    ),
+    Code.LOGITS_LIKE_PROBABILITIES: Wording(
+        "every logit lies between 0 and 1. Is the model's output a probability, or a label? "
+        'If so, the figures are wrong; set output="probabilities".'
+    ),
+    Code.LOGITS_NEVER_NEGATIVE: Wording(
+        "no logit is negative, though some should be. Is the model's output a percentage, or another "
+        'measure? If so, the figures are wrong; set output="scores", with a threshold in its units.'
+    ),
+    Code.POINTS_MISPLACED: Wording(
+        "a typical point misses by {error:.2f} eye distances. Check that points=, units= and "
+        "crop= describe the model, and that mean= and std= are those it was trained with."
+    ),
+    Code.IDENTITIES_OUT_OF_ORDER: Wording(
+        "the model is about as good as a guess. Is identities= in the order of its outputs?"
+    ),
+    Code.THRESHOLD_MISREAD: Wording(
+        "the threshold lets in {fmr:.0%} of impostors and turns away {fnmr:.0%} of mates. "
+        "Is {threshold:g} the {meaning} of a match?"
     ),
     Code.ONE_CLASS: Wording("all of these samples are of one class"),
     Code.FACES_LEFT_OUT: Wording(

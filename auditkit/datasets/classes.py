@@ -14,7 +14,7 @@ _ALERT = "alert|awake|active|vigilant|normal|natural|open|opened"
 _FILLER = "(?:left|right|eyes?|faces?|drivers?|subjects?|is)*"
 # The whole name must match: "nonsleepy" holds "sleepy", and "half open" is neither class.
 _NAME = re.compile(f"{_FILLER}(?P<negated>non|not|no)?(?:(?P<drowsy>{_DROWSY})|{_ALERT}){_FILLER}")
-_FLAGS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
+FLAGS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 
 
 class UnclearClassesError(InputError):
@@ -29,7 +29,7 @@ def meaning(name: object) -> int | None:
 
 def read_class(name: object) -> int | None:
     """As `meaning`, but also for 1 and 0, true and false, and yes and no."""
-    return _FLAGS.get(class_key(name), meaning(name))
+    return FLAGS.get(class_key(name), meaning(name))
 
 
 def class_key(name: object) -> str:

@@ -12,12 +12,20 @@ from numpy.typing import ArrayLike
 
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import row_order
+from auditkit.datasets.classes import FLAGS, class_key
 from auditkit.datasets.exif import MIRRORED, displayed_boxes, displayed_points
 from auditkit.datasets.filenames import from_common_folder, legible
 from auditkit.datasets.images import Images, ImageSource, as_pixels
+from auditkit.datasets.keys import one_spelling
 from auditkit.datasets.logs import NoImages, categories, column_digest, compact_ids, factorized, shared_names
-from auditkit.datasets.points import Points, PointScheme, point_scheme, without_placeholders
-from auditkit.datasets.tables.table import numeric_columns
+from auditkit.datasets.points import (
+    Points,
+    PointScheme,
+    placeholder_boxes,
+    point_scheme,
+    without_placeholders,
+)
+from auditkit.datasets.tables.table import typed_columns
 from auditkit.datasets.times import in_seconds, refuse_doubled
 
 BOX = ("box_left", "box_top", "box_right", "box_bottom")
@@ -289,7 +297,8 @@ class Dataset:
                 f"{purpose} needs subjects, and this dataset has none; give a subject column or a pattern, "
                 'or subjects="distinct" if no one appears twice.'
             )
-        return categories(self.subjects).codes.astype(np.intp)
+        named = categories(self.subjects)
+        return np.unique(one_spelling(named.categories.tolist()), return_inverse=True)[1][named.codes]
 
     def _positions(self, rows: ArrayLike | slice) -> np.ndarray:
         if isinstance(rows, slice):
@@ -339,9 +348,10 @@ class Dataset:
         new = [name for name in table if name not in typed or not table[name].equals(typed[name])]
         if not self.has_images:
             new = self._compact_text(new)
-        numbers, notes = numeric_columns(table[new])
-        for name in numbers:
-            self.attributes[name] = numbers[name]
+        columns, notes = typed_columns(table[new])
+        for name in columns:
+            self.attributes[name] = columns[name]
+        self._drop_placeholder_boxes()
         self.notes = tuple(map(legible, [*self.notes, *notes]))
         if self.pairs is not None:
             self.pairs = _pairs(pd.DataFrame(self.pairs), len(self))
@@ -373,17 +383,24 @@ class Dataset:
         return _legible_cells(cells)
 
     def _compact_text(self, names: list[str]) -> list[str]:
-        """Hold a log's columns of words as categories. Returns the others, which may be numbers."""
+        """Hold a log's columns of words as categories. Returns the others, which a table would read anew."""
         others = []
         for name in names:
             column = self.attributes[name]
             if column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype):
                 coded = categories(column)
-                if numeric_columns(pd.DataFrame({name: coded.categories}))[0].empty:
+                read = typed_columns(pd.DataFrame({name: coded.categories}))[0]
+                if read.empty:  # a table would read these words just as they are
                     self.attributes[name] = coded
                     continue
             others.append(name)
         return others
+
+    def _drop_placeholder_boxes(self) -> None:
+        if self._has_boxes and all(self.attributes[name].dtype.kind in "iuf" for name in BOX):
+            boxes = self.attributes[list(BOX)].to_numpy(float, na_value=np.nan)
+            if (blank := placeholder_boxes(boxes)).any():
+                self.attributes[list(BOX)] = np.where(blank[:, None], np.nan, boxes)
 
     def _turn_labels(self) -> None:
         """Bring keypoints and boxes from stored pixels to those of the upright images that `read` gives."""
@@ -477,6 +494,8 @@ def _refuse_missing(values: Any, name: str) -> None:
 
 
 def _targets(given: Any, points: PointScheme | None) -> np.ndarray:
+    if np.ma.isMaskedArray(given):
+        given = np.where(given.mask, None, given.data) if np.ma.is_masked(given) else given.data
     try:
         targets = np.atleast_1d(given)
     except ValueError as error:
@@ -503,7 +522,11 @@ def _pairs(pairs: pd.DataFrame, rows: int) -> pd.DataFrame:
         axis=None
     ):
         raise InputError(f"Pairs need the columns first and second, with rows below {rows}, and same.")
-    return pairs.assign(same=pairs["same"].astype(bool), fold=pairs.get("fold", 0)).reset_index(drop=True)
+    same = pairs["same"].map({value: FLAGS.get(class_key(value)) for value in pairs["same"].unique()})
+    if same.isna().any():
+        found = pairs["same"][same.isna()].tolist()[0]
+        raise InputError(f"Found {found!r} in the pairs' column same; give true or false, or 1 or 0.")
+    return pairs.assign(same=same.astype(bool), fold=pairs.get("fold", 0)).reset_index(drop=True)
 
 
 def _meets(column: pd.Series, wanted: Any) -> np.ndarray:

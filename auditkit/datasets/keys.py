@@ -1,17 +1,11 @@
 """Matching ids and paths that different programs have spelt differently."""
 
-import functools
-import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-import pandas as pd
 
-from auditkit.datasets.filenames import legible
-from auditkit.datasets.readers.request import Request
-from auditkit.datasets.tables.files import TEXT
-from auditkit.datasets.tables.table import Table, fold
+from auditkit.datasets.tables.table import fold
 
 ABSENT, AMBIGUOUS = -1, -2
 
@@ -19,8 +13,8 @@ ABSENT, AMBIGUOUS = -1, -2
 def match_keys(wanted: Iterable[str], offered: Iterable[str]) -> np.ndarray:
     """For each wanted key, its position among those offered: -1 if it is absent, -2 if several fit.
 
-    An exact match wins. Failing that, letter case, slashes and leading zeros are ignored, and one path may be
-    the end of the other.
+    An exact match wins. Failing that, letter case, slashes, outer spaces and leading zeros are ignored, and one
+    path may be the end of the other.
 
     Args:
         wanted: N ids or paths to look up.
@@ -45,16 +39,25 @@ def match_keys(wanted: Iterable[str], offered: Iterable[str]) -> np.ndarray:
 
 
 def spelt_alike(subjects: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Each dataset's subjects, spelt as in the first dataset that has them: its 007 is another's 7."""
+    """Each dataset's subjects, each in one spelling, that of the first dataset that has them: its 007 is any 7."""
     known: dict[str, None] = {}
     alike = dict(subjects)
-    for name, named in subjects.items() if len(subjects) > 1 else ():
-        own, codes = np.unique(named, return_inverse=True)
-        offered, places = list(known), match_keys(own.tolist(), known)
-        spelt = [offered[at] if at >= 0 else each for each, at in zip(own.tolist(), places, strict=True)]
-        alike[name] = np.array(spelt)[codes]
+    for name, named in subjects.items():
+        found, codes = np.unique(named, return_inverse=True)
+        spelt = one_spelling(found.tolist())
+        if offered := list(known):
+            places = match_keys(spelt, offered)
+            spelt = [offered[at] if at >= 0 else each for each, at in zip(spelt, places, strict=True)]
+        alike[name] = np.array(spelt, str)[codes]
         known |= dict.fromkeys(spelt)
     return alike
+
+
+def one_spelling(names: Sequence[str]) -> list[str]:
+    """The names, where those of one key, such as 007 and 7, all take its first spelling in the alphabet."""
+    keys = {name: canonical_key(name) for name in set(names)}
+    spellings = {keys[name]: name for name in sorted(keys, reverse=True)}
+    return [spellings[keys[name]] for name in names]
 
 
 def canonical_key(key: str) -> str:
@@ -71,46 +74,8 @@ def _index(entries: Iterable[tuple[str, int]]) -> dict[str, int]:
 
 def _tails(key: str) -> list[str]:
     """The folded key, then ever shorter ends of its path."""
+    key = key.strip()
     if number := re.fullmatch(r"0*(\d+)([.,]0+)?", key):
         return [number[1]]
     parts = [part for part in fold(key).replace("\\", "/").split("/") if part not in ("", ".")] or [""]
     return ["/".join(parts[start:]) for start in range(len(parts))]
-
-
-def locate(table: Table, column: str, request: Request) -> list[str]:
-    """The files that a column names, as paths from the root, unless they are given in full and lie elsewhere."""
-    inverse, names = pd.factorize(table.filled(column).astype(TEXT))
-    root = os.path.join(request.root, "")
-
-    @functools.cache
-    def listing(folder: str) -> dict[str, str]:
-        try:
-            return {fold(legible(name)): name for name in os.listdir(folder)}
-        except OSError:
-            return {}
-
-    def as_on_disk(path: str) -> str:
-        folder, name = os.path.split(path)
-        if not name or os.path.exists(path):
-            return path
-        folder = as_on_disk(folder)
-        return os.path.join(folder, listing(folder).get(fold(name), name))
-
-    def file(name: str) -> str:
-        path = os.path.normpath(os.path.join(root, name.replace("\\", "/")))
-        found = os.path.isfile(path) or os.path.isfile(path := as_on_disk(path))
-        if not found:
-            return ""
-        if not path.startswith(root) and not os.path.isabs(name.replace("\\", "/")):
-            path = os.path.relpath(path, root)
-        return legible(path.removeprefix(root).replace(os.sep, "/"))
-
-    files = list(map(file, names.tolist()))
-    places = np.where(list(map(bool, files)), 0, ABSENT)
-    # Search further only if the whole table starts elsewhere, or a namesake could stand in for a lost file.
-    if not any(files):
-        places = match_keys(names.tolist(), request.tree)
-        files = [request.tree[place] if place >= 0 else "" for place in places]
-    table.refuse(places[inverse] == ABSENT, column, f"there is no such file in {request.root}.")
-    table.refuse(places[inverse] == AMBIGUOUS, column, "several files have that name, so add its folder.")
-    return np.array(files, object)[inverse].tolist()

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from auditkit.core.errors import InputError, unknown
-from auditkit.datasets.classes import UnclearClassesError, class_key, drowsy_targets, meaning, read_class
+from auditkit.datasets.classes import class_key, drowsy_targets, meaning, read_class
 from auditkit.datasets.dataset import Dataset
+from auditkit.datasets.inverted_labels import refuse_inverted_labels
 from auditkit.datasets.logs import factorized
 from auditkit.datasets.points import Points
 from auditkit.datasets.readers import (
@@ -25,6 +26,8 @@ from auditkit.datasets.readers.request import Request, existing_path
 from auditkit.datasets.readers.timing import with_frame_times
 from auditkit.datasets.readers.video import is_video
 from auditkit.datasets.row_order import in_order_of
+from auditkit.datasets.tables.files import TEXT
+from auditkit.datasets.tables.numbers import are_numbers
 from auditkit.datasets.tables.table import read_table
 
 TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -83,8 +86,8 @@ def load_dataset(
         dataset = join_table(dataset, table, request)
     if rate is not None and dataset.times is None and not is_video(dataset):
         dataset = with_frame_times(dataset, request)
-    if named and classes is None:
-        _refuse_inverted_labels(dataset.targets, named["target"], request)
+    if classes is None:
+        refuse_inverted_labels(dataset, named["target"] if named else None, request.path)
     if isinstance(subjects, str) and subjects == "distinct":
         dataset = _with_distinct_subjects(dataset)
     elif subjects is not None:
@@ -170,18 +173,6 @@ def _with_distinct_subjects(dataset: Dataset) -> Dataset:
     return dataset.replace(subjects=units, notes=notes)
 
 
-def _refuse_inverted_labels(labels: Any, names: pd.Series, request: Request) -> None:
-    if np.ndim(labels) != 1:
-        return
-    readings = pd.DataFrame({"label": labels, "name": names}).value_counts()
-    opposed = [set(map(read_class, pair)) == {0, 1} for pair in readings.index]
-    if readings[opposed].sum() > len(labels) / 2:
-        raise UnclearClassesError(
-            f"The labels in {request.path} are the opposite of what the file names say; "
-            "1 means drowsy here, so give classes={0: 1, 1: 0} if yours means open."
-        )
-
-
 def _as_classes(dataset: Dataset) -> Dataset:
     """Names of drowsy and alert as 1 and 0, and numbers as numbers. Identities stay as they are."""
     targets = dataset.targets
@@ -194,6 +185,10 @@ def _as_classes(dataset: Dataset) -> Dataset:
         return dataset.replace(targets=drowsy_targets(targets))
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", name) for name in names):
         return dataset.replace(targets=targets.astype(np.int64))
+    if are_numbers(pd.Series(list(names), dtype=TEXT)):
+        # A table's own rule keeps codes, such as 007, as text.
+        numbers = read_table(pd.DataFrame({"target": targets})).values("target")
+        return dataset.replace(targets=numbers.to_numpy()) if numbers.dtype.kind == "f" else dataset
     return dataset
 
 

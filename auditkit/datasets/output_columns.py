@@ -9,7 +9,8 @@ from auditkit.core.errors import InputError
 from auditkit.datasets.tables import Table
 
 # The truth and the bookkeeping that travel with outputs.
-LABELS = re.compile(r"(label|target|truth|y_true|subject|person|model|split|index|unnamed.*|)")
+TRUTH = re.compile("label|target|truth|y_true")
+LABELS = re.compile(f"({TRUTH.pattern}|subject|person|model|split|index|unnamed.*|)")
 NUMBERED = re.compile(r"(?P<stem>.*?)(?P<number>\d+)(?P<ending>\D*)")
 COORDINATE = re.compile(r"(?P<before>|.*[\W_\d])(?P<axis>[xy])(?P<after>|[\W_\d].*)")
 

@@ -197,6 +197,26 @@ def without_placeholders(coords: np.ndarray) -> np.ndarray:
     return np.where(placeholder | ~np.isfinite(x) | ~np.isfinite(y), np.nan, coords)
 
 
+def placeholder_boxes(boxes: np.ndarray) -> np.ndarray:
+    """A mask of the N×4 boxes that are unlabelled, as one of zeros is."""
+    return np.isnan(without_placeholders(boxes.reshape(-1, 2, 2))).all(axis=(1, 2))
+
+
+def placeholders_outside(coords: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """An N×K mask of the placeholders that show only beside each image's width and height, N×2.
+
+    A real point may lie outside its image, but not on the diagonal, as (999, 999) does, nor at the very place where
+    many other such points lie, as with (-1, 0). Labels that never lie inside are on another scale, and stay.
+    """
+    outside = ((coords < 0) | (coords > sizes[:, None])).any(axis=2) & (sizes > 1).all(axis=1)[:, None]
+    inside = np.isfinite(coords).all(axis=2) & ~outside
+    _, own, counts = np.unique(coords[outside] @ [1, 1j], return_inverse=True, return_counts=True)
+    crowded = np.zeros_like(outside)
+    crowded[outside] = (counts >= max(3, 0.2 * counts.sum()))[own]
+    diagonal = outside & (coords[..., 0] == coords[..., 1])
+    return (crowded & inside.any(axis=0)) | (diagonal & inside.any())
+
+
 def point_scheme(points: Points) -> PointScheme:
     """Look up a keypoint scheme, or make one.
 

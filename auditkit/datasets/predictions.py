@@ -16,7 +16,7 @@ from auditkit.core.errors import InputError
 from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.keys import ABSENT, AMBIGUOUS, match_keys
 from auditkit.datasets.logs import column_digest, compact_ids, factorized
-from auditkit.datasets.output_columns import holds_lists, output_columns
+from auditkit.datasets.output_columns import TRUTH, holds_lists, output_columns
 from auditkit.datasets.readers.timing import distinct_rows, read_times, time_column
 from auditkit.datasets.tables.table import Table, read_table
 from auditkit.datasets.times import match_times
@@ -58,6 +58,9 @@ class Predictions:
         else:
             self.columns = [rows.column(name) for name in np.atleast_1d(columns)]
         self._chosen = columns is not None
+        unread = [name for name in rows.columns if name not in (*keys, *self.columns)]
+        # With other columns beside them, and none that is plainly the truth, the guessed ones may be.
+        self._may_be_labels = not self._chosen and bool(unread) and not any(map(TRUTH.fullmatch, unread))
         if not self.columns or not len(rows.cells):
             raise InputError(
                 f"Found no outputs among the columns {list(rows.columns)}; add them, or give columns=."
@@ -108,11 +111,20 @@ class Predictions:
 
     def outputs_of(self, name: str, dataset: Dataset) -> np.ndarray:
         """The outputs for every sample of the `dataset` called `name`."""
-        return self._values[self._join(name, dataset.ids, dataset)]
+        return self._values[self._rows_of(name, dataset)]
 
     def bind(self, name: str, dataset: Dataset) -> None:
         """Find the row of each sample of the `dataset` called `name`, so that `outputs` knows them all by id."""
-        self._known[name] = pd.Series(self._join(name, dataset.ids, dataset), dataset.ids)
+        self._known[name] = pd.Series(self._rows_of(name, dataset), dataset.ids)
+
+    def _rows_of(self, name: str, dataset: Dataset) -> np.ndarray:
+        rows = self._join(name, dataset.ids, dataset)
+        if self._may_be_labels and _repeats_targets(self._values[rows], dataset.targets):
+            raise InputError(
+                f"The predictions' {', '.join(self.columns[:4])} only repeat the labels of {name!r}; name the "
+                "model's outputs with columns=, and give its decisions as numbers."
+            )
+        return rows
 
     def _join(self, name: str, ids: np.ndarray, dataset: Dataset | None = None) -> np.ndarray:
         own: Any = slice(None) if self._datasets is None else np.flatnonzero(self._datasets == name)
@@ -144,6 +156,20 @@ class Predictions:
             return match_times(codes, dataset.times, np.zeros(len(times), np.int8), times)
         offered = match_keys(self._clips.categories, clips.tolist()).astype(np.int32)[self._clips.codes[own]]
         return match_times(codes, dataset.times, offered, times)
+
+
+def _repeats_targets(outputs: np.ndarray, targets: Any) -> bool:
+    """Whether the outputs are the targets, or a code of 0 and 1 that changes just where the class does."""
+    if targets is None:
+        return False
+    if targets.ndim == 1 and np.isin(outputs, (0, 1)).all():
+        codes = outputs.argmax(axis=1) + outputs.max(axis=1) * outputs.shape[1], factorized(targets)[0]
+        pairs = pd.DataFrame(np.column_stack(codes)).drop_duplicates()
+        return len(pairs) > 1 and bool((pairs.nunique() == len(pairs)).all())
+    if targets.dtype.kind not in "biuf" or targets.size != outputs.size:
+        return False
+    labels = targets.reshape(outputs.shape).astype(float)
+    return np.allclose(outputs[~np.isnan(labels)], labels[~np.isnan(labels)], rtol=1e-6)
 
 
 def _names(table: Table, column: str) -> pd.Categorical:

@@ -1,5 +1,6 @@
 """Keeping the values of a Series or DataFrame with their images."""
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from auditkit.core.errors import InputError
+from auditkit.datasets.keys import match_keys
 
 
 def shared_index(given: Mapping[str, Any], ids: np.ndarray) -> pd.Index | None:
@@ -15,6 +17,9 @@ def shared_index(given: Mapping[str, Any], ids: np.ndarray) -> pd.Index | None:
     for name, index in _indexes(given):
         if _holds_ids(index, ids):
             continue
+        # Numbers may be row labels as well as ids, unless the ids come with the same labels.
+        if given.get("ids") is not None and not isinstance(given["ids"], pd.Series):
+            _refuse_reordered_ids(name, index, ids)
         for other, earlier in seen:
             if _reordered(index, earlier):
                 raise _ambiguous(name, other)
@@ -27,6 +32,7 @@ def check_order(given: Mapping[str, Any], ids: np.ndarray, known: pd.Index | Non
     for name, index in _indexes(given):
         if _counts_rows(index) or _holds_ids(index, ids) or (known is not None and index.equals(known)):
             continue
+        _refuse_reordered_ids(name, index, ids)
         if _reordered(index, pd.RangeIndex(len(ids))) or (known is not None and _reordered(index, known)):
             raise _ambiguous(name, "the dataset")
 
@@ -47,9 +53,10 @@ def by_position(values: Any, ids: np.ndarray, name: str) -> Any:
     if not isinstance(values, pd.Series | pd.DataFrame):
         return values
     if _holds_ids(values.index, ids) and values.index.tolist() != ids.tolist():
-        if not values.index.is_unique or not pd.Index(ids).isin(values.index).all():
+        places = match_keys(ids, values.index)
+        if not values.index.is_unique or places.min() < 0 or pd.Index(places).has_duplicates:
             raise InputError(f"The {name} are indexed by id, but not once by each; give one for each image.")
-        values = values.reindex(ids)
+        values = values.iloc[places]
     if len(values) != len(ids) and values.size:
         raise InputError(f"Found {len(values)} {name} for {len(ids)} images; give one for each image.")
     return values.reset_index(drop=True)
@@ -68,7 +75,21 @@ def _counts_rows(index: pd.Index) -> bool:
 
 
 def _holds_ids(index: pd.Index, ids: np.ndarray) -> bool:
-    return index.inferred_type == "string" and 2 * pd.Index(ids).isin(index).sum() >= len(ids)
+    """Whether most ids are among these labels, which may be whole paths where the ids are their ends."""
+    if index.inferred_type == "string" and 2 * pd.Index(ids).isin(index).sum() >= len(ids):
+        return True
+    # Labels such as 007 are not taken for the ids that count an array's images.
+    named = len(index) > 0 and isinstance(index[0], str | os.PathLike) and not str(index[0]).isdecimal()
+    return named and index.is_unique and 2 * (match_keys(ids, index) >= 0).sum() >= len(ids)
+
+
+def _refuse_reordered_ids(name: str, index: pd.Index, ids: np.ndarray) -> None:
+    if (
+        index.dtype.kind in "iu"
+        and not _counts_rows(index)
+        and _reordered(index.astype(str), pd.Index(ids).astype(str))
+    ):
+        raise _ambiguous(name, "the ids")
 
 
 def _reordered(index: pd.Index, other: pd.Index) -> bool:

@@ -31,7 +31,7 @@ class Population:
             return samples[name].to_numpy(bool, na_value=False)[positions]
 
         unlabelled = ~flag("scored") & ~flag("duplicate") & (task.locates and "scored" in samples)
-        unscored, leaked = flag("damaged") | unlabelled, flag("leaked")
+        unscored, leaked = flag("damaged") | flag("stranded") | unlabelled, flag("leaked")
         if not (unscored | leaked).any():
             positions, unscored, leaked = positions[:0], unscored[:0], leaked[:0]
         classes = samples["target"].to_numpy()[positions].astype(int) if classed else np.zeros(len(positions))
@@ -43,6 +43,11 @@ class Population:
 
     def unscored_share(self, metric: Metric) -> float:
         return self._greatest_share(self.unscored, metric)
+
+    def unscored_odds(self, metric: Metric) -> float:
+        """How many samples that the metric might have counted were lost, for each that was scored."""
+        own = True if metric.true_class is None else self.classes == metric.true_class
+        return float((self.unscored & own).sum() / max((~self.unscored).sum(), 1))
 
     def leaked_share(self, metric: Metric) -> float:
         return self._greatest_share(self.leaked, metric)

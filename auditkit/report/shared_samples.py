@@ -53,7 +53,7 @@ def _samples(report: ReportData, block: Block) -> pd.DataFrame:
     def own(table: pd.DataFrame) -> pd.DataFrame:
         return table[(table["model"] == block.model) & (table["dataset"] == block.dataset)]
 
-    known = ["id", "subject", "target", "clip", "time", "width", "scored", "damaged", "duplicate"]
+    known = ["id", "subject", "target", "clip", "time", "width", "scored", "damaged", "duplicate", "stranded"]
     samples = own(report.samples.filter(["model", "dataset", *known]))
     if TABLE in report.tables and len(digests := own(report.tables[TABLE])):
         samples = samples.assign(pixels=digests["pixels"].to_numpy(), target=digests["labels"].to_numpy())
@@ -62,7 +62,7 @@ def _samples(report: ReportData, block: Block) -> pd.DataFrame:
 
 def _gallery(samples: pd.DataFrame) -> pd.DataFrame:
     """The sound samples that are not scored themselves."""
-    return samples[~samples.filter(["scored", "damaged", "duplicate"]).fillna(False).any(axis=1)]
+    return samples[~samples.filter(["scored", "damaged", "duplicate", "stranded"]).fillna(False).any(axis=1)]
 
 
 def _unchanged(new: pd.DataFrame, old: pd.DataFrame) -> bool:

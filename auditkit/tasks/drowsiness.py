@@ -12,9 +12,10 @@ from auditkit import stats
 from auditkit.alarms.results import AlarmResults, AlarmTrace, Truth
 from auditkit.alarms.rules import Rule, StoredRule, Sustained, checked_rule, checked_seconds
 from auditkit.alarms.timeline import Timeline
+from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset, drowsy_targets
-from auditkit.tasks.alarm_metrics import EPISODE_METRICS, OPTIONAL_METRICS
+from auditkit.tasks.alarm_metrics import EPISODE_METRICS, EPISODE_MISS_RATE, OPTIONAL_METRICS, RANDOM_ALARM
 from auditkit.tasks.classification_metrics import CALIBRATION_ERROR, F1, PRECISION
 from auditkit.tasks.declarations import Column, Distribution
 from auditkit.tasks.protocol import Clean, InputMap, Scores, choose, has_face
@@ -36,6 +37,7 @@ def _auc(trials: ScoreTable) -> stats.Estimate | None:
     return stats.area_under_roc(margins, drowsy, trials["person"])
 
 
+ROUNDING = 0.02  # by which a quantised probability may leave its range
 SCORE = Column("score", "Score")
 METRICS = (
     Metric(
@@ -262,7 +264,21 @@ class Drowsiness(Task):
         """N×3: the score that `threshold` applies to, a margin that is not negative for drowsy, and the number
         of the model's outputs."""
         values = _columns(outputs)
+        self._refuse_impossible(values)
         return np.column_stack([self._decided(values), np.full(len(values), values.shape[1])])
+
+    def _refuse_impossible(self, values: np.ndarray) -> None:
+        """`check` sees a few outputs, and a code for a lost face among the rest would count as a sure decision."""
+        if self.output == "logits" or (self.output == "scores" and values.shape[1] == 1):
+            return
+        impossible = (values < -ROUNDING) | (
+            values > (1 + ROUNDING if self.output == "probabilities" else np.inf)
+        )
+        if impossible.any():
+            raise InputError(
+                f'Found the output {values[impossible][0]:.3g}, which output="{self.output}" rules out; set '
+                'output="logits" if they are such, and give NaN, or an empty cell, where no face was found.'
+            )
 
     def _decided(self, values: np.ndarray) -> np.ndarray:
         drowsy = self.drowsy_classes(values.shape[1])
@@ -303,6 +319,13 @@ class Drowsiness(Task):
         balanced = _balanced_accuracy(trials)
         return balanced is not None and balanced.low > 0.5
 
+    def lack_of_skill(self, trials: ScoreTable, metric: Metric) -> Caveat | None:
+        if not metric.over_time:
+            return super().lack_of_skill(trials, metric)
+        if EPISODE_MISS_RATE.beats_baseline(trials):
+            return None
+        return caveat(Code.BASELINE_NOT_BEATEN, metric=EPISODE_MISS_RATE.label, trivial=RANDOM_ALARM)
+
     def flags_low_scores(self, trials: ScoreTable) -> bool:
         if self.output != "scores" or np.max(self.drowsy) > 0:
             return False
@@ -342,38 +365,29 @@ class Drowsiness(Task):
         cuts, alarms, misses = stats.error_curves(scores[drowsy], scores[~drowsy], np.ones((~drowsy).sum()))
         return {"threshold": sign * cuts, "false_alarm_rate": alarms, "miss_rate": misses}
 
-    def doubts(self, trials: ScoreTable) -> list[str]:
+    def doubts(self, trials: ScoreTable) -> list[Caveat]:
         found = trials.where(~trials["no_face"])
         if self.output == "logits" and len(found) and (doubt := self._doubt_of_logit(found)):
-            return [doubt]
+            return [caveat(doubt)]
         balanced = _balanced_accuracy(found)  # errors on one class alone do not suggest a swap
         if balanced is None or balanced.value > 0.35 or (balanced.high >= 0.5 and balanced.value > 0.2):
             return []
-        return [
-            f"only {balanced.value:.0%} of the decisions are right, far under chance. Are the classes swapped? "
-            f"The audit took output class {self.drowsy} as drowsy; change drowsy= if that is wrong."
-        ]
+        return [caveat(Code.CLASSES_SWAPPED, right=balanced.value, drowsy=self.drowsy)]
 
-    def _doubt_of_logit(self, found: ScoreTable) -> str:
+    def _doubt_of_logit(self, found: ScoreTable) -> Code | None:
         """A lone logit is negative for class 0, which a probability, a percentage or a label never is.
 
         `check` sees too few images to tell.
         """
         if np.any(found.columns.get("output_count", 1) > 1):
-            return ""
+            return None
         drowsy = int(np.max(self.drowsy))
         logits = (found["margin"] + special.logit(self.threshold)) * (1 if drowsy else -1)
         if _in_unit_range(logits):
-            return (
-                "every logit lies between 0 and 1. Is the model's output a probability, or a label? "
-                'If so, the figures are wrong; set output="probabilities".'
-            )
+            return Code.LOGITS_LIKE_PROBABILITIES
         if logits.min() >= -1e-6 and found.labelled and (found["target"] != drowsy).any():
-            return (
-                "no logit is negative, though some should be. Is the model's output a percentage, or another "
-                'measure? If so, the figures are wrong; set output="scores", with a threshold in its units.'
-            )
-        return ""
+            return Code.LOGITS_NEVER_NEGATIVE
+        return None
 
 
 def _alarm_input(trials: ScoreTable, name: str) -> np.ndarray:

@@ -8,10 +8,12 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from auditkit import stats
+from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset, PointScheme, point_scheme
+from auditkit.datasets.points import placeholders_outside
 from auditkit.tasks.declarations import Column, Distribution
-from auditkit.tasks.protocol import Clean, InputMap, Scores, choose, has_face
+from auditkit.tasks.protocol import Clean, InputMap, Scorer, Scores, choose, has_face
 from auditkit.tasks.score_table import NO_FACE, Metric, ScoreTable
 from auditkit.tasks.task import Task
 
@@ -179,9 +181,7 @@ class Keypoints(Task):
                     f"are N×{len(scheme)}×2; give such targets, or name their scheme with Dataset(points=...)."
                 )
             prepared[name] = data.replace(points=scheme)
-        for name, data in prepared.items():
-            if not self._scorer(Clean.unread(data), list(prepared.values())).scored.any():
-                raise InputError(f"No face of {name!r} has both of the points that normalise its error.")
+        self.scorers({name: Clean.unread(data) for name, data in prepared.items()}, reference, seed=0)
         return prepared
 
     def check(self, outputs: np.ndarray, input_map: InputMap, dataset: Dataset) -> None:
@@ -253,6 +253,12 @@ class Keypoints(Task):
         datasets = [each.dataset for each in clean.values()]
         return {name: self._scorer(each, datasets) for name, each in clean.items()}
 
+    def scorers(self, clean: Mapping[str, Clean], reference: str, seed: int) -> Mapping[str, Scorer]:
+        scorers = super().scorers(clean, reference, seed)
+        if empty := [name for name, scorer in scorers.items() if not scorer.scored.any()]:
+            raise InputError(f"No face of {empty[0]!r} has both of the points that normalise its error.")
+        return scorers
+
     def _scorer(self, clean: Clean, datasets: Sequence[Dataset]) -> "KeypointsScorer":
         dataset = clean.dataset
         own = dataset.points or self.scheme
@@ -277,11 +283,20 @@ class Keypoints(Task):
                 "Errors are measured against the distance between two labelled points, and the data lacks them; "
                 f"name points {' and '.join(EYES[1])}, or name two others with normaliser=."
             )
-        ends = own.take(dataset.targets, eyes)
+        unlabelled = placeholders_outside(dataset.targets, clean.sizes)
+        targets = np.where(unlabelled[..., None], np.nan, dataset.targets)
+        ends = own.take(targets, eyes)
         distance = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1)
         distance[~(distance > 0)] = np.nan
         return KeypointsScorer(
-            self, names, list(eyes), own.take(dataset.targets, names), distance, clean.sizes, clean.duplicate
+            self,
+            names,
+            list(eyes),
+            own.take(targets, names),
+            distance,
+            clean.sizes,
+            clean.duplicate,
+            int(unlabelled.sum()),
         )
 
     def shows_skill(self, trials: ScoreTable) -> bool:
@@ -290,14 +305,11 @@ class Keypoints(Task):
     def at_threshold(self, trials: ScoreTable, threshold: float | np.ndarray) -> ScoreTable:
         raise InputError("Keypoints have no decision threshold; set failure= in the task and run again.")
 
-    def doubts(self, trials: ScoreTable) -> list[str]:
+    def doubts(self, trials: ScoreTable) -> list[Caveat]:
         errors = _found(trials, "nme")[0]
         if not len(errors) or np.median(errors) < 0.3:
             return []
-        return [
-            f"a typical point misses by {np.median(errors):.2f} eye distances. Check that points=, units= and "
-            "crop= describe the model, and that mean= and std= are those it was trained with."
-        ]
+        return [caveat(Code.POINTS_MISPLACED, error=np.median(errors))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -309,6 +321,7 @@ class KeypointsScorer:
     normaliser: np.ndarray  # N, in source pixels
     sizes: np.ndarray
     duplicate: np.ndarray
+    placeholders: int = 0  # labels outside their images that were taken to be none
 
     @property
     def weights(self) -> np.ndarray:
@@ -330,11 +343,12 @@ class KeypointsScorer:
             f"{lacking:,} faces were not scored, as they lack labels for {' or '.join(self.eyes)}, or for every "
             "point. If they are the harder faces, the figures are too good."
         )
+        dropped = f"{self.placeholders:,} points lie at one spot outside their images, and were taken to be unlabelled."
         return {
             "points": self.names,
             "normaliser": self.eyes,
             "unlabelled": lacking,
-            "notes": [note] if lacking else [],
+            "notes": [note] * bool(lacking) + [dropped] * bool(self.placeholders),
         }
 
     def score(self, rows: np.ndarray, predictions: np.ndarray, most_pairs: int = 0) -> Scores:

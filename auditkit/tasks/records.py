@@ -20,6 +20,9 @@ TASKS: dict[str, type[Task]] = {task.name: task for task in (Drowsiness, Keypoin
 READ_FROM_SCORES = (
     "classes",
     "shows_skill",
+    "lack_of_skill",
+    "flags_low_scores",
+    "doubts",
     "calibrated_metric",
     "comparable",
     "at_threshold",

@@ -58,7 +58,10 @@ class SampleScorer:
 
     def score(self, rows: np.ndarray, predictions: np.ndarray, most_pairs: int = 0) -> Scores:
         found, error = _finite(predictions), np.ones(len(rows), bool)
-        error[found] = Metric("fails", self.fails).values(self.targets[rows][found], predictions[found]) > 0
+        failed = Metric("fails", self.fails).values(self.targets[rows][found], predictions[found])
+        if not np.isin(failed, (0, 1)).all():
+            raise InputError("The task's fails() gave numbers; return True for each error, and else False.")
+        error[found] = failed > 0
         references = {name: values[rows] for name, values in self.references.items()}
         return Scores({"row": rows, "error": error, "no_face": ~found, **references})
 

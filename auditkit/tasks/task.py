@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,12 +12,13 @@ from auditkit import stats
 from auditkit.alarms.results import Truth
 from auditkit.alarms.rules import Rule
 from auditkit.alarms.timeline import Timeline
+from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.errors import InputError, unknown
 from auditkit.datasets import Dataset
 from auditkit.tasks import user_metric
 from auditkit.tasks.declarations import Column, Distribution
 from auditkit.tasks.protocol import Clean, InputMap, Scorer, named_subjects
-from auditkit.tasks.score_table import NO_FACE, Metric, ScoreTable
+from auditkit.tasks.score_table import DROPPED, NO_FACE, Metric, ScoreTable
 from auditkit.tasks.scorers import MetricScorer, SampleScorer
 
 FAILURE_RATE = Metric(
@@ -27,6 +28,32 @@ FAILURE_RATE = Metric(
     baseline=lambda trials: trials["trivial_error"].mean(),
     events=("error",),
 )
+
+
+# The columns that reading a report adds to the scores, or that change how they are read.
+TRIAL_COLUMNS = {
+    *("sample", "person", "clean_error", "called", "alarm", DROPPED, "fold", "drawn", "y_true", "y_pred"),
+    *("clip", "time", "role"),
+}
+
+
+def _keeping_no_face(decode: Callable[..., Any]) -> Callable[..., Any]:
+    """Outputs that are all NaN stay no face, although a user's `argmax` would make class 0 of them."""
+
+    @wraps(decode)
+    def kept(self: "Task", outputs: np.ndarray, input_map: InputMap) -> Any:
+        predictions = decode(self, outputs, input_map)
+        lost = np.isnan(outputs).all(axis=tuple(range(1, outputs.ndim)))
+        if (
+            lost.any()
+            and np.shape(predictions)[:1] == lost.shape
+            and np.asarray(predictions).dtype.kind == "f"
+        ):
+            predictions = np.array(predictions)
+            predictions[lost] = np.nan
+        return predictions
+
+    return kept
 
 
 @dataclass(frozen=True)
@@ -72,6 +99,8 @@ class Task:
             cls._listed_metrics = (*cls._listed_metrics, *listed)
             delattr(cls, "metrics")
         cls.name = cls.name or cls.__name__
+        if "decode" in vars(cls) and cls.base_scorers is Task.base_scorers:
+            cls.decode = _keeping_no_face(cls.decode)  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         given = self.extra_metrics
@@ -95,6 +124,8 @@ class Task:
         for name in names:
             if names.count(name) > 1 or name == "success_rate":
                 raise InputError(f"Two metrics are called {name!r}; rename yours.")
+            if name in TRIAL_COLUMNS:
+                raise InputError(f"A report has a column of its own called {name!r}; rename your metric.")
         if self.headline and self.headline not in names:
             raise unknown("headline", self.headline, names)
 
@@ -229,10 +260,13 @@ class Task:
 
     def prepare(self, datasets: Mapping[str, Dataset], reference: str) -> dict[str, Dataset]:
         """The datasets with checked targets, before any model runs."""
+        prepared = dict(datasets)
         for name, data in datasets.items():
             if data.targets is None or pd.isna(data.targets).any():
                 raise InputError(f"Some images of {name!r} have no target; label them, or filter them out.")
-        return dict(datasets)
+            if data.targets.shape[1:] == (1,) and type(self).decode is Task.decode:  # which gives N, not N×1
+                prepared[name] = data.replace(targets=data.targets[:, 0])
+        return prepared
 
     def people(self, dataset: Dataset) -> np.ndarray | None:
         """Who is in each image, by names that mean the same in another dataset; None if that is unknown."""
@@ -268,6 +302,9 @@ class Task:
         scorers = self.base_scorers(clean, reference, seed)
         if not self.user_metrics:
             return scorers
+        attributes = {name for each in clean.values() for name in each.dataset.attributes}
+        if taken := [metric.name for metric in self.user_metrics if metric.name in attributes]:
+            raise InputError(f"The data has an attribute called {taken[0]!r}; rename it, or your metric.")
         return {
             name: MetricScorer(scorer, self.user_metrics, clean[name].dataset.targets, self.metric_arguments)
             for name, scorer in scorers.items()
@@ -296,6 +333,10 @@ class Task:
             return False
         gain = stats.difference(own, shuffled, paired=True)
         return gain.low > 0 if first.higher_is_better else gain.high < 0
+
+    def lack_of_skill(self, trials: ScoreTable, metric: Metric) -> Caveat | None:
+        """Why a good value of this metric on these trials may owe nothing to the model."""
+        return None if self.shows_skill(trials) else caveat(Code.NO_SKILL, trivial=self.trivial)
 
     def calibrated_metric(self) -> str | None:
         """The metric that the threshold is chosen to meet on the clean reference data, if there is one."""
@@ -332,6 +373,6 @@ class Task:
         """`threshold` and the two error rates that it trades; empty if these trials give no such curve."""
         return {}
 
-    def doubts(self, trials: ScoreTable) -> list[str]:
-        """Sentences on clean results that suggest a mistake in the set-up."""
+    def doubts(self, trials: ScoreTable) -> list[Caveat]:
+        """What in the clean results suggests a mistake in the set-up."""
         return []

@@ -8,11 +8,12 @@ import pandas as pd
 
 from auditkit.core.errors import InputError
 from auditkit.datasets.dataset import BOX, Dataset
-from auditkit.datasets.keys import ABSENT, locate, match_keys
+from auditkit.datasets.keys import ABSENT, match_keys
 from auditkit.datasets.points import without_placeholders
 from auditkit.datasets.readers.coordinate_columns import scheme_for
 from auditkit.datasets.readers.joins import join_table
 from auditkit.datasets.readers.list_files import word_table
+from auditkit.datasets.readers.listed_files import locate
 from auditkit.datasets.readers.published import lfw_gender
 from auditkit.datasets.readers.request import Request, left_out
 from auditkit.datasets.tables.files import line_error, word_rows

@@ -7,7 +7,14 @@ import numpy as np
 
 from auditkit.core.errors import InputError
 from auditkit.datasets.dataset import BOX
-from auditkit.datasets.points import SCHEMES, Points, PointScheme, point_scheme, without_placeholders
+from auditkit.datasets.points import (
+    SCHEMES,
+    Points,
+    PointScheme,
+    placeholder_boxes,
+    point_scheme,
+    without_placeholders,
+)
 from auditkit.datasets.tables.table import Table, header_key
 
 _AXIS = re.compile(r"(?P<name>.+?)(?:[_.]|(?<=\d))(?P<axis>[xy])|(?P<first>[xy])(?:[_.]|(?=\d))(?P<last>.+)")
@@ -27,7 +34,7 @@ def read_box(table: Table) -> tuple[list[str], dict[str, np.ndarray]]:
     for names in (*_CORNERS, *_SIZED):
         if len(columns := [column for column in map(table.find, names) if column]) == 4:
             box = table.numbers(columns)
-            box[np.isnan(without_placeholders(box.reshape(-1, 2, 2))).all(axis=(1, 2))] = np.nan
+            box[placeholder_boxes(box)] = np.nan
             if names in _SIZED:
                 box[:, 2:] += box[:, :2]
             for axis in (0, 1):

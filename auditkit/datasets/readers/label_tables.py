@@ -14,10 +14,10 @@ from auditkit.core.errors import InputError
 from auditkit.datasets.classes import meaning, read_class
 from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.images import Images
-from auditkit.datasets.keys import locate
 from auditkit.datasets.readers.columns import attributes_of, class_columns, read_targets, roles
 from auditkit.datasets.readers.coordinate_columns import point_columns, read_box, read_points
 from auditkit.datasets.readers.folders import folder_classes
+from auditkit.datasets.readers.listed_files import locate
 from auditkit.datasets.readers.logs import read_log
 from auditkit.datasets.readers.published import NAMING_SCHEMES
 from auditkit.datasets.readers.request import MEDIA_SUFFIXES, VIDEO_SUFFIXES, Request, left_out

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from auditkit.datasets.keys import locate
+from auditkit.datasets.readers.listed_files import locate
 from auditkit.datasets.readers.request import Request
 from auditkit.datasets.tables.files import TEXT, Row, line_error
 from auditkit.datasets.tables.table import Table

@@ -153,16 +153,24 @@ def read_table(source: str | os.PathLike[str] | pd.DataFrame) -> Table:
     return table
 
 
-def numeric_columns(attributes: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """Those columns of text that a table would give as numbers, and the notes on their stray words."""
+def typed_columns(attributes: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Those columns of text that a table would give as numbers or in fewer spellings, and the notes on stray words."""
     texts = {}
     for name, column in attributes.items():
         if not isinstance(column.dtype, pd.CategoricalDtype) and _has_text(column):
             cells = column.astype(TEXT).str.strip(_BLANKS)
             texts[name] = cells.mask(cells.isin([""]))
     table = Table(pd.DataFrame(texts), "The attributes", unit="row")
-    numbers = pd.DataFrame({name: table.values(name) for name in table.columns}).select_dtypes("number")
-    return numbers, table.conversion_notes(numbers)
+    read = {name: table.values(name) for name in table.columns}
+    changed = pd.DataFrame(
+        {
+            name: values
+            for name, values in read.items()
+            if values.dtype.kind in "if"
+            or values.nunique() < attributes[name].dropna().astype(TEXT).nunique()
+        }
+    )
+    return changed, table.conversion_notes(changed)
 
 
 def header_key(title: object) -> str:

@@ -44,7 +44,12 @@ def doubts(report: Results, model: str) -> Iterator[Symptom]:
                 best = balanced_threshold(block)
                 title = "The threshold does not fit the model's outputs" if best and best.mends else ""
                 finding = Finding(
-                    f"On {block.dataset}, {doubt}", "setup", "critical", block.keys, weight=2, title=title
+                    f"On {block.dataset}, {doubt.text}",
+                    "setup",
+                    "critical",
+                    block.keys,
+                    weight=2,
+                    title=title,
                 )
                 yield Symptom(finding, ("setup",), accounts_for=(overall(block.dataset), "baseline"))
 

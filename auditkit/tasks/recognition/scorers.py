@@ -90,6 +90,7 @@ class GalleryScorer:
     gallery: np.ndarray  # G×D, NaN for no face
     owners: np.ndarray  # G, each image's identity, from 0
     mates: np.ndarray  # N, each sample's identity; -1 for a stranger
+    stranded: np.ndarray  # N, the probes whose identity's gallery images were all lost
     threshold: float = np.inf
     chance: float = 0.0  # the false match rate of the reference data
     facts: dict[str, Any] = field(default_factory=dict)
@@ -152,7 +153,7 @@ class GalleryScorer:
         names = self.targets[self.enrolled[self.starts]]
         for part, found, _ in self._blocks(rows, predictions[rows]):
             best[rows[part]] = names[np.fmax(found, -np.inf).argmax(axis=1)]
-        return {"target": self.targets, "prediction": best, "role": _roles(self.scored, self.enrolled)}
+        return {"target": self.targets, "prediction": best} | _roles(self, self.enrolled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +164,7 @@ class PairScorer:
     targets: np.ndarray
     pairs: pd.DataFrame
     gallery: np.ndarray  # N×D, every clean embedding
+    stranded: np.ndarray  # N, the sound images that lost a pair to a damaged one
     threshold: float = np.inf
     chance: float = 0.0
     facts: dict[str, Any] = field(default_factory=dict)
@@ -202,14 +204,14 @@ class PairScorer:
         return Scores(_decided(self, second, probes, columns, 0), pairs | {"weight": np.ones(len(trial))})
 
     def describe(self, predictions: np.ndarray, scores: Scores) -> dict[str, Any]:
-        return {"target": self.targets, "role": _roles(self.scored, self.pairs["first"].to_numpy())}
+        return {"target": self.targets} | _roles(self, self.pairs["first"].to_numpy())
 
 
-def _roles(scored: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
-    """A copy or a damaged file has no role."""
-    roles = np.full(len(scored), None, object)
-    roles[enrolled], roles[scored] = "gallery", "probe"
-    return roles
+def _roles(scorer: GalleryScorer | PairScorer, enrolled: np.ndarray) -> dict[str, np.ndarray]:
+    """The column `role`, which a copy or a damaged file lacks, and `stranded` if any sample is."""
+    roles = np.full(len(scorer.targets), None, object)
+    roles[enrolled], roles[scorer.scored] = "gallery", "probe"
+    return {"role": roles} | ({"stranded": scorer.stranded} if scorer.stranded.any() else {})
 
 
 def trial_rows(scorer: Scorer, rows: np.ndarray) -> np.ndarray:

@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.errors import InputError
 from auditkit.datasets import Dataset, match_keys
+from auditkit.datasets.keys import one_spelling
 from auditkit.stats import combine, error_curves
 from auditkit.tasks.declarations import Column, Distribution
 from auditkit.tasks.protocol import Clean, InputMap, Scorer, choose, has_face, named_subjects
@@ -136,6 +138,8 @@ class Recognition(Task):
             if self.identities is not None:
                 places = match_keys(names.tolist(), self.identities)
                 names = np.where(places >= 0, np.array(self.identities)[places.clip(0)], names)
+            else:
+                names = np.array(one_spelling(names.tolist()))
             prepared[name] = data = data.replace(targets=names, subjects=names)
             if self.identities is not None:
                 if strangers := set(names.tolist()) - set(self.identities):
@@ -174,9 +178,11 @@ class Recognition(Task):
         if len(lengths) != 1:
             raise InputError(f"{found}, but the task Recognition expects one vector for an image, N×D.")
         values = outputs.reshape(len(outputs), -1)
-        return (
-            values if self.identities else np.where(np.isfinite(values).all(axis=1)[:, None], values, np.nan)
-        )
+        if self.identities:
+            return values
+        # Many pipelines give zeros for no face, and such a vector matches nobody, which would dilute the false matches.
+        found = np.isfinite(values).all(axis=1) & values.any(axis=1)
+        return np.where(found[:, None], values, np.nan)
 
     def base_scorers(self, clean: Mapping[str, Clean], reference: str, seed: int) -> Mapping[str, Scorer]:
         if self.identities is not None:
@@ -216,7 +222,9 @@ class Recognition(Task):
     def _scorer(self, name: str, clean: Clean, seed: int) -> GalleryScorer | PairScorer:
         data, usable = clean.dataset, clean.usable
         if data.pairs is not None:
-            readable = data.pairs[clean.readable[data.pairs["first"]] & clean.readable[data.pairs["second"]]]
+            ends = data.pairs[["first", "second"]].to_numpy(int)
+            whole = clean.readable[ends].all(axis=1)
+            readable, stranded = data.pairs[whole], np.isin(np.arange(len(data)), ends[~whole]) & usable
             pairs = distinct_pairs(readable, clean.originals)
             pairs = pairs.sort_values("second", kind="stable", ignore_index=True)
             lost = int((~has_face(clean.predictions))[pairs["first"]].sum())
@@ -231,12 +239,20 @@ class Recognition(Task):
                 )
             if pairs.empty:
                 raise InputError(f"{name!r} lists no pair of two different, readable pictures; add some.")
-            return PairScorer(self.distance, data.targets, pairs, clean.predictions, facts={"notes": notes})
+            if not whole.all():
+                notes.append(f"{(~whole).sum():,} pairs were left out, as one of their images is damaged.")
+            return PairScorer(
+                self.distance, data.targets, pairs, clean.predictions, stranded, facts={"notes": notes}
+            )
         in_gallery = gallery_rows(data, usable, seed)
         enrolled = np.flatnonzero(in_gallery)
         enrolled = enrolled[np.argsort(data.targets[enrolled], kind="stable")]
         owners, identities = pd.factorize(data.targets[enrolled])
-        mates, probes = pd.Index(identities).get_indexer(data.targets), usable & ~in_gallery
+        mates = pd.Index(identities).get_indexer(data.targets)
+        # Whoever lost their gallery images is no stranger, and as one could never be turned away.
+        listed = data.targets[gallery_rows(data, np.ones(len(data), bool), seed)]
+        stranded = usable & (mates < 0) & np.isin(data.targets, listed)
+        probes = usable & ~in_gallery & ~stranded
         if len(identities) < 2 or not probes.any():
             raise InputError(
                 f"{name!r} gives a gallery of {len(identities)} people and {probes.sum()} probes; "
@@ -247,9 +263,15 @@ class Recognition(Task):
         note = (
             f"{lost:,} people could not be enrolled, as no face was found; their probes count as non-matches."
         )
-        facts = {"gallery": len(identities), "notes": [note] if lost else []}
+        notes = [note] if lost else []
+        if stranded.any():
+            notes.append(
+                f"{stranded.sum():,} probes were not scored, as their people's gallery images are damaged, or copies "
+                "of another person's."
+            )
+        facts = {"gallery": len(identities), "notes": notes}
         return GalleryScorer(
-            self.distance, data.targets, probes, enrolled, gallery, owners, mates, facts=facts
+            self.distance, data.targets, probes, enrolled, gallery, owners, mates, stranded, facts=facts
         )
 
     def classes(self, trials: ScoreTable) -> np.ndarray | None:
@@ -294,19 +316,17 @@ class Recognition(Task):
         cuts, fmr, fnmr = error_curves(mate_scores(trials), trials.pairs["score"], trials.pairs["weight"])
         return {"threshold": self.sign * cuts, "fmr": fmr, "fnmr": fnmr}
 
-    def doubts(self, trials: ScoreTable) -> list[str]:
+    def doubts(self, trials: ScoreTable) -> list[Caveat]:
         if self.output == "scores":
             if (~trials["error"]).mean() > 2 / trials["gallery"].max() or trials["gallery"].max() < 5:
                 return []
-            return ["the model is about as good as a guess. Is identities= in the order of its outputs?"]
+            return [caveat(Code.IDENTITIES_OUT_OF_ORDER)]
         fmr, fnmr = false_match_rate(trials), false_non_match_rate(trials)
         if self.threshold is None or fmr is None or fnmr is None or (fmr.value < 0.2 and fnmr.value < 0.8):
             return []
         meaning = "least cosine similarity" if self.distance == "cosine" else "greatest distance"
-        return [
-            f"the threshold lets in {fmr.value:.0%} of impostors and turns away {fnmr.value:.0%} of mates. "
-            f"Is {self.threshold:g} the {meaning} of a match?"
-        ]
+        rates = {"fmr": fmr.value, "fnmr": fnmr.value}
+        return [caveat(Code.THRESHOLD_MISREAD, threshold=self.threshold, meaning=meaning, **rates)]
 
 
 def _highest(blocks: Iterable[np.ndarray], count: int) -> tuple[np.ndarray, int]:
