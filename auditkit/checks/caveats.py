@@ -13,7 +13,7 @@ from auditkit.report.blocks import Block
 from auditkit.report.schema import Row
 from auditkit.stats.events import data_needed
 from auditkit.tasks import Metric, ScoreTable
-from auditkit.tasks.alarm_metrics import EPISODE_MISS_RATE, HOUR, RANDOM_ALARM
+from auditkit.tasks.alarm_metrics import HOUR
 
 UNCOVERED = (Code.REGIONS_ON_A_SAMPLE, Code.REGIONS_NEED_PEOPLE, Code.REGIONS_LACK_FACES, Code.REGIONS_OFF)
 
@@ -38,13 +38,13 @@ def no_skill(part: Block, metric: Metric, own_value: bool) -> Iterator[Caveat]:
     An attack may leave less than chance of a good model, so there the same samples are judged when clean.
     """
     trials = part.trials if part.kind in NOT_ATTACKS else part.clean
-    if not part.task.shows_skill(trials):
-        yield caveat(Code.NO_SKILL, trivial=part.task.trivial)
+    if lacking := part.task.lack_of_skill(trials, metric):
+        yield lacking
     elif own_value and metric.baseline and not metric.beats_baseline(trials):
         yield caveat(Code.BASELINE_NOT_BEATEN, metric=metric.label, trivial=part.task.trivial)
 
 
-def no_alarm_skill(part: Block, whole_episodes: bool) -> Iterator[Caveat]:
+def no_alarm_skill(part: Block, metric: Metric, whole_episodes: bool) -> Iterator[Caveat]:
     """An alarm that is always on misses nothing, and one that is never on is never false. Neither beats chance.
 
     A group must hold both episodes and alert time to show that, unless it is made of `whole_episodes`.
@@ -53,8 +53,8 @@ def no_alarm_skill(part: Block, whole_episodes: bool) -> Iterator[Caveat]:
     alarms = trials.alarms
     if alarms is None or not len(alarms.episodes) or not (alarms.totals.alert_frames or whole_episodes):
         yield caveat(Code.ONE_CLASS)
-    elif not EPISODE_MISS_RATE.beats_baseline(trials):
-        yield caveat(Code.BASELINE_NOT_BEATEN, metric=EPISODE_MISS_RATE.label, trivial=RANDOM_ALARM)
+    elif lacking := part.task.lack_of_skill(trials, metric):
+        yield lacking
 
 
 def more_data(part: Block, metric: Metric, result: Row, at_most: float) -> Iterator[Caveat]:
@@ -104,6 +104,11 @@ def unscored_reach(metric: Metric, sides: Sequence[Block]) -> float:
     if not share or metric.reads_pairs:
         return 0.0
     span, trials = metric.bounds[1] - metric.bounds[0], sides[0].trials
+    for side in sides if metric.counts == "sample" else ():
+        # A metric such as precision counts few of the samples, and each lost one might have been among those.
+        if counted := metric.estimate(side.trials):
+            lost = side.population.unscored_odds(metric) * len(side.trials)
+            share = max(share, lost / (lost + counted.n))
     if np.isfinite(span):
         return share * span
     estimate = metric.estimate(trials)

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from auditkit.checks.settings import arguments, built, file_beside, located
 from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError
+from auditkit.report.evidence import REGION as REGION
 from auditkit.tasks import Metric
 
 LIMITS = ("at_least", "at_most", "max_gap", "max_drop", "max_regression", "min_improvement")
-REGION = "weak_region"
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,12 @@ class Check:
     min_improvement: float | None = None
 
     def __post_init__(self) -> None:
+        for key in ("metric", "dataset", "condition", "by"):
+            value = getattr(self, key)
+            if isinstance(value, pd.Series) or not all(isinstance(name, str) for name in listed(value)):
+                raise InputError(f"Found a {type(value).__name__} as {key}; give a name, or a list of names.")
+        if not all(isinstance(level, Real) for level in listed(self.level)):
+            raise InputError(f"Found level = {self.level!r}; give numbers, such as 8 / 255.")
         if all(getattr(self, key) is None for key in LIMITS):
             raise InputError(f"The check {self.title!r} has no limit; give one of {', '.join(LIMITS)}.")
         for key in (*LIMITS, "max_no_face"):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +10,9 @@ from auditkit.checks.limits import REGION, Check, listed
 from auditkit.core.conditions import CLEAN, EPISODE_MISS, NOT_ATTACKS
 from auditkit.core.errors import InputError, unknown
 from auditkit.report.blocks import SUCCESS
+from auditkit.report.evidence import group_text
 from auditkit.report.groups import Grouping, group
-from auditkit.tasks import Task
-from auditkit.tasks.alarm_metrics import EPISODE_MISS_RATE
+from auditkit.tasks import Metric, Task
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,11 @@ class Scope:
     advice: str = ""  # the nearest name, which may be a person's
 
 
-def label_text(labels: Sequence[Any]) -> str:
-    return ", ".join(f"{label:.15g}" if isinstance(label, float) else str(label) for label in labels)
+def metric_of(check: Check, task: Task) -> Metric:
+    metrics = {metric.name: metric for metric in (*task.metrics, *task.optional_metrics, SUCCESS)}
+    if check.metric not in metrics:
+        raise unknown("metric", check.metric, metrics)
+    return metrics[check.metric]
 
 
 def refuse_ambiguous(check: Check, samples: pd.DataFrame) -> None:
@@ -48,10 +50,7 @@ def grouping_of(check: Check, samples: pd.DataFrame) -> Grouping:
 
 def datasets_of(check: Check, task: Task, datasets: Sequence[str], reference: str) -> list[str]:
     """The datasets that a check covers, once its metric and its datasets are known to exist."""
-    metrics = {metric.name: metric for metric in (*task.metrics, *task.optional_metrics, SUCCESS)}
-    if check.metric not in metrics:
-        raise unknown("metric", check.metric, metrics)
-    check.check_limits(metrics[check.metric])
+    check.check_limits(metric_of(check, task))
     for name in listed(check.dataset):
         if name not in datasets:
             raise unknown("dataset", name, datasets)
@@ -62,18 +61,24 @@ def datasets_of(check: Check, task: Task, datasets: Sequence[str], reference: st
 
 
 def scopes_of(
-    check: Check, dataset: str, ran: pd.DataFrame, samples: pd.DataFrame, grouping: Grouping, own: np.ndarray
+    check: Check,
+    task: Task,
+    dataset: str,
+    ran: pd.DataFrame,
+    samples: pd.DataFrame,
+    grouping: Grouping,
+    own: np.ndarray,
 ) -> Iterator[Scope]:
     """`ran` holds the dataset's rows of `Report.conditions`, and `own` is a mask of its samples."""
     if ran.empty:
         advice = "Audit it again, or name the others with dataset = [...]."
         yield Scope(dataset, CLEAN, absent="the audit leaves out this dataset", advice=advice)
         return
-    for condition in _conditions(check, dataset, ran):
+    for condition in _conditions(check, metric_of(check, task), dataset, ran):
         yield from _groups(check, condition, samples, grouping, own)
 
 
-def _conditions(check: Check, dataset: str, ran: pd.DataFrame) -> Iterator[Scope]:
+def _conditions(check: Check, metric: Metric, dataset: str, ran: pd.DataFrame) -> Iterator[Scope]:
     families = {
         "attacks": ~ran["kind"].isin(NOT_ATTACKS),
         "worst": ran["kind"] == "worst",
@@ -81,7 +86,7 @@ def _conditions(check: Check, dataset: str, ran: pd.DataFrame) -> Iterator[Scope
     }
     # One attack aims at the alarm, and it has no other metric.
     on_alarm = ran["event"] == EPISODE_MISS
-    if check.metric == EPISODE_MISS_RATE.name and on_alarm.any():
+    if EPISODE_MISS in metric.events and on_alarm.any():
         families |= {"attacks": on_alarm, "worst": on_alarm}
     elif (families["attacks"] & ~on_alarm).any():
         families["attacks"] &= ~on_alarm
@@ -115,13 +120,13 @@ def _groups(
         yield replace(where, absent=f"the dataset has no attribute {lacking[0]}", advice=advice)
         return
     present = np.flatnonzero(np.bincount(grouping.codes[own] + 1)[1:]).tolist()
-    codes = {label_text([*grouping.labels[code].values()]): code for code in present}
+    codes = {group_text([*grouping.labels[code].values()]): code for code in present}
     if check.by == REGION and check.group is None:
         # Without a weak region, the limit falls on the whole dataset.
         inside: list[int | None] = [code for code in codes.values() if grouping.labels[code][REGION]]
         yield from (replace(where, code=code) for code in inside or [None])
         return
-    for wanted in [label_text(listed(each)) for each in listed(check.group)] or codes:
+    for wanted in [group_text(listed(each)) for each in listed(check.group)] or codes:
         if wanted in codes:
             yield replace(where, code=codes[wanted])
         else:

@@ -39,12 +39,16 @@ def check(report: Report, checks: Checks, *, baseline: Baseline = None, first_ru
     `baseline` is the report, of one model, from which `max_regression` and `min_improvement` are measured.
     `first_run` says that there is none yet, and waives those limits; it is refused once the baseline exists.
     """
+    if not isinstance(report, Report):
+        raise InputError(f"Found {report!r:.60} to check; give a report, as load_report(path) opens one.")
     if isinstance(checks, str | os.PathLike):
         checks, named = read_checks(read_settings(Path(checks))["checks"], Path(checks))
         baseline = baseline or named
     chosen: list[Check] = listed(checks)
     if not chosen:
         raise InputError("Found no checks; give a Check, or add [checks] to audit.toml.")
+    if odd := [each for each in chosen if not isinstance(each, Check)]:
+        raise InputError(f'Found the check {odd[0]!r:.60}; write it as ak.Check("accuracy", at_least=0.9).')
     beside = None
     if first_run:
         refuse_existing(baseline)
@@ -141,7 +145,7 @@ class _Evaluation:
         samples, conditions = self.report.samples, self.report.conditions
         ran = conditions[(conditions["model"] == self.model) & (conditions["dataset"] == dataset)]
         own = ((samples["model"] == self.model) & (samples["dataset"] == dataset)).to_numpy()
-        found = list(scope.scopes_of(self.check, dataset, ran, samples, self.grouping, own))
+        found = list(scope.scopes_of(self.check, self.report.task, dataset, ran, samples, self.grouping, own))
         present = [where for where in found if not where.absent]
         results = self._results(present) if present else {}
         misread = list(rules.set_up(self.blocks[self.model, dataset, CLEAN, 0])) if present else []
@@ -218,7 +222,9 @@ class _Evaluation:
             sides.append(block if self.check.by else self.blocks[other])
         own_value = measure.name == "value" and not self.waived
         if metric.over_time:
-            yield from rules.no_alarm_skill(part, whole_episodes=EPISODE_LENGTH in listed(self.check.by))
+            yield from rules.no_alarm_skill(
+                part, metric, whole_episodes=EPISODE_LENGTH in listed(self.check.by)
+            )
             if own_value:
                 yield from rules.more_data(part, metric, result, measure.at_most)
         else:

@@ -8,9 +8,10 @@ import numpy as np
 
 from auditkit.checks.limits import REGION, Check, listed
 from auditkit.checks.measures import Measure
-from auditkit.checks.scope import Scope, label_text
+from auditkit.checks.scope import Scope
 from auditkit.core.conditions import CLEAN
 from auditkit.report import Report
+from auditkit.report.evidence import group_text
 from auditkit.report.finding import level_text
 from auditkit.report.groups import Grouping
 
@@ -30,8 +31,8 @@ def described(
     group = pseudonym = ""
     if where.code is not None:
         labels = grouping.labels[where.code]
-        group = label_text([*labels.values()])
-        pseudonym = label_text([report.pseudonyms.label(name, value) for name, value in labels.items()])
+        group = group_text([*labels.values()])
+        pseudonym = group_text([report.pseudonyms.label(name, value) for name, value in labels.items()])
 
     def sentence(group: str, advice: str) -> str:
         parts = [f"On {where.dataset}"]

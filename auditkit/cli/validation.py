@@ -12,6 +12,7 @@ from auditkit.cli.config import Config
 from auditkit.core.errors import InputError, unknown
 from auditkit.report import Report
 from auditkit.report.groups import group
+from auditkit.tasks import Task
 
 if TYPE_CHECKING:
     from auditkit.auditor.logs import LogPlan
@@ -32,7 +33,7 @@ def validate_checks(
             names = scope.datasets_of(check, task, list(plan.datasets), plan.reference)
             if odd := [name for name in listed(check.by) if name not in attributes]:
                 raise unknown("attribute", odd[0], attributes)
-            _all_present(check, names, planned, samples)
+            _all_present(check, task, names, planned, samples)
             if check.needs_baseline and not first_run:
                 if baseline is None:
                     limit = "min_improvement" if check.max_regression is None else "max_regression"
@@ -47,12 +48,14 @@ def validate_checks(
     return before
 
 
-def _all_present(check: Check, datasets: list[str], planned: pd.DataFrame, samples: pd.DataFrame) -> None:
+def _all_present(
+    check: Check, task: Task, datasets: list[str], planned: pd.DataFrame, samples: pd.DataFrame
+) -> None:
     scope.refuse_ambiguous(check, samples)
     known = {*listed(check.by)} <= {*samples}
     grouping = scope.grouping_of(check, samples) if known else group(samples, None)
     for dataset in datasets:
         own = (samples["dataset"] == dataset).to_numpy()
-        for target in scope.scopes_of(check, dataset, planned, samples, grouping, own):
+        for target in scope.scopes_of(check, task, dataset, planned, samples, grouping, own):
             if target.absent:
                 raise InputError(f"On {dataset}, {target.absent}. {target.advice}".strip())

@@ -101,6 +101,10 @@ def compare(*reports: Report, by_tags: bool = True) -> Report:
     """
     if not reports:
         raise InputError("There is nothing to compare; give one report or more.")
+    if odd := [each for each in reports if not isinstance(each, Report)]:
+        raise InputError(
+            f"Found a {type(odd[0]).__name__} to compare; give reports one by one, as load_report opens them."
+        )
     kinds = {(report.task.name, report.task.default_headline) for report in reports}
     if len(kinds) > 1:
         found = " and ".join(f"{name} (by {headline})" for name, headline in sorted(kinds))

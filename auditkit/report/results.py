@@ -3,13 +3,14 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from auditkit.core.conditions import CLEAN
-from auditkit.core.errors import unknown
+from auditkit.core.errors import InputError, unknown
 from auditkit.report import comparison, disparities, gaps, regions, releases, threshold_choice
 from auditkit.report import metrics as metric_tables
 from auditkit.report.alarm_tables import AlarmTables, decided_again
@@ -41,6 +42,8 @@ class Results(AlarmTables):
         decisions are taken again at that one, wherever scores were kept, and with `alarm` another rule runs over
         them. `extra` names functions of targets and predictions, such as scikit-learn's, to measure as well.
         """
+        if threshold is not None and not (isinstance(threshold, Real) and not np.isnan(threshold)):
+            raise InputError(f"Found threshold={threshold!r}; give a number.")
         if extra:
             return metrics_with_extra(
                 decided_again(self.blocks, alarm, None),

@@ -10,6 +10,7 @@ import pandas as pd
 
 from auditkit.alarms.rules import Perclos, Sustained
 from auditkit.core.caveats import Caveat, Code, caveat, caveat_columns
+from auditkit.core.conditions import EPISODE_MISS
 from auditkit.core.errors import InputError, unknown
 from auditkit.report.alarm_tables import NO_TIMES, TRADED, decided_again
 from auditkit.report.blocks import Block, choose_blocks, undetected_faces
@@ -19,7 +20,6 @@ from auditkit.report.groups import Bins, By, Grouping, group
 from auditkit.report.metrics import EVIDENCE, metrics
 from auditkit.report.threshold_search import MARGIN, Search, candidates
 from auditkit.stats import MIN_PEOPLE
-from auditkit.tasks.alarm_metrics import EPISODE_MISS_RATE, RANDOM_ALARM
 
 FOLDS = 10
 # Misses are weighed against time, as an alarm that never stops has few false alarms an hour.
@@ -173,8 +173,8 @@ def _search(report: ReportData, block: Block, limits: Mapping[str, Any]) -> Sear
         raise InputError(
             f"{block.dataset} has no labels, so neither error is known; name a dataset with some."
         )
-    thresholds, misses = candidates(block), (block.task.trade_off_metrics[0], EPISODE_MISS_RATE.name)
-    return Search(block, limited, other, float(limit), thresholds if name in misses else thresholds[::-1])
+    counts_misses = name == block.task.trade_off_metrics[0] or EPISODE_MISS in limited.events
+    return Search(block, limited, other, float(limit), candidates(block)[:: 1 if counts_misses else -1])
 
 
 def _limit_text(search: Search) -> str:
@@ -253,8 +253,6 @@ def _caveats(search: Search, decided: Block) -> list[Caveat]:
     found = block.caveats_for(limited) + undetected_faces(limited, block.trials)
     if search.other.estimate(decided.trials) is None:
         found.append(caveat(Code.ONE_CLASS))
-    elif limited.over_time and not EPISODE_MISS_RATE.beats_baseline(decided.trials):
-        found.append(caveat(Code.BASELINE_NOT_BEATEN, metric=EPISODE_MISS_RATE.label, trivial=RANDOM_ALARM))
-    elif not limited.over_time and not block.task.shows_skill(decided.trials):
-        found.append(caveat(Code.NO_SKILL, trivial=block.task.trivial))
+    elif lacking := block.task.lack_of_skill(decided.trials, limited):
+        found.append(lacking)
     return found
