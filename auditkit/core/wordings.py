@@ -21,6 +21,7 @@ class Code(StrEnum):
     OWN_FEATURES = auto()
     LEAKAGE_OFF = auto()
     BOXES_DO_THE_WORK = auto()
+    ALARM_MOSTLY_ON = auto()
     OTHER = auto()
 
     # Why two runs cannot be compared.
@@ -132,6 +133,7 @@ WORDINGS = {
         "note",
     ),
     Code.BOXES_DO_THE_WORK: Wording("in these crops of the face, one fixed answer does about as well"),
+    Code.ALARM_MOSTLY_ON: Wording("the alarm is on for most of the alert time"),
     Code.NO_SUBJECT_IDS: Wording("no subject ids"),
     Code.OVERLAPS_TRAINING: Wording("{share:.0%} of {samples} overlaps the training data"),
     Code.PARTLY_UNSCORED: Wording("{share:.0%} of {samples} could not be scored"),

@@ -17,11 +17,20 @@ from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.keys import ABSENT, AMBIGUOUS, match_keys
 from auditkit.datasets.logs import column_digest, compact_ids, factorized
 from auditkit.datasets.output_columns import TRUTH, holds_lists, output_columns
-from auditkit.datasets.readers.timing import distinct_rows, read_times, time_column
+from auditkit.datasets.readers.columns import class_columns, usual_column
+from auditkit.datasets.readers.timing import (
+    FRAME_NAMES,
+    clips_and_times,
+    distinct_rows,
+    frame_ids,
+    time_column,
+)
+from auditkit.datasets.tables.files import TEXT
 from auditkit.datasets.tables.table import Table, read_table
 from auditkit.datasets.times import match_times
 
 SHARED = -3  # a row that several samples would take
+_SWITCH = {"false": 0.0, "true": 1.0, "off": 0.0, "on": 1.0, "no": 0.0, "yes": 1.0}
 
 
 class Predictions:
@@ -29,7 +38,8 @@ class Predictions:
 
     The outputs are those of `columns`, in that order; one column may hold whole lists. Without `columns`, the
     table must have just one column of numbers, labels aside, or one family such as logit_0 and logit_1. An empty
-    output means that no face was found. For a dataset with times, `clip` and `time` may stand in for `id`.
+    output means that no face was found. For a dataset with times, `clip` and `time` may stand in for `id`,
+    and so may `clip` and `frame` for video or a log of numbered frames. True and false, or on and off, are 1 and 0.
 
     >>> Predictions(pd.DataFrame({"id": ["a", "b"], "logit": [2.0, -1.0]})).outputs("night", ["b"])
     array([[-1.]])
@@ -47,20 +57,24 @@ class Predictions:
         rows = read_table(table)
         key, dataset = rows.find("id", "image", "path", "file"), rows.find("dataset")
         time = time_column(rows)
-        clip = rows.find("clip", "clip_id", "video", "video_id", "subject") if time else None
-        if not (key or time):
+        moment = time or rows.find(*FRAME_NAMES)
+        clip, subject = (usual_column(rows, role) for role in ("clip", "subject"))
+        if not (key or moment):
             raise InputError(
                 f"{rows.name} does not say whose outputs it holds; add a column id, or clip and time."
             )
-        keys = (key, dataset) if key else (dataset, clip, time)
+        keys = (key, dataset) if key else (dataset, clip, subject, moment, rows.find(*FRAME_NAMES))
         if columns is None:
             self.columns = output_columns(rows, [name for name in rows.columns if name not in keys])
         else:
             self.columns = [rows.column(name) for name in np.atleast_1d(columns)]
         self._chosen = columns is not None
         unread = [name for name in rows.columns if name not in (*keys, *self.columns)]
-        # With other columns beside them, and none that is plainly the truth, the guessed ones may be.
-        self._may_be_labels = not self._chosen and bool(unread) and not any(map(TRUTH.fullmatch, unread))
+        # Unless another column is plainly the truth, these may be: if they were guessed from among others, or are
+        # named as labels are. A log is often its own dataset, so there even a choice does not settle it.
+        named_as_labels = not set(self.columns).isdisjoint(class_columns(rows))
+        in_doubt = named_as_labels and not key if self._chosen else named_as_labels or bool(unread)
+        self._may_be_labels = in_doubt and not any(map(TRUTH.fullmatch, unread))
         if not self.columns or not len(rows.cells):
             raise InputError(
                 f"Found no outputs among the columns {list(rows.columns)}; add them, or give columns=."
@@ -68,12 +82,19 @@ class Predictions:
         cells = rows.cells[self.columns[0]]
         if len(self.columns) == 1 and holds_lists(cells):
             self._values = _stacked(cells)
+        elif len(self.columns) == 1 and cells.dtype == TEXT and _are_switches(cells):
+            self._values = cells.str.lower().map(_SWITCH).to_numpy(float, na_value=np.nan)[:, None]
         else:
             self._values = rows.numbers(self.columns)
         self._ids = None if key is None else compact_ids(rows.filled(key))
         self._datasets = None if dataset is None else _names(rows, dataset)
-        self._clips = None if key or clip is None else _names(rows, clip)
-        self._times = None if key or time is None else read_times(rows, time)
+        self._clips, self._times = None, None
+        if moment and not key:
+            clips, times = clips_and_times(rows, moment, clip, subject)
+            if time:
+                self._clips, self._times = clips, times
+            else:
+                self._ids = compact_ids(frame_ids(clips, times))
         self._known: dict[str, pd.Series] = {}
         digest = hashlib.sha256()
         for values in (self._ids, self._clips, self._times):
@@ -122,7 +143,7 @@ class Predictions:
         if self._may_be_labels and _repeats_targets(self._values[rows], dataset.targets):
             raise InputError(
                 f"The predictions' {', '.join(self.columns[:4])} only repeat the labels of {name!r}; name the "
-                "model's outputs with columns=, and give its decisions as numbers."
+                "model's outputs with columns=, and the truth's column label."
             )
         return rows
 
@@ -170,6 +191,12 @@ def _repeats_targets(outputs: np.ndarray, targets: Any) -> bool:
         return False
     labels = targets.reshape(outputs.shape).astype(float)
     return np.allclose(outputs[~np.isnan(labels)], labels[~np.isnan(labels)], rtol=1e-6)
+
+
+def _are_switches(cells: pd.Series) -> bool:
+    return bool(
+        cells.head(1000).str.lower().isin(_SWITCH).any() and cells.dropna().str.lower().isin(_SWITCH).all()
+    )
 
 
 def _names(table: Table, column: str) -> pd.Categorical:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from auditkit import stats
+from auditkit.alarms.clips import check_clips, too_far_apart
 from auditkit.alarms.results import AlarmResults, AlarmTrace, Truth
 from auditkit.alarms.rules import Rule, StoredRule, Sustained, checked_rule, checked_seconds
 from auditkit.alarms.timeline import Timeline
@@ -209,6 +210,8 @@ class Drowsiness(Task):
                 "An alarm needs the time of each frame, and no dataset has any; give Dataset clips= and times=, "
                 "a table with a time column, video, or numbered frames with rate=."
             )
+        for name, data in datasets.items() if self.alarm is not None else ():
+            check_clips(name, data, self.min_episode)
         return {name: data.replace(targets=self._targets(data)) for name, data in datasets.items()}
 
     def _targets(self, data: Dataset) -> np.ndarray:
@@ -344,7 +347,9 @@ class Drowsiness(Task):
 
     def alarm_truth(
         self, timeline: Timeline, people: np.ndarray, targets: np.ndarray, scored: np.ndarray
-    ) -> Truth:
+    ) -> Truth | None:
+        if self.alarm is None and too_far_apart(timeline.step, self.min_episode):
+            return None
         drowsy = None if targets[0] == UNLABELLED else timeline.ordered(targets == 1)
         people, scored = timeline.ordered(people), timeline.ordered(scored)
         return Truth(timeline, people, drowsy, scored, self.min_episode, self.grace)

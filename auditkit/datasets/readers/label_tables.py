@@ -21,7 +21,7 @@ from auditkit.datasets.readers.listed_files import locate
 from auditkit.datasets.readers.logs import read_log
 from auditkit.datasets.readers.published import NAMING_SCHEMES
 from auditkit.datasets.readers.request import MEDIA_SUFFIXES, VIDEO_SUFFIXES, Request, left_out
-from auditkit.datasets.readers.timing import FRAME_NAMES, frame_times, time_column
+from auditkit.datasets.readers.timing import FRAME_NAMES, read_times, time_column, timed_rows
 from auditkit.datasets.readers.video import Clip, Span, frames
 from auditkit.datasets.tables.files import TABLE_SUFFIXES
 from auditkit.datasets.tables.table import Table, read_table
@@ -72,8 +72,7 @@ def from_table(table: Table, request: Request, images: Images | None = None) -> 
     pairs = point_columns([column for column in table.columns if column not in used]) if wanted else {}
     known: dict[str, Any] = {key + "s": table.names(role[key]) for key in ("subject", "clip") if key in role}
     if "time" in role and not videos:
-        clips = known.get("clips", known.get("subjects"))
-        known["times"] = frame_times(table, role["time"], clips, guessed="time" not in request.columns)
+        known["clips"], known["times"] = timed_rows(table, role, guessed="time" not in request.columns)
     targets: Any
     if pairs or request.points is not None:
         targets, known["points"] = read_points(table, pairs, request.points)
@@ -193,13 +192,14 @@ def _span(table: Table, timing: list[str]) -> Span | None:
         return None
     spans = timing[0] in ("start", "end")
     columns = [table.column("start"), table.column("end")] if spans else timing[:1]
-    values = table.numbers(columns)
+    numbered = columns == ["frame"]
+    values = table.numbers(columns) if numbered else np.column_stack([read_times(table, c) for c in columns])
     for column, numbers in zip(columns, values.T, strict=True):
         table.refuse(~np.isfinite(numbers) | (numbers < 0), column, "expected a number, 0 or more.")
 
     def span(clip: Clip, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         own = replace(table, cells=table.cells.iloc[rows])
-        if columns == ["frame"]:
+        if numbered:
             numbers = values[rows, 0]
             problem = f"the clip has the frames 0 to {len(clip.times) - 1}."
             own.refuse((numbers >= len(clip.times)) | (numbers % 1 != 0), "frame", problem)
