@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from auditkit.auditor import arguments
+from auditkit.auditor.alarms import checked_requirement
 from auditkit.auditor.logs import LogPlan, check_logs, run_logs
 from auditkit.core.errors import InputError, unknown
 from auditkit.core.record import Settings
@@ -73,6 +74,8 @@ class Auditor:
         For a clip model, the number of frames that it takes. Its answer belongs to the last of them. A module gets
         N×T×C×H×W, and a function N×T×H×W×C. By default a file's own. A model with a `reset()` method needs none:
         it is reset for each clip, and given one frame at a time, in order.
+    transposed
+        Whether the model takes each image with its rows as columns, as MTCNN and others from MATLAB do.
 
     Examples
     --------
@@ -100,6 +103,7 @@ class Auditor:
         output: str | int | None = None,
         twin: Any = None,
         window: int | None = None,
+        transposed: bool = False,
     ) -> None:
         task_record(task)  # refuses what a report could not store
         if taken := [metric.name for metric in task.user_metrics if metric.name in {*RESERVED, *TRAITS}]:
@@ -114,6 +118,7 @@ class Auditor:
             device=device,
             output=output,
             window=window,
+            transposed=transposed,
             twin=twin.model if isinstance(twin, Auditor) else twin,
         )
         if window is not None and isinstance(model, Predictions):
@@ -128,7 +133,7 @@ class Auditor:
         elif crop is not None:
             crop = getattr(crop, "__name__", type(crop).__name__)
         mean, std = np.asarray(mean).tolist(), np.asarray(std).tolist()
-        self._settings = Settings(color=color, crop=crop, mean=mean, std=std)
+        self._settings = Settings(color=color, crop=crop, mean=mean, std=std, transposed=transposed)
 
     @cached_property
     def predictor(self) -> "Predictor":
@@ -148,6 +153,7 @@ class Auditor:
         max_perturbed: int | str | None = "auto",
         faces: str = "blur",
         public: Sequence[str] = (),
+        required_groups: Mapping[str, Any] | None = None,
         seed: int = 0,
         analyses: Sequence[str] | None = None,
         features: Any = "pixels",
@@ -182,6 +188,9 @@ class Auditor:
             number the groups whose text may name a person.
         public
             Attributes whose values pages may show as they are.
+        required_groups
+            For data with times, the groups that it must hold, as `Report.group_hours` takes them. The page lists
+            their people and hours, and a finding names those that are absent.
         seed
             Decides every random draw.
         analyses
@@ -222,6 +231,7 @@ class Auditor:
             max_perturbed=max_perturbed,
             faces=faces,
             public=public,
+            required_groups=required_groups,
             seed=seed,
             analyses=analyses,
             features=features,
@@ -244,6 +254,7 @@ class Auditor:
         max_perturbed: int | str | None = "auto",
         faces: str = "blur",
         public: Sequence[str] = (),
+        required_groups: Mapping[str, Any] | None = None,
         seed: int = 0,
         analyses: Sequence[str] | None = None,
         features: Any = "pixels",
@@ -278,6 +289,7 @@ class Auditor:
             faces=arguments.checked_faces(faces),
             seed=arguments.whole_number("seed", seed, 0),
             public=tuple(public_attributes(public, list(attributes))),
+            required_groups=checked_requirement(required_groups, named, attributes),
             version=version,
         )
         prepared = self.task.prepare(named, reference)

@@ -58,6 +58,7 @@ def _described(value: Any, opaque: list[str]) -> Any:
             opaque.append(f"the model {value.name!r}")
         settings = (
             value.bgr,
+            value.transposed,
             value.mean,
             value.std,
             value.choice.given,

@@ -51,6 +51,7 @@ class Model:
     smooth: bool = False  # reads a heat map as the mean position whose gradient attacks follow
     channels_last: bool = False  # in memory, which `preflight` turns on where the results stay the same
     decode: Callable[[Tensor], Tensor] | None = None  # from the chosen output to the task's, as for YOLO
+    transposed: bool = False  # takes each image with its rows as columns
     resize: str = "stretch"  # how its own library fits an image to its size
     twin: "Model | None" = None  # the user's differentiable model of this one
     obstacle: str = ""  # why the twin, or the copy of the file's graph, gives no gradients
@@ -60,6 +61,8 @@ class Model:
 
     def __post_init__(self) -> None:
         self.name, self.size = self.network.name, self.network.size
+        if self.transposed and self.size:
+            self.size = self.size[1], self.size[0]
         # Whether its gradients come from another model than its outputs do.
         self.borrows_gradients = self.twin is not None or (
             self.network.copy is not None and not self.fidelity
@@ -230,12 +233,15 @@ class Model:
         last = fits(channels_first.shape[1:]) and (self.network.layout == "nhwc" or not fits(maps.shape[1:]))
         if last and min(channels_first.shape[2:]) > 3:
             maps = channels_first
-        return peaks(maps, size, self.smooth, cells) if min(maps.shape[2:]) > 3 else maps
+        if min(maps.shape[2:]) <= 3:
+            return maps
+        return peaks(maps.mT if self.transposed else maps, size, self.smooth, cells)
 
     def _network_input(self, pixels: Tensor) -> Tensor:
         """The pixels in the network's own channel order, scale, type and layout."""
         network = self.network
         values = pixels.flip(1) if self.bgr else pixels
+        values = values.mT if self.transposed else values
         if network.channels == 3:
             values = values.expand(-1, 3, -1, -1)
         if network.raw and self.fidelity:
@@ -275,6 +281,7 @@ def adapt(
     output: str | int | None = None,
     twin: Any = None,
     window: int | None = None,
+    transposed: bool = False,
 ) -> Model:
     """Wrap any supported model as a function of N×C×H×W floats in [0, 1].
 
@@ -290,6 +297,7 @@ def adapt(
         twin: A differentiable model that gives the same outputs, whose gradients attacks follow: a torch module, a
             model file or a function of N×C×H×W tensors, which gets `color`, `mean` and `std`; or a `Model`.
         window: The frames that a clip model takes. By default those of its own input shape.
+        transposed: Whether the model takes each image with its rows as columns.
     """
     choice = OutputSelector(output) if task is None else OutputSelector(output, task.output_names, task.fits)
     if isinstance(model, str | os.PathLike):
@@ -300,10 +308,18 @@ def adapt(
     published: dict[str, Any] = {}
     if yolo := Yolo.of(network):
         network, (mean, std), choice.fits = yolo.completed(network), yolo.normalisation(mean, std), yolo.fits
+        choice.names = (*yolo.output_names(task), *choice.names)
         published = {"decode": task and yolo.decoder(task), "resize": yolo.resize}
     if twin is not None:
         twin = _adapted_twin(
-            twin, color=color, mean=mean, std=std, device=device, task=task, window=frames and frames.length
+            twin,
+            color=color,
+            mean=mean,
+            std=std,
+            device=device,
+            task=task,
+            window=frames and frames.length,
+            transposed=transposed,
         )
         if twin.window != frames:
             raise InputError(
@@ -344,6 +360,7 @@ def adapt(
         wanted=device,
         twin=twin,
         window=frames,
+        transposed=transposed,
         **published,
     )
 
