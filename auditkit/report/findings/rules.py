@@ -10,6 +10,7 @@ from auditkit.report.findings import (
     gaps,
     perturbations,
     regions,
+    score_gaps,
     setup,
     thin_groups,
 )
@@ -30,6 +31,7 @@ RULES = (
     clean.outliers,
     gaps.between_datasets,
     gaps.between_groups,
+    score_gaps.score_gaps,
     gaps.not_compared,
     thin_groups.thin_groups,
     regions.weak_regions,
