@@ -19,6 +19,7 @@ from auditkit.report.schema import WHERE
 from auditkit.report.timelines import holds_whole_clips, truth_of
 from auditkit.stats import MIN_PEOPLE, Estimate
 from auditkit.tasks import Metric, ScoreTable, Task
+from auditkit.tasks.alarm_metrics import alarm_caveats
 
 MOST_UNDETECTED = 0.05
 # These sort probes rather than people, and hold no gallery of their own.
@@ -86,7 +87,7 @@ class Block:
 
     def caveats_for(self, metric: Metric) -> list[Caveat]:
         """Why this metric cannot be relied on here."""
-        found, pairs = list(self.caveats), self.trials.pairs
+        found, pairs = [*self.caveats, *alarm_caveats(metric, self.trials)], self.trials.pairs
         dodges = metric.counts_impostors and self.under.is_attack and self.event != "impersonation"
         if dodges and "fold" not in self.trials.columns:  # a listed pair of impostors is attacked as one
             found.append(caveat(Code.IMPOSTORS_NOT_ATTACKED))
