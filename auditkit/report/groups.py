@@ -30,7 +30,13 @@ def group(samples: pd.DataFrame, by: By, bins: Bins = None) -> Grouping:
     """The intersections of some columns of `samples`, or of named Series."""
     if isinstance(by, Grouping):
         return by
-    parts = [] if by is None else [by] if isinstance(by, str | pd.Series) else list(by)
+    parts = [] if by is None else [by] if isinstance(by, str | pd.Series) or not np.iterable(by) else list(by)
+    if not all(isinstance(part, str | pd.Series) for part in parts):
+        raise InputError(
+            f"Found by={by!r:.60}; give an attribute's name, a named Series, or a list of these."
+        )
+    if bins is not None and not (isinstance(bins, Mapping) and all(map(_are_cuts, bins.values()))):
+        raise InputError(f"Found bins={bins!r:.60}; give each attribute's cuts, as in {{'age': [30, 60]}}.")
     columns = {}
     for part in parts:
         if (
@@ -64,6 +70,11 @@ def group(samples: pd.DataFrame, by: By, bins: Bins = None) -> Grouping:
     if EPISODE_LENGTH in columns:  # frames outside every episode are in no group
         codes[columns[EPISODE_LENGTH][0] == len(columns[EPISODE_LENGTH][1]) - 1] = -1
     return Grouping(list(columns), codes, labels)
+
+
+def _are_cuts(edges: Any) -> bool:
+    cuts = np.asarray(edges)
+    return cuts.size > 0 and cuts.dtype.kind in "iuf" and not np.isnan(cuts).any()
 
 
 def _aligned(values: pd.Series, samples: pd.DataFrame) -> pd.Series:
@@ -125,7 +136,7 @@ def _quartiles(numbers: np.ndarray) -> list[float]:
     """As round as they can be without merging groups. Where most numbers are the least, the next one up."""
     distinct, exact = np.unique(numbers), np.quantile(numbers, [0.25, 0.5, 0.75])
     if exact[-1] == distinct[0]:
-        exact = distinct[1:2]
+        exact = distinct[:2][-1:]
 
     def parts(edges: Any) -> int:
         return len({0, *np.searchsorted(distinct, edges), len(distinct)})

@@ -16,6 +16,7 @@ TABLES = {
     # Every sample in its dataset's order, then its clean result, attributes and traits. `unit` is the
     # subject or, without one, the clip or the set of near duplicates. Footage without labels has the `target` -1.
     "samples": [*WHERE, "row", "id", "subject", "unit", "scored", "damaged", "target", "error", "no_face"],
+    # A recognition sample is `stranded` if what it should be compared with was lost; the column is there if any is.
     # An audit of images also has `digests`: for each `row`, hashes of its `pixels` and `labels`.
     # The fields of `Condition`, and why its results are unreliable: as words, and as codes.
     "conditions": [*KEYS, "kind", "norm", "event", "headline", "white_box", "direct", "reason", "caveats"],
@@ -46,7 +47,7 @@ RESERVED = {
     *("difference", "p", "adjusted_p", "significant", "ratio", "absolute", "relative", "clean", "idle"),
     *("within_class", "class_mix", "raw_p", "harm", "caveats", "threshold", "duplicate"),
     *("prediction", "score", "margin", "nme", "rank", "weak_region", "coverage", "leaked", "width", "height"),
-    "episode_length",
+    *("episode_length", "stranded"),
 }
 
 
