@@ -16,7 +16,7 @@ import auditkit as ak
 
 
 def timed_audit(job: dict[str, Any]) -> dict[str, Any]:
-    """Wall and CPU seconds from the arrays to the table of metrics, and that table."""
+    """Wall and CPU seconds from the arrays to the tables of metrics, overall and by group, and the first of those."""
     torch.set_flush_denormal(True)
     task = getattr(ak, job["task"])(**job["reading"])
     color = "gray" if job["images"].shape[3] == 1 else "rgb"
@@ -26,7 +26,8 @@ def timed_audit(job: dict[str, Any]) -> dict[str, Any]:
     warm_up = {"attacks": [ak.attacks.FGSM(1 / 255)], "max_perturbed": 2, "progress": False}
     auditor.run({"test": data.select(np.arange(min(len(data), 32)))}, **warm_up).metrics()
     wall, cpu = time.perf_counter(), time.process_time()
-    table = auditor.run({"test": data}, progress=False).metrics()
+    report = auditor.run({"test": data}, progress=False)
+    table, _ = report.metrics(), report.metrics(by="light")
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     columns = {name: table[name].tolist() for name in ("condition", "level", "metric", "value")}
     return {"wall": wall, "cpu": cpu, "metrics": columns}

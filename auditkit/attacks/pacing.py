@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 LARGE_IMAGE = 128 * 128  # pixels, from which a step keeps a GPU busy for much longer than a wait takes
-THREAD_PIXELS = (
-    2**14
-)  # in a block, under which a step's time goes to Python, and a second thread gains nothing
+THREAD_PIXELS = 2**15  # in a block, under which a step is too short to share with a second thread
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,8 @@ def _perturb(
         corruption_pass(runner, clean, rows_for(Stage.CORRUPTIONS), corruptions) if corruptions else ()
     )
     hidden = (result for each in on_episodes for result in episode_pass(runner, clean, attacked_rows, each))
-    return [*corrupted, *attacked, *hidden], cuts
+    under_attack = list(attacked)
+    return [*corrupted, *under_attack, *hidden], cuts
 
 
 def _one_prediction(cleans: Sequence[CleanResult]) -> bool:

@@ -4,19 +4,31 @@ A piece is always cut by the data and the settings, never by the number of threa
 Outside `worker_threads`, each piece runs on the calling thread when its result is asked for.
 """
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from itertools import islice
-from threading import Event
-from typing import Any, Generic, TypeVar
+from functools import partial
+from threading import Condition, Event
+from typing import Any, TypeVar
 
 A = TypeVar("A")
 B = TypeVar("B")
 T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class _Piece:
+    """`place` numbers it, after the pieces that it is a part of. The least goes first.
+
+    So the work that began first is never kept waiting, and later work fills the cores that it leaves idle.
+    """
+
+    place: tuple[int, ...]
+    future: Future[Any] = field(default_factory=Future)
 
 
 @dataclass(eq=False)
@@ -25,10 +37,52 @@ class _Threads:
     run_model: bool
     pool: ThreadPoolExecutor = field(init=False)
     stopping: Event = field(default_factory=Event)
+    _unstarted: dict[_Piece, Callable[[], Any]] = field(default_factory=dict)
+    _changed: Condition = field(default_factory=Condition)  # when a piece is added or ends
+    _numbers: Iterator[int] = field(default_factory=itertools.count)
+
+    def add(self, work: Callable[[], Any]) -> _Piece:
+        with self._changed:
+            piece = _Piece((*_PLACE.get(), next(self._numbers)))
+            self._unstarted[piece] = work
+            self._changed.notify_all()
+        self.pool.submit(self._run_next)
+        return piece
+
+    def drop(self, piece: _Piece) -> None:
+        with self._changed:
+            self._unstarted.pop(piece, None)
+
+    def result(self, piece: _Piece) -> Any:
+        """A worker does other pieces meanwhile. They are nested as deeply at least, so no two wait for each other."""
+        while _PLACE.get() and not piece.future.done():
+            self._run_next(awaited=piece)
+        return piece.future.result()
+
+    def _run_next(self, awaited: _Piece | None = None) -> None:
+        depth = len(awaited.place) if awaited else 0
+        with self._changed:
+            eligible = (each for each in self._unstarted if len(each.place) >= depth)
+            piece = min(eligible, key=lambda each: each.place, default=None)
+            if piece is None:
+                if awaited and not awaited.future.done():
+                    self._changed.wait()
+                return
+            work = self._unstarted.pop(piece)
+        outer = _PLACE.set(piece.place)
+        try:
+            raise_if_stopping()
+            piece.future.set_result(work())
+        except BaseException as error:
+            piece.future.set_exception(error)
+        finally:
+            _PLACE.reset(outer)
+            with self._changed:
+                self._changed.notify_all()
 
 
 _THREADS: ContextVar[_Threads | None] = ContextVar("threads", default=None)
-_IS_WORKER = ContextVar("is_worker", default=False)
+_PLACE: ContextVar[tuple[int, ...]] = ContextVar("place", default=())  # of the piece that this thread is on
 
 
 @contextmanager
@@ -44,7 +98,6 @@ def worker_threads(count: int, run_model: bool, start: Callable[[], None] = lamb
 
     def initialise() -> None:
         _THREADS.set(threads)
-        _IS_WORKER.set(True)
         start()
 
     threads.pool = ThreadPoolExecutor(count, "auditkit", initialise)
@@ -97,49 +150,20 @@ def thread_count() -> int:
     return 1 if threads is None else threads.count
 
 
-class _Piece(Generic[T]):
-    """Work that waits for a thread of the pool, unless another takes it over."""
-
-    def __init__(self, pool: ThreadPoolExecutor, work: Callable[[Any], T], item: Any) -> None:
-        self._work, self._item = work, item
-        self.future = pool.submit(self._run)
-
-    def _run(self) -> T:
-        raise_if_stopping()
-        return self._work(self._item)
-
-    def take_over(self) -> None:
-        if self.future.cancel():
-            result = self._run()
-            self.future = Future()
-            self.future.set_result(result)
-
-    def result(self) -> T:
-        """Asked for once. The piece then holds nothing, as a cancelled one stays in the queue of a busy pool."""
-        result = self.future.result()
-        del self.future, self._work, self._item
-        return result
-
-
 def _in_order(
     threads: _Threads, work: Callable[[A], T], items: Iterable[A], ahead: int | None
 ) -> Iterator[T]:
-    unstarted = (_Piece(threads.pool, work, item) for item in items)
-    started = deque(islice(unstarted, ahead))
+    later = (threads.add(partial(work, item)) for item in items)
+    added = deque(itertools.islice(later, ahead))
 
     def results() -> Iterator[T]:
         try:
-            while started:
-                # A worker that only waited would leave its core idle, and its pieces might never get a thread.
-                for piece in started if _IS_WORKER.get() else ():
-                    if started[0].future.done():
-                        break
-                    piece.take_over()
-                result = started.popleft().result()
-                started.extend(islice(unstarted, 1))
+            while added:
+                result = threads.result(added.popleft())
+                added.extend(itertools.islice(later, 1))
                 yield result
         finally:
-            for piece in started:
-                piece.future.cancel()
+            for piece in added:
+                threads.drop(piece)
 
     return results()
