@@ -9,7 +9,7 @@ import numpy as np
 
 from auditkit.core.conditions import CLEAN, ConditionKind
 from auditkit.report.groups import group
-from auditkit.report.schema import Row
+from auditkit.report.schema import KEYS, Row, records
 from auditkit.tasks import Metric
 from auditkit.tasks.score_table import decimals
 
@@ -89,7 +89,8 @@ class Evidence:
 
     `by` lists the attributes that are crossed, `bins` has the cuts of any that were given, and `group` is the
     group's label as text, with commas between crossed values. `region` numbers a weak region of that condition.
-    `baseline` is the model against which a regression is measured; it is empty if the report does not hold it.
+    `baseline` is the model against which a regression is measured. It is empty if that lies in another file, and
+    the figure is then in the verdicts that the report keeps.
     """
 
     section: str = "record"
@@ -115,6 +116,10 @@ class Evidence:
     def record(self) -> dict[str, Any]:
         return asdict(self)
 
+    @property
+    def is_against_a_file(self) -> bool:
+        return self.quantity == Quantity.REGRESSION and not self.baseline
+
     def labels(self, report: "Results") -> dict[str, Any]:
         """The group's value of each attribute in `by`; empty if there is no group."""
         if not self.by or not self.group:
@@ -132,14 +137,40 @@ class Evidence:
             return rows[0] | {"figure": rows[0]["value"]} if rows else None
         if self.quantity not in TABLES or self.section == "summary":
             return None
+        if self.is_against_a_file:
+            kept = [row for row in kept_changes(report, self) if self.is_of(row)]
+            return kept[0] | {"figure": kept[0]["difference"]} if kept else None
         method, column = TABLES[self.quantity]
         by = self.by[0] if len(self.by) == 1 else list(self.by) or None
         keys |= {"baseline": self.baseline} if self.baseline else {}
         table = getattr(report, method)(by, bins=dict(self.bins) or None, metric=self.metric, **keys)
-        rows = [
-            row for row in table.to_dict("records") if group_text([row[n] for n in self.by]) == self.group
-        ]
+        rows = [row for row in records(table) if self.is_of(row)]
         return rows[0] | {"figure": rows[0][column]} if rows else None
+
+    def is_of(self, row: Row) -> bool:
+        """Whether a row of its table, whose rows are groups, levels or datasets, is its own."""
+        own = row["dataset"], row["level"], group_text([row[name] for name in self.by])
+        return own == (self.dataset, self.level, self.group)
+
+
+def kept_changes(report: "Results", view: Evidence) -> list[Row]:
+    """The changes that checks measured from a baseline in another file, like rows of `model_gaps`.
+
+    They are those of the view's model, condition, metric and attributes.
+    """
+    labels = group(report.samples, view.by, dict(view.bins)).labels
+    known = {group_text([*each.values()]): each for each in labels}
+    wanted = view.model, view.condition, view.metric, Quantity.REGRESSION, ", ".join(view.by)
+    rows = []
+    for row in records(report.tables["checks"]) if "checks" in report.tables else ():
+        by = row["by"] if row["group"] else ""
+        own = row["model"], row["condition"], row["metric"], row["measure"], by
+        if own == wanted and row["group"] in known and not np.isnan(row["value"]):
+            other = row.get("baseline", np.nan)  # format 1 did not keep it
+            sides = {"difference": row["value"], "value": other + row["value"], "other": other}
+            place = {name: row[name] for name in (*KEYS, "metric", "low", "high")}
+            rows.append(place | known[row["group"]] | sides)
+    return rows
 
 
 def group_text(labels: list[Any]) -> str:
@@ -149,7 +180,7 @@ def group_text(labels: list[Any]) -> str:
 def locate(report: "Results", quantity: Quantity, **view: Any) -> Evidence:
     """The evidence with these fields, in the section that shows them.
 
-    What no table of the report holds, such as a baseline that lies in another file, is in the summary.
+    What no table of the report holds, such as a condition that was not run, is in the summary.
     """
     return Evidence(_section(report, Evidence(quantity=quantity, **view)), quantity, **view)
 
@@ -160,8 +191,9 @@ def _section(report: "Results", view: Evidence) -> str:
         Quantity.LEAKAGE: "record",
         Quantity.REGION: "faces",
         Quantity.COVERAGE: "faces",
-        Quantity.REGRESSION: "models" if view.baseline else "summary",
     }
+    if view.baseline:
+        return "models"
     if view.quantity in fixed:
         return fixed[view.quantity]
     ran = report.conditions_of(view.model, view.dataset)

@@ -2,19 +2,19 @@
 
 import hashlib
 import json
-
-from pydantic import TypeAdapter, ValidationError
+from dataclasses import replace
 
 from auditkit.core.conditions import CLEAN
+from auditkit.core.errors import InputError
 from auditkit.report import Report
-from auditkit.report.evidence import REGION, Evidence, Quantity, group_text
+from auditkit.report.evidence import REGION, Evidence, Quantity, group_text, kept_changes
 from auditkit.report.groups import group
 from auditkit.views.conditions import conditions
 from auditkit.views.queries import cached
 from auditkit.views.selection import of_group, of_region
 from auditkit.views.view import CHOICES, condition_key
 
-_EVIDENCE = TypeAdapter(Evidence)
+changes_from_file = cached(kept_changes)
 
 
 def encoded(evidence: Evidence) -> str:
@@ -25,8 +25,12 @@ def encoded(evidence: Evidence) -> str:
 
 
 def decoded(text: str) -> Evidence | None:
+    if not text:
+        return None
+    from pydantic import TypeAdapter, ValidationError  # slow to import, and a page does not need it
+
     try:
-        return _EVIDENCE.validate_json(text) if text else None
+        return TypeAdapter(Evidence).validate_json(text)
     except ValidationError:
         return None
 
@@ -34,6 +38,13 @@ def decoded(text: str) -> Evidence | None:
 def anchor(text: str) -> str:
     """The id, in the page, of what shows some encoded evidence."""
     return "evidence-" + hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _is_kept(report: Report, evidence: Evidence) -> bool:
+    try:
+        return any(map(evidence.is_of, changes_from_file(report, replace(evidence, group=""))))
+    except InputError:  # an address may hold any bins
+        return False
 
 
 def can_show(report: Report, evidence: Evidence) -> bool:
@@ -45,6 +56,7 @@ def can_show(report: Report, evidence: Evidence) -> bool:
         condition_key(evidence.condition, evidence.level) in known
         and (evidence.quantity == Quantity.REGION or evidence.metric in ("", *report.definitions))
         and all(name in report.samples for name in evidence.by)
+        and (not evidence.is_against_a_file or _is_kept(report, evidence))
     )
 
 

@@ -48,11 +48,7 @@ DASHBOARD = {
 
 
 def assert_shown(seen, report):
-    held = (
-        report.tables["checks"].query("measure != 'regression' and verdict != 'pass'")
-        if "checks" in report.tables
-        else []
-    )
+    held = report.tables["checks"].query("verdict != 'pass'") if "checks" in report.tables else []
     assert len(seen) > max(len(held), 5)
     for link in seen:
         assert link["in_view"], link

@@ -1,6 +1,7 @@
 """The first finding names the planted fault, once, and its evidence holds the figure that it quotes."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import auditkit as ak
@@ -8,6 +9,7 @@ from auditkit.checks import as_markdown
 from auditkit.checks.summary import summarise
 from auditkit.cli.comparison import show_model_gaps
 from auditkit.report import Report
+from auditkit.synthetic import draw_faces
 from tests.planted import audit, drivers, read, said, spelled
 
 WHO, FRAME = np.divmod(np.arange(800), 20)
@@ -226,3 +228,45 @@ def test_an_alarm_is_judged_by_its_episodes(seconds, first):
     report = audit(data, task=ak.Drowsiness("probabilities", alarm=ak.alarms.Sustained(seconds)), **QUICK)
     assert (report.findings[0].kind, report.findings[0].keys["metric"]) == (first, "episode_miss_rate")
     assert len(major(report)) == (first != "alarm")
+
+
+def two_cameras(shift, fooled):
+    """Drowsy faces score 180 ± 12, and `shift` less on one camera; 128 is the threshold. `fooled` are missed."""
+    camera = np.where(FRAME < 6, "new", "old")
+    scores = np.random.default_rng(1).normal(180, 12, 800) - shift * (camera == "new")
+    first = np.where(DROWSY, np.where(fooled, 120, scores.clip(129, 255)), 40).astype(np.uint8)
+    data = ak.Dataset(spelled(first), DROWSY, subjects=WHO, attributes=pd.DataFrame({"camera": camera}))
+    return audit(data, **QUICK)
+
+
+def test_a_gap_in_few_errors_is_a_finding_only_if_the_scores_confirm_it():
+    fooled = (WHO < 3) & (FRAME < 6)
+    report = two_cameras(25, fooled)
+    assert not report.gaps("camera", metric="miss_rate")["significant"].any()
+    first = report.findings[0]
+    assert (first.title, first.standing) == ("Higher miss rate where camera = new", "warning")
+    assert first.figure.value == pytest.approx(3 / 40)
+    assert_shown(report, first.figure, first.evidence)
+    assert not said(two_cameras(0, fooled), "group gap")
+
+
+def test_lower_scores_that_cost_no_errors_are_no_finding():
+    assert not said(two_cameras(25, np.zeros(800, bool)), "group gap")
+
+
+def test_dark_images_that_no_attribute_names_are_not_blamed_on_the_skin():
+    faces = draw_faces(30, 8, size=32, seed=0)
+    dark = np.random.default_rng(0).random(240) < 0.25
+    images = np.where(dark[:, None, None, None], faces.images // 4, faces.images)
+    answers = dict(zip(map(bytes, images), np.where(faces.drowsy & ~dark, 0.9, 0.1), strict=True))
+    auditor = ak.Auditor(
+        lambda batch: np.array([answers.get(bytes(each), 0.1) for each in batch]),
+        ak.Drowsiness("probabilities"),
+    )
+    data = ak.Dataset(images, faces.drowsy, subjects=faces.subjects)
+    report = auditor.run(data, attacks=[], corruptions=[], faces="none", analyses=["traits"])
+    [finding] = said(report, "group gap")
+    assert finding is report.findings[0]
+    assert finding.title == "Higher miss rate with darker images"
+    assert "darker apparent skin" in finding
+    assert_shown(report, finding.figure, finding.evidence)

@@ -1,6 +1,7 @@
 """A screen says which samples, condition and metric it is about, and why something is missing."""
 
 import io
+import re
 from functools import cache
 
 import numpy as np
@@ -9,12 +10,14 @@ import pytest
 from PIL import Image
 
 import auditkit as ak
+from auditkit.checks.summary import summarise
 from auditkit.synthetic import draw_faces
 from auditkit.views import choices, palette
 from auditkit.views.cells import by_cell
 from auditkit.views.figures.grid import face_grid
 from auditkit.views.figures.stress import PERTURBED
 from auditkit.views.figures.threshold import stops
+from auditkit.views.page import page
 from auditkit.views.panel import drawn
 from auditkit.views.queries import ask, metric_rows
 from auditkit.views.sections import panels
@@ -23,6 +26,7 @@ from auditkit.views.view import UNPERTURBED, View, condition_key
 from auditkit_dash import app
 from auditkit_dash.screen import located
 from auditkit_dash.table import sample_table
+from tests import planted
 from tests.views.audits import (
     NAMED,
     SIZE,
@@ -305,3 +309,31 @@ def test_rows_that_are_measured_once_are_those_of_the_report_in_any_order_of_ask
     found = pd.DataFrame(ask(report, "metrics", "glasses", "pose", **keys))
     expected = report.metrics(["glasses", "pose"], **keys)
     pd.testing.assert_frame_equal(found[expected.columns], expected)
+
+
+@pytest.mark.parametrize("scope", [{}, {"by": "subject"}, {"by": "age", "bins": {"age": [40]}}])
+def test_a_regression_against_another_file_leads_to_both_of_its_sides(scope, tmp_path):
+    who, frame = np.divmod(np.arange(400), 20)
+    data = planted.drivers(frame < 2, frame % 2, [f"Ann Lee {n}" for n in who], age=30.0 + who)
+
+    def worse(images):
+        score = planted.drowsy_probability(images)
+        return np.where(score < 0.5, score, score - 0.2)
+
+    planted.audit(data, analyses=[]).save(tmp_path / "old.audit")
+    report = planted.audit(data, worse, analyses=[])
+    check = ak.Check("miss_rate", max_regression=0.01, **scope)
+    ak.check(report, check, baseline=tmp_path / "old.audit").keep_with(report)
+    report.save(tmp_path / "new.audit")
+    report = ak.load_report(tmp_path / "new.audit")
+    html = page(report)
+    assert "Against the baseline" in html
+    assert "Ann Lee" not in html
+    now = report.metrics(scope.get("by"), bins=scope.get("bins"), metric="miss_rate")["value"]
+    assert all(f"{value:.1%} against 10.0%" in html for value in now)
+    figures = summarise(report).checks[0].figures
+    links = re.findall(r'href="#(evidence-\w+)"', html.partition("findings checks")[2].partition("</ol>")[0])
+    assert len(links) == len(figures) == len(now)
+    assert all(f'role="row" id="{link}"' in html for link in links)
+    for each in summarise(report, names=True).checks[0].figures:
+        assert each.evidence.row(report)["figure"] == each.figure.value

@@ -72,19 +72,22 @@ def score_gaps(report: Results, model: str) -> Iterator[Symptom]:
     groups = list(_groups(report))
     level = ALPHA / max(2 * len(blocks) * len(metrics) * len(groups), 1)
     for block in blocks:
-        tested = [each for metric in metrics for each in _tests(block, metric, groups) if each.p < level]
+        tested = [each for metric in metrics for each in _tests(block, metric, groups)]
         tested.sort(key=lambda each: each.p)
         for by in report.attributes:
             surest = next((each for each in tested if each.group.by == by), None)
-            if surest and not _has_confirmed_gap(report, block, surest.group):
-                yield _symptom(report, block, surest, [], level)
-        if traits := [each for each in tested if each.group.looks]:
+            if surest and surest.p < level and not _has_confirmed_gap(report, block, surest.group):
+                yield _symptom(report, block, surest, [], surest.p_of_errors >= level)
+        traits = [each for each in tested if each.group.looks]
+        if traits and traits[0].p < level:
             # Little light also lowers the contrast and darkens the skin, so exposure speaks for those.
             lead, *alike = sorted(
                 (each for each in traits if each.resembles(traits[0])),
                 key=lambda each: each.group.by != "exposure",
             )
-            yield _symptom(report, block, lead, [each.group.looks for each in alike], level)
+            yield _symptom(
+                report, block, lead, [each.group.looks for each in alike], traits[0].p_of_errors >= level
+            )
 
 
 def _groups(report: Results) -> Iterator[_Group]:
@@ -152,14 +155,14 @@ def _has_confirmed_gap(report: Results, block: Block, chosen: _Group) -> bool:
     )
 
 
-def _symptom(report: Results, block: Block, tested: _Tested, alike: list[str], level: float) -> Symptom:
+def _symptom(report: Results, block: Block, tested: _Tested, alike: list[str], by_scores: bool) -> Symptom:
     chosen, metric = tested.group, tested.metric
     gaps = group_gaps([block], chosen.grouping, [metric.name])
     row = next(each | {"harm": abs(each["difference"])} for each in gaps if each[chosen.by] == chosen.label)
     where = f"with {chosen.looks}" if chosen.looks else among(chosen.by, chosen.label)
     place = f"{where} ({chosen.by} {chosen.label})" if chosen.looks else where
     text = f"On {block.dataset}, {place}, {compared(report, row, 'for the rest')}."
-    if tested.p_of_errors >= level:
+    if by_scores:
         text += " A test of all the scores confirms this, as the errors alone are too few."
     if alike:
         text += f" Nearly the same images have {' and '.join(alike)}, which may be the cause instead."

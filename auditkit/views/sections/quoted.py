@@ -1,19 +1,20 @@
 """The figures that findings and checks quote, each marked in the table that it comes from."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from auditkit.core.conditions import CLEAN
 from auditkit.core.errors import InputError
 from auditkit.report import Report
-from auditkit.report.evidence import TABLES, Evidence, KeyFigure, Quantity, group_text
+from auditkit.report.evidence import TABLES, Evidence, KeyFigure, Quantity
 from auditkit.report.findings.regions import HOLE
 from auditkit.report.gaps import group_gaps
 from auditkit.report.groups import group
 from auditkit.report.schema import KEYS
 from auditkit.views import wording
 from auditkit.views.conditions import conditions
-from auditkit.views.evidence import anchor, can_show, decoded, encoded
+from auditkit.views.evidence import anchor, can_show, changes_from_file, decoded, encoded
 from auditkit.views.intervals import Line, extent, scale
 from auditkit.views.panel import Panel
 from auditkit.views.queries import Row, ask, block, paired_with, positions
@@ -47,6 +48,9 @@ def _rows(report: Report, table: Evidence, question: str) -> list[Row]:
 def _differences(report: Report, table: Evidence) -> list[Row]:
     if table.quantity == Quantity.VALUE:
         return []
+    if table.is_against_a_file:
+        # No family of tests holds these, so the check's verdict says whether one is worse.
+        return [row | {"significant": False} for row in changes_from_file(report, table)]
     if table.quantity != Quantity.GAP or table.condition == CLEAN or not table.by:
         return _rows(report, table, TABLES[table.quantity][0])
     # To call one of these worse would take the tests of every group under every condition, which takes seconds.
@@ -56,11 +60,6 @@ def _differences(report: Report, table: Evidence) -> list[Row]:
         row | {"significant": False, "class_mix": False}
         for row in group_gaps([scores], grouping, [table.metric])
     ]
-
-
-def _is_row_of(evidence: Evidence, row: Row) -> bool:
-    own = row["dataset"], row["level"], group_text([row[name] for name in evidence.by])
-    return own == (evidence.dataset, evidence.level, evidence.group)
 
 
 def _condition_name(report: Report, model: str, row: Row) -> str:
@@ -74,14 +73,14 @@ def _line(report: Report, table: Evidence, row: Row, gap: Row | None, quoted: Se
         label = ", ".join(str(row[name]) for name in table.by)
     else:
         label = row["dataset"] if table.condition == CLEAN else _condition_name(report, table.model, row)
-    marked = [anchor(encoded(each)) for each in quoted if _is_row_of(each, row)]
+    marked = [anchor(encoded(each)) for each in quoted if each.is_of(row)]
     line = Line(label, row, gap, anchor=next(iter(marked), ""))
     if gap is None:
         return line
     figure = KeyFigure.of(metric, table.quantity, wording.difference(gap), gap["low"], gap["high"])
     # The two sides are on the samples, and at the gallery size, that both have; so they may differ from the dot.
     sides = f"{metric.text(gap['value'])} against {metric.text(gap['clean' if 'clean' in gap else 'other'])}"
-    return replace(line, figure=figure, sides=sides)
+    return replace(line, figure=figure, sides="" if math.isnan(gap["value"]) else sides)
 
 
 def _table(report: Report, quoted: Sequence[Evidence]) -> Panel:
@@ -97,7 +96,7 @@ def _table(report: Report, quoted: Sequence[Evidence]) -> Panel:
     against = {
         Quantity.GAP: "the rest" if table.by else report.audits[table.model].reference,
         Quantity.DROP: "clean",
-        Quantity.REGRESSION: table.baseline,
+        Quantity.REGRESSION: table.baseline or "the baseline",
     }.get(table.quantity)
     whom = " × ".join(map(wording.spaced, table.by))
     place = [table.model if len(report.models) > 1 else "", table.dataset]
@@ -111,7 +110,9 @@ def _table(report: Report, quoted: Sequence[Evidence]) -> Panel:
         caption,
         "intervals",
         {"parts": [scale("", metric, lines, ends)], "gap": f"Against {against}" if against else ""},
-        unreliable=wording.unreliability(line.gap or line.row for line in lines if line.anchor),
+        unreliable=wording.unreliability(
+            line.row if table.is_against_a_file else line.gap or line.row for line in lines if line.anchor
+        ),
         anchors=tuple({anchor(encoded(each)) for each in quoted} - {line.anchor for line in lines}),
     )
 
