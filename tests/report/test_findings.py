@@ -254,7 +254,7 @@ def test_lower_scores_that_cost_no_errors_are_no_finding():
     assert not said(two_cameras(25, np.zeros(800, bool)), "group gap")
 
 
-def test_dark_images_that_no_attribute_names_are_not_blamed_on_the_skin():
+def test_dark_images_that_no_attribute_names_are_found_by_their_exposure():
     faces = draw_faces(30, 8, size=32, seed=0)
     dark = np.random.default_rng(0).random(240) < 0.25
     images = np.where(dark[:, None, None, None], faces.images // 4, faces.images)
@@ -268,5 +268,5 @@ def test_dark_images_that_no_attribute_names_are_not_blamed_on_the_skin():
     [finding] = said(report, "group gap")
     assert finding is report.findings[0]
     assert finding.title == "Higher miss rate with darker images"
-    assert "darker apparent skin" in finding
+    assert "Nearly the same images have lower contrast" in finding
     assert_shown(report, finding.figure, finding.evidence)
