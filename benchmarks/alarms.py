@@ -1,12 +1,16 @@
 """Alarms: the time and memory of a long log, the coverage of intervals, and the rate of false gaps.
 
 python benchmarks/alarms.py scale [--hours 100]
+python benchmarks/alarms.py command [--hours 100]
 python benchmarks/alarms.py coverage [--audits 300]
 python benchmarks/alarms.py gaps [--audits 200]
 """
 
 import argparse
+import multiprocessing
+import os
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -18,6 +22,8 @@ import numpy as np
 import pandas as pd
 
 import auditkit as ak
+from auditkit.views.view import View
+from auditkit_dash.screen import located, screen
 
 TASK = ak.Drowsiness("probabilities", alarm=ak.alarms.Sustained(0), min_episode=1, grace=1)
 METRICS = ["episode_miss_rate", "false_alarms_per_hour", "delay", "delay_p50", "delay_p90"]
@@ -34,7 +40,15 @@ def timed(label: str) -> Iterator[None]:
     print(f"{label:42} {seconds}, peak {peak:.2f} GB", flush=True)
 
 
-def scale(hours: int) -> None:
+CONFIG = """
+model = { predictions = { path = "drives.parquet", columns = ["score"] } }
+task = { type = "drowsiness", output = "probabilities", alarm = { type = "sustained", seconds = 1 } }
+datasets = { drives = "drives.parquet" }
+checks = { episode_miss_rate = { at_most = 0.5, by = "glasses" }, false_alarms_per_hour = { at_most = 0.5 } }
+"""
+
+
+def long_log(hours: int) -> tuple[np.ndarray, ...]:
     """One hour at 30 fps for each driver, with a 4 s episode every 5 minutes and noisy scores."""
     rng, frames = np.random.default_rng(0), 108_000
     times = np.tile(np.arange(frames) / 30, hours)
@@ -42,6 +56,38 @@ def scale(hours: int) -> None:
     scores = (0.2 + 0.6 * targets + 0.13 * rng.standard_normal(len(times), np.float32)).clip(0, 1)
     drivers = np.array([f"driver {number}" for number in range(hours)], object).repeat(frames)
     glasses = np.resize(np.array(["yes", "no"], object), hours).repeat(frames)
+    return times, targets, scores, drivers, glasses
+
+
+def write_log(folder: Path, hours: int) -> None:
+    log = dict(zip(["time", "label", "score", "subject", "glasses"], long_log(hours), strict=True))
+    pd.DataFrame(log | {"clip": log["subject"]}).to_parquet(folder / "drives.parquet")
+    (folder / "audit.toml").write_text(CONFIG)
+
+
+def command(hours: int) -> None:
+    """From a Parquet file to the report, its checks and its page; then the dashboard's Alarms section."""
+    with tempfile.TemporaryDirectory() as folder:
+        # A child starts with its parent's peak memory, so the log is made in a process of its own.
+        writer = multiprocessing.Process(target=write_log, args=(Path(folder), hours))
+        writer.start()
+        writer.join()
+        wall = time.perf_counter()
+        run = [sys.executable, "-m", "auditkit", "run", str(Path(folder, "audit.toml"))]
+        _, status, used = os.wait4(subprocess.Popen(run, stdout=subprocess.DEVNULL).pid, 0)
+        seconds = f"{time.perf_counter() - wall:6.2f} s, {used.ru_utime + used.ru_stime:6.2f} CPU s"
+        print(
+            f"{'auditkit run':42} {seconds}, peak {used.ru_maxrss / 2**20:.2f} GB, status {status}",
+            flush=True,
+        )
+        report = ak.load_report(Path(folder, "out", "audit.audit"))
+    for choice in ("", "rule=sustained,0.5", "rule=perclos,60,0.15", "rule=sustained,0", "threshold=0.45"):
+        with timed(f"dashboard: {choice or 'first view'}"):
+            screen(report, *located(report, View(live=True), f"section=alarms&by=glasses&{choice}"))
+
+
+def scale(hours: int) -> None:
+    times, targets, scores, drivers, glasses = long_log(hours)
     task = ak.Drowsiness("probabilities", alarm=ak.alarms.Sustained(1.0))
     with timed("all"), tempfile.TemporaryDirectory() as folder:
         with timed(f"Dataset and Predictions, {len(times):,} rows"):
@@ -119,10 +165,10 @@ def gaps(audits: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["scale", "coverage", "gaps"])
+    parser.add_argument("part", choices=["scale", "command", "coverage", "gaps"])
     parser.add_argument("--hours", type=int, default=100)
     parser.add_argument("--audits", type=int, default=200)
     given = parser.parse_args()
-    {"scale": scale, "coverage": coverage, "gaps": gaps}[given.part](
-        given.hours if given.part == "scale" else given.audits
+    {"scale": scale, "command": command, "coverage": coverage, "gaps": gaps}[given.part](
+        given.hours if given.part in ("scale", "command") else given.audits
     )

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from auditkit.alarms.rules import Perclos, Rule, Sustained, apply_rule
+from auditkit.alarms.rules import Perclos, Rule, StoredRule, Sustained, answers_of
 from auditkit.alarms.timeline import Runs, Timeline
 
 MOSTLY = 0.5
@@ -35,8 +35,16 @@ class Truth:
         return self.timeline.extended(self.episodes, self.grace)
 
     @cached_property
-    def alert(self) -> np.ndarray:
-        return ~self.windows.mask(len(self.timeline)) & self.scored & (self.drowsy is not None)
+    def sound(self) -> Runs:
+        """The frames that are not damaged, cut so that each run is one person's."""
+        changes = np.flatnonzero(self.people[1:] != self.people[:-1]) + 1
+        return self.timeline.runs(self.scored) & Runs(
+            np.append(0, changes), np.append(changes, len(self.people))
+        )
+
+    @cached_property
+    def alert(self) -> Runs:
+        return Runs.of(~self.windows.mask(len(self.timeline)) & (self.drowsy is not None)) & self.sound
 
     @cached_property
     def anchors(self) -> np.ndarray:
@@ -49,32 +57,36 @@ class Truth:
         later = sound[places.clip(max=len(sound) - 1)]
         return np.where(later < self.timeline.segment_stop(first), later, sound[(places - 1).clip(0)])
 
+    def by_person(self, runs: Runs, *, timed: bool = False) -> np.ndarray:
+        """For each person's code, how many of the runs are theirs, or the seconds of those."""
+        return np.bincount(
+            self.people[runs.first], self.timeline.seconds(runs) if timed else None, self._codes
+        )
+
     @cached_property
-    def totals(self) -> "Totals":
-        return Totals.of(self, slice(None))
+    def _codes(self) -> int:
+        return int(self.people.max()) + 1
 
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """How much time some frames hold. `seconds` and `alert_seconds` are indexed by a person's code."""
+    """Some sound frames, and what they hold under any rule. `seconds` and `alert_seconds` go by a person's code."""
 
+    counted: Runs
+    alert: Runs
+    episodes: np.ndarray  # which of the truth's are theirs
     seconds: np.ndarray
     alert_seconds: np.ndarray
-    frames: int
-    alert_frames: int
-    alert_clock: np.ndarray  # the alert seconds up to the end of each of the frames
 
     @classmethod
-    def of(cls, truth: Truth, frames: np.ndarray | slice) -> Self:
-        people, spans, alert = truth.people[frames], truth.timeline.spans(frames), truth.alert[frames]
-        starts = np.flatnonzero(np.append(len(people) > 0, people[1:] != people[:-1]))
-        totals = []
-        for counted in (truth.scored[frames], alert):
-            spans *= counted
-            totals.append(np.bincount(people[starts], np.add.reduceat(spans, starts)))
-        return cls(
-            totals[0], totals[1], len(spans), int(np.count_nonzero(alert)), np.cumsum(spans, out=spans)
-        )
+    def of(cls, truth: Truth, frames: Runs) -> Self:
+        counted, alert = frames & truth.sound, frames & truth.alert
+        seconds = (truth.by_person(each, timed=True) for each in (counted, alert))
+        return cls(counted, alert, np.flatnonzero(counted.holds(truth.anchors)), *seconds)
+
+    @property
+    def alert_frames(self) -> int:
+        return self.alert.frames
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +95,10 @@ class AlarmTrace:
 
     truth: Truth
     rule: Rule
-    rows: np.ndarray  # of the dataset, one for each trial
+    rows: np.ndarray  # of the dataset, rising, one for each trial
     trial_column: Callable[[str], np.ndarray]  # "drowsy", "score", "no_face" or "alarm", for each trial
-    dropped: np.ndarray | None = (
-        None  # a mask of the trials whose frame never came, and which repeat an answer
-    )
+    dropped: np.ndarray | None = None  # a mask of the trials whose frame never came
+    decisions: Runs | None = None  # the frames that are decided drowsy, if those are known already
 
     @cached_property
     def _size(self) -> int:
@@ -105,54 +116,73 @@ class AlarmTrace:
     @cached_property
     def frames(self) -> np.ndarray:
         """Each trial's place in the timeline."""
+        if self.truth.timeline.in_order:
+            return self.rows
         places = np.zeros(self._size, np.int32)
         places[self.truth.timeline.rows] = np.arange(len(self.truth.timeline), dtype=np.int32)
         return places[self.rows]
 
     @cached_property
-    def on(self) -> np.ndarray:
-        return self._held(apply_rule(self.rule, self.truth.timeline, self.column))
-
-    def _held(self, on: np.ndarray) -> np.ndarray:
-        """An alarm cannot change at a frame that never came."""
-        if self.dropped is None:
-            return on
-        came = np.arange(len(on))
-        came[self.frames[self.dropped]] = 0
-        return on[np.maximum.accumulate(came)]
+    def totals(self) -> Totals:
+        """Of all its trials."""
+        whole = len(self.rows) == self.truth.sound.frames
+        return Totals.of(self.truth, self.truth.sound if whole else Runs.at(self.frames))
 
     @cached_property
-    def bridged(self) -> np.ndarray:
-        """`on`, as it is counted in alert time.
-
-        A damaged frame breaks a run, which may cost an episode but must not spare a false alarm. So here it
-        repeats the frame before it.
-        """
-        timeline, sound = self.truth.timeline, self.truth.scored.copy()
-        if sound.all():
-            return self.on
-        sound[timeline.bounds[:-1]] = True
-        before = np.maximum.accumulate(np.where(sound, np.arange(len(sound)), 0))
-        if not isinstance(self.rule, Sustained | Perclos):
-            return self.on[before]
-        return self._held(apply_rule(self.rule, timeline, lambda name: self.column(name)[before]))[before]
-
-    @cached_property
-    def onsets(self) -> np.ndarray:
-        return self.truth.timeline.onsets(self.bridged)
+    def drowsy(self) -> Runs:
+        return self.truth.timeline.runs(self.column("drowsy")) if self.decisions is None else self.decisions
 
     @cached_property
     def no_face(self) -> np.ndarray:
         return self.column("no_face")
 
     @cached_property
+    def without_face(self) -> Runs:
+        return self.truth.timeline.runs(self.no_face)
+
+    @cached_property
+    def on(self) -> Runs:
+        rule, timeline = self.rule, self.truth.timeline
+        if isinstance(rule, Sustained | Perclos):
+            return self._held(rule.on(timeline, self.drowsy))
+        if isinstance(rule, StoredRule):
+            return self._held(timeline.runs(self.column("alarm")))
+        return self._held(timeline.runs(answers_of(rule, timeline, self.column("score"), self.no_face)))
+
+    def _held(self, on: Runs) -> Runs:
+        """An alarm cannot change at a frame that never came."""
+        return on if self.dropped is None else self._repeated(on, self.frames[self.dropped])
+
+    def _repeated(self, runs: Runs, lost: np.ndarray) -> Runs:
+        """The runs, where each of the `lost` frames does as the one before it in its segment."""
+        timeline = self.truth.timeline
+        source = np.arange(len(timeline))
+        source[lost] = timeline.segment_start(lost)
+        return timeline.runs(runs.mask(len(timeline))[np.maximum.accumulate(source)])
+
+    @cached_property
+    def bridged(self) -> Runs:
+        """`on`, as it is counted in alert time.
+
+        A damaged frame breaks a run, which may cost an episode but must not spare a false alarm. So here it
+        repeats the frame before it.
+        """
+        on, truth = self.on, self.truth
+        if truth.sound.frames == len(truth.timeline):
+            return on
+        damaged = np.flatnonzero(~truth.scored)
+        if isinstance(self.rule, Sustained | Perclos):
+            on = self._held(self.rule.on(truth.timeline, self._repeated(self.drowsy, damaged)))
+        return self._repeated(on, damaged)
+
+    @cached_property
     def delays(self) -> np.ndarray:
         """For each episode, the seconds until the alarm is on; NaN if it is missed."""
         windows, times = self.truth.windows, self.truth.timeline.times
-        onsets = np.append(np.flatnonzero(self.truth.timeline.onsets(self.on)), len(times))
-        first = np.where(
-            self.on[windows.first], windows.first, onsets[np.searchsorted(onsets, windows.first)]
-        )
+        following = np.append(self.on.first, len(times))[
+            np.searchsorted(self.on.stop, windows.first, "right")
+        ]
+        first = np.maximum(following, windows.first)
         delays = times[first.clip(max=len(times) - 1)] - times[windows.first]
         return np.where(first < windows.stop, delays, np.nan)
 
@@ -162,9 +192,12 @@ class AlarmResults:
     """A trace, counted on some of its trials. The rule always ran on whole clips, whatever is counted."""
 
     trace: AlarmTrace
-    chosen: np.ndarray | None = None  # positions among the trace's trials; None for all
+    chosen: np.ndarray | Totals | None = (
+        None  # positions among the trace's trials, or their totals; None for all
+    )
 
     def where(self, positions: np.ndarray) -> Self:
+        assert not isinstance(self.chosen, Totals)
         return replace(self, chosen=positions if self.chosen is None else self.chosen[positions])
 
     @property
@@ -172,24 +205,15 @@ class AlarmResults:
         return self.trace.truth
 
     @cached_property
-    def frames(self) -> np.ndarray | slice:
-        """The counted frames' rising places in the timeline."""
-        if self.chosen is not None:
-            return np.sort(self.trace.frames[self.chosen])
-        whole = len(self.trace.rows) == np.count_nonzero(self.truth.scored)
-        return slice(None) if whole else np.sort(self.trace.frames)
-
-    @cached_property
     def totals(self) -> Totals:
-        return self.truth.totals if isinstance(self.frames, slice) else Totals.of(self.truth, self.frames)
+        if isinstance(self.chosen, np.ndarray):
+            return Totals.of(self.truth, Runs.at(self.trace.frames[self.chosen]))
+        return self.chosen or self.trace.totals
 
-    @cached_property
+    @property
     def episodes(self) -> np.ndarray:
         """Which of the truth's episodes are counted."""
-        anchors, frames = self.truth.anchors, self.frames
-        if isinstance(frames, slice):
-            return np.arange(len(anchors))
-        return np.flatnonzero(np.searchsorted(frames, anchors, "right") > np.searchsorted(frames, anchors))
+        return self.totals.episodes
 
     @property
     def delays(self) -> np.ndarray:
@@ -200,18 +224,19 @@ class AlarmResults:
     def episode_people(self) -> np.ndarray:
         return self.truth.people[self.truth.episodes.first[self.episodes]]
 
-    def by_person(self, mask: np.ndarray, *, alert: bool = False, timed: bool = False) -> np.ndarray:
-        """For each person's code, the counted frames of a mask: all or those in `alert` time, or their seconds."""
-        truth, frames = self.truth, self.frames
-        found = np.flatnonzero(mask[frames] & truth.alert[frames] if alert else mask[frames])
-        found = found if isinstance(frames, slice) else frames[found]
-        weights = truth.timeline.spans(found) if timed else None
-        return np.bincount(truth.people[found], weights, len(self.totals.seconds))
+    @cached_property
+    def false_alarms(self) -> Runs:
+        """The frames at which the alarm comes on in alert time."""
+        return self.trace.bridged.onsets & self.totals.alert
 
     @cached_property
-    def falsely_on(self) -> np.ndarray:
-        """For each person's code, the seconds of alert time with the alarm on."""
-        return self.by_person(self.trace.bridged, alert=True, timed=True)
+    def falsely_on(self) -> Runs:
+        return self.trace.bridged & self.totals.alert
+
+    @property
+    def _with_alert_time(self) -> Self:
+        """Frames that hold none, such as those of long episodes, take that of the whole trace."""
+        return self if len(self.totals.alert) else replace(self, chosen=None)
 
     @cached_property
     def mostly_on(self) -> bool:
@@ -219,30 +244,29 @@ class AlarmResults:
 
         Such an alarm catches episodes by chance and seldom comes on, so both of its errors are low and mean nothing.
         """
-        own = self if self.totals.alert_frames else replace(self, chosen=None)
-        seconds, people = own.totals.alert_seconds, self.episode_people
-        people = people[np.isin(people, np.flatnonzero(seconds))]
-        theirs = np.mean(own.falsely_on[people] / seconds[people]) if len(people) else 0
-        return bool(own.falsely_on.sum() > MOSTLY * seconds.sum() or theirs > MOSTLY)
+        own = self._with_alert_time
+        on, seconds = self.truth.by_person(own.falsely_on, timed=True), own.totals.alert_seconds
+        people = self.episode_people[seconds[self.episode_people] > 0]
+        theirs = np.mean(on[people] / seconds[people]) if len(people) else 0
+        return bool(on.sum() > MOSTLY * seconds.sum() or theirs > MOSTLY)
 
     @cached_property
     def random_miss_rate(self) -> float:
         """The share of episodes that this alarm would miss, if it did in them just what it does in alert time.
 
-        The alert time is joined into a ring, and each episode with its grace is put at a random place on it. Frames
-        that hold no alert time, such as those of long episodes, take the ring of the whole trace.
+        The alert time is joined into a ring, and each episode with its grace is put at a random place on it.
         """
-        own = self if self.totals.alert_frames else replace(self, chosen=None)
-        clock = own.totals.alert_clock
-        if not len(self.episodes) or not clock[-1]:
+        own, timeline = self._with_alert_time, self.truth.timeline
+        alert, on = own.totals.alert, own.falsely_on
+        ring = np.append(0, np.cumsum(timeline.seconds(alert)))
+        if not len(self.episodes) or not ring[-1]:
             return np.nan
-        on = np.flatnonzero(self.trace.bridged[own.frames] & self.truth.alert[own.frames])
         if not len(on):
             return 1.0
-        begins = np.where(on > 0, clock[on - 1], 0)
-        quiet = np.append(begins[1:], begins[0] + clock[-1]) - clock[on]
-        quiet = np.sort(quiet[quiet > 0])
-        lengths = self.truth.timeline.seconds(self.truth.windows)[self.episodes]
+        within = np.searchsorted(alert.first, on.first, "right") - 1
+        begins = ring[within] + timeline.seconds(Runs(alert.first[within], on.first))
+        quiet = np.sort(np.diff(begins, append=begins[0] + ring[-1]) - timeline.seconds(on))
+        lengths = timeline.seconds(self.truth.windows)[self.episodes]
         longer = np.searchsorted(quiet, lengths)
         room = np.append(np.cumsum(quiet[::-1])[::-1], 0)[longer] - (len(quiet) - longer) * lengths
-        return float(room.mean() / clock[-1])
+        return float(room.mean() / ring[-1])

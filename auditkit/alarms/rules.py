@@ -12,6 +12,7 @@ from auditkit.alarms.timeline import TOLERANCE, Runs, Timeline
 from auditkit.core.errors import InputError, unknown
 
 AlarmFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], Any]
+BLOCK, BLOCKS_AT_ONCE = 64, 8192  # frames that Perclos bounds together, and blocks that it then looks into
 
 
 def checked_seconds(name: str, value: Any) -> float:
@@ -55,16 +56,20 @@ class Sustained:
         held = f", held for {self.hold:g} s" if self.hold else ""
         return f"drowsy for {self.seconds:g} s{forgiven}{held}"
 
-    def _on(self, timeline: Timeline, drowsy: np.ndarray) -> np.ndarray:
-        runs = timeline.runs(drowsy)
-        if self.forgive and len(runs):
-            breaks = Runs(runs.stop[:-1], runs.first[1:])
-            ends = timeline.seconds(breaks) > self.forgive + TOLERANCE
-            ends |= timeline.segment_stop(runs.first[:-1]) <= runs.first[1:]
-            runs = Runs(runs.first[np.append(True, ends)], runs.stop[np.append(ends, True)])
-        first = np.minimum(timeline.reaching(runs.first, self.seconds), runs.stop)
-        on = Runs(first, runs.stop).mask(len(timeline)) & drowsy
-        return timeline.extended(timeline.runs(on), self.hold).mask(len(on)) if self.hold else on
+    def on(self, timeline: Timeline, drowsy: Runs) -> Runs:
+        runs = drowsy
+        if self.forgive:
+            breaks = timeline.seconds(Runs(runs.stop[:-1], runs.first[1:]))
+            runs = timeline.joined(runs, breaks <= self.forgive + TOLERANCE)
+        runs = runs[timeline.seconds(runs) >= self.seconds - TOLERANCE]  # noise makes millions of short ones
+        first = timeline.reaching(runs.first, self.seconds)
+        on = Runs(first, runs.stop)[first < runs.stop]
+        if self.forgive:
+            on &= drowsy
+        if self.hold:
+            held = timeline.extended(on, self.hold)
+            on = timeline.joined(held, held.stop[:-1] >= held.first[1:])
+        return on
 
 
 @dataclass(frozen=True)
@@ -100,14 +105,28 @@ class Perclos:
     def __str__(self) -> str:
         return f"drowsy for over {100 * self.above:g}% of the last {self.window:g} s"
 
-    def _on(self, timeline: Timeline, drowsy: np.ndarray) -> np.ndarray:
-        on = np.zeros(len(timeline), bool)
-        for first, stop in pairwise(timeline.bounds.tolist()):
-            clock = timeline.clock[first:stop]
-            so_far = np.append(0, np.cumsum(np.diff(clock) * drowsy[first : stop - 1]))
-            recent = so_far - np.interp(clock - self.window, clock, so_far)
-            on[first:stop] = recent > self.above * self.window + TOLERANCE
-        return on
+    def on(self, timeline: Timeline, drowsy: Runs) -> Runs:
+        if not len(drowsy):
+            return drowsy
+        clock, limit, last = timeline.clock, self.above * self.window + TOLERANCE, len(timeline) - 1
+        edges = clock[np.column_stack([drowsy.first, drowsy.stop]).ravel()]
+        so_far = np.append(0, np.cumsum(edges[1::2] - edges[::2])).repeat(2)[1:-1]
+
+        def ends(frames: np.ndarray) -> list[np.ndarray]:
+            """The drowsy time up to the start of each frame's window, and up to its end. Neither ever falls."""
+            start = np.maximum(clock[frames] - self.window, clock[timeline.segment_start(frames)])
+            return [np.interp(each, edges, so_far) for each in (start, clock[frames])]
+
+        # A block's two ends bound all of its frames, so only the few near the limit are worked out one by one.
+        firsts = np.arange(0, len(timeline), BLOCK)
+        before, until = ends(np.append(firsts, last))
+        surely, perhaps = until[:-1] - before[1:] > limit, until[1:] - before[:-1] > limit
+        on, unsure = surely.repeat(BLOCK)[: len(timeline)], firsts[perhaps & ~surely]
+        for start in range(0, len(unsure), BLOCKS_AT_ONCE):
+            frames = (unsure[start : start + BLOCKS_AT_ONCE, None] + np.arange(BLOCK)).ravel().clip(max=last)
+            before, until = ends(frames)
+            on[frames] = until - before > limit
+        return timeline.runs(on)
 
 
 @dataclass(frozen=True)
@@ -151,14 +170,12 @@ def rule_record(rule: Rule) -> dict[str, Any]:
     return {"type": next(name for name, kind in RULES.items() if isinstance(stored, kind)), **asdict(stored)}
 
 
-def apply_rule(rule: Rule, timeline: Timeline, column: Callable[[str], np.ndarray]) -> np.ndarray:
-    """On or off for each frame. `column` gives its "drowsy" decision, "score", "no_face" or stored "alarm"."""
-    if isinstance(rule, Sustained | Perclos):
-        return rule._on(timeline, column("drowsy"))
-    if isinstance(rule, StoredRule):
-        return column("alarm")
-    on, scores = np.zeros(len(timeline), bool), column("score")
-    answered = column("no_face") | ~np.isnan(scores)  # the others are damaged, or in no perturbed clip
+def answers_of(
+    rule: AlarmFunction, timeline: Timeline, scores: np.ndarray, no_face: np.ndarray
+) -> np.ndarray:
+    """On or off for each frame, by the user's function."""
+    on = np.zeros(len(timeline), bool)
+    answered = no_face | ~np.isnan(scores)  # the others are damaged, or in no perturbed clip
     for first, stop in pairwise(timeline.bounds.tolist()):
         if not answered[first:stop].any():
             continue

@@ -25,6 +25,45 @@ class Runs:
     def __len__(self) -> int:
         return len(self.first)
 
+    def __getitem__(self, chosen: np.ndarray) -> "Runs":
+        return Runs(self.first[chosen], self.stop[chosen])
+
+    def __and__(self, other: "Runs") -> "Runs":
+        """The frames in both, cut wherever either is. Neither may have empty runs, or runs that overlap."""
+        few, many = sorted((self, other), key=len)
+        starts = np.searchsorted(many.stop, few.first, "right")
+        counts = np.searchsorted(many.first, few.stop) - starts
+        theirs = np.arange(counts.sum()) + (starts + counts - counts.cumsum()).repeat(counts)
+        return Runs(
+            np.maximum(few.first.repeat(counts), many.first[theirs]),
+            np.minimum(few.stop.repeat(counts), many.stop[theirs]),
+        )
+
+    @classmethod
+    def of(cls, mask: np.ndarray) -> Self:
+        edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+        return cls(edges[::2].copy(), edges[1::2].copy())
+
+    @classmethod
+    def at(cls, frames: np.ndarray) -> Self:
+        """The runs that these distinct frames make, in whatever order they come."""
+        frames = np.sort(frames) if (frames[1:] < frames[:-1]).any() else frames
+        lasts = np.flatnonzero(np.diff(frames) > 1)
+        first, last = np.append(frames[:1], frames[lasts + 1]), np.append(frames[lasts], frames[-1:])
+        return cls(first.astype(int), last.astype(int) + 1)
+
+    @property
+    def frames(self) -> int:
+        return int((self.stop - self.first).sum())
+
+    @cached_property
+    def onsets(self) -> "Runs":
+        """The first frame of each."""
+        return Runs(self.first, self.first + 1)
+
+    def holds(self, frames: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.first, frames, "right") > np.searchsorted(self.stop, frames, "right")
+
     def mask(self, frames: int) -> np.ndarray:
         """Which of this many frames lie in any run. The runs must be in order, and may overlap or be empty."""
         stop = np.maximum.accumulate(np.maximum(self.stop, self.first))
@@ -71,30 +110,31 @@ class Timeline:
         return len(self.rows)
 
     @cached_property
-    def _in_order(self) -> bool:
+    def in_order(self) -> bool:
+        """Whether the frames are the dataset's first rows, as they lie."""
         return self.rows[-1] == len(self) - 1 and bool((self.rows[1:] > self.rows[:-1]).all())
 
     def ordered(self, values: np.ndarray) -> np.ndarray:
         """A column of the dataset, for each frame."""
-        return values[: len(self)] if self._in_order else values[self.rows]
+        return values[: len(self)] if self.in_order else values[self.rows]
 
     def spans(self, frames: np.ndarray | slice) -> np.ndarray:
         """The seconds for which each of these frames stands."""
         return self.clock[1:][frames] - self.clock[:-1][frames]
 
-    def onsets(self, on: np.ndarray) -> np.ndarray:
-        """A mask of the frames at which `on` starts to hold."""
-        begins = on.copy()
-        begins[1:] &= ~on[:-1]
-        begins[self.bounds[:-1]] = on[self.bounds[:-1]]
-        return begins
-
     def runs(self, on: np.ndarray) -> Runs:
         """The unbroken runs of a mask. None crosses from one segment into the next."""
-        ends = on.copy()
-        ends[:-1] &= ~on[1:]
-        ends[self.bounds[1:] - 1] = on[self.bounds[1:] - 1]
-        return Runs(np.flatnonzero(self.onsets(on)), np.flatnonzero(ends) + 1)
+        return Runs.of(on) & Runs(self.bounds[:-1], self.bounds[1:])
+
+    def joined(self, runs: Runs, near: np.ndarray) -> Runs:
+        """The runs, where each that is `near` the next one, and in its segment, is one with it."""
+        if len(runs) < 2:
+            return runs
+        ends = ~near | (self.segment_stop(runs.first[:-1]) <= runs.first[1:])
+        return Runs(runs.first[np.append(True, ends)], runs.stop[np.append(ends, True)])
+
+    def segment_start(self, frames: np.ndarray) -> np.ndarray:
+        return self.bounds[np.searchsorted(self.bounds, frames, "right") - 1]
 
     def segment_stop(self, frames: np.ndarray) -> np.ndarray:
         """For each of these frames, the one after the last of its segment."""
@@ -117,5 +157,4 @@ class Timeline:
     def episodes(self, drowsy: np.ndarray, min_episode: float) -> Runs:
         """The runs of frames that are labelled drowsy, and last `min_episode` seconds or more."""
         runs = self.runs(drowsy)
-        long = self.seconds(runs) >= min_episode - TOLERANCE
-        return Runs(runs.first[long], runs.stop[long])
+        return runs[self.seconds(runs) >= min_episode - TOLERANCE]

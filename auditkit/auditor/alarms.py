@@ -48,5 +48,5 @@ def with_alarm_column(tables: Mapping[str, pd.DataFrame], task: Task) -> dict[st
     for block in cut_blocks(tables, dict.fromkeys(tables["conditions"]["model"], task)):
         if block.trials.alarms is not None:
             trace = block.trials.alarms.trace
-            alarm[positions[tuple(block.keys.values())]] = trace.on[trace.frames]
+            alarm[positions[tuple(block.keys.values())]] = trace.on.holds(trace.frames)
     return {**tables, "scores": scores.assign(alarm=alarm)}

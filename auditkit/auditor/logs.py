@@ -160,7 +160,8 @@ def _scored(plan: LogPlan, clean: Clean, scorer: Scorer) -> dict[str, Columns]:
     every = np.arange(count, dtype=np.int32)
     rows = every if scorer.scored.all() else every[scorer.scored]
     scores = scorer.score(rows, clean.predictions if rows is every else clean.predictions[rows], 1_000_000)
-    columns = dict(scores.columns)
+    # A view of one column would keep all the predictions alive.
+    columns = {name: np.require(values, requirements="O") for name, values in scores.columns.items()}
     samples = {"row": every, "id": clean.dataset.ids} | scorer.describe(clean.predictions, scores)
     if columns.get("target", np.empty(0)).dtype.kind == "i" and abs(columns["target"]).max() < 100:
         columns["target"], samples["target"] = (each["target"].astype(np.int8) for each in (columns, samples))

@@ -174,6 +174,7 @@ def _run(
         work_folder(settings.report) if resume else nullcontext() as folder,
     ):
         report = run_resumable(audit, folder, executor=executor, progress=progress)
+        del auditor, options, audit  # a long log's outputs are in the report now
         gate = None
         if settings.checks:
             gate = checks.check(report, settings.checks, baseline=before, first_run=first_run)

@@ -44,6 +44,12 @@ class NoImages:
 
 def factorized(values: Any) -> tuple[np.ndarray, np.ndarray]:
     """A code for each value, -1 if it is missing, and the distinct values. Long runs of one value are quick."""
+    if isinstance(values, np.ndarray) and values.dtype == object and len(values) > CHUNK:
+        # A log's equal names are one object, so its runs show in their addresses, and no text is compared.
+        addresses = np.frombuffer(values.tobytes(), np.intp)
+        starts = np.flatnonzero(np.append(True, addresses[1:] != addresses[:-1]))
+        codes, found = pd.factorize(values[starts])
+        return codes.astype(np.int32).repeat(np.diff(starts, append=len(values))), found
     if not (isinstance(values, np.ndarray) and values.dtype.kind == "U"):
         codes, found = pd.factorize(values if hasattr(values, "dtype") else np.array(values, object))
         return codes, np.asarray(found)

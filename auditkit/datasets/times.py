@@ -69,6 +69,8 @@ def shared_clips(clips: np.ndarray, people: np.ndarray, times: np.ndarray) -> np
 
 def time_order(clips: np.ndarray, times: np.ndarray) -> np.ndarray:
     """The rows clip by clip, each in the order of time. `clips` are integer codes."""
+    if ((clips[1:] > clips[:-1]) | ((clips[1:] == clips[:-1]) & (times[1:] >= times[:-1]))).all():
+        return np.arange(len(clips), dtype=np.int32)
     order = np.argsort(clips, kind="stable").astype(np.int32)
     ordered = clips[order]
     for rows in np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1):

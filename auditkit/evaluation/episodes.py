@@ -64,7 +64,7 @@ class _Episodes:
     def aimed(self, rule: Rule) -> np.ndarray:
         """A mask of the rows whose answers can bear on the alarm in an episode or its grace."""
         timeline, windows = self.truth.timeline, self.truth.windows
-        starts = timeline.bounds[np.searchsorted(timeline.bounds, windows.first, "right") - 1]
+        starts = timeline.segment_start(windows.first)
         earliest = np.searchsorted(timeline.clock, timeline.clock[windows.first] - _memory(rule)) - 1
         frames = Runs(np.maximum(earliest, starts), windows.stop).mask(len(timeline))
         return np.isin(self.rows, timeline.rows[frames])

@@ -1,4 +1,4 @@
-"""What an alarm did, as its few events rather than its many frames, from which clips and groups are counted fast."""
+"""What an alarm did, as the events that a timeline draws, and its tally for each clip."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,10 +6,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from auditkit.alarms.results import MOSTLY, AlarmResults, Truth
+from auditkit.alarms.results import AlarmResults, Truth
 from auditkit.alarms.timeline import Runs
 from auditkit.report.blocks import Block
-from auditkit.report.groups import Grouping
 from auditkit.tasks.alarm_metrics import HOUR
 
 
@@ -23,19 +22,6 @@ def hours_text(hours: float) -> str:
     if hours >= 1:
         return f"{hours:,.1f} h"
     return f"{60 * hours:.1f} min" if 60 * hours >= 1 else f"{HOUR * hours:.0f} s"
-
-
-@dataclass(frozen=True, eq=False)
-class TradeOff:
-    """For each group, without intervals; NaN where it has no episode or no alert time.
-
-    An alarm that is `mostly_on` in alert time seldom comes on, so its two errors are both low and mean nothing. For
-    this, a stretch of alarm counts for the group in which it starts.
-    """
-
-    episode_miss_rate: np.ndarray
-    false_alarms_per_hour: np.ndarray
-    mostly_on: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,20 +39,19 @@ class AlarmEvents:
     @classmethod
     def of(cls, block: Block) -> Self:
         alarms = alarms_of(block)
-        truth, trace = alarms.truth, alarms.trace
         return cls(
-            truth,
+            alarms.truth,
             int(block.trials["sample"][0] - block.trials["row"][0]),
-            truth.timeline.runs(trace.on),
+            alarms.trace.on,
             alarms.episodes,
             alarms.delays,
-            np.flatnonzero(trace.onsets & truth.alert),
-            truth.timeline.runs(trace.bridged & truth.alert),
+            alarms.false_alarms.first,
+            alarms.falsely_on,
         )
 
     @property
     def episodes(self) -> Runs:
-        return Runs(self.truth.episodes.first[self.counted], self.truth.episodes.stop[self.counted])
+        return self.truth.episodes[self.counted]
 
     @property
     def missed(self) -> np.ndarray:
@@ -75,28 +60,6 @@ class AlarmEvents:
     def samples(self, frames: np.ndarray) -> np.ndarray:
         """The positions of these frames in `Report.samples`."""
         return self.first_sample + self.truth.timeline.rows[frames].astype(np.int64)
-
-    def trade_off(self, grouping: Grouping, alert_hours: np.ndarray) -> TradeOff:
-        def count(frames: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-            return np.bincount(grouping.codes[self.samples(frames)] + 1, weights, len(grouping.labels) + 1)[
-                1:
-            ]
-
-        anchors, seconds = self.truth.anchors[self.counted], self.truth.timeline.seconds(self.falsely_on)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return TradeOff(
-                count(anchors[self.missed]) / count(anchors),
-                count(self.false_alarms) / alert_hours,
-                count(self.falsely_on.first, seconds) / HOUR > MOSTLY * alert_hours,
-            )
-
-
-def alert_hours(block: Block, grouping: Grouping) -> np.ndarray:
-    """Of each group. No rule or threshold changes them."""
-    hours = np.zeros(len(grouping.labels))
-    for code, part in block.split(grouping):
-        hours[code] = alarms_of(part).totals.alert_seconds.sum() / HOUR
-    return hours
 
 
 def clips_worst_first(block: Block, events: AlarmEvents, samples: pd.DataFrame) -> pd.DataFrame:
@@ -113,7 +76,7 @@ def clips_worst_first(block: Block, events: AlarmEvents, samples: pd.DataFrame) 
     def per_clip(frames: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(np.searchsorted(first, frames, "right") - 1, weights, len(first))
 
-    edges, lost = np.append(first, len(timeline)), timeline.runs(alarms.trace.no_face)
+    edges, lost = np.append(first, len(timeline)), alarms.trace.without_face
     clips = pd.DataFrame(
         {
             "first": first,
@@ -127,7 +90,6 @@ def clips_worst_first(block: Block, events: AlarmEvents, samples: pd.DataFrame) 
             "no_face": per_clip(lost.first, timeline.seconds(lost)),
         }
     )
-    if not isinstance(alarms.frames, slice):
-        clips = clips[np.diff(np.searchsorted(alarms.frames, edges)) > 0]
+    clips = clips[per_clip(alarms.totals.counted.first) > 0]
     harms = ["missed", "false_alarms", "falsely_on"] if block.trials.labelled else ["alarms", "on"]
     return clips.sort_values([*harms, "no_face"], ascending=False, kind="stable")

@@ -82,9 +82,9 @@ class AlarmTables(ReportData):
                     "time": truth.timeline.times[frames],
                     "score": trace.column("score")[frames],
                     "target": self._frames(block, frames)["target"].to_numpy(),
-                    "episode": truth.episodes.mask(len(truth.timeline))[frames],
-                    "alarm": trace.on[frames],
-                    "false_alarm": trace.onsets[frames] & truth.alert[frames],
+                    "episode": truth.episodes.holds(frames),
+                    "alarm": trace.on.holds(frames),
+                    "false_alarm": alarms.false_alarms.holds(frames),
                     "no_face": trace.no_face[frames],
                 }
                 parts.append(pd.DataFrame(block.keys | columns))

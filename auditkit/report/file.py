@@ -20,6 +20,7 @@ FORMAT = len(MIGRATIONS) + 1
 RECORD = "report.json"
 MOST_BYTES = 8 * 2**30  # unpacked
 MOST_CELLS = 4 * 10**9
+SAMPLED = 10_000
 
 
 def write(
@@ -29,7 +30,16 @@ def write(
         text = json.dumps({"format": FORMAT, **record}, indent=1)
         archive.writestr(RECORD, text, zipfile.ZIP_DEFLATED)
         for name, rows in tables.items():
-            archive.writestr(f"{name}.parquet", rows.to_parquet(index=False, compression="zstd"))
+            # Parquet would first try a dictionary on each long column of numbers, and then give it up.
+            repeating = [
+                str(each) for each in rows if rows[each].dtype.kind not in "if" or _repeats(rows[each])
+            ]
+            with archive.open(f"{name}.parquet", "w", force_zip64=True) as entry:
+                rows.to_parquet(entry, index=False, compression="zstd", use_dictionary=repeating)
+
+
+def _repeats(values: pd.Series) -> bool:
+    return len(values) < SAMPLED or values.iloc[:SAMPLED].nunique() < SAMPLED // 2
 
 
 def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:

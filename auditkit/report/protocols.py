@@ -15,22 +15,21 @@ from auditkit.tasks.alarm_metrics import EPISODE_MISS_RATE, HOUR
 
 def participants(alarms: AlarmResults) -> pd.DataFrame:
     """A row for each person, with one `frame` of theirs in the timeline."""
-    seconds, people = alarms.totals.seconds, alarms.truth.people
-    size = int(people.max()) + 1
-    episodes = np.bincount(alarms.episode_people, minlength=size)
-    detected = np.bincount(alarms.episode_people[~np.isnan(alarms.delays)], minlength=size)
-    changes = np.append(0, np.flatnonzero(people[1:] != people[:-1]) + 1)
-    columns = {
-        "frame": pd.Series(changes).groupby(people[changes]).first(),
-        "hours": pd.Series(seconds / HOUR),
-        "episodes": pd.Series(episodes),
-        "detected": pd.Series(detected),
-        "sensitivity": pd.Series(detected) / pd.Series(episodes),
-        "false_alarms": pd.Series(alarms.by_person(alarms.trace.onsets, alert=True).astype(int)),
-    }
-    present = np.union1d(np.flatnonzero(seconds), np.flatnonzero(episodes))
-    rows = pd.DataFrame({name: values.reindex(present).to_numpy() for name, values in columns.items()})
-    return rows if alarms.truth.drowsy is not None else rows.assign(false_alarms=np.nan)
+    truth, seconds, people = alarms.truth, alarms.totals.seconds, alarms.episode_people
+    frame = np.zeros(len(seconds), int)
+    for firsts in (truth.episodes.first, truth.sound.first):
+        frame[truth.people[firsts[::-1]]] = firsts[::-1]
+    rows = pd.DataFrame(
+        {
+            "frame": frame,
+            "hours": seconds / HOUR,
+            "episodes": np.bincount(people, minlength=len(seconds)),
+            "detected": np.bincount(people[~np.isnan(alarms.delays)], minlength=len(seconds)),
+        }
+    )
+    rows["sensitivity"] = rows["detected"] / rows["episodes"]
+    rows["false_alarms"] = np.nan if truth.drowsy is None else truth.by_person(alarms.false_alarms)
+    return rows[(rows["hours"] > 0) | (rows["episodes"] > 0)].reset_index(drop=True)
 
 
 def mean_sensitivity(block: Block, alarms: AlarmResults, confidence: float) -> Row:

@@ -21,12 +21,13 @@ def _missed(alarms: AlarmResults) -> Estimate | None:
 
 
 def _false_alarms(alarms: AlarmResults) -> Estimate | None:
-    counts, totals = alarms.by_person(alarms.trace.onsets, alert=True), alarms.totals
+    counts, totals = alarms.truth.by_person(alarms.false_alarms), alarms.totals
     return events.event_rate(counts, totals.alert_seconds / HOUR, totals.alert_frames)
 
 
 def _falsely_on(alarms: AlarmResults) -> Estimate | None:
-    return events.time_share(alarms.falsely_on, alarms.totals.alert_seconds, alarms.totals.alert_frames)
+    seconds, totals = alarms.truth.by_person(alarms.falsely_on, timed=True), alarms.totals
+    return events.time_share(seconds, totals.alert_seconds, totals.alert_frames)
 
 
 def _delay(alarms: AlarmResults, share: float | None = None) -> Estimate | None:
@@ -37,14 +38,14 @@ def _delay(alarms: AlarmResults, share: float | None = None) -> Estimate | None:
 
 def _alarms(alarms: AlarmResults) -> Estimate | None:
     totals = alarms.totals
-    return events.event_rate(alarms.by_person(alarms.trace.onsets), totals.seconds / HOUR, totals.frames)
+    counts = alarms.truth.by_person(alarms.trace.bridged.onsets & totals.counted)
+    return events.event_rate(counts, totals.seconds / HOUR, totals.counted.frames)
 
 
 def _without_face(alarms: AlarmResults) -> Estimate | None:
     totals = alarms.totals
-    return events.time_share(
-        alarms.by_person(alarms.trace.no_face, timed=True), totals.seconds, totals.frames
-    )
+    seconds = alarms.truth.by_person(alarms.trace.without_face & totals.counted, timed=True)
+    return events.time_share(seconds, totals.seconds, totals.counted.frames)
 
 
 def _random_miss_rate(trials: ScoreTable) -> float:

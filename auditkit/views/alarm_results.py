@@ -6,14 +6,17 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from auditkit.alarms.results import AlarmResults, AlarmTrace, Totals
 from auditkit.alarms.rules import Rule
+from auditkit.alarms.timeline import Runs
 from auditkit.core.conditions import CLEAN
 from auditkit.report import Report, protocols
-from auditkit.report.alarm_events import AlarmEvents, TradeOff, alarms_of, alert_hours, clips_worst_first
-from auditkit.report.alarm_tables import decided_again
+from auditkit.report.alarm_events import AlarmEvents, alarms_of, clips_worst_first
 from auditkit.report.blocks import Block
 from auditkit.report.groups import Grouping, group
 from auditkit.report.metrics import metrics
+from auditkit.report.schema import records
+from auditkit.tasks.alarm_metrics import HOUR
 from auditkit.views.figures.threshold import audited_threshold, chosen_threshold
 from auditkit.views.queries import Row, block, cached
 from auditkit.views.rules import audited_rule, parsed_rule
@@ -48,8 +51,9 @@ class Setting:
     def stored(self, report: Report) -> Block:
         return block(report, **View(model=self.model, dataset=self.dataset, condition=self.condition).when)
 
-    def decided(self, report: Report) -> Block:
-        return decided_again([self.stored(report)], self.rule, self.threshold)[0]
+    @property
+    def as_audited(self) -> Self:
+        return replace(self, rule=None, threshold=None)
 
     def in_force(self, report: Report) -> tuple[Rule, float]:
         where = report, self.model, self.dataset
@@ -81,6 +85,21 @@ class Overview:
     deadlines: list[Row]
 
 
+@dataclass(frozen=True)
+class TradeOff:
+    """One group's two errors, without intervals; NaN where it has no episode or no alert time."""
+
+    episode_miss_rate: float
+    false_alarms_per_hour: float
+    mostly_on: bool
+
+    @classmethod
+    def of(cls, alarms: AlarmResults) -> Self:
+        missed, hours = np.isnan(alarms.delays), alarms.totals.alert_seconds.sum() / HOUR
+        hourly = len(alarms.false_alarms) / hours if hours else np.nan
+        return cls(missed.mean() if len(missed) else np.nan, hourly, alarms.mostly_on)
+
+
 def metric_names(scores: Block) -> tuple[str, ...]:
     return WITH_LABELS if scores.trials.labelled else WITHOUT_LABELS
 
@@ -102,8 +121,44 @@ def group_name(grouping: Grouping, row: Row) -> str:
 
 
 @cached
+def _decisions(report: Report, setting: Setting) -> Runs:
+    stored = setting.stored(report)
+    decided = (
+        stored.trials
+        if setting.threshold is None
+        else stored.task.at_threshold(stored.trials, setting.threshold)
+    )
+    assert decided.alarms is not None
+    return decided.alarms.trace.drowsy
+
+
+@cached
+def _parts(report: Report, setting: Setting, split: Split) -> dict[int, tuple[Block, Totals]]:
+    parts = setting.stored(report).split(grouping_of(report, split))
+    return {code: (part, alarms_of(part).totals) for code, part in parts}
+
+
+@cached
+def _trace(report: Report, setting: Setting) -> AlarmTrace:
+    stored = alarms_of(setting.stored(report)).trace
+    decisions = _decisions(report, replace(setting, rule=None))
+    return (
+        stored if setting.audited else replace(stored, rule=setting.rule or stored.rule, decisions=decisions)
+    )
+
+
+def decided(report: Report, setting: Setting, split: Split) -> dict[int, Block]:
+    """Each group's part of the block, by its code. Only its alarm follows the setting, and not its frames' errors."""
+    trace = _trace(report, setting)
+    return {
+        code: replace(part, trials=replace(part.trials, alarms=AlarmResults(trace, totals)))
+        for code, (part, totals) in _parts(report, setting.as_audited, split).items()
+    }
+
+
+@cached
 def overview(report: Report, setting: Setting) -> Overview:
-    scores = setting.decided(report)
+    [scores] = decided(report, setting, Split()).values()
     alarms, events = alarms_of(scores), AlarmEvents.of(scores)
     return Overview(
         metrics([scores], grouping_of(report, Split()), metric_names(scores)).to_dict("records"),
@@ -118,8 +173,12 @@ def overview(report: Report, setting: Setting) -> Overview:
 @cached
 def group_rows(report: Report, setting: Setting, split: Split) -> list[Row]:
     """Each group's first two metrics."""
-    scores = setting.decided(report)
-    return metrics([scores], grouping_of(report, split), metric_names(scores)[:2]).to_dict("records")
+    labels, names = grouping_of(report, split).labels, metric_names(setting.stored(report))[:2]
+    return [
+        row | labels[code]
+        for code, part in decided(report, setting, split).items()
+        for row in records(metrics([part], grouping_of(report, Split()), names))
+    ]
 
 
 @cached
@@ -138,21 +197,12 @@ def thresholds(report: Report, model: str, dataset: str, count: int) -> list[flo
 
 
 @cached
-def _events(report: Report, setting: Setting) -> AlarmEvents:
-    return AlarmEvents.of(setting.decided(report))
+def trade_off(report: Report, setting: Setting, split: Split) -> dict[int, TradeOff]:
+    """By the group's code."""
+    return {code: TradeOff.of(alarms_of(part)) for code, part in decided(report, setting, split).items()}
 
 
-@cached
-def _alert_hours(report: Report, setting: Setting, split: Split) -> np.ndarray:
-    return alert_hours(setting.stored(report), grouping_of(report, split))
-
-
-def trade_off(report: Report, setting: Setting, split: Split) -> TradeOff:
-    hours = _alert_hours(report, replace(setting, rule=None, threshold=None), split)
-    return _events(report, setting).trade_off(grouping_of(report, split), hours)
-
-
-def trade_offs(report: Report, setting: Setting, split: Split) -> dict[float, TradeOff]:
+def trade_offs(report: Report, setting: Setting, split: Split) -> dict[float, dict[int, TradeOff]]:
     """At each of some rising thresholds, among them the setting's own."""
     spread = thresholds(report, setting.model, setting.dataset, 4 if is_long(setting.stored(report)) else 19)
     own = setting.in_force(report)[1]

@@ -4,9 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats as scipy_stats
+from typer.testing import CliRunner
 
 import auditkit as ak
 from auditkit.alarms import Sustained
+from auditkit.cli.app import app
 from auditkit.stats import events
 from tests.alarms.drives import audit, regular, values
 
@@ -131,3 +133,48 @@ def test_the_manuals_examples_run():
     for code in re.findall(r"```python\n(.*?)```", page, re.S):
         exec(code, names)
     assert len(names["report"].episodes()) == 200
+
+
+def _stuck_for_drowsy_drivers():
+    log = regular(100, 40)
+    drowsy = log["subject"] < 40
+    return log.assign(label=log["label"] * drowsy, score=1.0 * drowsy)
+
+
+@pytest.mark.parametrize(
+    ("log", "rule"),
+    [(regular(), Sustained(1, hold=1000)), (_stuck_for_drowsy_drivers(), Sustained(1))],
+    ids=["latched by the first episode", "stuck for just the drivers with episodes"],
+)
+def test_an_alarm_that_hardly_stops_passes_on_no_error_that_it_hides(log, rule):
+    report = audit(log, rule)
+    assert values(report)["episode_miss_rate"] == 0
+    assert "pass" not in verdicts(report).values()
+    assert report.mean_sensitivity()["caveats"].tolist() == ["alarm_mostly_on"]
+
+
+def test_required_groups_are_kept_with_the_report_and_shown(tmp_path):
+    log = regular(4, 36).assign(age=lambda log: 25 + 10 * log["subject"], site=["Ann", "Bob"] * 720)
+    log.to_csv(tmp_path / "log.csv", index=False)
+    (tmp_path / "audit.toml").write_text(
+        """
+        model = { predictions = { path = "log.csv", columns = ["score"] } }
+        task = { type = "drowsiness", output = "probabilities", alarm = { type = "sustained", seconds = 1 } }
+        datasets = { drives = "log.csv" }
+        [run.required_groups]
+        glasses = ["yes", "tinted"]
+        age = { bins = [30, 60] }
+        site = ["Ann"]
+        """
+    )
+    assert CliRunner().invoke(app, ["run", str(tmp_path / "audit.toml")]).exit_code == 0
+    report = ak.load_report(tmp_path / "out/audit.audit")
+    held = report.group_hours().set_index("group")
+    people = {"yes": 2, "tinted": 0, "under 30": 1, "30 to under 60": 3, "60 or more": 0, "Ann": 4}
+    assert held["people"].to_dict() == people
+    assert held["hours"].tolist() == pytest.approx([0.02, 0, 0.01, 0.03, 0, 0.02])
+    assert any("where glasses = tinted, or where age = 60 or more" in each for each in report.findings)
+    page = (tmp_path / "out/audit.html").read_text()
+    assert ("site: no. 1" in page, "glasses: tinted" in page, "site: Ann" in page) == (True, True, False)
+    with pytest.raises(ak.InputError, match="glases"):
+        report.group_hours({"glases": ["yes"]})

@@ -87,7 +87,7 @@ def test_the_lines_of_the_trade_off_are_the_reports_own_figures(seed):
     rows = report.alarm_curve("light", thresholds=list(lines)[::4]).query("metric != 'false_alarm_time'")
     assert rows["value"].gt(0).any()
     for row in rows.itertuples():
-        assert getattr(lines[row.threshold], row.metric)[codes[row.light]] == pytest.approx(row.value)
+        assert getattr(lines[row.threshold][codes[row.light]], row.metric) == pytest.approx(row.value)
 
 
 def test_an_alarm_that_never_stops_is_not_drawn_as_a_good_trade_off():

@@ -36,6 +36,5 @@ def read_log(table: Table, role: Mapping[str, str], request: Request) -> Dataset
         names = read_targets(distinct, role["target"], request.classes)
         whole = pd.Series(names).str.fullmatch("[01]").all()
         known["targets"] = (names.astype(np.int64) if whole else names)[places]
-    known.setdefault("ids", np.arange(len(table)))
     attributes = attributes_of(table, role.values())
     return Dataset(None, attributes=attributes, notes=table.conversion_notes(attributes), **known)

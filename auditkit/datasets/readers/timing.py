@@ -205,7 +205,3 @@ def _clip_name(stem: str, request: Request) -> str:
 
 def _is_clock(cells: pd.Series) -> bool:
     return cells.dtype == TEXT and bool(cells.head(100).str.contains(_CLOCK).any())
-
-
-def frame_times(table: Table, column: str, clips: np.ndarray | None, guessed: bool) -> np.ndarray:
-    return read_times(table, column)

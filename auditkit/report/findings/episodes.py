@@ -166,7 +166,7 @@ def _unlabelled(report: Results, block: Block) -> Iterator[Symptom]:
     metric = report.definitions["alarms_per_hour"]
     if row := measured(block, metric):
         alarms = alarms_of(block)
-        seconds, sounding = alarms.totals.seconds.sum(), alarms.by_person(alarms.trace.on, timed=True).sum()
+        seconds, sounding = alarms.totals.seconds.sum(), alarms.truth.timeline.seconds(alarms.trace.on).sum()
         counts = (
             f", from {round(row['value'] * seconds / HOUR):,} in {hours_text(seconds / HOUR)}, "
             f"and the alarm is on for {sounding / seconds:.1%} of the time"

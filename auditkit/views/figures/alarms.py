@@ -73,8 +73,10 @@ def trade_off_figure(report: Report, setting: Setting, split: Split) -> Figure |
     codes = {group_name(grouping, label): code for code, label in enumerate(grouping.labels)}
     fixed = isinstance(setting.in_force(report)[0], StoredRule)
     curves = {} if fixed else trade_offs(report, setting, split)
-    always = trade_off(report, setting, split).mostly_on
-    flags = {name: ALWAYS if always[codes[name]] else wording.flag(rows) for name, rows in points.items()}
+    always = trade_off(report, setting, split)
+    flags = {
+        name: ALWAYS if always[codes[name]].mostly_on else wording.flag(rows) for name, rows in points.items()
+    }
     looks = plotting.looks(
         [plotting.short(name) + flags[name] for name in points],
         [(missed["value"], false["value"]) for missed, false in points.values()],
@@ -82,9 +84,9 @@ def trade_off_figure(report: Report, setting: Setting, split: Split) -> Figure |
     most = max(1.0, *(false["high"] for _, false in points.values() if np.isfinite(false["high"])))
     for look, (name, rows) in zip(looks, points.items(), strict=True):
         own = {
-            at: (each.episode_miss_rate[codes[name]], each.false_alarms_per_hour[codes[name]])
-            for at, each in curves.items()
-            if not each.mostly_on[codes[name]]
+            at: (each.episode_miss_rate, each.false_alarms_per_hour)
+            for at, groups in curves.items()
+            if not (each := groups[codes[name]]).mostly_on
         }
         most = max([most, *(hourly for _, hourly in own.values() if np.isfinite(hourly))])
         line = {

@@ -68,7 +68,7 @@ class Window:
 
     def marked(self, mask: np.ndarray) -> str:
         """`bars` for a mask of its own frames."""
-        runs = _runs(mask)
+        runs = Runs.of(mask)
         return self.bars(Runs(runs.first + self.first, runs.stop + self.first))
 
     def line(self, signals: Signals) -> str:
@@ -102,13 +102,8 @@ class Drawing:
     times: tuple[str, ...]
 
 
-def _runs(mask: np.ndarray) -> Runs:
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
-    return Runs(edges[::2], edges[1::2])
-
-
 def _level_lines(mask: np.ndarray) -> str:
-    runs = _runs(mask)
+    runs = Runs.of(mask)
     return "".join(f"M{left} 0H{right}" for left, right in zip(runs.first, runs.stop, strict=True))
 
 
@@ -133,8 +128,8 @@ def draw(window: Window, zero: float, signals: Signals, events: AlarmEvents, thr
         score=window.line(signals),
         threshold=float(signals.height(threshold)),
         drowsy="" if drowsy is None else window.marked(drowsy[own]),
-        detected=window.bars(Runs(episodes.first[~missed], episodes.stop[~missed])),
-        missed=window.bars(Runs(episodes.first[missed], episodes.stop[missed])),
+        detected=window.bars(episodes[~missed]),
+        missed=window.bars(episodes[missed]),
         alarm=window.bars(events.on),
         false_alarms=window.bars(Runs(events.false_alarms, events.false_alarms + 1), ticks=True),
         no_face=window.marked(signals.no_face[own] | ~events.truth.scored[own]),

@@ -206,7 +206,7 @@ def _required(report: Report, setting: Setting) -> list[Row]:
 
 
 def hours(report: Report, view: View) -> Iterator[Panel]:
-    setting, split = Setting(view.model, view.dataset, view.condition, None, None), Split.of(view)
+    setting, split = Setting.of(view).as_audited, Split.of(view)
     width = 5 if setting.stored(report).trials.labelled else 3
 
     def table(title: str, caption: str, heading: str, held: list[Row]) -> Panel:
