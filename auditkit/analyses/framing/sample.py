@@ -56,6 +56,16 @@ class Score:
     def no_face_rate(self) -> float:
         return float(self.table["no_face"].mean())
 
+    @property
+    def separation(self) -> float:
+        """d′ between the scores of mates and of impostors, which goes on rising where no error is left. Else 0."""
+        if not self.table.pairs:
+            return 0.0
+        mates, others = (each[np.isfinite(each)] for each in (self.table["score"], self.table.pairs["score"]))
+        if not (len(mates) and len(others)):
+            return 0.0
+        return float((mates.mean() - others.mean()) / np.sqrt((mates.var() + others.var()) / 2 + 1e-12))
+
     def beats(self, other: Self, standard_errors: float) -> bool:
         """Whether its error is lower by more than this many standard errors of the difference."""
         spread = stats.difference(self.estimate, other.estimate).variance ** 0.5
