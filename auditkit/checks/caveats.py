@@ -8,6 +8,7 @@ import numpy as np
 from auditkit.checks.limits import Check
 from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.conditions import CLEAN, NOT_ATTACKS, Condition, ConditionKind
+from auditkit.core.record import AuditRecord
 from auditkit.report import Report
 from auditkit.report.blocks import Block
 from auditkit.report.schema import Row
@@ -70,10 +71,11 @@ def more_data(part: Block, metric: Metric, result: Row, at_most: float) -> Itera
         )
 
 
-def calibrated(clean: Block, part: Block, metric: Metric, reference: str) -> Iterator[Caveat]:
+def calibrated(clean: Block, part: Block, metric: Metric, audit: AuditRecord) -> Iterator[Caveat]:
     """The threshold is chosen to meet one metric on the reference data, where any model then meets it."""
     whole = part.kind == CLEAN and len(part.trials) == len(clean.trials)
-    if whole and part.dataset == reference and metric.name == part.task.calibrated_metric():
+    own, reference = (audit.datasets[name].fingerprint for name in (part.dataset, audit.reference))
+    if whole and own == reference and metric.name == part.task.calibrated_metric():
         yield caveat(Code.CALIBRATED, metric=metric.label)
 
 

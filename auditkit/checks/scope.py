@@ -1,5 +1,6 @@
 """Where a check applies. What it names and an audit lacks is kept, with the reason, so that it cannot pass."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -55,7 +56,7 @@ def datasets_of(check: Check, task: Task, datasets: Sequence[str], reference: st
         if name not in datasets:
             raise unknown("dataset", name, datasets)
     chosen = listed(check.dataset) or list(datasets)
-    if check.max_gap is not None and check.by is None and chosen == [reference]:
+    if check.max_gap is not None and check.by is None and set(chosen) == {reference}:
         raise InputError(f"max_gap needs by, or a dataset to compare with the reference, {reference!r}.")
     return chosen
 
@@ -120,15 +121,18 @@ def _groups(
         yield replace(where, absent=f"the dataset has no attribute {lacking[0]}", advice=advice)
         return
     present = np.flatnonzero(np.bincount(grouping.codes[own] + 1)[1:]).tolist()
-    codes = {group_text([*grouping.labels[code].values()]): code for code in present}
     if check.by == REGION and check.group is None:
         # Without a weak region, the limit falls on the whole dataset.
-        inside: list[int | None] = [code for code in codes.values() if grouping.labels[code][REGION]]
+        inside: list[int | None] = [code for code in present if grouping.labels[code][REGION]]
         yield from (replace(where, code=code) for code in inside or [None])
         return
+    # Two groups may read alike, as the crossed "a, b" and "c" do with "a" and "b, c". Both are then judged.
+    codes = defaultdict(list)
+    for code in present:
+        codes[group_text([*grouping.labels[code].values()])].append(code)
     for wanted in [group_text(listed(each)) for each in listed(check.group)] or codes:
         if wanted in codes:
-            yield replace(where, code=codes[wanted])
+            yield from (replace(where, code=code) for code in codes[wanted])
         else:
             advice = str(unknown("group", wanted, codes))
             yield replace(where, absent="a group that the check names has no samples", advice=advice)

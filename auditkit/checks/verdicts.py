@@ -233,7 +233,7 @@ class _Evaluation:
         unchanged = measure.name == "regression" and result["low"] == result["high"] == 0
         if measure.name != "gap" and not unchanged and not self.waived:
             clean = self.blocks[self.model, where.dataset, CLEAN, 0]
-            yield from rules.calibrated(clean, part, metric, self.audit.reference)
+            yield from rules.calibrated(clean, part, metric, self.audit)
         yield from rules.faces_left_out(self.check, metric, [side.trials for side in sides])
         if not unchanged:
             low, high, reach = result["low"], result["high"], rules.unscored_reach(metric, sides)

@@ -205,4 +205,9 @@ def _map_classes(dataset: Dataset, classes: Mapping[Any, Any]) -> Dataset:
     if not kept.all() and (absent := [name for name in classes if class_key(name) not in keys]):
         raise unknown("class", absent[0], found[~kept])
     rows = np.flatnonzero(kept[inverse])
-    return dataset.select(rows).replace(targets=[given[keys[place]] for place in inverse[rows].tolist()])
+    targets, notes = [given[keys[place]] for place in inverse[rows].tolist()], list(dataset.notes)
+    if omitted := ", ".join(map(str, found[~kept][:5].tolist())):
+        notes.append(
+            f"{len(dataset) - len(rows):,} samples were left out, as classes= omits theirs, such as {omitted}."
+        )
+    return dataset.select(rows).replace(targets=targets, notes=notes)

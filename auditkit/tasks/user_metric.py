@@ -102,8 +102,11 @@ class Metric:
         found = ~trials["no_face"]
         values, people = trials[prefix + self.name][found].astype(float), trials["person"][found]
         low, high = self.bounds
+        # Events may be too rare to have been seen, so no interval may close on 0, or on their scale's other end.
+        if np.isin(values, self.bounds).all() and np.isfinite(high - low):
+            events = stats.rate(values == high, people)
+            return events and _on_scale(events, low, high)
         if np.isin(values, (0, 1)).all() and low <= 0 and high >= 1:
-            # Events, which may be too rare to have been seen, so no interval may close on 0.
             return stats.rate(values > 0, people)
         if (low, high) == (0, 1):
             return stats.rate(values, people)
@@ -128,6 +131,19 @@ class Metric:
 
 def not_stored(*arguments: Any) -> Any:
     raise InputError("A report stores scores, not the code that made them; audit with the original task.")
+
+
+def _on_scale(rate: stats.Estimate, low: float, high: float) -> stats.Estimate:
+    """The mean of scores that are `high` at this rate, and else `low`."""
+    span = high - low
+    if (low, high) == (0, 1):
+        return rate
+    value, least, most = (low + span * each for each in (rate.value, rate.low, rate.high))
+    unseen = span * (1 - TAIL ** (1 / rate.n))
+    influences = span * rate.influences
+    return replace(
+        rate, value=value, low=least, high=most, influences=influences, bounded=False, unseen=unseen
+    )
 
 
 def _signed_mean(values: np.ndarray, people: np.ndarray) -> stats.Estimate | None:
