@@ -36,8 +36,22 @@ def heads():
     return answer
 
 
+def turned():
+    return lambda images: nearest_dots(images.swapaxes(1, 2)).reshape(len(images), 10) / 24
+
+
 def pixels():
     return lambda images: images.reshape(len(images), -1) - 125.0
+
+
+def centred():
+    import torch
+
+    class Peaks(torch.nn.Module):  # on the scale from -1 to 1, grey levels near 78 and 178 lie on its flat peaks
+        def forward(self, x):
+            return (4 * x).sin().flatten(1)
+
+    return Peaks()
 
 
 def two_classes():
@@ -105,6 +119,13 @@ def test_init_finds_the_head_the_order_and_the_box_of_a_landmark_model(auditkit)
     assert "marks" in auditkit("init framed:heads data --size 24 24 --output mark -o other.toml", 2)
 
 
+def test_init_finds_that_a_landmark_model_takes_transposed_images(auditkit):
+    write(planted.dotted_frames())
+    auditkit("init framed:turned data --size 24 24")
+    assert settings()["model"]["transposed"]
+    assert value("nme") < 0.1 < value("nme", transposed=False)
+
+
 def test_init_crops_a_recogniser_to_the_boxes(auditkit):
     random, people = np.random.default_rng(0), np.arange(60) // 3
     images, corners = random.integers(0, 255, (60, 30, 30), np.uint8), random.integers(0, 22, (60, 2))
@@ -117,6 +138,15 @@ def test_init_crops_a_recogniser_to_the_boxes(auditkit):
     Path("written.toml").rename("audit.toml")
     assert settings()["model"]["crop"] == {"type": "box"}
     assert value("rank1") == 1
+
+
+def test_init_tells_a_faultless_recognisers_normalisations_apart_by_its_scores(auditkit):
+    random, people = np.random.default_rng(0), np.arange(60) // 3
+    faces = random.integers(0, 2, (20, 12, 12, 1))[people] * 100 + random.integers(68, 88, (60, 12, 12, 1))
+    names = [f"p{person}" for person in people]
+    write(ak.Dataset(faces.astype(np.uint8), names, subjects=names))
+    auditkit("init framed:centred data --size 12 12")
+    assert (settings()["model"]["mean"], settings()["model"]["std"]) == (0.5, 0.5)
 
 
 def test_init_leaves_a_well_framed_model_uncropped(auditkit, day):

@@ -203,6 +203,77 @@ def test_dynamic_quantisation_does_not_mix_the_images_of_a_batch(tmp_path):
     assert torch.equal(model(IMAGES)[:1], model(IMAGES[:1]))
 
 
+def one_node(path, operator, opset, constants, **attributes):
+    """A file of one operator on the images, with these further inputs; None leaves one out."""
+    helper, names = onnx.helper, ["" if each is None else f"c{at}" for at, each in enumerate(constants)]
+    graph = helper.make_graph(
+        [helper.make_node(operator, ["x", *names], ["y"], **attributes)],
+        operator,
+        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1, 3, 12, 12])],
+        [helper.make_empty_tensor_value_info("y")],
+        [
+            onnx.numpy_helper.from_array(each, name)
+            for each, name in zip(constants, names, strict=True)
+            if name
+        ],
+    )
+    onnx.save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", opset)]), path)
+    return adapt(path)
+
+
+def assert_copied(model):
+    torch.testing.assert_close(model.stand_in(Fidelity.EXACT)(IMAGES), model(IMAGES), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("places", ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"mode": "nearest"},
+        {"mode": "nearest", "nearest_mode": "floor"},
+        {"mode": "linear"},
+        {"mode": "cubic"},
+        {"mode": "cubic", "cubic_coeff_a": -0.5, "exclude_outside": 1},
+    ],
+)
+def test_a_resize_is_the_runtimes(options, places, tmp_path):
+    for given in ([None, np.float32([1, 1, 2.5, 0.7])], [None, None, np.int64([1, 3, 7, 24])]):
+        attributes = options | {"coordinate_transformation_mode": places}
+        assert_copied(one_node(tmp_path / "m.onnx", "Resize", 13, given, **attributes))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_the_resizes_of_old_opsets_are_the_runtimes(mode, tmp_path):
+    assert_copied(one_node(tmp_path / "m.onnx", "Upsample", 7, [], mode=mode, scales=[1.0, 1.0, 2.0, 1.5]))
+    assert_copied(one_node(tmp_path / "m.onnx", "Upsample", 9, [np.float32([1, 1, 2, 3])], mode=mode))
+    assert_copied(one_node(tmp_path / "m.onnx", "Resize", 10, [np.float32([1, 1, 0.6, 0.7])], mode=mode))
+
+
+def test_patches_that_do_not_fill_the_image_are_the_runtimes(tmp_path):
+    kernels = np.random.default_rng(0).normal(size=(4, 3, 5, 2)).astype(np.float32)
+    assert_copied(one_node(tmp_path / "m.onnx", "Conv", 13, [kernels], strides=[5, 2]))
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_a_recurrent_layer_with_a_learnt_state_runs_all_its_batches_at_once(kind, tmp_path, monkeypatch):
+    state = torch.randn(1, 1, 8)
+    layer, start = kind(36, 8), (state, -state) if kind is nn.LSTM else state
+    one = Net(lambda x, layer: layer(x.permute(2, 0, 1, 3).flatten(2), start)[0][-1], layer)
+    exported(one, tmp_path / "m.onnx")
+    model, calls, fused = adapt(tmp_path / "m.onnx"), [], getattr(torch, kind.__name__.lower())
+    torch.testing.assert_close(gradient(model), gradient(lambda x: torch.cat([*map(one, x.split(1))])))
+    monkeypatch.setattr(torch, kind.__name__.lower(), lambda *given: calls.append(1) or fused(*given))
+    gradient(model)
+    assert len(calls) == 1
+
+
+def test_a_transposed_model_is_given_rows_as_columns(tmp_path):
+    net = exported("cnn", tmp_path / "m.onnx")
+    model = adapt(tmp_path / "m.onnx", transposed=True)
+    torch.testing.assert_close(model(IMAGES), net(IMAGES.mT))
+    assert alignment(model, lambda x: net(x.mT)) > 0.9999
+
+
 @pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric", "wrap"])
 def test_padding_is_that_of_numpy(mode):
     values = np.arange(12.0).reshape(3, 4)

@@ -11,6 +11,7 @@ from torch import nn
 import auditkit as ak
 from auditkit.cli.build import auditor_of
 from auditkit.cli.config import read_config
+from auditkit.models import adapt
 from auditkit.models.yolo import centre_square, letterboxed
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
@@ -43,7 +44,7 @@ class Planted(nn.Module):
         return torch.cat([boxes * scale, column * torch.eye(3)], dim=2).transpose(1, 2)
 
 
-def export(folder, layout, names=NAMES, suffix=".torchscript"):
+def export(folder, layout, names=NAMES, suffix=".torchscript", net=None):
     facts = {"stride": 32, "names": names}
     if layout == "v5":
         facts["shape"] = [1, 3, 32, 32]
@@ -53,7 +54,7 @@ def export(folder, layout, names=NAMES, suffix=".torchscript"):
     path, example = folder / f"best{suffix}", torch.rand(1, 3, 32, 32)
     if suffix == ".onnx":
         onnx = pytest.importorskip("onnx")
-        torch.onnx.export(Planted(layout), (example,), path, dynamo=False)
+        torch.onnx.export(net or Planted(layout), (example,), path, dynamo=False)
         model = onnx.load(path)
         onnx.helper.set_model_props(model, {key: str(value) for key, value in facts.items()})
         onnx.save(model, path)
@@ -149,3 +150,67 @@ def test_yolov5s_classifiers_get_the_central_square_as_opencv_scales_it():
     image = np.random.default_rng(0).integers(0, 256, (90, 201, 3), np.uint8)
     pixels, _ = centre_square(torch.tensor(image).permute(2, 0, 1)[None], (32, 32))
     np.testing.assert_equal(pixels[0].permute(1, 2, 0).numpy(), cv2.resize(image[:, 55:145], (32, 32)))
+
+
+def without_metadata(path):
+    onnx = pytest.importorskip("onnx")
+    model = onnx.load(path)
+    del model.metadata_props[:]
+    onnx.save(model, path)
+    return path
+
+
+class OnGrids(Planted):
+    """With a box for each cell of a 32×32 input's grids, and `extra` numbers after its scores."""
+
+    def __init__(self, layout, extra=()):
+        super().__init__(layout)
+        self.extra = torch.tensor(extra)
+
+    def forward(self, images):
+        rows = super().forward(images)[0] if self.layout == "v5" else super().forward(images).transpose(1, 2)
+        rows = torch.cat([rows, torch.zeros(1, 60 if self.layout == "v5" else 18, rows.shape[2])], dim=1)
+        rows = torch.cat([rows, self.extra + 0 * rows[..., :1]], dim=2) if len(self.extra) else rows
+        return rows if self.layout == "v5" else rows.transpose(1, 2)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("layout", ["v8", "v5"])
+def test_a_detector_without_metadata_is_known_by_its_grids(tmp_path, layout):
+    path = without_metadata(export(tmp_path, layout, suffix=".onnx", net=OnGrids(layout)))
+    np.testing.assert_equal(decisions(ak.Auditor(path, ak.Drowsiness(drowsy=0))), DECISIONS)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("landmark", [(12.0, 20.0), (0.4, 0.6)])
+def test_landmarks_are_not_taken_for_classes(tmp_path, landmark):
+    path = without_metadata(export(tmp_path, "v8", suffix=".onnx", net=OnGrids("v8", landmark)))
+    with pytest.raises(ak.InputError, match="metadata of a YOLO detector"):
+        ak.Detector(path)
+
+
+class Suppressed(Planted):
+    """The final boxes, of those over a confidence of 0.45, as an export with nms=True makes them."""
+
+    def forward(self, images):
+        from torchvision.ops import nms
+
+        rows = super().forward(images).relu().transpose(1, 2)[0]
+        best, kinds = rows[:, 4:].max(dim=1)
+        corners = [rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2]
+        rows = torch.cat([*corners, best[:, None], kinds[:, None].float()], dim=1)[best > 0.45]
+        return torch.cat([rows[nms(rows[:, :4], rows[:, 4], 0.7)], torch.zeros(5, 6)])[None, :5]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_an_export_with_suppression_is_attacked_through_the_boxes_that_it_drops(tmp_path):
+    pytest.importorskip("torchvision")
+    path = export(tmp_path, "nms", suffix=".onnx", net=Suppressed("fractions"))
+    # Both classes meet at 120, over the threshold of 115, which lowering the first alone reaches only at 15.
+    images = np.broadcast_to(np.uint8([(130, 110, 0), (100, 0, 0)])[:, None, None], (2, 32, 32, 3))
+    attack = ak.attacks.PGD(eps=[8 / 255, 12 / 255])
+    auditor = ak.Auditor(path, ak.Drowsiness(output="probabilities"))
+    report = auditor.run(ak.Dataset(images, [1, 1]), attacks=[attack], corruptions=[], analyses=[])
+    table = report.metrics(metric="accuracy")
+    assert table[table["condition"].str.lower().isin(["clean", "pgd"])]["value"].tolist() == [0.5, 0.5, 0]
+    assert adapt(path)(torch.rand(1, 3, 32, 32)).shape == (1, 5, 6)

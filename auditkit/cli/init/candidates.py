@@ -41,6 +41,7 @@ class Setup:
     scale: str = ""  # one of `NORMALISATIONS`, or none for a model that normalises its own input
     crop: Any = None
     output: str | int | None = None
+    transposed: bool = False
 
     @property
     def normalisation(self) -> dict[str, Any]:
@@ -95,7 +96,7 @@ class Trials:
     def predictor(self, setup: Setup, task: Task | None = None) -> Any:
         """Without the set-up's crop, which `Cropper` adds."""
         options = {"size": setup.size, "color": setup.color, "output": setup.output, **setup.normalisation}
-        return make_predictor(self.model, task or self._task, **options)
+        return make_predictor(self.model, task or self._task, transposed=setup.transposed, **options)
 
     def outputs(self, setup: Setup) -> Outputs | None:
         if isinstance(self.model, Predictions):
@@ -178,9 +179,11 @@ class Trials:
 def chosen_first(found: Sequence[Candidate]) -> list[Candidate]:
     """The one to choose, and then the others, best first."""
     ranked = sorted(found, key=lambda candidate: candidate.score.error)
-    # The commoner conventions were tried first, and a rarer one must beat them by more than noise.
+    # The commoner conventions were tried first, and a rarer one must beat them by more than noise. But a good
+    # recogniser makes too few errors to tell them apart, where its scores still can.
     best = ranked[0].score
-    chosen = next(
+    close = [
         each for each in found if best.error >= LEAST_GAIN * each.score.error or not best.beats(each.score, 1)
-    )
+    ]
+    chosen = max(close, key=lambda each: each.score.separation)
     return [chosen, *(candidate for candidate in ranked if candidate is not chosen)]

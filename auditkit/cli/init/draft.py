@@ -3,7 +3,7 @@
 import shlex
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -156,6 +156,8 @@ def _draft_model(trials: Trials, given: Setup, advance: Callable[[float], None])
         predictor = trials.cropper.framed(trials.predictor(setup), setup.crop)
         if size is None and setup.crop:
             size_entry = Entry({"size": predictor.preprocessing.size}, size_entry.comment, confirm=True)
+        elif setup.transposed and size:
+            size_entry = replace(size_entry, values={"size": setup.size})
         entries = [*_input_entries(trials, found, colors, size_entry, given)]
     best, sample = found.candidates[0], trials.sample
     why = f"Suggested by the labels of {sample.name}." if trials.suggested else "As given with --task."
@@ -199,6 +201,9 @@ def _input_entries(
 ) -> Iterator[Entry]:
     """The keys that say how the model sees images."""
     yield size
+    if found.candidates[0].setup.transposed:
+        comment = "that it takes images with their rows as columns, as MTCNN does. It fails on upright ones."
+        yield Entry({"transposed": True}, comment, confirm=True)
     yield from model_settings.output_entries(found.candidates, given.output is not None)
     yield from model_settings.framing_entries(found.framings)
     if trials.yolo:

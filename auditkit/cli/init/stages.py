@@ -32,7 +32,13 @@ def search_settings(
     setups = [replace(start, color=color, scale=scale) for color in colors for scale in trials.scales(color)]
     heads = trials.heads(setups[0])
     setups = [replace(setup, output=head) for head in heads for setup in setups]
-    best = _screened(trials.on_fewer(SCREENED), [setup for setup in setups if setup.color == colors[0]])
+    few = trials.on_fewer(SCREENED)
+    best = _screened(few, [setup for setup in setups if setup.color == colors[0]])
+    if TASKS[trials.task].locates and not _does_well(best):  # MTCNN's landmarks, in most of its exports
+        turned = [replace(setup, transposed=True, size=setup.size and setup.size[::-1]) for setup in setups]
+        other = _screened(few, [setup for setup in turned if setup.color == colors[0]])
+        if other.score.skill and other.score.error < best.score.error / 2:
+            best, setups = other, turned
     advance(0.25)
     found = Found([best])
     for _ in range(2):
@@ -67,11 +73,15 @@ def _screened(trials: Trials, setups: Sequence[Setup]) -> Candidate:
     found: list[Candidate] = []
     for crop in trials.cropper.first_crops(trials.predictor(setups[0])):
         found += [candidate for setup in setups for candidate in trials.candidates(replace(setup, crop=crop))]
-        if any(each.score.skill and each.score.error <= 2 * DOES_WELL for each in found):
+        if any(map(_does_well, found)):
             break
     if not found:
         raise InputError(f"The model found no face in the {len(trials.sample)} images tried; check the data.")
     return min(found, key=lambda each: (not each.score.skill, each.score.error))
+
+
+def _does_well(candidate: Candidate) -> bool:
+    return candidate.score.skill and candidate.score.error <= 2 * DOES_WELL
 
 
 def search_framings(cropper: Cropper, predictor: LivePredictor) -> list[Framing]:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from auditkit.core.errors import InputError, require
+from auditkit.models.backends.yolo import with_candidates, with_inferred_metadata
 from auditkit.models.graphs.copy import GraphCopy
 from auditkit.models.network import Network, input_format, single_input
 
@@ -24,10 +25,10 @@ ONNX_LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
 def read(path: Path) -> Network:
     """An `.onnx` file with one input. It runs on the images' GPU if this build of ONNX Runtime can use one."""
     runtime, path = require("onnxruntime", "onnx"), path.resolve()
-    require("onnx", "onnx")
+    model = require("onnx", "onnx").load(path, load_external_data=False)
     from auditkit.models.graphs import onnx_reader
 
-    source = _source(path)
+    source = _source(path, model)
 
     @lru_cache(maxsize=2)
     def session(gpu: int | None, threads: int) -> Any:
@@ -50,9 +51,10 @@ def read(path: Path) -> Network:
         values = images.numpy(force=True).astype(kind, copy=False)
         return dict(zip(names, session(gpu, torch.get_num_threads()).run(None, {name: values}), strict=True))
 
-    if _quantises_dynamically(path):
+    # Such a model takes its scales from the whole batch, so each image goes in alone, as from a camera.
+    if any(node.op_type.startswith("DynamicQuantize") for node in model.graph.node):
         shape["batch"] = shape["batch"] or 1
-    return Network(
+    network = Network(
         forward,
         path.stem,
         raw=kind == "u1",
@@ -62,12 +64,13 @@ def read(path: Path) -> Network:
         ),
         **shape,
     )
+    return with_inferred_metadata(network)
 
 
-def _source(path: Path) -> Callable[[], bytes | str]:
+def _source(path: Path, model: Any) -> Callable[[], bytes | str]:
     """What to open whenever a session or the copy is made, by when another export may have replaced the file."""
     if not (weights := external_weights(path)):
-        content = path.read_bytes()
+        content = model.SerializeToString() if with_candidates(model) else path.read_bytes()
         return lambda: content
 
     def written() -> list[int | None]:
@@ -80,12 +83,6 @@ def _source(path: Path) -> Callable[[], bytes | str]:
 
     first = written()
     return unchanged
-
-
-def _quantises_dynamically(path: Path) -> bool:
-    """Such a model takes its scales from the whole batch, so each image goes in alone, as from a camera."""
-    graph = require("onnx", "onnx").load(path, load_external_data=False).graph
-    return any(node.op_type.startswith("DynamicQuantize") for node in graph.node)
 
 
 def external_weights(path: Path) -> list[Path]:
