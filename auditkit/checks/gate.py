@@ -17,6 +17,7 @@ COLUMNS = [
     *("value", "low", "high", "at_least", "at_most", "reason", "text"),
     *("pseudonym", "anonymous"),  # `group` and `text` without a person's name
     "bins",  # the check's own cuts, as JSON
+    "baseline",  # of a regression, the baseline's own value on the shared samples
 ]
 SHOWN = COLUMNS[: COLUMNS.index("pseudonym")]
 

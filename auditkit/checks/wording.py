@@ -51,6 +51,7 @@ def described(
 
     return numbers | {
         **{key: getattr(where, key) for key in ("dataset", "condition", "level")},
+        "baseline": float(result["other"]) if result and measure.name == "regression" else np.nan,
         "by": by,
         "bins": json.dumps({name: [*map(float, cuts)] for name, cuts in (check.bins or {}).items()}),
         "group": group,
