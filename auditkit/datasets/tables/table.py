@@ -16,6 +16,7 @@ from auditkit.datasets.tables.numbers import are_numbers, parse_numbers, stray_w
 
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
 _BLANKS = " \t\r\n\u00a0\u200b\ufeff"
+_LONG = 100_000  # rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +91,9 @@ class Table:
         if are_numbers(distinct) and not distinct.str.fullmatch(r"(0\d+|\d{16,})").any():
             numbers = pd.Series(replace(self, cells=kept.to_frame()).numbers([column])[:, 0])
             return numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers
-        return cells.astype(object).map(_commonest_spellings(cells))
+        places, words = pd.factorize(cells)
+        spellings = [*map(_commonest_spellings(cells).get, words.tolist()), np.nan]
+        return pd.Series(spellings, name=column).take(places).reset_index(drop=True)
 
     def conversion_notes(self, values: pd.DataFrame) -> list[str]:
         """A note for each of these columns of `values` in which words were read as missing, or brackets as a minus."""
@@ -192,7 +195,17 @@ def _tidy(column: pd.Series) -> pd.Series:
         column = column.astype(object)
     if column.dtype != TEXT and not _has_text(column):
         return column
-    cells = column.astype(TEXT).str.strip(_BLANKS)
+    cells = column.astype(TEXT)
+    # A log repeats a few words millions of times, and they are nearly always tidy.
+    if len(cells) > _LONG and cells.iloc[:_LONG].nunique() < _LONG // 100:
+        words = cells.drop_duplicates()
+        if _tidy_text(words).equals(words):
+            return cells
+    return _tidy_text(cells)
+
+
+def _tidy_text(cells: pd.Series) -> pd.Series:
+    cells = cells.str.strip(_BLANKS)
     if cells.str.startswith('="').any():  # How exports keep Excel from dropping leading zeros.
         cells = cells.str.replace(r'^="(.*)"$', r"\1", regex=True)
     return cells.mask(cells.isin(_MISSING))
