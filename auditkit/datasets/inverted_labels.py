@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from auditkit.datasets.classes import UnclearClassesError, meaning, read_class
+from auditkit.datasets.classes import FLAGS, UnclearClassesError, class_key, meaning, read_class
 from auditkit.datasets.dataset import Dataset
 from auditkit.datasets.logs import factorized
 
@@ -44,8 +44,17 @@ def _words(dataset: Dataset) -> Iterator[tuple[str, pd.Series]]:
             yield f"the column {name} says", cells
     if dataset.has_images:
         codes, paths = factorized(pd.Series(dataset.paths).fillna(""))
-        folders = pd.Series([os.path.basename(os.path.dirname(path)) for path in paths])
-        yield "the folders say", folders.iloc[codes]
+        places, folders = factorized(pd.Series([os.path.dirname(path) for path in paths]))
+        yield "the folders say", pd.Series([_folder_word(folder) for folder in folders]).iloc[places[codes]]
+
+
+def _folder_word(folder: str) -> str:
+    """Its name or, for a yes or a no such as eyes_open/yes, what that says of the folder above."""
+    above, name = os.path.split(folder)
+    flag, asked = FLAGS.get(class_key(name)), meaning(os.path.basename(above))
+    if flag is None or asked is None:
+        return name
+    return "drowsy" if flag == asked else "alert"
 
 
 def _classes(values: Any, read: Callable[[object], int | None]) -> np.ndarray:

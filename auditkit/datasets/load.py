@@ -200,6 +200,8 @@ def _map_classes(dataset: Dataset, classes: Mapping[Any, Any]) -> Dataset:
     found, inverse = np.unique(dataset.targets, return_inverse=True)
     keys = [class_key(name) for name in found.tolist()]
     given = {class_key(name): target for name, target in classes.items()}
+    if twice := [name for name, target in classes.items() if given[class_key(name)] != target]:
+        raise InputError(f"Found the class {twice[0]!r} twice in classes=, with two targets; keep one.")
     kept = np.array([key in given for key in keys])
     # A misspelt name would otherwise drop its class.
     if not kept.all() and (absent := [name for name in classes if class_key(name) not in keys]):
@@ -208,6 +210,6 @@ def _map_classes(dataset: Dataset, classes: Mapping[Any, Any]) -> Dataset:
     targets, notes = [given[keys[place]] for place in inverse[rows].tolist()], list(dataset.notes)
     if omitted := ", ".join(map(str, found[~kept][:5].tolist())):
         notes.append(
-            f"{len(dataset) - len(rows):,} samples were left out, as classes= omits theirs, such as {omitted}."
+            f"{len(dataset) - len(rows):,} of the samples were left out, as classes= does not list {omitted}."
         )
     return dataset.select(rows).replace(targets=targets, notes=notes)

@@ -307,3 +307,23 @@ def test_events_on_any_scale_leave_room_for_unseen_ones():
 def test_a_note_counts_the_classes_that_are_left_out():
     data = ak.load_dataset(ak.Dataset(spelled([1, 2, 3]), ["a", "b", "c"]), classes={"a": 0, "b": 1})
     assert "left out" in data.notes[0]
+
+
+def tree(root, *folders):
+    for folder in folders:
+        (root / folder).mkdir(parents=True)
+        files(root / folder, spelled([1]))
+    return root
+
+
+def test_a_yes_under_a_folder_that_means_alert_is_not_drowsy(tmp_path):
+    assert ak.load_dataset(tree(tmp_path / "a", "drowsy/no", "drowsy/yes")).targets.tolist() == [0, 1]
+    with pytest.raises(ak.InputError, match="opposite of what the folders say"):
+        ak.load_dataset(tree(tmp_path / "b", "eyes_open/no", "eyes_open/yes"))
+
+
+def test_any_word_for_a_split_is_a_person_among_people(tmp_path):
+    people = ak.load_dataset(tree(tmp_path / "a", "Ann/x", "Bo/x", "Cy/y", "Train/z"), format="identities")
+    assert people.subjects.tolist() == ["Ann", "Bo", "Cy", "Train"]
+    split = ak.load_dataset(tree(tmp_path / "b", "Ann", "Bo", "Cy", "test/Ann"), format="identities")
+    assert split.subjects.tolist() == ["Ann", "Bo", "Cy", "Ann"]

@@ -128,9 +128,12 @@ def _mark_splits(files: list[str]) -> dict[str, list[tuple[str, bool]]]:
 
     @functools.cache
     def is_split(path: tuple[str, ...]) -> bool:
-        if path[-1] not in _ALSO_FIRST_NAMES:
-            return path[-1] in _SPLITS
+        if path[-1] not in _SPLITS:
+            return False
         siblings = children[path[:-1]]
+        # A split may stand beside the folders that it repeats.
+        if path[-1] not in _ALSO_FIRST_NAMES and not siblings.isdisjoint(children.get(path, ())):
+            return True
         if siblings <= _ALSO_FIRST_NAMES:
             return path in children
         among_splits = siblings & (_SPLITS - _ALSO_FIRST_NAMES) and 2 * len(siblings & _SPLITS) >= len(
