@@ -97,7 +97,11 @@ def group_gaps(blocks: list[Block], grouping: Grouping, names: list[str] | None 
         within = block.paired_within(grouping)
         groups = list(within.split(grouping))
         for code, part in groups if len(groups) > 1 else []:
-            rest = within.part(grouping, grouping.codes != code)
+            others = [each for own, each in groups if own != code]
+            is_rest = len(others) == 1 and len(part.trials) + len(others[0].trials) == len(block.trials)
+            # The other of two groups has worked its metrics out already, but may not hold every unscored sample.
+            is_rest = is_rest and not len(block.population.samples)
+            rest = others[0] if is_rest else within.part(grouping, grouping.codes != code)
             # Two groups make one test, seen from either side.
             tested = (*grouping.columns, *(grouping.labels[code].values() if len(groups) > 2 else ()))
             for metric in block.metrics(names):

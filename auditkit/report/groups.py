@@ -59,10 +59,7 @@ def group(samples: pd.DataFrame, by: By, bins: Bins = None) -> Grouping:
     if not columns:
         return Grouping([], np.zeros(len(samples), np.int8), [{}])
     shape = [len(labels) for _, labels in columns.values()]
-    codes, present = pd.factorize(
-        np.ravel_multi_index([codes for codes, _ in columns.values()], shape), sort=True
-    )
-    codes = codes.astype(np.int16 if len(present) < 2**14 else np.int64)  # small integers sort in linear time
+    codes, present = _renumbered([codes for codes, _ in columns.values()], shape)
     labels = [
         {name: columns[name][1][position] for name, position in zip(columns, positions, strict=True)}
         for positions in zip(*np.unravel_index(present, shape), strict=True)
@@ -75,6 +72,19 @@ def group(samples: pd.DataFrame, by: By, bins: Bins = None) -> Grouping:
 def _are_cuts(edges: Any) -> bool:
     cuts = np.asarray(edges)
     return cuts.size > 0 and cuts.dtype.kind in "iuf" and not np.isnan(cuts).any()
+
+
+def _renumbered(columns: list[np.ndarray], shape: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """A code for each combination of the columns' codes that is present, and those as positions in `shape`."""
+    if len(columns) == 1:
+        held = np.zeros(shape[0], bool)
+        held[columns[0]] = True
+        codes, present, numbers = columns[0], np.flatnonzero(held), held.cumsum() - 1
+    else:
+        codes, present = pd.factorize(np.ravel_multi_index(columns, shape), sort=True)
+        numbers = np.arange(len(present))
+    # Small integers sort in linear time.
+    return numbers.astype(np.int16 if len(present) < 2**14 else np.int64)[codes], present
 
 
 def _aligned(values: pd.Series, samples: pd.DataFrame) -> pd.Series:
@@ -129,7 +139,8 @@ def _labelled(values: pd.Series, edges: Sequence[float] | None) -> tuple[np.ndar
         ends = next(texts for texts in spellings if len({*texts}) == len(cuts))
         inner = [f"{low} to under {high}" for low, high in pairwise(ends)]
         labels = [f"under {ends[0]}", *inner, f"{ends[-1]} or more"]
-    return np.where(codes < 0, len(labels), codes), [*labels, MISSING]
+    codes[codes < 0] = len(labels)
+    return codes, [*labels, MISSING]
 
 
 def _quartiles(numbers: np.ndarray) -> list[float]:

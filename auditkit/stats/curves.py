@@ -6,7 +6,7 @@ import numpy as np
 
 from auditkit.stats.estimates import Estimate, combine, jackknife, on_same_people, rate, share
 
-CHUNK = 1_000_000
+CHUNK = 65_536  # scores that are sorted within the cache
 
 
 def _placements(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -15,8 +15,12 @@ def _placements(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
     for start in range(0, len(scores), CHUNK):
         part = scores[start : start + CHUNK]
         order = np.argsort(part)  # searching in order is several times as fast
-        under = np.searchsorted(others, part[order]) + np.searchsorted(others, part[order], "right")
-        placements[start + order] = under / (2 * len(others))
+        rising = part[order]
+        under = np.searchsorted(others, rising)
+        tied = np.flatnonzero(others[under.clip(max=len(others) - 1)] == rising)
+        halves = 2 * under
+        halves[tied] += np.searchsorted(others, rising[tied], "right") - under[tied]
+        placements[start + order] = halves / (2 * len(others))
     return placements
 
 
