@@ -19,7 +19,7 @@ from torch import Tensor
 from auditkit import attacks
 from benchmarks.attack_networks import Case, accuracies, arguments, installed, named, sweep, tensors, timed
 
-NETWORKS = "cnn,resnet,capsnet,robust,flat,drowsiness-cnn:160,drowsiness-resnet:32"
+NETWORKS = "cnn,resnet,capsnet,robust,flat,drowsiness-cnn:160,drowsiness-resnet:160"
 Perturb = Callable[[float, Tensor, Tensor], Tensor]
 
 

@@ -138,8 +138,9 @@ def dataset_features(encoder: Encoder, predictor: Predictor, result: CleanResult
     faces = result.faces.view(rows)
     first = similarity.pixel_features(faces[:1])
     values = DiskArray(len(faces), first.shape[1:], first.dtype)
-    for chunk in chunks(np.arange(len(faces)), 1):
-        values[chunk] = similarity.pixel_features(faces[chunk])
+    parts = chunks(np.arange(len(faces)), 1, most=128)
+    for chunk, block in prefetched(lambda chunk: similarity.pixel_features(faces[chunk]), parts):
+        values[chunk] = block
     return Features(rows, values)
 
 

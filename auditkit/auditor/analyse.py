@@ -1,8 +1,8 @@
 """Step 4, the analyses: which of them run on each dataset's results, and what each takes from another."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from auditkit.auditor.plan import Plan
 from auditkit.core.caveats import Code, Note, caveat
 from auditkit.evaluation.results import CleanResult, DatasetResult
 from auditkit.models.predictor import live_predictor
+from auditkit.models.threads import spread
 from auditkit.report.schema import TABLES
 
 NEED_FEATURES = {Analysis.WEAK_REGIONS, Analysis.LAYOUTS, Analysis.COVERAGE, Analysis.COLLECTION}
@@ -68,6 +69,11 @@ def read_unscored_data(plan: Plan) -> UnscoredData:
 def analyse(plan: Plan, result: DatasetResult, unscored: UnscoredData) -> DatasetAnalyses:
     """Run the plan's analyses on one dataset."""
     wanted, task, clean = plan.analyses, plan.predictor.task, result.clean
+    # Worker threads start on these two at once.
+    measuring = spread(
+        partial(measure_traits, predictor=plan.predictor), [clean] * (Analysis.TRAITS in wanted)
+    )
+    plane = spread(principal_plane, [clean] * (Analysis.LAYOUTS in wanted))
     results = [_leakage(plan, clean, unscored.training), check_data(clean, plan.predictor.preprocessing)]
     results.append(check_label_boxes(plan.predictor, clean))
     if Analysis.FRAMING in wanted:
@@ -76,21 +82,13 @@ def analyse(plan: Plan, result: DatasetResult, unscored: UnscoredData) -> Datase
     if plan.encoder.own:
         caveats.append(caveat(Code.OWN_FEATURES))
 
-    # Beside the attacks a second thread would stall torch's, but here a core is free.
-    with ThreadPoolExecutor(1) as background:
-        measuring = (
-            background.submit(measure_traits, clean, plan.predictor) if Analysis.TRAITS in wanted else None
-        )
-        plane = background.submit(principal_plane, clean) if Analysis.LAYOUTS in wanted else None
-        features = dataset_features(plan.encoder, plan.predictor, clean) if wanted & NEED_FEATURES else None
-        finder = (
-            RegionFinder(task, result, features) if features and Analysis.WEAK_REGIONS in wanted else None
-        )
-    traits = measuring.result() if measuring else pd.DataFrame(index=range(len(clean.dataset)))
+    features = dataset_features(plan.encoder, plan.predictor, clean) if wanted & NEED_FEATURES else None
+    finder = RegionFinder(task, result, features) if features and Analysis.WEAK_REGIONS in wanted else None
+    traits = next(measuring, pd.DataFrame(index=range(len(clean.dataset))))
     weak = finder.find(traits, caveats, len(plan.datasets)) if finder else WeakRegions.switched_off(clean)
     layouts = pd.DataFrame(columns=TABLES["layouts"])
-    if features and plane:
-        layouts = lay_out(clean, plan.layouts, plane.result(), features, weak.plane)
+    if features and Analysis.LAYOUTS in wanted:
+        layouts = lay_out(clean, plan.layouts, next(plane), features, weak.plane)
     results += [
         AnalysisResult(columns={str(name): values.to_numpy() for name, values in traits.items()}),
         weak.result,

@@ -145,7 +145,7 @@ def clean(
         return predictions
 
     # A GPU needs large batches, and a processor needs enough chunks for all its cores.
-    most = 512 if _on_gpu(predictor) else max(CPU_CHUNK, predictor.batch_size or 0)
+    most = 512 if _on_gpu(predictor) else max(min(CPU_CHUNK, -(-count // 2)), predictor.batch_size or 0)
     parts = frames.chunks(pixels, most) if player or data.streams else chunks(np.arange(count), pixels, most)
     if data.streams:
         done = spread_model(

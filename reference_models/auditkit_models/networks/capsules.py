@@ -61,14 +61,16 @@ class _Vote(torch.autograd.Function):
         return torch.cat([(block * inputs).sum(2, keepdim=True) for block in back])
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
         given, weight, inputs = ctx.saved_tensors
         coupling, outputs = (given, gradient) if given.ndim == 4 else (gradient, given)
-        of_given, of_weight, of_inputs = [], torch.empty_like(weight), torch.zeros_like(inputs)
+        of_weight = torch.empty_like(weight) if ctx.needs_input_grad[1] else None  # an attack needs none
+        of_given, of_inputs = [], torch.zeros_like(inputs)
         for j in _blocks(weight):
             coupled = (coupling[j] * inputs).flatten(2)
             back = (outputs[j] @ weight[j]).unflatten(2, inputs.shape[1:])
-            of_weight[j] = outputs[j].mT @ coupled
+            if of_weight is not None:
+                of_weight[j] = outputs[j].mT @ coupled
             of_inputs += (back * coupling[j]).sum(0)
             of_given.append(
                 (back * inputs).sum(2, keepdim=True) if given.ndim == 4 else coupled @ weight[j].mT
