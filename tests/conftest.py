@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 
 
 @pytest.fixture(scope="session")
@@ -13,9 +14,11 @@ def data():
     return Path(folder)
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("cuda"):
-        import torch
+def pytest_collectstart(collector):
+    torch.manual_seed(0)
 
-        if not torch.cuda.is_available():
-            pytest.skip("no GPU")
+
+def pytest_runtest_setup(item):
+    torch.manual_seed(0)  # so that a network's random weights do not depend on the tests that ran before
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("no GPU")
