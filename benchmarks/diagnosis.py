@@ -1,8 +1,9 @@
 """Does the first finding name the cause? Audits of simulated models on synthetic faces, each with one planted fault.
 
-    python benchmarks/diagnosis.py [--seeds 2] [--sound 14] [--set development|held-out|sound|standard]
+    python benchmarks/diagnosis.py [--seeds 2] [--sound 14] [--set development|later|sound|standard]
 
-The development scenarios were used while the ranking was written, and the held-out ones were written after it.
+The development scenarios were used while the ranking was written, and the later ones prompted changes to it.
+Those of diagnosis_held_out.py did neither.
 `--set standard` instead lists the findings of the bundled models' audits on real data, from AUDITKIT_DATA.
 """
 
@@ -251,7 +252,7 @@ def regression_for_some(world: World) -> Planted:
     return ak.compare(before, world.audit(name="new")), names_regression
 
 
-HELD_OUT: Scenarios = {
+LATER: Scenarios = {
     weak_group_with_a_proxy: TASKS,
     one_of_four_cameras: TASKS,
     unlabelled_darkness: TASKS,
@@ -301,14 +302,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seeds", type=int, default=2, help="audits of each scenario and task")
     parser.add_argument("--sound", type=int, default=14, help="audits of each task with nothing planted")
-    parser.add_argument(
-        "--set", choices=["development", "held-out", "sound", "standard"], help="run only these"
-    )
+    parser.add_argument("--set", choices=["development", "later", "sound", "standard"], help="run only these")
     parser.add_argument("--max-perturbed", type=int, default=200, help="in the standard audits")
     options = parser.parse_args()
     if options.set == "standard":
         show_standard_audits(Path(os.environ["AUDITKIT_DATA"]), options.max_perturbed)
-    for name, scenarios in (("development", DEVELOPMENT), ("held-out", HELD_OUT)):
+    for name, scenarios in (("development", DEVELOPMENT), ("later", LATER)):
         if options.set in (None, name):
             rows = pd.DataFrame(diagnoses(scenarios, range(options.seeds)))
             print(f"{name}: the first finding names the cause in {rows['named'].sum()} of {len(rows)} audits")

@@ -1,4 +1,4 @@
-"""More planted faults for diagnosis.py, on which the ranking of findings was never tuned.
+"""More planted faults for diagnosis.py.
 
 python benchmarks/diagnosis_fresh.py
 """

@@ -270,3 +270,9 @@ def test_dark_images_that_no_attribute_names_are_found_by_their_exposure():
     assert finding.title == "Higher miss rate with darker images"
     assert "Nearly the same images have lower contrast" in finding
     assert_shown(report, finding.figure, finding.evidence)
+
+
+def test_a_model_that_is_nearly_always_wrong_is_not_said_to_withstand_an_attack():
+    data = drivers(CHANCE < 0.97, DROWSY, WHO).select(np.arange(200))
+    report = audit(data, attacks=[ak.attacks.Square(eps=1 / 255, steps=2)], **QUICK)
+    assert [each.title.startswith("Too many clean errors") for each in said(report, "attack")] == [True]

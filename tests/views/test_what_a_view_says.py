@@ -27,6 +27,7 @@ from auditkit_dash import app
 from auditkit_dash.screen import located
 from auditkit_dash.table import sample_table
 from tests import planted
+from tests.report.test_findings import FRAME, WHO, two_cameras
 from tests.views.audits import (
     NAMED,
     SIZE,
@@ -337,3 +338,30 @@ def test_a_regression_against_another_file_leads_to_both_of_its_sides(scope, tmp
     assert all(f'role="row" id="{link}"' in html for link in links)
     for each in summarise(report, names=True).checks[0].figures:
         assert each.evidence.row(report)["figure"] == each.figure.value
+
+
+def test_a_gap_that_the_scores_confirm_is_marked_among_the_groups_too():
+    report = two_cameras(25, (WHO < 3) & (FRAME < 6))
+    rows = {
+        metric: marks(panel(report, "groups", title, metric=metric))
+        for metric, title in (("accuracy", "Accuracy"), ("miss_rate", "Miss rate"))
+    }
+    assert rows["accuracy"]["new"]["line"].note == "gap in miss rate"
+    assert [rows["miss_rate"][camera]["tone"] for camera in ("new", "old")] == ["bad", ""]
+
+
+@pytest.mark.parametrize(("scattered", "visible"), [(False, True), (True, "legendonly")])
+def test_a_region_is_outlined_only_where_the_layout_gathers_it(scattered, visible):
+    report = audit("keypoints")
+    layouts = report.tables["layouts"].copy()
+    own = (layouts["dataset"] == "road") & (layouts["layout"] == "pca")
+    region = next(each for each in report.weak_regions() if (each.dataset, each.region) == ("road", 1))
+    inside = layouts.loc[own, "row"].isin(region.rows)
+    layouts.loc[own, "cell_x"] = (inside.groupby(inside).cumcount() % 20 if scattered else inside).astype(
+        layouts["cell_x"].dtype
+    )
+    layouts.loc[own, "cell_y"] = 0
+    report = renewed(report, layouts=layouts)
+    traces = face_grid(report, viewed(report, "faces", layout="pca"))["data"]
+    [outline] = (trace for trace in traces if trace.get("name", "").startswith("Weak region 1"))
+    assert (outline["visible"], "of it" in outline["name"]) == (visible, scattered)

@@ -28,8 +28,10 @@ from auditkit.report.gaps import widening
 from auditkit.report.groups import group
 from auditkit.report.results import Results
 from auditkit.report.schema import Row
+from auditkit.tasks import Metric
 
 COLLAPSE = 0.25
+MOSTLY = 1 - COLLAPSE  # the clean error rate over which no attack can show a collapse
 MODERATE = 3  # the highest severity at which a corruption's harm can be critical
 
 
@@ -83,7 +85,7 @@ def _caveat(row: Row) -> str:
 
 
 def _at(row: Row) -> str:
-    norm, name = row["norm"].replace("inf", "∞"), row["condition"]
+    norm, name = row["norm"].replace("inf", "∞"), spaced(row["condition"])
     if row["kind"] == "worst":
         name = f"the worst {norm} attack" if row["white_box"] else f"an {norm} attack without gradients"
     return f"{name} at {level_text(row['level'], row['kind'], row['norm'])}"
@@ -108,6 +110,23 @@ def _quoted(report: Results, row: Row, sure: bool) -> Quoted:
     return {"figure": quoted["figure"], "provisional": quoted["provisional"] or not sure}
 
 
+def _mostly_wrong(metric: Metric, row: Row) -> bool:
+    return metric.percent and (1 - row["clean"] if metric.higher_is_better else row["clean"]) > MOSTLY
+
+
+def _nothing_to_break(report: Results, row: Row, change: str) -> Finding:
+    """That an attack adds little to a model's errors is no sign of robustness if few samples were right."""
+    return Finding(
+        f"{change}. So few samples are right when clean that this says nothing of robustness.",
+        "attack",
+        "note",
+        _keys(row),
+        title=f"Too many clean errors to judge {row['condition']}",
+        next_step="Lower the errors on clean images, and attack the model again.",
+        **_quoted(report, row, sure=True),
+    )
+
+
 def attacks(report: Results, model: str) -> Iterator[Symptom]:
     rows = _changes(report, model, report.conditions[~report.conditions["kind"].isin(NOT_ATTACKS)])
     covered = {(row["dataset"], row["norm"]) for row in rows if row["kind"] == "worst"}
@@ -127,6 +146,9 @@ def attacks(report: Results, model: str) -> Iterator[Symptom]:
         )
         if first["value"] != last["value"]:
             text += f", and at {level_text(last['level'], last['kind'], last['norm'])} to {metric.text(last['value'])}"
+        if not harmed and _mostly_wrong(metric, last):
+            yield Symptom(_nothing_to_break(report, last, text))
+            continue
         text += "." if harmed else ", which is within chance. A stronger attack may do more."
         sure = not harmed or any(row["significant"] for row in harmed)
         title = "Small deliberate changes let impostors in" if metric.counts_impostors else ""
@@ -162,7 +184,7 @@ def _corruption(report: Results, worst: list[Row]) -> Symptom:
         f"{metric.text(lead['value'])} under {_at(lead)}.{_caveat(lead)}"
     )
     if others := [_at(row) + ("" if row["significant"] else " (provisional)") for row in worst[1:LISTED]]:
-        text += f" In all, {len(worst)} conditions do harm; next come {' and '.join(others)}."
+        text += f" In all, {len(worst)} conditions do harm, among them {' and '.join(others)}."
     finding = Finding(
         text,
         "corruption",
@@ -187,8 +209,8 @@ def corruptions(report: Results, model: str) -> Iterator[Symptom]:
         yield _corruption(report, first_of_each(own, "condition"))
     hiding = first_of_each(sorted((row for row in rows if not row["headline"]), key=_severity), "condition")
     if hiding:
-        listed = ", ".join(f"{row['condition']} from severity {row['level']:g}" for row in hiding)
-        text = f"Left out of the headline, as they may hide the evidence for the task: {listed}."
+        listed = ", ".join(f"{spaced(row['condition'])} from severity {row['level']:g}" for row in hiding)
+        text = f"Left out of the findings, as they may hide the evidence for the task: {listed}."
         yield Symptom(Finding(text, "hidden evidence", "note"))
 
 

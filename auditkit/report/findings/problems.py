@@ -48,7 +48,9 @@ class _Problem:
 
 
 def _as_part_of(lead: Finding, symptom: Finding) -> Finding:
-    return symptom.but(severity="note", merged=True).extended(f"It is part of “{lead.title}”.")
+    elsewhere = lead.title == symptom.title and lead.evidence.dataset not in ("", symptom.evidence.dataset)
+    whole = f"the same finding on {lead.evidence.dataset}" if elsewhere else f"“{lead.title}”"
+    return symptom.but(severity="note", merged=True).extended(f"It is part of {whole}.")
 
 
 def _mention(lead: Finding, others: list[Finding]) -> str:

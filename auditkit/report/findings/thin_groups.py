@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from auditkit import stats
 from auditkit.core.conditions import CLEAN
-from auditkit.report.finding import HIDES, Finding, Stage, among, quoting, with_interval
+from auditkit.report.finding import HIDES, Finding, Stage, among, on, quoting, with_interval
 from auditkit.report.findings.gaps import LISTED, by_attribute, first_of_each, group_contrast, harms
 from auditkit.report.findings.problems import Symptom
 from auditkit.report.groups import group
@@ -86,10 +86,9 @@ def _others(by: str, groups: list[Row]) -> str:
 def _more_people(by: str, row: Row) -> str:
     """The same advice whatever the interval, whose width among few people is mostly chance."""
     whose = f"{CLASS_RATES[row['metric']]} of " if row["metric"] in CLASS_RATES else ""
-    return (
-        f"Test on {whose}more people {among(by, row[by])}. A test needs {stats.MIN_PEOPLE}, and a narrow interval "
-        f"about {PLENTY}."
-    )
+    needed = f"A test needs {stats.MIN_PEOPLE}, and a narrow interval"
+    needed = needed if row["subjects"] < stats.MIN_PEOPLE else "A narrow interval needs"
+    return f"Test on {whose}more people {among(by, row[by])}. {needed} about {PLENTY}."
 
 
 def _lacking_a_class(report: Results, by: str, rows: list[Row], rates: list[str]) -> Iterator[Symptom]:
@@ -107,7 +106,7 @@ def _lacking_a_class(report: Results, by: str, rows: list[Row], rates: list[str]
                 "missing class",
                 "warning",
                 _keys(by, row),
-                title=f"No {CLASS_RATES[name]} {where}",
+                title=f"No {CLASS_RATES[name]} {where}{on(report, row['dataset'])}",
                 next_step=f"Add {CLASS_RATES[name]} {where} to the test data.",
                 provisional=True,
             )
@@ -132,7 +131,7 @@ def _failing(report: Results, by: str, rows: list[Row], rates: dict[str, float])
             "warning",
             _keys(by, row),
             weight=row["value"] - overall,
-            title=f"Possibly a high {metric.label} {among(by, row[by])}",
+            title=f"Possibly a high {metric.label} {among(by, row[by])}{on(report, row['dataset'])}",
             next_step=_more_people(by, row),
             figure=quoting(metric, row)["figure"],
             stage=Stage.CLEAN,
@@ -160,7 +159,7 @@ def _too_little_evidence(report: Results, by: str, rows: list[Row]) -> Iterator[
             "thin group",
             "warning" if row["subjects"] < stats.MIN_PEOPLE else "note",
             _keys(by, row),
-            title=f"Too few people {among(by, row[by])}",
+            title=f"Too few people {among(by, row[by])}{on(report, row['dataset'])}",
             next_step=_more_people(by, row),
             figure=quoting(metric, row)["figure"],
             provisional=True,

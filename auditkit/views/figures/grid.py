@@ -16,6 +16,7 @@ from auditkit.views.selection import regions, selection
 from auditkit.views.view import View
 
 MOST_LABELLED, MOST_DESCRIBED = 12, 8  # columns, in a grid without faces
+GATHERED = 1 / 3  # the share of a region that its outline must hold
 
 
 def _held(cells: Cells, mask: np.ndarray) -> np.ndarray:
@@ -29,9 +30,12 @@ def _regions(report: Report, view: View, cells: Cells) -> Iterator[plotting.Trac
     for index, region in enumerate(regions(report)):
         here = all(getattr(region, key) == value for key, value in view.when.items())
         if here and (own := selection(report, f"region:{index}")) and len(held := _held(cells, own.mask)):
-            shown = True if region.region == 1 and not view.select else "legendonly"
+            # A layout that scatters a region has no cells that stand for it.
+            share = np.isin(cells.codes[own.mask], held).sum() / np.count_nonzero(cells.codes[own.mask] >= 0)
+            gathered = share >= GATHERED
+            shown = True if gathered and region.region == 1 and not view.select else "legendonly"
             yield _outline(cells, held, color=palette.INK, width=2.5) | {
-                "name": f"Weak region {region.region}",
+                "name": f"Weak region {region.region}" + ("" if gathered else f" (only {share:.0%} of it)"),
                 "visible": shown,
             }
 

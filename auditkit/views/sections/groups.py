@@ -14,7 +14,7 @@ from auditkit.views.figures import spread
 from auditkit.views.figures.impostors import false_match_map
 from auditkit.views.intervals import Line, extent, scale, tone_of
 from auditkit.views.panel import Panel
-from auditkit.views.queries import ask, block, cached, metric_rows, paired_with, positions
+from auditkit.views.queries import Row, ask, block, cached, metric_rows, paired_with, positions
 from auditkit.views.selection import of_group
 from auditkit.views.view import View
 
@@ -67,6 +67,15 @@ def spreads(report: Report, view: View) -> Iterator[Panel]:
         yield Panel(f"How the samples spread{whose}", plot.caption, figure=figure, area="side")
 
 
+def found_gaps(report: Report, row: Row, by: tuple[str, ...]) -> list[str]:
+    """The metrics in which a finding says that a row's group does worse. Its test may have been of the scores."""
+    quoted = (finding.evidence for finding in report.findings if finding.kind == "group gap")
+    place = row["model"], row["condition"], by
+    return [
+        each.metric for each in quoted if (each.model, each.condition, each.by) == place and each.is_of(row)
+    ]
+
+
 def _group_lines(report: Report, view: View, by: tuple[str, ...]) -> Iterator[Line]:
     keys = view.when | {"metric": view.metric}
     if keys["condition"] == CLEAN:
@@ -82,9 +91,12 @@ def _group_lines(report: Report, view: View, by: tuple[str, ...]) -> Iterator[Li
         others = [
             each["metric"] for each in worse if all(each[name] == row[name] for name in ("dataset", *by))
         ]
+        found = found_gaps(report, row, by)
+        others += found
+        tone = "bad" if view.metric in found else ""
         note = f"gap in {report.definitions[others[0]].label}" if others and view.metric not in others else ""
         labels = {name: row[name] for name in by}
-        yield Line(", ".join(map(str, labels.values())), row, gap, {"select": of_group(labels)}, note=note)
+        yield Line(", ".join(map(str, labels.values())), row, gap, {"select": of_group(labels)}, tone, note)
 
 
 def _shown(report: Report, view: View) -> list[str]:

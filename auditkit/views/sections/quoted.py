@@ -19,6 +19,7 @@ from auditkit.views.intervals import Line, extent, scale
 from auditkit.views.panel import Panel
 from auditkit.views.queries import Row, ask, block, paired_with, positions
 from auditkit.views.sections.faces import region_card
+from auditkit.views.sections.groups import found_gaps
 from auditkit.views.selection import regions
 from auditkit.views.view import View, condition_key
 
@@ -80,6 +81,8 @@ def _line(report: Report, table: Evidence, row: Row, gap: Row | None, quoted: Se
     figure = KeyFigure.of(metric, table.quantity, wording.difference(gap), gap["low"], gap["high"])
     # The two sides are on the samples, and at the gallery size, that both have; so they may differ from the dot.
     sides = f"{metric.text(gap['value'])} against {metric.text(gap['clean' if 'clean' in gap else 'other'])}"
+    if table.quantity == Quantity.GAP and table.by and row["metric"] in found_gaps(report, row, table.by):
+        line = replace(line, tone="bad")
     return replace(line, figure=figure, sides="" if math.isnan(gap["value"]) else sides)
 
 
@@ -104,9 +107,12 @@ def _table(report: Report, quoted: Sequence[Evidence]) -> Panel:
         place.append(_condition_name(report, table.model, first.record))
     caption = " · ".join(filter(None, place))
     caption += f" · {wording.counted(len(left_out), 'more row')} not shown" if left_out else ""
+    title = wording.titled(metric) + (f" by {whom}" if whom else "")
+    if not table.by and table.condition != CLEAN:
+        title += f" under {wording.spaced(table.condition)}"
     ends = extent(metric, (line.row for line in lines), baseline=False)
     return Panel(
-        wording.titled(metric) + (f" by {whom}" if whom else ""),
+        title,
         caption,
         "intervals",
         {"parts": [scale("", metric, lines, ends)], "gap": f"Against {against}" if against else ""},

@@ -16,7 +16,7 @@ LONGEST_LIST = 6
 
 
 def _value(value: Any) -> str:
-    if isinstance(value, list | tuple) and not value:
+    if isinstance(value, list | tuple | Mapping) and not value:
         return "none"
     if isinstance(value, list | tuple):
         return ", ".join(map(_value, value)) if len(value) <= LONGEST_LIST else f"{len(value)} in all"

@@ -140,7 +140,8 @@ def by_group(report: Report, view: View) -> Iterator[Panel]:
     if rows := ask(report, "metrics", **view.where, condition=name, metric=metric):
         whom = split_name(report, view) or "level"
         figure = stress.group_curves(report, view, metric)
-        caption = "Lines that part are a gap that stress widens." + plotting.note_on_many(figure)
+        caption = "Where the lines move apart, some groups lose more than others."
+        caption += plotting.note_on_many(figure)
         yield Panel(
             curve_name(report, view, name, whom),
             caption,

@@ -123,7 +123,10 @@ def findings(report: Report, view: View) -> Iterator[Panel]:
         yield _listed(report, view, "Findings", caption, summary.findings, first)
     if notes := [note for note in summary.notes if not note.merged]:
         caption = "The overall results, and what this audit cannot say."
-        yield _listed(report, view, "Notes", caption, notes, 0 if summary.findings else FIRST_FINDINGS)
+        first = 0 if summary.findings else FIRST_FINDINGS
+        yield replace(_listed(report, view, "Notes", caption, notes, first), style="notes")
     if merged := [note for note in summary.notes if note.merged]:
         caption = "Other signs of the problems that the findings name."
-        yield _listed(report, view, "The same problems elsewhere", caption, merged, 0)
+        yield replace(
+            _listed(report, view, "The same problems elsewhere", caption, merged, 0), style="notes merged"
+        )
