@@ -2,12 +2,13 @@
 
     python -m benchmarks.video [--minutes 1] [--models frames window state]
 
-Each model runs in a process of its own, on a synthetic 640×480 H.264 video at 30 frames a second, and again on a
-quarter of it. The difference between the two gives what one more frame costs, and from that an hour.
-`--minutes 60` measures the hour itself.
+Each model runs on a synthetic 640×480 H.264 video at 30 frames a second, and on a quarter of it, each time in a
+process of its own. The difference between the two gives what one more frame costs, and from that an hour. That errs
+high under `--minutes 4`, as saliency grows up to 1,500 frames. `--minutes 60` measures the hour itself.
 """
 
 import argparse
+import copy
 import json
 import resource
 import subprocess
@@ -127,19 +128,17 @@ def audit(kind: str, model: nn.Module, path: Path) -> None:
     auditor.run(data, attacks=[], corruptions=[], progress=False).metrics()
 
 
-def measure(kind: str, videos: list[Path]) -> list[dict[str, float]]:
-    """For each video, the wall and CPU seconds of both sides, and the peak memory so far."""
+def measure(kind: str, warm_up: Path, video: Path) -> dict[str, float]:
+    """The wall and CPU seconds of both sides, and the peak memory."""
     torch.manual_seed(0)
-    model, rows = MODELS[kind]().eval(), []
-    for path in videos:
-        row = {}
+    model, row = MODELS[kind]().eval(), {}
+    for path in (warm_up, video):
         for side in (bare_loop, audit):
             wall, cpu = time.perf_counter(), time.process_time()
-            side(kind, model, path)
+            side(kind, copy.deepcopy(model), path)
             row[f"{side.__name__} wall"] = time.perf_counter() - wall
             row[f"{side.__name__} CPU"] = time.process_time() - cpu
-        rows.append(row | {"MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024})
-    return rows
+    return row | {"MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
 
 
 def main() -> None:
@@ -149,7 +148,7 @@ def main() -> None:
     parser.add_argument("--measure", nargs="+", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
-        print(json.dumps(measure(arguments.models[0], arguments.measure)))
+        print(json.dumps(measure(arguments.models[0], *arguments.measure)))
         return
     frames = round(arguments.minutes * 60 * RATE)
     lengths = [RATE, frames // 4, frames]  # the first only warms both sides up
@@ -157,8 +156,8 @@ def main() -> None:
         videos = [Path(folder, f"{length}.mp4") for length in lengths]
         write_videos(videos, lengths)
         for kind in arguments.models:
-            command = [sys.executable, __file__, "--models", kind, "--measure", *map(str, videos)]
-            _, short, long = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+            command = [sys.executable, __file__, "--models", kind, "--measure", videos[0]]
+            short, long = (json.loads(subprocess.check_output([*command, video])) for video in videos[1:])
             print(
                 f"{kind}: peak {short['MB']:.0f} MB at {lengths[1]:,} frames, {long['MB']:.0f} MB at {frames:,}"
             )

@@ -166,8 +166,9 @@ class LivePredictor(Predictor):
     def batch_size_for(self, pixels: torch.Tensor) -> int:
         device = self.device.type
         fitting = BATCH_PIXELS.get(device, BATCH_PIXELS["cpu"]) // (pixels.shape[2] * pixels.shape[3])
-        fitting //= self.model.window.length if self.model.window else 1
-        least = 8 if fitting else 1  # one large frame is work enough, and eight would take gigabytes
+        frames = self.model.window.length if self.model.window else 1
+        # One large frame is work enough, and eight would take gigabytes. A window's frames all count.
+        fitting, least = fitting // frames, max(8 // frames, 1) if fitting else 1
         return self.batch_size or int(np.clip(fitting, least, 256 if device == "cpu" else 1024))
 
     def retry_smaller(self, pixels: torch.Tensor, work: Callable[[int], T]) -> T:
