@@ -117,7 +117,8 @@ class WorstResults:
             present, place = (torch.arange(examples, device=rows.device)[:, None] == rows).max(dim=1)
             shown = source[:, place]
             changed = (shown >= 0) & present
-            if pace(result.points).stacked or changed.any():
+            may_look = changed.is_cpu and not pace(result.points).stacked
+            if not may_look or changed.any():
                 images = (for_example(result.points)[shown] * 255).round_().byte()
                 with _EXAMPLES_LOCK:
                     self.images.copy_(_where(changed, images, self.images))
