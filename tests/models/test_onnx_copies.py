@@ -267,6 +267,24 @@ def test_a_recurrent_layer_with_a_learnt_state_runs_all_its_batches_at_once(kind
     assert len(calls) == 1
 
 
+@pytest.mark.parametrize("shape", [(1, 432), (1, -1), (-1,)])
+def test_a_file_that_only_claims_a_free_batch_is_given_one_image_at_a_time(shape, tmp_path):
+    exported(Net(lambda x: x.reshape(shape).square()), tmp_path / "m.onnx", batch=None)
+    model = adapt(tmp_path / "m.onnx")
+    torch.testing.assert_close(model(IMAGES), IMAGES.flatten(1).square())
+    assert alignment(model, torch.square) > 0.9999
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)])
+def test_a_file_may_take_one_image_without_a_batch(order, tmp_path):
+    net = Net(lambda image: image.square().flatten())
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(net, (IMAGES[0].permute(order),), tmp_path / "m.onnx", dynamo=False)
+    model, rows = adapt(tmp_path / "m.onnx"), torch.vmap(lambda image: net(image.permute(order)))
+    torch.testing.assert_close(model(IMAGES), rows(IMAGES))
+    assert alignment(model, rows) > 0.9999
+
+
 def test_a_transposed_model_is_given_rows_as_columns(tmp_path):
     net = exported("cnn", tmp_path / "m.onnx")
     model = adapt(tmp_path / "m.onnx", transposed=True)

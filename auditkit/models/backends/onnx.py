@@ -44,27 +44,46 @@ def read(path: Path) -> Network:
     given, names = single_input(first.get_inputs(), path), [output.name for output in first.get_outputs()]
     if given.type not in ONNX_TYPES:
         raise InputError(f"{path} takes a {given.type}; wrap it in a function that gives it the images so.")
-    name, kind, shape = given.name, ONNX_TYPES[given.type], input_format(given.shape)
+    # One colour image without an axis for the batch, which is not a batch of grey ones.
+    lone = len(given.shape) == 3 and 3 in (given.shape[0], given.shape[2])
+    name, kind, shape = (
+        given.name,
+        ONNX_TYPES[given.type],
+        input_format([1, *given.shape] if lone else given.shape),
+    )
 
     def forward(images: Tensor) -> dict[str, Any]:
         gpu = images.device.index if has_cuda and images.is_cuda else None
-        values = images.numpy(force=True).astype(kind, copy=False)
+        values = (images[0] if lone else images).numpy(force=True).astype(kind, copy=False)
         return dict(zip(names, session(gpu, torch.get_num_threads()).run(None, {name: values}), strict=True))
 
     # Such a model takes its scales from the whole batch, so each image goes in alone, as from a camera.
     if any(node.op_type.startswith("DynamicQuantize") for node in model.graph.node):
         shape["batch"] = shape["batch"] or 1
+    if shape["batch"] is None and not _takes_batches(forward, given.shape[1:]):
+        shape["batch"] = 1
     network = Network(
         forward,
         path.stem,
         raw=kind == "u1",
         metadata=first.get_modelmeta().custom_metadata_map,
         copy=GraphCopy(
-            lambda: onnx_reader.read(source(), name), {each: each for each in names}, shape["batch"]
+            lambda: onnx_reader.read(source(), name, lone), {each: each for each in names}, shape["batch"]
         ),
         **shape,
     )
     return with_inferred_metadata(network)
+
+
+def _takes_batches(forward: Callable[[Tensor], dict[str, Any]], lengths: list[Any]) -> bool:
+    """Many a file declares a free batch, and yet reshapes to a batch of one further on."""
+    if not all(type(length) is int and length > 0 for length in lengths):
+        return True
+    try:
+        outputs = forward(torch.zeros(2, *lengths)).values()
+    except Exception:  # the runtime has errors of its own, and one that has another cause will come again
+        return False
+    return any(getattr(output, "shape", (2,))[:1] == (2,) for output in outputs)
 
 
 def _source(path: Path, model: Any) -> Callable[[], bytes | str]:

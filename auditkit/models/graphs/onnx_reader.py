@@ -29,8 +29,8 @@ STANDARD = ("", "ai.onnx")
 TYPES = {"BOOL": torch.bool, "UINT8": torch.uint8, "INT8": torch.int8}
 
 
-def read(source: bytes | str, given: str) -> Graph:
-    """The graph of a file, from its content or its path. Its input is called `given`."""
+def read(source: bytes | str, given: str, lone: bool = False) -> Graph:
+    """The graph of a file, from its content or its path. Its input is called `given`, and may be a `lone` image."""
     model = onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source)
     if model.functions:
         model = inliner.inline_local_functions(model)
@@ -38,7 +38,8 @@ def read(source: bytes | str, given: str) -> Graph:
     constants: dict[Name, Any] = {
         tensor.name: constant(numpy_helper.to_array(tensor)) for tensor in model.graph.initializer
     }
-    nodes: list[Node] = []
+    batch: Name = (given, "batch") if lone else given
+    nodes = [Node("Squeeze", partial(operators.squeeze, axes=[0]), [batch], [given])] if lone else []
     for node in model.graph.node:
         if node.op_type == "Constant":
             (value,) = _attributes(node).values()
@@ -46,7 +47,7 @@ def read(source: bytes | str, given: str) -> Graph:
         else:
             nodes += _nodes(node, opset)
     quantised = any(getattr(each, "dtype", None) in (torch.int8, torch.uint8) for each in constants.values())
-    return Graph(nodes, constants, [given], [output.name for output in model.graph.output], quantised)
+    return Graph(nodes, constants, [batch], [output.name for output in model.graph.output], quantised)
 
 
 def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
