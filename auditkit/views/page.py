@@ -1,5 +1,6 @@
 """The whole report as one HTML file that works offline."""
 
+import hashlib
 import json
 import os
 import re
@@ -124,6 +125,13 @@ def _board(report: Report, view: View, section: Section, pool: dict[str, int]) -
     }
 
 
+def _keep(picture: str, pictures: dict[str, str]) -> str:
+    """Its key among the pictures: a digest, which unlike a number no name of the user's will hold."""
+    key = hashlib.sha256(picture.encode()).hexdigest()[:16]
+    pictures[key] = picture
+    return key
+
+
 def page(report: Report, public: Sequence[str] = ()) -> str:
     report, pool = anonymised(report, public), dict[str, int]()
     boards = [
@@ -132,11 +140,9 @@ def page(report: Report, public: Sequence[str] = ()) -> str:
         if (own := [_board(report, view, section, pool) for view in _places(report, section)])
     ]
     # A picture that many panels show, as each overlay shows its grid's faces, is kept once.
-    pictures: dict[str, int] = {}
-    listed = PICTURE.sub(
-        lambda found: f"data:{pictures.setdefault(found[0], len(pictures))},", ",".join(pool)
-    )
-    stock = f'{{"pictures":{json.dumps(list(pictures))},"panels":[{listed}]}}'.replace("<", "\\u003c")
+    pictures: dict[str, str] = {}
+    listed = PICTURE.sub(lambda found: f"data:{_keep(found[0], pictures)},", ",".join(pool))
+    stock = f'{{"pictures":{json.dumps(pictures)},"panels":[{listed}]}}'.replace("<", "\\u003c")
     quotes = (evidence for _, own in boards for board in own for evidence in board["quotes"])
     quoted = drawn((replace(each, style="half") for each in evidence_panels(report, View(), quotes)), View())
     return render(

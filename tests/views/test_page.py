@@ -74,7 +74,7 @@ def test_a_classifiers_identities_stay_out_of_the_page():
 
 def test_without_faces_the_page_has_no_picture():
     stock = re.search(r'id="stock">(.*?)</script>', page(named("drowsiness", "none")))[1]
-    assert stock.startswith('{"pictures":[],')
+    assert stock.startswith('{"pictures":{},')
 
 
 def test_five_samples_of_one_class_make_a_page():
@@ -118,6 +118,12 @@ def test_a_reader_follows_a_finding_and_switches_the_overlay(task, tab, tmp_path
     assert board.locator(".plot .imagelayer image").count() == 1
     tab.set_viewport_size({"width": 390, "height": 800})
     tab.wait_for_function("document.documentElement.scrollWidth <= 390")
+
+
+def test_a_name_that_looks_like_a_pictures_address_stays_text(tab, tmp_path):
+    data = draw_faces(12, 4, size=SIZE).dataset("drowsiness")
+    opened(tab, run("drowsiness", {"data:0": data}, **BARE), tmp_path)
+    assert "On data:0, the accuracy" in tab.text_content("#summary")
 
 
 def test_a_hostile_name_stays_text(tab, tmp_path):

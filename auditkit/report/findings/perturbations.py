@@ -6,7 +6,7 @@ import pandas as pd
 
 from auditkit.core.caveats import Code, has_caveat
 from auditkit.core.conditions import CLEAN, NOT_ATTACKS
-from auditkit.report.blocks import KEYS
+from auditkit.report.blocks import KEYS, Block
 from auditkit.report.evidence import Quantity
 from auditkit.report.finding import (
     CRITICAL_HARM,
@@ -21,14 +21,16 @@ from auditkit.report.finding import (
     quoting,
     spaced,
 )
+from auditkit.report.findings.clean import error_metrics
 from auditkit.report.findings.gaps import LISTED, by_attribute, compared, first_of_each, group_contrast, harms
 from auditkit.report.findings.kinds import evidence_for
 from auditkit.report.findings.problems import Symptom
-from auditkit.report.gaps import widening
-from auditkit.report.groups import group
+from auditkit.report.gaps import gap_table, group_gaps, tested, widening
+from auditkit.report.groups import Grouping, group
 from auditkit.report.results import Results
 from auditkit.report.schema import Row
 from auditkit.tasks import Metric
+from auditkit.tasks.score_table import NO_FACE
 
 COLLAPSE = 0.25
 MOSTLY = 1 - COLLAPSE  # the clean error rate over which no attack can show a collapse
@@ -214,21 +216,46 @@ def corruptions(report: Results, model: str) -> Iterator[Symptom]:
         yield Symptom(Finding(text, "hidden evidence", "note"))
 
 
+def _acted_on(block: Block) -> list[str]:
+    """The metrics of each kind of error. The others, such as accuracy or an area, mostly repeat them."""
+    task = block.task
+    errors = [each.name for each in (*error_metrics(task), *task.user_metrics)]
+    return [
+        metric.name
+        for metric in block.metrics()
+        if metric.name in errors
+        or metric.over_time
+        or (block.event in metric.events and not metric.mixes_classes)
+        or (metric.name == task.headline and not metric.mixes_classes)
+        or (metric.name == NO_FACE.name and block.trials["no_face"].any())
+    ]
+
+
+def _perturbed_gaps(report: Results, blocks: list[Block]) -> Iterator[tuple[Grouping, list[Row]]]:
+    """For each attribute, the groups that do worse. All these tests are one Holm family."""
+    names = [*report.attributes, *(["weak_region"] if report.weak_regions() else [])]
+    groupings = [group(report.samples, by) for by in names]
+    found = [
+        [row for block in blocks for row in group_gaps([block], grouping, _acted_on(block))]
+        for grouping in groupings
+    ]
+    family = [row for rows in found for row in rows]
+    for grouping, rows in zip(groupings, found, strict=True):
+        gaps = harms(report, gap_table(tested(rows, family), grouping))
+        yield grouping, [row for row in gaps if row["harm"] > 0]
+
+
 def widened_gaps(report: Results, model: str) -> Iterator[Symptom]:
-    blocks = {tuple(b.keys.values()): b for b in report.blocks if b.model == model and b.kind != CLEAN}
+    own = (block for block in report.blocks if block.model == model and block.kind != CLEAN)
+    blocks = {tuple(block.keys.values()): block for block in own if block.under.headline}
     if not blocks:
         return
     about = {tuple(row[key] for key in KEYS): row for row in report.conditions.to_dict("records")}
-    names = list(dict.fromkeys(block.condition for block in blocks.values()))
-    for by in [*report.attributes, *(["weak_region"] if report.weak_regions() else [])]:
-        grouping, widened = group(report.samples, by), []
-        for row in harms(report, report.gaps(by, model=model, condition=names)):
+    for grouping, worse in _perturbed_gaps(report, list(blocks.values())):
+        [by], widened = grouping.columns, []
+        for row in worse:
             block, metric = blocks[tuple(row[key] for key in KEYS)], report.definitions[row["metric"]]
-            if (
-                row["harm"] <= 0
-                or not about[tuple(block.keys.values())]["headline"]
-                or (by == "weak_region" and not row[by])
-            ):
+            if by == "weak_region" and not row[by]:
                 continue
             mask = grouping.codes[block.trials["sample"]] == grouping.labels.index({by: row[by]})
             added = widening(block.paired_within(grouping), mask, metric)

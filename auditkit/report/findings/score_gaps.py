@@ -14,7 +14,16 @@ from auditkit import stats
 from auditkit.core.conditions import CLEAN
 from auditkit.report.blocks import Block
 from auditkit.report.evidence import Quantity
-from auditkit.report.finding import CRITICAL_HARM, Finding, among, gap_severity, higher, provisional, quoting
+from auditkit.report.finding import (
+    CRITICAL_HARM,
+    Finding,
+    among,
+    gap_severity,
+    harm,
+    higher,
+    provisional,
+    quoting,
+)
 from auditkit.report.findings.clean import clean_blocks, error_metrics, has_alarm
 from auditkit.report.findings.gaps import by_attribute, compared, group_contrast, harms
 from auditkit.report.findings.problems import Symptom
@@ -77,7 +86,7 @@ def score_gaps(report: Results, model: str) -> Iterator[Symptom]:
         for by in report.attributes:
             surest = next((each for each in tested if each.group.by == by), None)
             if surest and surest.p < level and not _has_confirmed_gap(report, block, surest.group):
-                yield _symptom(report, block, surest, [], surest.p_of_errors >= level)
+                yield from _symptom(report, block, surest, [], surest.p_of_errors >= level)
         traits = [each for each in tested if each.group.looks]
         if traits and traits[0].p < level:
             # Little light also lowers the contrast and darkens the skin, so exposure speaks for those.
@@ -85,7 +94,7 @@ def score_gaps(report: Results, model: str) -> Iterator[Symptom]:
                 (each for each in traits if each.resembles(traits[0])),
                 key=lambda each: each.group.by != "exposure",
             )
-            yield _symptom(
+            yield from _symptom(
                 report, block, lead, [each.group.looks for each in alike], traits[0].p_of_errors >= level
             )
 
@@ -106,6 +115,8 @@ def _tests(block: Block, metric: Metric, groups: list[_Group]) -> Iterator[_Test
     """The groups whose error rate is far above the rest's."""
     trials, classes = block.trials, block.task.classes(block.trials)
     if classes is not None:  # a metric without a class of its own counts the last, as that of mates
+        if metric.mixes_classes:
+            return
         trials = trials.where(classes == (classes.max() if metric.true_class is None else metric.true_class))
     errors, nearness = trials["error"], None
     total = np.count_nonzero(errors)
@@ -155,10 +166,15 @@ def _has_confirmed_gap(report: Results, block: Block, chosen: _Group) -> bool:
     )
 
 
-def _symptom(report: Results, block: Block, tested: _Tested, alike: list[str], by_scores: bool) -> Symptom:
+def _symptom(
+    report: Results, block: Block, tested: _Tested, alike: list[str], by_scores: bool
+) -> Iterator[Symptom]:
     chosen, metric = tested.group, tested.metric
     gaps = group_gaps([block], chosen.grouping, [metric.name])
-    row = next(each | {"harm": abs(each["difference"])} for each in gaps if each[chosen.by] == chosen.label)
+    rows = [each for each in gaps if each[chosen.by] == chosen.label]
+    if not rows or (weight := harm(metric, rows[0]["difference"], rows[0]["other"])) <= 0:
+        return  # a task's metric need not follow its errors
+    row = rows[0] | {"harm": weight}
     where = f"with {chosen.looks}" if chosen.looks else among(chosen.by, chosen.label)
     place = f"{where} ({chosen.by} {chosen.label})" if chosen.looks else where
     text = f"On {block.dataset}, {place}, {compared(report, row, 'for the rest')}."
@@ -177,4 +193,4 @@ def _symptom(report: Results, block: Block, tested: _Tested, alike: list[str], b
         **quoting(metric, row, Quantity.GAP),
     )
     contrast = replace(group_contrast(report, row, chosen.grouping), trust=TRUST if chosen.looks else 1)
-    return Symptom(finding, (by_attribute(report, row, chosen.by),), contrast)
+    yield Symptom(finding, (by_attribute(report, row, chosen.by),), contrast)

@@ -2,7 +2,7 @@
 
 const stock = JSON.parse(document.getElementById("stock").textContent);
 const withPictures = (panel) =>
-  JSON.parse(JSON.stringify(panel).replace(/data:(\d+),/g, (mark, number) => stock.pictures[number] ?? mark));
+  JSON.parse(JSON.stringify(panel).replace(/data:([\da-f]{16}),/g, (mark, key) => stock.pictures[key] ?? mark));
 
 function refresh(place) {
   const chosen = [...place.querySelectorAll(".controls select")].map((menu) => menu.value).join("&");
