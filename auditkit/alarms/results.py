@@ -10,7 +10,7 @@ import numpy as np
 from auditkit.alarms.rules import Perclos, Rule, StoredRule, Sustained, answers_of
 from auditkit.alarms.timeline import Runs, Timeline
 
-MOSTLY = 0.5
+MOSTLY, NEARLY_ALL = 0.5, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -249,6 +249,19 @@ class AlarmResults:
         people = self.episode_people[seconds[self.episode_people] > 0]
         theirs = np.mean(on[people] / seconds[people]) if len(people) else 0
         return bool(on.sum() > MOSTLY * seconds.sum() or theirs > MOSTLY)
+
+    @property
+    def always_drowsy(self) -> bool:
+        """Whether a built-in rule gets a drowsy decision for nearly all of the alert time.
+
+        It then only times the start of each clip, which beats chance wherever the episodes come late.
+        """
+        totals = self._with_alert_time.totals
+        seconds = self.truth.timeline.seconds(self.trace.drowsy & totals.alert).sum()
+        return (
+            isinstance(self.trace.rule, Sustained | Perclos)
+            and seconds > NEARLY_ALL * totals.alert_seconds.sum()
+        )
 
     @cached_property
     def random_miss_rate(self) -> float:
