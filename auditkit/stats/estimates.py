@@ -51,6 +51,8 @@ def _jackknife(
     values: np.ndarray, people: np.ndarray, weights: np.ndarray | None, partners: np.ndarray | None
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, int]:
     """Also how many people there are without the partners."""
+    if len(values) == 1 and weights is None and partners is None:  # as in each of a grid's hundreds of cells
+        return float(values[0]), people.astype(np.intp), np.zeros(1), np.ones(1), 1
     weights = None if weights is None else weights.astype(float, copy=False)
     weight = len(values) if weights is None else weights.sum()
     # Of a million impostor pairs, few are hits.

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw, ImageOps, WebPImagePlugin
 
 from auditkit.report import Report
 from auditkit.synthetic import SYNTHETIC
@@ -74,7 +74,8 @@ def _uri(image: bytes) -> str:
 
 
 def _encoded(image: Image.Image) -> bytes:
-    image.save(file := io.BytesIO(), "WEBP", quality=80, method=0)
+    # Once its plugin is imported, Pillow does not load all of its others to look for it.
+    image.save(file := io.BytesIO(), WebPImagePlugin.WebPImageFile.format, quality=80, method=0)
     return file.getvalue()
 
 

@@ -104,8 +104,9 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
     rows, plain = [found.get(name) for name in cells.names], view.overlay == "metric"
     column = {"metric": "value", "loss": "absolute", "models": "difference"}[view.overlay]
     values = np.array([row[column] if row else np.nan for row in rows])
+    single = cells.single
     lost = np.array([row is not None and wording.omits_undetected(row) for row in rows])
-    hatched = lost | [row is None or (wording.has_few_people(row) and not cells.single) for row in rows]
+    hatched = lost | [row is None or (wording.has_few_people(row) and not single) for row in rows]
     # Hatched cells swing widely by chance, so they do not set the scale.
     solid = np.nan_to_num(values if hatched.all() else values[~hatched])
     is_share = metric.bounds == (0, 1)
@@ -132,6 +133,9 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
         if np.isnan(row[column]):
             return "No face was found here"
         value = metric.text(row["value"]) if plain else wording.change(metric, row)[0]
+        heading = f"<b>{plotting.text(f'{title}: {value}')}</b><br>"
+        if single:
+            return heading + "One face"
         span = wording.span(metric, row) if plain else wording.change(metric, row)[1]
         rest = [
             f"95% interval {span}",
@@ -139,9 +143,7 @@ def _results(report: Report, view: View, cells: Cells) -> Overlay:
             wording.capital(wording.THIN) if wording.has_few_people(row) else "",
             "Leaves out undetected faces" if wording.omits_undetected(row) else "",
         ]
-        return f"<b>{plotting.text(f'{title}: {value}')}</b><br>" + plotting.text(
-            *(["One face"] if cells.single else rest)
-        )
+        return heading + plotting.text(*rest)
 
     unit = f" ({metric.unit})" if metric.unit else ""
     bar = plotting.colour_bar(
