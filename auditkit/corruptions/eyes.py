@@ -119,7 +119,7 @@ def _candidates() -> _Candidates:
     pixels = (np.arange(_SIDE) + 0.5) / _SIDE - 0.5
     rows, columns = ((pixels - at[:, None, None]) / spans[:, None, None, None] for at in (ys, xs))
     at_x, at_y, wide, tall, lightness = np.array(_TEMPLATE).T[..., None]
-    across = sum(np.exp(-(((columns - side * at_x) / wide) ** 2)) for side in (1, -1))
+    across = np.sum([np.exp(-(((columns - side * at_x) / wide) ** 2)) for side in (1, -1)], axis=0)
     down = lightness * np.exp(-(((rows - at_y) / tall) ** 2))
     lengths = np.sqrt(np.einsum("sypq,sxpq->syx", *(each @ each.swapaxes(2, 3) for each in (down, across))))
     span, y, x = np.meshgrid(spans, ys, xs, indexing="ij")
