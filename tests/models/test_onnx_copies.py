@@ -203,13 +203,13 @@ def test_dynamic_quantisation_does_not_mix_the_images_of_a_batch(tmp_path):
     assert torch.equal(model(IMAGES)[:1], model(IMAGES[:1]))
 
 
-def one_node(path, operator, opset, constants, **attributes):
+def one_node(path, operator, opset, constants, shape=(1, 3, 12, 12), **attributes):
     """A file of one operator on the images, with these further inputs; None leaves one out."""
     helper, names = onnx.helper, ["" if each is None else f"c{at}" for at, each in enumerate(constants)]
     graph = helper.make_graph(
         [helper.make_node(operator, ["x", *names], ["y"], **attributes)],
         operator,
-        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1, 3, 12, 12])],
+        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape)],
         [helper.make_empty_tensor_value_info("y")],
         [
             onnx.numpy_helper.from_array(each, name)
@@ -283,6 +283,53 @@ def test_a_file_may_take_one_image_without_a_batch(order, tmp_path):
     model, rows = adapt(tmp_path / "m.onnx"), torch.vmap(lambda image: net(image.permute(order)))
     torch.testing.assert_close(model(IMAGES), rows(IMAGES))
     assert alignment(model, rows) > 0.9999
+
+
+@pytest.mark.parametrize(
+    ("operator", "options"),
+    [
+        ("LSTM", {"activations": ["HardSigmoid", "Tanh", "Tanh"] * 2, "direction": "bidirectional"}),
+        ("LSTM", {"direction": "reverse", "clip": 0.5}),
+        ("GRU", {"direction": "bidirectional"}),
+        ("GRU", {"activations": ["HardSigmoid", "Relu"], "linear_before_reset": 1}),
+        ("RNN", {}),
+    ],
+)
+def test_recurrent_layers_that_torch_lacks_are_the_runtimes(operator, options, tmp_path):
+    random, rows = np.random.default_rng(0), 4 * {"LSTM": 4, "GRU": 3, "RNN": 1}[operator]
+    ways = 2 if options.get("direction") == "bidirectional" else 1
+    weights = [
+        random.normal(0, 0.5, (ways, *shape)).astype("f4") for shape in ([rows, 12], [rows, 4], [2 * rows])
+    ]
+    assert_copied(
+        one_node(tmp_path / "m.onnx", operator, 14, weights, shape=[3, 12, 12], hidden_size=4, **options)
+    )
+
+
+class Steps(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Conv2d(3, 3, 3, padding=1)
+
+    def forward(self, x):
+        state = x
+        for _ in range(x.size(2) // 4):
+            state = (self.layer(state) + x).tanh()
+        return state.flatten(1) if bool(x.mean() > 0.5) else -state.flatten(1)
+
+
+def test_loops_and_branches_read_the_weights_around_them(tmp_path):
+    with warnings.catch_warnings(action="ignore"):
+        net = torch.jit.script(Steps())
+        options = {"input_names": ["x"], "dynamic_axes": {"x": {2: "h"}}, "dynamo": False}
+        torch.onnx.export(net, (IMAGES[:1],), tmp_path / "m.onnx", **options)
+    assert {"If", "Loop"} <= operators_in(tmp_path / "m.onnx")
+    assert alignment(adapt(tmp_path / "m.onnx"), lambda x: torch.cat([*map(net, x.split(1))])) > 0.9999
+
+
+def test_an_operator_that_the_runtime_lacks_is_named(tmp_path):
+    with pytest.raises(ak.InputError, match="needs the operator Erfc,"):
+        one_node(tmp_path / "m.onnx", "Erfc", 15, [])
 
 
 def test_a_transposed_model_is_given_rows_as_columns(tmp_path):

@@ -18,6 +18,7 @@ from auditkit.models.network import Network, input_format, single_input
 
 CUDA = "CUDAExecutionProvider"
 ONNX_TYPES = {"tensor(float)": "f4", "tensor(float16)": "f2", "tensor(double)": "f8", "tensor(uint8)": "u1"}
+MISSING_OPERATOR = re.compile(r"No Op registered for (\w+)|(\w+)\(-?\d+\) is not a registered")
 # How protobuf writes an external tensor's entry "location": the key, then the length of the file's name.
 ONNX_LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
 
@@ -40,7 +41,15 @@ def read(path: Path) -> Network:
         cuda = [] if gpu is None else [(CUDA, {"device_id": gpu, "use_tf32": 0})]
         return runtime.InferenceSession(source(), options, providers=[*cuda, "CPUExecutionProvider"])
 
-    first, has_cuda = session(None, torch.get_num_threads()), CUDA in runtime.get_available_providers()
+    try:
+        first, has_cuda = session(None, torch.get_num_threads()), CUDA in runtime.get_available_providers()
+    except Exception as error:  # the runtime has errors of its own
+        if missing := MISSING_OPERATOR.search(str(error)):
+            raise InputError(
+                f"{path} needs the operator {missing[1] or missing[2]}, which ONNX Runtime does not have at this "
+                "file's opset; export it with a later one, or run it with its own library in a function of images."
+            ) from error
+        raise
     given, names = single_input(first.get_inputs(), path), [output.name for output in first.get_outputs()]
     if given.type not in ONNX_TYPES:
         raise InputError(f"{path} takes a {given.type}; wrap it in a function that gives it the images so.")

@@ -1,13 +1,13 @@
 """An ONNX file as a `Graph`.
 
-onnx2pytorch converts each standard operator that is not written here, such as Einsum, TopK and Loop. It is given
+onnx2pytorch converts each standard operator that is not written here, such as Einsum and TopK. It is given
 one node at a time: it knows no fused operators, and its quantisation has no gradient.
 """
 
 import inspect
 import warnings
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,7 @@ from auditkit.models.graphs.graph import Graph, Name, Node, Role, constant
 from auditkit.models.graphs.onnx_fused import FUSED, QLINEAR, qlinear_nodes
 from auditkit.models.graphs.operators import OPERATORS, ROLES, Function
 from auditkit.models.graphs.quantisation import dequantise
-from auditkit.models.graphs.recurrent import is_fused, recurrent_nodes
+from auditkit.models.graphs.recurrent import LAYERS, recurrent_nodes
 from auditkit.models.graphs.resize import Resize, upsample
 
 STANDARD = ("", "ai.onnx")
@@ -35,19 +35,26 @@ def read(source: bytes | str, given: str, lone: bool = False) -> Graph:
     if model.functions:
         model = inliner.inline_local_functions(model)
     opset = next((each.version for each in model.opset_import if each.domain in STANDARD), 1)
+    graph = _graph(model.graph, opset, [given])
+    if not lone:
+        return graph
+    first = Node("Squeeze", partial(operators.squeeze, axes=[0]), [(given, "batch")], [given])
+    return replace(graph, nodes=[first, *graph.nodes], inputs=first.inputs)
+
+
+def _graph(source: onnx.GraphProto, opset: int, inputs: Sequence[str]) -> Graph:
     constants: dict[Name, Any] = {
-        tensor.name: constant(numpy_helper.to_array(tensor)) for tensor in model.graph.initializer
+        tensor.name: constant(numpy_helper.to_array(tensor)) for tensor in source.initializer
     }
-    batch: Name = (given, "batch") if lone else given
-    nodes = [Node("Squeeze", partial(operators.squeeze, axes=[0]), [batch], [given])] if lone else []
-    for node in model.graph.node:
+    nodes: list[Node] = []
+    for node in source.node:
         if node.op_type == "Constant":
             (value,) = _attributes(node).values()
             constants[node.output[0]] = value if isinstance(value, Tensor) else constant(value)
         else:
             nodes += _nodes(node, opset)
     quantised = any(getattr(each, "dtype", None) in (torch.int8, torch.uint8) for each in constants.values())
-    return Graph(nodes, constants, [batch], [output.name for output in model.graph.output], quantised)
+    return Graph(nodes, constants, inputs, [output.name for output in source.output], quantised)
 
 
 def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
@@ -67,8 +74,11 @@ def _nodes(node: onnx.NodeProto, opset: int) -> Iterator[Node]:
         yield from qlinear_nodes(operator, inputs, node.output[0], attributes)
     elif name == "com.microsoft.DynamicQuantizeLSTM":
         yield from _lstm_nodes(node, opset)
-    elif is_fused(name, inputs, attributes):
-        yield from recurrent_nodes(name, inputs, list(node.output))
+    elif name in LAYERS:
+        yield from recurrent_nodes(name, inputs, list(node.output), attributes)
+    elif name in ("If", "Loop"):
+        names = list(dict.fromkeys(_read_names(node)))
+        yield Node(name, None, names, list(node.output), build=partial(_control_flow, node, names, opset))
     elif function := _own_function(name, node, attributes, opset):
         yield Node(name, function, inputs, list(node.output), ROLES.get(operator, Role.COMPUTES))
     elif node.domain in STANDARD:
@@ -130,6 +140,37 @@ def _read_names(node: onnx.NodeProto) -> Iterator[str]:
         local = {each.name for each in (*body.input, *body.initializer)}
         local |= {name for inner in body.node for name in inner.output}
         yield from (name for inner in body.node for name in _read_names(inner) if name not in local)
+
+
+def _control_flow(
+    node: onnx.NodeProto, names: list[str], opset: int, constants: Mapping[Name, Any], device: torch.device
+) -> Function:
+    """An If or a Loop, as a function of all the tensors that it reads."""
+    free, bodies = [name for name in names if name not in constants], {}
+    for key, source in _attributes(node).items():
+        body = _graph(source, opset, [*(each.name for each in source.input), *free])
+        bodies[key] = (
+            replace(body, constants={**constants, **body.constants}).only(body.outputs).folded().to(device)
+        )
+
+    def run(*inputs: Tensor) -> tuple[Tensor, ...]:
+        values = dict(zip(names, inputs, strict=True))
+        given, outer = [values.get(name) for name in node.input], [values[name] for name in free]
+        if node.op_type == "If":
+            return tuple(bodies["then_branch" if given[0] else "else_branch"](*outer))
+        return _loop(lambda *state: bodies["body"](*state, *outer), *given)
+
+    return run
+
+
+def _loop(body: Function, most: Tensor | None, going: Tensor | None, *carried: Any) -> tuple[Tensor, ...]:
+    """The last of each value that is carried on, and then all the steps of each further result."""
+    going, steps = torch.tensor(True) if going is None else going, list[Any]()
+    while going and (most is None or len(steps) < most):
+        going, *results = body(torch.tensor(len(steps)), going, *carried)
+        carried = tuple(results[: len(carried)])
+        steps.append(results[len(carried) :])
+    return *carried, *map(torch.stack, zip(*steps, strict=True))
 
 
 def _converted(node: onnx.NodeProto, opset: int) -> Node:
