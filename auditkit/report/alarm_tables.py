@@ -15,7 +15,7 @@ from auditkit.report.blocks import Block, choose_blocks
 from auditkit.report.data import ReportData
 from auditkit.report.groups import Bins, By, group
 from auditkit.report.metrics import metrics
-from auditkit.report.schema import KEYS
+from auditkit.report.schema import KEYS, Row
 
 NO_TIMES = (
     "These results hold no whole clips with times, so no alarm can run on them; "
@@ -172,7 +172,7 @@ class AlarmTables(ReportData):
         {"bins": [30, 60]}}. By default they are the audit's `required_groups`. A group that is absent has zeros.
         """
         given = None if required is None else required_groups.checked_required(required, self.samples.columns)
-        rows = []
+        rows: list[Row] = []
         for block, _ in self._alarms(None, None, keys | {"condition": CLEAN}):
             wanted = given or self.audits[block.model].settings.required_groups
             rows += required_groups.group_hours(block, self.samples, wanted)

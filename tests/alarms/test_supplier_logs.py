@@ -69,6 +69,10 @@ def test_recordings_are_not_shuffled_into_one_clip():
         ak.load_dataset(
             apart.drop(columns="glasses").rename(columns={"clip": "outing"}).assign(subject="ann")
         )
+    by_light = LOG.assign(light=np.where(LOG["time"] % 8 < 4, "sun", "shade")).sort_values(
+        "light", kind="stable"
+    )
+    assert len(ak.load_dataset(by_light)) == len(LOG)
     in_turn = LOG.assign(clip="bus", time=LOG["time"] + 40 * LOG["subject"])
     assert {*ak.load_dataset(in_turn).clips} == {"bus"}
 

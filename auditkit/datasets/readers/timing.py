@@ -131,12 +131,12 @@ def _refuse_mixed(table: Table, clips: np.ndarray, times: np.ndarray, others: It
     if restarts.mean() > 0.1:  # the rows are in no order
         return
     order = time_order(clips, times)
-    within = np.diff(clips[order]) == 0
+    ordered, sizes = clips[order][1:], np.bincount(clips)
     for name in others:
         if pd.api.types.is_scalar(table.cells[name].iloc[0]):
             codes = pd.factorize(table.cells[name])[0]
-            steady = restarts[np.diff(codes) != 0].all()
-            if steady and np.count_nonzero(np.diff(codes[order])[within]) > 2 * np.count_nonzero(restarts):
+            changes = np.bincount(ordered[np.diff(codes[order]) != 0], minlength=len(sizes))
+            if restarts[np.diff(codes) != 0].all() and (changes > np.maximum(sizes / 4, 10)).any():
                 raise InputError(
                     f"In {table.name}, the time starts again where {name} changes, within one clip. If {name} names "
                     "the recording, call it clip; otherwise keep the rows of one of its values."
