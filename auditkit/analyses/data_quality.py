@@ -8,10 +8,8 @@ from auditkit.analyses.result import AnalysisResult
 from auditkit.core.caveats import Caveat, Code, Note, caveat
 from auditkit.evaluation.results import CleanResult
 from auditkit.models import Preprocessing
+from auditkit.report.population import TOLERATED
 
-TOLERATED = (
-    0.02  # the share of a dataset that may be training data, or left out, while its results stay reliable
-)
 STRETCH = 1.25
 
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from auditkit import similarity
-from auditkit.analyses.data_quality import TOLERATED
 from auditkit.analyses.result import AnalysisResult
 from auditkit.core.caveats import Caveat, Code, Note, caveat
 from auditkit.datasets import Dataset, match_keys
 from auditkit.datasets.keys import ABSENT, canonical_key
 from auditkit.evaluation.reading import hashes_of
 from auditkit.evaluation.results import CleanResult
+from auditkit.report.population import TOLERATED
 from auditkit.tasks import Task
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from auditkit.checks.limits import Check
 from auditkit.report import Report
+from auditkit.report.evidence import TABLES, Quantity
 from auditkit.tasks import Metric
 
 
@@ -23,13 +24,8 @@ class Measure:
 
     def table(self, report: Report, by: Any, **keys: Any) -> pd.DataFrame:
         """The value as `value`, beside its interval."""
-        read, column = {
-            "value": (report.metrics, "value"),
-            "gap": (report.gaps, "difference"),
-            "drop": (report.degradation, "absolute"),
-            "regression": (report.model_gaps, "difference"),
-        }[self.name]
-        rows = read(by, metric=self.metric.name, **keys)
+        method, column = TABLES[Quantity(self.name)]
+        rows: pd.DataFrame = getattr(report, method)(by, metric=self.metric.name, **keys)
         return rows.assign(value=rows[column])
 
     def within(self, low: float, high: float) -> bool:
