@@ -219,7 +219,7 @@ def corruptions(report: Results, model: str) -> Iterator[Symptom]:
 def _acted_on(block: Block) -> list[str]:
     """The metrics of each kind of error. The others, such as accuracy or an area, mostly repeat them."""
     task = block.task
-    errors = [each.name for each in (*error_metrics(task), *task.user_metrics)]
+    errors = [each.name for each in error_metrics(task)] + [each.name for each in task.user_metrics]
     return [
         metric.name
         for metric in block.metrics()
