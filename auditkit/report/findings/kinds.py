@@ -54,12 +54,12 @@ KINDS = {
         Quantity.LEAKAGE,
     ),
     "missing time": Kind(
-        Stage.SETUP,
+        Stage.ALARM,
         "Part of the recordings' time is missing",
         "Keep a row for every frame, with an empty output where no face was found, and audit again.",
     ),
     "absent group": Kind(
-        Stage.SETUP, "A required group is missing", "Record drivers of that group, and audit again."
+        Stage.ALARM, "A required group is missing", "Record drivers of that group, and audit again."
     ),
     "alarm": Kind(Stage.ALARM, "The alarm's result", quantity=Quantity.VALUE),
     "missed episodes": Kind(Stage.ALARM, "The alarm misses episodes", quantity=Quantity.VALUE),
