@@ -27,6 +27,10 @@ def eyes():
     return redness
 
 
+def offset():
+    return lambda images: (redness(images) + 26) / 10
+
+
 def heads():
     def answer(images):
         count = len(images)
@@ -105,6 +109,14 @@ def test_init_zooms_for_a_model_of_tighter_crops_and_draws_what_it_is_fed(auditk
     [fed] = auditor.predictor.inputs(dataset, np.arange(len(dataset)), dataset.read())
     first_tile = np.asarray(Image.open("out/audit.inputs.png"))[4:112:3, 4:112:3]
     assert any(np.array_equal(first_tile, image) for image in fed.images)
+
+
+def test_init_finds_a_framing_that_the_threshold_hides(auditkit):
+    write(planted.tinted_eyes(people=100))
+    said = auditkit("init framed:offset data")
+    assert settings()["model"]["crop"]["type"] == "zoom"
+    assert value("auc") > 0.95
+    assert "does not divide them" in " ".join(said.replace("#", "").split())
 
 
 def test_init_finds_the_head_the_order_and_the_box_of_a_landmark_model(auditkit):

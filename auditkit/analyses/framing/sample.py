@@ -58,7 +58,7 @@ class Score:
 
     @property
     def separation(self) -> float:
-        """d′ between the scores of mates and of impostors, which goes on rising where no error is left. Else 0."""
+        """The d-prime of mates against impostors, which goes on rising where no error is left. 0 without pairs."""
         if not self.table.pairs:
             return 0.0
         mates, others = (each[np.isfinite(each)] for each in (self.table["score"], self.table.pairs["score"]))

@@ -15,6 +15,8 @@ from auditkit.datasets.classes import meaning
 from auditkit.models import Aligner, Eyes, LabelBox
 from auditkit.models.yolo import Yolo
 
+THRESHOLD_GAIN = 0.1  # of balanced accuracy, for which another threshold is worth a remark
+
 
 def _score_rows(scores: Iterable[tuple[str, Score]]) -> list[str]:
     """The first score of each name, and whether the very first, which was chosen, can be told from it."""
@@ -98,10 +100,7 @@ def task_entries(task: str, candidates: Sequence[Candidate], yolo: Yolo | None) 
     found += f", with values from {values.min():.3g} to {values.max():.3g}." if len(values) else "."
     if task == "drowsiness":
         yield from _yolo_classes(best, yolo) if yolo else _drowsy_output(candidates, found)
-        comment = "the threshold that you ship. This is only the default."
-        if best.score.metric.name == "auc":
-            median = np.nanmedian(best.score.table["score"])
-            comment += f" The scores are in a useful order, but it does not divide them: their median is {median:.3g}."
+        comment = f"the threshold that you ship. This is only the default.{_threshold_remark(best.score)}"
         yield Entry({"threshold": 0.5}, comment, confirm=True)
     elif task == "keypoints":
         comment = f"the model's points in order, as a scheme or a list of names. {found}"
@@ -120,6 +119,23 @@ def task_entries(task: str, candidates: Sequence[Candidate], yolo: Yolo | None) 
         yield Entry(task_options, comment, confirm=True)
         comment = '"cosine" or "euclidean", as you ship it. Without a threshold, one is set for the rate fmr.'
         yield Entry({"distance": "cosine", "fmr": 0.01}, comment, confirm=True)
+
+
+def _threshold_remark(score: Score) -> str:
+    """Says if another threshold divides the scores far better. To set it from test data would be optimistic."""
+    table = score.table
+    drowsy, found = table["target"] == 1, ~table["no_face"]
+    if drowsy.all() or not drowsy.any() or not found.any():
+        return ""
+    median = np.median(table["score"][found])
+    right = found & ((table["margin"] > np.median(table["margin"][found])) == drowsy)
+    balanced = (right[drowsy].mean() + right[~drowsy].mean()) / 2
+    if score.metric.name != "auc" and balanced < 1 - score.error + THRESHOLD_GAIN:
+        return ""
+    return (
+        f" The scores are in a useful order, but it does not divide them: their median is {median:.4g}, at which "
+        f"the balanced accuracy would be {balanced:.1%}."
+    )
 
 
 def _drowsy_output(candidates: Sequence[Candidate], found: str) -> Iterator[Entry]:

@@ -34,7 +34,7 @@ def search_settings(
     setups = [replace(setup, output=head) for head in heads for setup in setups]
     few = trials.on_fewer(SCREENED)
     best = _screened(few, [setup for setup in setups if setup.color == colors[0]])
-    if TASKS[trials.task].locates and not _does_well(best):  # MTCNN's landmarks, in most of its exports
+    if TASKS[trials.task].locates and not _does_well(best.score):  # MTCNN's landmarks, in most of its exports
         turned = [replace(setup, transposed=True, size=setup.size and setup.size[::-1]) for setup in setups]
         other = _screened(few, [setup for setup in turned if setup.color == colors[0]])
         if other.score.skill and other.score.error < best.score.error / 2:
@@ -73,15 +73,15 @@ def _screened(trials: Trials, setups: Sequence[Setup]) -> Candidate:
     found: list[Candidate] = []
     for crop in trials.cropper.first_crops(trials.predictor(setups[0])):
         found += [candidate for setup in setups for candidate in trials.candidates(replace(setup, crop=crop))]
-        if any(map(_does_well, found)):
+        if any(_does_well(each.score) for each in found):
             break
     if not found:
         raise InputError(f"The model found no face in the {len(trials.sample)} images tried; check the data.")
     return min(found, key=lambda each: (not each.score.skill, each.score.error))
 
 
-def _does_well(candidate: Candidate) -> bool:
-    return candidate.score.skill and candidate.score.error <= 2 * DOES_WELL
+def _does_well(score: Score) -> bool:
+    return score.skill and score.error <= 2 * DOES_WELL
 
 
 def search_framings(cropper: Cropper, predictor: LivePredictor) -> list[Framing]:
@@ -89,16 +89,29 @@ def search_framings(cropper: Cropper, predictor: LivePredictor) -> list[Framing]
     own_crop: Any = predictor.preprocessing.crop
     outputs = cropper.outputs(predictor, own_crop)
     # audit.toml can give a bundled model another crop, but cannot take its own away.
-    crops, results = [crop for crop in cropper.first_crops(predictor) if crop or not own_crop], []
-    for ranked_by in (RANKED_BY, WITHOUT_THRESHOLD):
-        score = outputs and cropper.sample.score(predictor.task, outputs, ranked_by)
-        if score:
-            results.append(
-                _chosen_first(FramingSearch(cropper, predictor, Framing(own_crop, score), ranked_by), crops)
-            )
-            if results[-1][0].score.skill:
-                return results[-1]
-    return results[0] if results else []
+    crops = [crop for crop in cropper.first_crops(predictor) if crop or not own_crop]
+    scores = {
+        ranked_by: outputs and cropper.sample.score(predictor.task, outputs, ranked_by)
+        for ranked_by in (RANKED_BY, WITHOUT_THRESHOLD)
+    }
+    searches = [
+        FramingSearch(cropper, predictor, Framing(own_crop, score), ranked_by)
+        for ranked_by, score in scores.items()
+        if score
+    ]
+    if not searches:
+        return []
+    found = _chosen_first(searches[0], crops)
+    best = found[0].score
+    if len(searches) == 1 or _does_well(best):
+        return found
+    # A threshold that does not suit these images can hide a framing in which the scores are in a far better order.
+    by_order = _chosen_first(searches[1], crops)
+    if not best.skill:
+        return by_order if by_order[0].score.skill else found
+    at_threshold, rival = searches[0].framing(by_order[0].crop), searches[1].framing(found[0].crop)
+    gains = rival is not None and by_order[0].score.beats(rival.score, 2)
+    return by_order if gains and at_threshold and not best.beats(at_threshold.score, 2) else found
 
 
 def _chosen_first(search: FramingSearch, crops: Sequence[Any]) -> list[Framing]:

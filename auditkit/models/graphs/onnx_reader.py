@@ -97,7 +97,7 @@ def _own_function(name: str, node: onnx.NodeProto, attributes: dict[str, Any], o
         case "CastLike":
             return lambda x, other: operators.cast(x, other.dtype)
         case "Resize" if opset >= 11:
-            return Resize(**attributes | {"axes": tuple(attributes.get("axes", ()))})
+            return Resize(axes=tuple(attributes.pop("axes", ())), **attributes)
         case "Resize" | "Upsample":
             function = upsample
         case "Softmax" if opset < 13:

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditkit.models.graphs.operators import Numbers, numbers
+from auditkit.models.graphs.operators import Function, Numbers, numbers
 
-ROUNDINGS = {
+ROUNDINGS: dict[str, Function] = {
     "round_prefer_floor": lambda places: np.ceil(places - 0.5),
     "round_prefer_ceil": lambda places: np.floor(places + 0.5),
     "floor": np.floor,
