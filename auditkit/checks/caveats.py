@@ -10,7 +10,7 @@ from auditkit.core.caveats import Caveat, Code, caveat
 from auditkit.core.conditions import CLEAN, NOT_ATTACKS, Condition, ConditionKind
 from auditkit.core.record import AuditRecord
 from auditkit.report import Report
-from auditkit.report.blocks import Block
+from auditkit.report.blocks import MOST_UNDETECTED, Block
 from auditkit.report.schema import Row
 from auditkit.stats.events import data_needed
 from auditkit.tasks import Metric, ScoreTable
@@ -56,6 +56,30 @@ def no_alarm_skill(part: Block, metric: Metric, whole_episodes: bool) -> Iterato
         yield caveat(Code.ONE_CLASS)
     elif lacking := part.task.lack_of_skill(trials, metric):
         yield lacking
+
+
+def proven_elsewhere(report: Report, block: Block, part: Block, metric: Metric) -> bool:
+    """False alarms are counted on long drives without any episode, where no skill can show.
+
+    Then another dataset may show it, so long as the model sees the faces in this one, and its decisions vary: one
+    that has gone blind here would raise no false alarm either.
+    """
+    alarms = block.trials.alarms
+    if metric.true_class != 0 or alarms is None or len(alarms.truth.episodes):
+        return False
+    found = part.trials.where(~part.trials["no_face"])
+    if (
+        part.trials["no_face"].mean() > MOST_UNDETECTED
+        or not (found["error"] != (found["target"] == 1)).any()
+    ):
+        return False
+    of_alarms = [each for each in report.definitions.values() if each.over_time]
+    return any(
+        (other.model, other.under) == (block.model, block.under)
+        and not any(map(other.caveats_for, of_alarms))
+        and not any(no_alarm_skill(other, metric, whole_episodes=False))
+        for other in report.blocks
+    )
 
 
 def more_data(part: Block, metric: Metric, result: Row, at_most: float) -> Iterator[Caveat]:

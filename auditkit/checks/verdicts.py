@@ -222,9 +222,8 @@ class _Evaluation:
             sides.append(block if self.check.by else self.blocks[other])
         own_value = measure.name == "value" and not self.waived
         if metric.over_time:
-            yield from rules.no_alarm_skill(
-                part, metric, whole_episodes=EPISODE_LENGTH in listed(self.check.by)
-            )
+            if not rules.proven_elsewhere(self.report, block, part, metric):
+                yield from rules.no_alarm_skill(part, metric, EPISODE_LENGTH in listed(self.check.by))
             if own_value:
                 yield from rules.more_data(part, metric, result, measure.at_most)
         else:

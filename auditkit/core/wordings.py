@@ -22,6 +22,7 @@ class Code(StrEnum):
     LEAKAGE_OFF = auto()
     BOXES_DO_THE_WORK = auto()
     ALARM_MOSTLY_ON = auto()
+    ALARM_STAYS_ON = auto()
     OTHER = auto()
 
     # Why two runs cannot be compared.
@@ -134,6 +135,9 @@ WORDINGS = {
     ),
     Code.BOXES_DO_THE_WORK: Wording("in these crops of the face, one fixed answer does about as well"),
     Code.ALARM_MOSTLY_ON: Wording("the alarm is on for most of the alert time"),
+    Code.ALARM_STAYS_ON: Wording(
+        "for {share:.0%} of the alert time the alarm is on in stretches of over a minute, which count once at most"
+    ),
     Code.NO_SUBJECT_IDS: Wording("no subject ids"),
     Code.OVERLAPS_TRAINING: Wording("{share:.0%} of {samples} overlaps the training data"),
     Code.PARTLY_UNSCORED: Wording("{share:.0%} of {samples} could not be scored"),

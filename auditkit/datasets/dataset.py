@@ -495,7 +495,7 @@ def _refuse_missing(values: Any, name: str) -> None:
 
 def _targets(given: Any, points: PointScheme | None) -> np.ndarray:
     if np.ma.isMaskedArray(given):
-        given = given.astype(object).filled(np.nan) if np.ma.is_masked(given) else given.data
+        given = np.ma.filled(given.astype(object), np.nan) if np.ma.is_masked(given) else given.data
     try:
         targets = np.atleast_1d(given)
     except ValueError as error:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -209,7 +208,7 @@ def placeholders_outside(coords: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     A real point may lie outside its image, but not on the diagonal, as (999, 999) does, nor at the very place where
     many other such points lie, as with (-1, 0). Labels that never lie inside are on another scale, and stay.
     """
-    outside: Any = ((coords < 0) | (coords > sizes[:, None])).any(axis=2) & (sizes > 1).all(axis=1)[:, None]
+    outside = ((coords < 0) | (coords > sizes[:, None])).any(axis=2) & (sizes > 1).all(axis=1, keepdims=True)
     inside = np.isfinite(coords).all(axis=2) & ~outside
     _, own, counts = np.unique(coords[outside] @ [1, 1j], return_inverse=True, return_counts=True)
     crowded = np.zeros_like(outside)

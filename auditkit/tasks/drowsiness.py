@@ -325,6 +325,8 @@ class Drowsiness(Task):
     def lack_of_skill(self, trials: ScoreTable, metric: Metric) -> Caveat | None:
         if not metric.over_time:
             return super().lack_of_skill(trials, metric)
+        if trials.alarms is not None and trials.alarms.always_drowsy:
+            return caveat(Code.NO_SKILL, trivial=self.trivial)
         if EPISODE_MISS_RATE.beats_baseline(trials):
             return None
         return caveat(Code.BASELINE_NOT_BEATEN, metric=EPISODE_MISS_RATE.label, trivial=RANDOM_ALARM)
@@ -367,7 +369,9 @@ class Drowsiness(Task):
         if drowsy.all() or not drowsy.any():
             return {}
         scores = np.where(trials["no_face"], np.where(drowsy, -np.inf, np.inf), sign * trials["score"])
-        cuts, alarms, misses = stats.error_curves(scores[drowsy], scores[~drowsy], np.ones((~drowsy).sum()))
+        alert = scores[~drowsy]
+        alert.sort()  # in place, as a log has millions
+        cuts, alarms, misses = stats.error_curves(scores[drowsy], alert, np.broadcast_to(1.0, len(alert)))
         return {"threshold": sign * cuts, "false_alarm_rate": alarms, "miss_rate": misses}
 
     def doubts(self, trials: ScoreTable) -> list[Caveat]:
