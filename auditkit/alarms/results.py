@@ -11,6 +11,7 @@ from auditkit.alarms.rules import Perclos, Rule, StoredRule, Sustained, answers_
 from auditkit.alarms.timeline import Runs, Timeline
 
 MOSTLY, NEARLY_ALL = 0.5, 0.9
+STUCK = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -249,6 +250,14 @@ class AlarmResults:
         people = self.episode_people[seconds[self.episode_people] > 0]
         theirs = np.mean(on[people] / seconds[people]) if len(people) else 0
         return bool(on.sum() > MOSTLY * seconds.sum() or theirs > MOSTLY)
+
+    @cached_property
+    def stuck_share(self) -> float:
+        """The share of the alert time that lies in stretches of alarm of over `STUCK` seconds of it."""
+        timeline, seconds = self.truth.timeline, self.totals.alert_seconds.sum()
+        stretches = self.trace.bridged & self.truth.alert
+        stuck = stretches[timeline.seconds(stretches) > STUCK] & self.totals.alert
+        return float(timeline.seconds(stuck).sum() / seconds) if seconds else 0.0
 
     @property
     def always_drowsy(self) -> bool:

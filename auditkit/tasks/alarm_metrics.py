@@ -13,6 +13,7 @@ from auditkit.stats import Estimate, events, rate
 from auditkit.tasks.score_table import Metric, ScoreTable
 
 HOUR = 3600
+MOST_STUCK = 0.05  # of the alert time
 RANDOM_ALARM = "a random alarm of the same rate"
 
 
@@ -95,5 +96,11 @@ OPTIONAL_METRICS = (
 
 def alarm_caveats(metric: Metric, trials: ScoreTable) -> list[Caveat]:
     """An alarm that hardly stops looks good by every error but the time for which it is falsely on."""
-    is_error = metric.over_time and metric.needs_labels and metric is not FALSE_ALARM_TIME
-    return [caveat(Code.ALARM_MOSTLY_ON)] if is_error and trials.alarms and trials.alarms.mostly_on else []
+    alarms = trials.alarms
+    if alarms is None or not (metric.over_time and metric.needs_labels) or metric is FALSE_ALARM_TIME:
+        return []
+    if alarms.mostly_on:
+        return [caveat(Code.ALARM_MOSTLY_ON)]
+    if metric is FALSE_ALARMS_PER_HOUR and alarms.stuck_share > MOST_STUCK:
+        return [caveat(Code.ALARM_STAYS_ON, share=alarms.stuck_share)]
+    return []

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats as scipy_stats
 from typer.testing import CliRunner
@@ -178,3 +179,33 @@ def test_required_groups_are_kept_with_the_report_and_shown(tmp_path):
     assert ("site: no. 1" in page, "glasses: tinted" in page, "site: Ann" in page) == (True, True, False)
     with pytest.raises(ak.InputError, match="glases"):
         report.group_hours({"glases": ["yes"]})
+
+
+def test_a_model_that_always_says_drowsy_does_not_pass_where_episodes_come_late():
+    log = regular(150, 12)
+    report = audit(log.assign(score=1.0, label=log["time"] > 9), Sustained(5))
+    assert values(report)["false_alarm_time"] < 0.5
+    assert verdicts(report)["episode_miss_rate"] != "pass"
+
+
+@pytest.mark.parametrize(
+    ("on_track", "blink", "alert", "passes"),
+    [(1, 1, 0, True), (0, 1, 0, False), (1, 1, np.nan, False), (1, 0, 0, False)],
+    ids=["it works", "it misses on the track", "no faces on the road", "blind on the road"],
+)
+def test_drives_without_episodes_pass_on_false_alarms_if_the_alarm_works(on_track, blink, alert, passes):
+    track = regular(12, 40)
+    road = track.assign(label=0, score=np.where(track["time"] == 5, blink, alert))
+    logs = {"track": track.assign(score=track["score"] * on_track), "road": road}
+    stored = ak.Predictions(pd.concat([log.assign(dataset=name) for name, log in logs.items()]), ["score"])
+    auditor = ak.Auditor(stored, ak.Drowsiness("probabilities", alarm=Sustained(1)))
+    report = auditor.run({name: ak.load_dataset(log) for name, log in logs.items()})
+    assert (verdicts(report, dataset="road")["false_alarms_per_hour"] == "pass") == passes
+
+
+def test_an_alarm_that_latches_late_in_a_drive_does_not_pass_on_its_few_false_alarms():
+    log = regular(20, 400, 2)
+    log = log.assign(label=log["time"].between(300, 304), score=1.0 * log["time"].between(300, 304))
+    latched, held = (audit(log, Sustained(1, hold=hold)) for hold in (1000, 50))
+    assert values(latched)["false_alarms_per_hour"] == 0
+    assert [verdicts(each)["false_alarms_per_hour"] == "pass" for each in (latched, held)] == [False, True]
