@@ -1,4 +1,4 @@
-"""Planted faults for diagnosis.py that were written after the last change to the findings' rules.
+"""Planted faults for diagnosis.py that have prompted no change to the findings' rules.
 
 python benchmarks/diagnosis_held_out.py
 
