@@ -185,5 +185,6 @@ def chosen_first(found: Sequence[Candidate]) -> list[Candidate]:
     close = [
         each for each in found if best.error >= LEAST_GAIN * each.score.error or not best.beats(each.score, 1)
     ]
-    chosen = max(close, key=lambda each: each.score.separation)
+    widest = max(each.score.separation for each in close)
+    chosen = next(each for each in close if each.score.separation >= min(LEAST_GAIN * widest, widest))
     return [chosen, *(candidate for candidate in ranked if candidate is not chosen)]
