@@ -89,10 +89,16 @@ class Search:
         estimate = self.estimate(self.limited, place)
         return estimate is not None and estimate.high <= self.limit
 
+    def _is_beyond(self, place: int) -> bool:
+        return self.value(self.limited, place) > self.limit
+
     def reach(self) -> int:
-        """The first place from `start` at which the error on these people is beyond the limit."""
+        """The first place from `start` at which the error on these people is beyond the limit.
+
+        False alarms an hour fall again as alarms merge, so a stride must be short against the whole range.
+        """
         places = range(self.start, len(self.thresholds))
-        beyond = _first(places, lambda place: self.value(self.limited, place) > self.limit, 16)
+        beyond = _first(places, self._is_beyond, min(16, 1 + len(self.thresholds) // 32))
         return len(self.thresholds) if beyond is None else beyond
 
     def choose(self) -> tuple[int, bool]:
@@ -105,7 +111,10 @@ class Search:
         place = shown
         if place is None:
             place = _first(back, lambda each: self.value(self.limited, each) <= self.limit / MARGIN, 4) or 0
-        return self._at_no_cost(place), shown is not None
+        safer = self._at_no_cost(place)
+        if safer < place and self._is_beyond(safer):  # the search strode over a peak
+            return replace(self, thresholds=self.thresholds[: safer + 1], start=0).choose()
+        return safer, shown is not None
 
     def _at_no_cost(self, place: int) -> int:
         """Where safer thresholds add nothing to the other error, the middle of them leaves room for both."""

@@ -128,3 +128,16 @@ def test_an_alarm_takes_a_limit_on_its_own_errors(metric, limit):
     # An alarm that never stops has few false alarms an hour too.
     assert report.metrics(metric="false_alarm_time", threshold=choice.threshold)["value"].item() < 0.05
     assert limit / 2 < report.metrics(metric=metric, threshold=choice.threshold)["high"].item() <= limit
+
+
+def test_coarse_scores_do_not_hide_the_peak_of_false_alarms():
+    """With few thresholds, one stride can lead from no alarms to one alarm that never stops."""
+    people, times = np.arange(60).repeat(1200), np.tile(np.arange(1200) / 2, 60)
+    targets = ((times >= 300) & (times < 310)).astype(int)
+    logits = 2.5 * (targets - 0.5) + np.random.default_rng(0).normal(size=(2, len(times)))[1]
+    data = ak.Dataset(None, targets, subjects=people, clips=people, times=times)
+    report = audit(data, np.round(logits / 0.3) * 0.3, ak.Drowsiness(alarm=ak.alarms.Sustained(1)))
+    threshold = report.choose_threshold(false_alarms_per_hour=20, by=[]).threshold
+    found = report.metrics(threshold=threshold).set_index("metric")["value"]
+    assert found["false_alarms_per_hour"] <= 20
+    assert found["false_alarm_time"] < 0.01
