@@ -1,6 +1,7 @@
 """Audits of one model over time: their order, their names, and each metric's trend."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -16,7 +17,7 @@ from auditkit.report.metrics import EVIDENCE, metrics
 from auditkit.report.schema import Row
 from auditkit.tasks import Metric
 
-ORDERS = {"version": Version, "date": datetime.fromisoformat}
+ORDERS = {"version": Version, "release": Version, "date": datetime.fromisoformat, "build": Version}
 CHANGE = {
     "difference": "change",
     "low": "change_low",
@@ -27,17 +28,16 @@ CHANGE = {
 
 
 def in_order(audits: Sequence[AuditRecord]) -> list[int]:
-    """The positions of three or more audits by version or else by date, as a shell lists 1.10 before 1.9.
+    """The positions of audits by the tags in `ORDERS` that all have, as a shell lists 1.10 before 1.9.
 
-    Without such a tag on each, they stay as they were given.
+    Each tag settles the ties of the one before. Audits that none tells apart stay as they were given.
     """
-    for tag, read in ORDERS.items() if len(audits) > 2 else ():
-        try:
+    order = list(range(len(audits)))
+    for tag, read in reversed(ORDERS.items()):
+        with suppress(KeyError, ValueError, TypeError):
             keys: list[Any] = [read(audit.tags[tag]) for audit in audits]
-            return sorted(range(len(audits)), key=keys.__getitem__)
-        except (KeyError, ValueError, TypeError):
-            continue
-    return list(range(len(audits)))
+            order = sorted(order, key=keys.__getitem__)
+    return order
 
 
 def trend(

@@ -97,7 +97,7 @@ def compare(*reports: Report, by_tags: bool = True) -> Report:
         Reports of one task. `model_gaps` and `changed_samples` set each model against the first, and
         `trend` each against the one before.
     by_tags : bool
-        Whether three or more that all have a `version` tag, or else a `date`, are put in that order.
+        Whether they are put in the order of the tags `version`, `release`, `date` and `build`, where all have one.
     """
     if not reports:
         raise InputError("There is nothing to compare; give one report or more.")

@@ -51,6 +51,21 @@ def test_releases_are_named_and_ordered_by_their_tags_under_the_latest_verdict(t
     assert len(report.trend("eye wear?", metric="accuracy").dropna(subset="change")) == 4
 
 
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        ({"version": "1.9"}, {"version": "1.10"}),
+        ({"release": "v9"}, {"release": "v10"}),
+        ({"version": "2.0", "build": "99"}, {"version": "2.0", "build": "100"}),
+        ({"version": "1.9", "date": "2026-05-02"}, {"version": "2.0", "date": "2026-05-01"}),
+    ],
+)
+def test_a_failed_release_that_a_shell_lists_first_is_still_the_latest(earlier, later):
+    report = ak.compare(checked(release(0.5, **later)), checked(release(0.02, **earlier)))
+    assert list(report.tags.values()) == [earlier, later]
+    assert summarise(report).gate.verdict == "fail"
+
+
 def test_a_gain_on_the_first_release_does_not_hide_a_loss_on_the_last():
     report = ak.compare(release(0.4), release(0.02), release(0.15))
     first = report.findings[0]
