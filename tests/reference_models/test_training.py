@@ -96,6 +96,7 @@ def test_a_resumed_run_equals_an_unbroken_one_and_the_seed_decides_it(faces, tin
     epochs, state = [], torch.get_rng_state()
     resumed = train(recipe, data, progress=lambda epoch, loss: epochs.append(epoch), **options)
     assert epochs == [2, 3]
+    assert same_weights(resumed, train(recipe, data, progress=interrupt, **options))  # no epoch is left
     assert torch.equal(state, torch.get_rng_state())
     assert same_weights(resumed, train(recipe, data, device="cpu"))
     assert not same_weights(resumed, train(recipe, data, device="cpu", seed=1))

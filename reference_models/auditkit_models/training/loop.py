@@ -140,7 +140,9 @@ def fit(
         mean = torch.stack(losses).mean().item()
         if not math.isfinite(mean):
             raise InputError(f"The loss became {mean} in epoch {epoch + 1}; lower the learning rate.")
-        if checkpoint and time.monotonic() > saved + _SECONDS_BETWEEN_CHECKPOINTS:
+        # A GPU would not repeat the last epochs bit for bit, and a next stage's checkpoint names these weights.
+        last = epoch + 1 == recipe.epochs
+        if checkpoint and (last or time.monotonic() > saved + _SECONDS_BETWEEN_CHECKPOINTS):
             checkpoint.save(epoch + 1, learner, optimiser)
             saved = time.monotonic()
         if progress:
