@@ -30,7 +30,7 @@ PERSON_HEADER = re.compile(
 )
 ADDRESS = re.compile(r"(?i)\S@\S|^([/~]|[a-z]:[\\/])|\.(jpe?g|png|pgm|bmp|tiff?|webp|mp4|avi|mkv|mov)$")
 WORD = re.compile(r"[^\W\d_]+")
-NUMBER = re.compile(r"\d+(?:\.\d+)?")
+NUMBER = re.compile(r"(?<!\.)\d+\.\d+(?![.\d])|\d+")  # 14.03.1985 is three numbers
 # A letter, or a Roman numeral as in Fitzpatrick's skin types.
 CODE = re.compile(r"(?i)[a-z]|i{2,3}|iv|vi")
 GROUP_WORDS = re.compile(

@@ -43,6 +43,7 @@ def leaks(text):
         ("sex", ["Female", "male", "ask Okoro"], 0, ["ask Okoro"]),
         ("band", ["20-29", "60+", "Type IV", "B", "East Asian"], 0, []),
         ("contact", ["07700 900123", "1984-03-02", "J. D."], 0, ["07700 900123", "1984-03-02", "J. D."]),
+        ("born", ["02.03.1984", "2.3.84", "0.5-1.5", "1.5+"], 0, ["02.03.1984", "2.3.84"]),
         ("Surname", ["White", "Young"], 9, ["White", "Young"]),
         ("E-Mail", ["okoro", "lind"], 9, ["okoro", "lind"]),
         ("camera_operator", ["okoro", "lind"], 9, ["okoro", "lind"]),
