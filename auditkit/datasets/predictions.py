@@ -67,7 +67,7 @@ class Predictions:
         if columns is None:
             self.columns = output_columns(rows, [name for name in rows.columns if name not in keys])
         else:
-            self.columns = [rows.column(name) for name in np.atleast_1d(columns)]
+            self.columns = [rows.column(name) for name in np.atleast_1d(columns).tolist()]
         self._chosen = columns is not None
         unread = [name for name in rows.columns if name not in (*keys, *self.columns)]
         # Unless another column is plainly the truth, these may be: if they were guessed from among others, or are
