@@ -53,6 +53,7 @@ def find_caveats(
         or _rounded_away(problem, attack)
         or (random if attack.access != ConditionKind.NOISE else None)
         or (misleading if attack.white_box else None)
+        or (_boxes_suppressed(problem) if attack.white_box else None)
         or _weaker_attack_wins(attack, by_attack)
         for attack in by_attack
     }
@@ -66,6 +67,12 @@ def _random_outputs(subset: AttackProblem) -> Caveat | None:
     if (first - second).abs().max() <= 1e-4 * first.abs().max():
         return None
     return caveat(Code.RANDOM_OUTPUTS)
+
+
+def _boxes_suppressed(problem: AttackProblem) -> Caveat | None:
+    """Such gradients are true, and pass every other check, but they lead only away from the present box."""
+    model = problem.gradient_model
+    return caveat(Code.BOXES_SUPPRESSED) if isinstance(model, Model) and model.drops_boxes else None
 
 
 def _zero_gradients(gradient: Tensor, attackable: Tensor) -> Caveat | None:

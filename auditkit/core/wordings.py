@@ -42,6 +42,7 @@ class Code(StrEnum):
     RANDOM_SEARCH_WINS = auto()
     ONE_STEP_WINS = auto()
     UNBOUNDED_ATTACK_FAILS = auto()
+    BOXES_SUPPRESSED = auto()
     WEAKER_ATTACK_WINS = auto()
     BUDGET_ROUNDED_AWAY = auto()
     SPARSE_ATTACK_CLIPPED = auto()
@@ -192,6 +193,9 @@ WORDINGS = {
     Code.ONE_STEP_WINS: Wording("one gradient step does more harm than several, so the gradients mislead"),
     Code.UNBOUNDED_ATTACK_FAILS: Wording(
         "the attack fails even when it may change every pixel at will, so it cannot steer this model"
+    ),
+    Code.BOXES_SUPPRESSED: Wording(
+        "the detector drops the boxes that an attack has to raise; export it without nms=True"
     ),
     Code.WEAKER_ATTACK_WINS: Wording(
         "{weaker}, a weaker kind of attack, broke more samples than {attack} did"

@@ -51,6 +51,7 @@ class Model:
     smooth: bool = False  # reads a heat map as the mean position whose gradient attacks follow
     channels_last: bool = False  # in memory, which `preflight` turns on where the results stay the same
     decode: Callable[[Tensor], Tensor] | None = None  # from the chosen output to the task's, as for YOLO
+    drops_boxes: bool = False  # as a detector with non-maximum suppression does
     transposed: bool = False  # takes each image with its rows as columns
     resize: str = "stretch"  # how its own library fits an image to its size
     twin: "Model | None" = None  # the user's differentiable model of this one
@@ -309,7 +310,11 @@ def adapt(
     if yolo := Yolo.of(network):
         network, (mean, std), choice.fits = yolo.completed(network), yolo.normalisation(mean, std), yolo.fits
         choice.names = (*yolo.output_names(task), *choice.names)
-        published = {"decode": task and yolo.decoder(task), "resize": yolo.resize}
+        published = {
+            "decode": task and yolo.decoder(task),
+            "resize": yolo.resize,
+            "drops_boxes": yolo.drops_boxes,
+        }
     if twin is not None:
         twin = _adapted_twin(
             twin,

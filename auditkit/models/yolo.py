@@ -32,6 +32,7 @@ class Yolo:
     size: tuple[int, int] | None
     batch: int | None
     confidence: float = CONFIDENCE
+    drops_boxes: bool = False  # has nms=True, and no output with the boxes from before that
 
     @classmethod
     def of(cls, network: Network) -> "Yolo | None":
@@ -49,7 +50,8 @@ class Yolo:
                 "detectors and classifiers are decoded; wrap it in a function of the images."
             )
         size = _literal(facts, "imgsz") or _literal(facts, "shape")
-        suppressed = bool(_literal(facts, "end2end") or (_literal(facts, "args") or {}).get("nms"))
+        nms = bool((_literal(facts, "args") or {}).get("nms"))
+        suppressed = nms or bool(_literal(facts, "end2end"))
         return cls(
             tuple(map(str, names)),
             task in BOX_TASKS,
@@ -58,6 +60,7 @@ class Yolo:
             network.size or (size and (size[-2], size[-1])),
             network.batch or (_literal(facts, "batch") if suppressed else None),  # its loop was unrolled
             max(CONFIDENCE, _literal(facts, CANDIDATES) or 0),
+            drops_boxes=nms and task in BOX_TASKS and CANDIDATES not in facts,
         )
 
     @property

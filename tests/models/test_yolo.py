@@ -214,3 +214,14 @@ def test_an_export_with_suppression_is_attacked_through_the_boxes_that_it_drops(
     table = report.metrics(metric="accuracy")
     assert table[table["condition"].str.lower().isin(["clean", "pgd"])]["value"].tolist() == [0.5, 0.5, 0]
     assert adapt(path)(torch.rand(1, 3, 32, 32)).shape == (1, 5, 6)
+
+
+@pytest.mark.parametrize(("layout", "reliable"), [("v8", True), ("nms", False)])
+def test_an_attack_that_sees_only_final_boxes_is_unreliable(tmp_path, layout, reliable):
+    images = np.broadcast_to(np.uint8([(133, 127, 0), (127, 137, 0)])[:, None, None], (2, 32, 32, 3))
+    auditor = ak.Auditor(export(tmp_path, layout), ak.Drowsiness())
+    report = auditor.run(
+        ak.Dataset(images, [1, 0]), attacks=[ak.attacks.PGD(2 / 255)], corruptions=[], analyses=[]
+    )
+    reasons = report.metrics(metric="accuracy").query("condition != 'clean'")["reason"]
+    assert reasons.str.contains("nms=True").tolist() == [not reliable] * 2
