@@ -44,6 +44,11 @@ class Outputs:
             if path.suffix.lower() in (read if kind == "report" else (*read, ".audit")):
                 raise InputError(f"{path} is named like an input; give the {kind} output another ending.")
         check_outputs(self.paths.values(), inputs)
+        for kind, path in self.paths.items():
+            if _is_other_json(path):
+                raise InputError(
+                    f"{path} exists, and may be labels, as it holds no verdicts; give the {kind} output another name."
+                )
 
     def write(self, report: "Report", gate: "Gate | None") -> None:
         from auditkit import checks
@@ -60,6 +65,15 @@ class Outputs:
             from auditkit.views import write_html
 
             write_html(report, self.html)
+
+
+def _is_other_json(path: Path) -> bool:
+    """COCO's labels have the same ending as the verdicts, and are found in a folder without being named."""
+    if path.suffix.lower() != ".json" or not path.exists():
+        return False
+    with path.open("rb") as file:
+        start = file.read(200)
+    return b":" in start and b'"verdict"' not in start
 
 
 def write_text(path: Path, text: str) -> None:

@@ -141,6 +141,16 @@ def test_a_crash_is_no_verdict_and_leaves_the_report_as_it_was(project, edit, au
     assert (project.parent / REPORT).read_bytes() == before
 
 
+def test_verdicts_replace_earlier_verdicts_but_not_labels(project, edit, auditkit):
+    edit(add="[checks]\naccuracy = { at_least = 0.5 }")
+    labels = project / "_annotations.coco.json"
+    labels.write_text('{"images": [], "annotations": []}')
+    assert "may be labels" in auditkit(f"{RUN} --json project/{labels.name}", 2)
+    assert "annotations" in labels.read_text()
+    auditkit(f"{RUN} --json verdicts.json")
+    auditkit(f"check {REPORT} --json verdicts.json")
+
+
 def test_regression_is_judged_against_a_baseline_that_is_never_overwritten(edit, auditkit):
     auditkit(f"{RUN} -o project/released.audit")
     edit(add='[checks]\nbaseline = "released.audit"\naccuracy = { max_regression = 0.1 }')
