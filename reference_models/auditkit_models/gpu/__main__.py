@@ -107,7 +107,7 @@ def install(
         )
     for name, log in found.failures.items():
         echo(f"Failed {name}:\n{log}")
-    if CUDA_TESTS not in found.files:
+    if CUDA_TESTS not in found.files or found.settings.device != "cuda":  # on a CPU they are only skipped
         echo("The CUDA tests have not passed.")
     _show_remaining(all_jobs(found.settings), found)
     raise Exit(1 if refused else 0)
