@@ -30,9 +30,8 @@ from benchmarks.attack_speed import PEERS, fastest
 # Each is a task, a network and its number of images.
 QUICK = "drowsiness:resnet:600,recognition:resnet:400,keypoints:resnet:150,drowsiness:drowsiness-cnn:120"
 REST = (
-    "drowsiness:cnn:1000,drowsiness:robust:1000,drowsiness:flat:1000,drowsiness:capsnet:1000,"
-    "drowsiness:eyes-cnn:1000,drowsiness:drowsiness-resnet:100,recognition:cnn:780,recognition:capsnet:780,"
-    "keypoints:cnn:300,keypoints:capsnet:300"
+    "drowsiness:resnet:1000,drowsiness:cnn:1000,drowsiness:robust:1000,drowsiness:flat:1000,drowsiness:capsnet:1000,"
+    "drowsiness:eyes-cnn:1000,recognition:resnet:780,recognition:capsnet:780,keypoints:resnet:400"
 )
 SHOWN = {"Drowsiness": ["accuracy"], "Recognition": ["rank1"], "Keypoints": ["nme", "failure_rate"]}
 READING = {"Drowsiness": ["output"], "Recognition": ["output", "identities"], "Keypoints": ["units"]}
@@ -138,7 +137,7 @@ def main() -> None:
     parser = arguments(__doc__, samples=1000)
     parser.add_argument("--release", type=Path, help="a checkout of the release to compare with")
     parser.add_argument("--cases", default=QUICK, help="TASK:NETWORK:IMAGES,...; --samples caps the images")
-    parser.add_argument("--all", action="store_true", help="add the other networks: about half an hour")
+    parser.add_argument("--all", action="store_true", help="add the other networks: about twenty minutes")
     parser.add_argument("--no-script", action="store_true")
     settings = parser.parse_args()
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"

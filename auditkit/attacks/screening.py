@@ -9,7 +9,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from auditkit.attacks.ball import Ball
+from auditkit.attacks.ball import Ball, dot
 from auditkit.attacks.budget_search import WIDEST_RISE
 from auditkit.attacks.curves import WorstResults
 from auditkit.attacks.early_stopping import out_of_reach
@@ -21,6 +21,7 @@ from auditkit.attacks.problem import AttackProblem
 STEPS = 30
 MOMENTUM = 0.3  # Adam's first decay rate
 NEAR_MISS = 0.035  # of the clean margin, or of the perturbation
+LEADS_BACK = 0.2  # the least share of the steepest ascent that a step toward the first start gains
 WARM_STEPS = 4.6  # in a regression, at a budget of one grey level; they grow with its square root
 
 
@@ -80,11 +81,22 @@ def _average(old: Tensor, new: Tensor, decay: float, step: int) -> Tensor:
     return old.lerp(new, (1 - decay) / (1 - decay ** (step + 1)))
 
 
-def _start(block: AttackProblem, ball: Ball) -> Tensor:
-    """A step along the shared gradient, from a little noise, which gets off a point that has no gradient."""
+def _starts(block: AttackProblem, ball: Ball) -> tuple[Tensor, Tensor]:
+    """The images to start from, and whose they are: one for each sample, and a second for some.
+
+    The first is a step along the shared gradient, from a little noise, which gets off a point that has no gradient.
+    But the loss may rise further on the opposite side of the ball, as it often does for capsule networks. So where
+    the gradient there does not lead back, the second is a step along that.
+    """
     assert block.first_gradient is not None
+    shared = block.first_gradient.float()
     noisy = ball.centre.lerp(ball.random(block.keys, "screening"), 0.25)
-    return ball.step(noisy, block.first_gradient.float(), 1)
+    opposite = block.evaluate(ball.corner(-shared), gradient=True).gradient
+    assert opposite is not None
+    back, onward = (dot(opposite, ball.steepest(each)) for each in (shared, opposite))
+    twice = (back < LEADS_BACK * onward).nonzero()[:, 0]
+    starts = torch.cat([ball.step(noisy, shared, 1), ball[twice].corner(opposite[twice])])
+    return starts, torch.cat([torch.arange(len(block), device=twice.device), twice])
 
 
 def near_misses(
@@ -92,17 +104,18 @@ def near_misses(
 ) -> tuple[AttackProblem, Tensor]:
     """Attack each sample at its `level`, and return those that nearly broke, with their levels."""
     ball = block.ball(norm, results.radii[level])
-    recorder = Recorder(results, block.rows, level, repeats=pace(block.pixels).stacked)
-    state = AdamAscent.at(ball, _start(block, ball))
-    end = attack_loop(state, block, recorder, stop_when_broken=True)
-    kept = end.positions
-    near = results.nearly_broken(block.rows, level, NEAR_MISS)
+    starts, owners = _starts(block, ball)
+    repeats = len(owners) > len(block) or pace(block.pixels).stacked
+    recorder = Recorder(results, block.rows[owners], level[owners], repeats)
+    end = attack_loop(AdamAscent.at(ball[owners], starts), block[owners], recorder, stop_when_broken=True)
+    kept = owners[end.positions]
+    near = results.nearly_broken(block.rows, level, NEAR_MISS).float()
     if len(kept):
         # Where outputs are flat, the margin overstates what is left.
         enlarged = ball.centre[kept].lerp(end.points, 1 + NEAR_MISS).clamp_(0, 1)
-        near[kept] |= block[kept].evaluate(enlarged).margin > 0
-    near = (near & (results.margin[level, block.rows] <= 0)).nonzero()[:, 0]
-    return block[near], level[near]
+        near.index_add_(0, kept, (block[kept].evaluate(enlarged).margin > 0).float())
+    rows = ((near > 0) & (results.margin[level, block.rows] <= 0)).nonzero()[:, 0]
+    return block[rows], level[rows]
 
 
 def rise_gently(budgets: Sequence[float], grey_level: float) -> bool:

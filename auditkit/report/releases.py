@@ -1,5 +1,6 @@
 """Audits of one model over time: their order, their names, and each metric's trend."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -17,7 +18,22 @@ from auditkit.report.metrics import EVIDENCE, metrics
 from auditkit.report.schema import Row
 from auditkit.tasks import Metric
 
-ORDERS = {"version": Version, "release": Version, "date": datetime.fromisoformat, "build": Version}
+
+NUMBER = re.compile(r"\d+(?:\.\d+)*")
+
+
+def _versions(texts: list[str]) -> list[Any]:
+    """Version numbers, alone or within words that all share, as in "1.9-cabin" and "1.10-cabin"."""
+    if len({NUMBER.sub("0", text) for text in texts}) == 1:
+        return [[*map(Version, NUMBER.findall(text))] for text in texts]
+    return [*map(Version, texts)]
+
+
+def _dates(texts: list[str]) -> list[Any]:
+    return [*map(datetime.fromisoformat, texts)]
+
+
+ORDERS = {"version": _versions, "release": _versions, "date": _dates, "build": _versions}
 CHANGE = {
     "difference": "change",
     "low": "change_low",
@@ -35,7 +51,7 @@ def in_order(audits: Sequence[AuditRecord]) -> list[int]:
     order = list(range(len(audits)))
     for tag, read in reversed(ORDERS.items()):
         with suppress(KeyError, ValueError, TypeError):
-            keys: list[Any] = [read(audit.tags[tag]) for audit in audits]
+            keys = read([audit.tags[tag] for audit in audits])
             order = sorted(order, key=keys.__getitem__)
     return order
 

@@ -79,7 +79,7 @@ def test_a_finding_names_a_corruption_that_hides_a_rare_class():
     images = lit(targets)
     images[np.flatnonzero(targets == 0)[:50]] += 30  # darkness fixes these, so accuracy stays at 95%
     report = run(ak.Dataset(images, targets, subjects="distinct"), corruptions=["low_light"])
-    assert any("miss rate goes from 0.0% to 100.0% under low_light" in finding for finding in report.findings)
+    assert any("miss rate goes from 0.0% to 100.0% under low light" in finding for finding in report.findings)
 
 
 @pytest.mark.parametrize("people", [4, 8])

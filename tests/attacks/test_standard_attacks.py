@@ -92,6 +92,22 @@ def test_screening_breaks_what_apgd_on_every_survivor_does(task, stacked, reques
     assert stacked or gradients < (0.8 if task == "keypoints" else 0.6) * their_gradients
 
 
+@pytest.mark.parametrize("stacked", [False, True], ids=["cpu", "gpu"])
+def test_screening_finds_a_failure_on_the_side_that_the_gradient_points_away_from(stacked, request):
+    if stacked:
+        request.getfixturevalue("gpu_pace")
+    pixels, alert = torch.full((20, 1, 12, 12), 128, dtype=torch.uint8), DrowsyMargin(torch.zeros(20).long())
+
+    def model(x):
+        """Light raises the logit too slowly to matter, and darkness of over 3 grey levels makes it drowsy."""
+        lighter = (x * 255 - 128).mean(dim=(1, 2, 3))
+        return 0.01 * lighter + 1.03 * (-2 - lighter).relu() - 1
+
+    assert not curves(UNSCREENED, model, pixels, alert)[WORST].broken[3].any()
+    broken = curves(STANDARD, model, pixels, alert)[WORST].broken
+    assert broken.mean(axis=1).tolist() == [0, 0, 0, 1, 1, 1]
+
+
 @pytest.mark.parametrize("task", ["drowsiness", "identities", "keypoints"])
 def test_the_standard_attacks_make_the_host_wait_for_a_gpu_at_most_46_times(task, gpu_pace):
     model, pixels, truth = rough(task)

@@ -79,7 +79,7 @@ def test_a_full_disk_loses_no_finished_shard(net, faces, tmp_path, done, monkeyp
             run(net, faces, resume=tmp_path)
     assert len(list(tmp_path.glob("*.shard*"))) == kept
     assert_same(run(net, faces, resume=tmp_path), run(net, faces))
-    assert done == ["clean"] * 4 + ["corrupted"] + ["attacked"] * 3
+    assert done == ["clean"] * 4 + ["attacked"] * 3 + ["corrupted"]
 
 
 def test_a_damaged_shard_is_worked_out_again(net, faces, tmp_path, done):

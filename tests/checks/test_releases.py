@@ -56,6 +56,7 @@ def test_releases_are_named_and_ordered_by_their_tags_under_the_latest_verdict(t
     [
         ({"version": "1.9"}, {"version": "1.10"}),
         ({"release": "v9"}, {"release": "v10"}),
+        ({"version": "1.9-cabin"}, {"version": "1.10-cabin"}),
         ({"version": "2.0", "build": "99"}, {"version": "2.0", "build": "100"}),
         ({"version": "1.9", "date": "2026-05-02"}, {"version": "2.0", "date": "2026-05-01"}),
     ],
