@@ -18,7 +18,6 @@ from auditkit.report.metrics import EVIDENCE, metrics
 from auditkit.report.schema import Row
 from auditkit.tasks import Metric
 
-
 NUMBER = re.compile(r"\d+(?:\.\d+)*")
 
 
