@@ -1,7 +1,7 @@
 """A few images of a dataset, on which ways of running a model are compared."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,9 @@ import pandas as pd
 
 from auditkit import stats
 from auditkit.datasets import Dataset
+from auditkit.evaluation.reading import chunks
 from auditkit.models.predictor import Predictor
+from auditkit.models.threads import spread_model
 from auditkit.tasks import Clean, InputMap, Metric, ScoreTable, Task
 from auditkit.tasks.protocol import has_face
 
@@ -24,6 +26,7 @@ DOES_WELL = 0.05  # the error, by any of those, that leaves little for another s
 FIXED_ANSWER = 0.95  # the share of one fixed answer's error that a model which locates points must stay under
 CONSIDERED = 200_000  # rows of a long recording from which a sample is drawn
 IMAGES_OF_A_PERSON = 4
+PIECE = 32  # images that one thread predicts at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +123,10 @@ class Sample:
         if not parts:
             return None
         with predictor.running():
-            found = np.concatenate([predictor.outputs(self.name, self.dataset, part) for part in parts])
+            pieces = [part[rows] for part in parts for rows in chunks(np.arange(len(part.rows)), 1, PIECE)]
+            found = np.concatenate(
+                [*spread_model(partial(predictor.outputs, self.name, self.dataset), pieces)]
+            )
         rows = np.concatenate([part.rows for part in parts])
         values, maps = (
             np.full((len(self), *found.shape[1:]), np.nan),
