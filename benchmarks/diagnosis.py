@@ -133,6 +133,13 @@ class World:
 Planted = tuple[Report, Callable[[Finding], bool]]
 
 
+def weak_people(world: World, share: float, attribute: str, theirs: str, others: str) -> Planted:
+    weak = world.some_people(share)
+    world.attributes[attribute] = np.where(weak, theirs, others)
+    world.weaken(weak)
+    return world.audit(corruptions=[]), names_group(attribute, theirs)
+
+
 def names_group(by: str, value: str) -> Callable[[Finding], bool]:
     return lambda finding: finding.kind == "group gap" and f"{by} = {value}" in finding.title
 

@@ -5,7 +5,17 @@ python benchmarks/diagnosis_fresh.py
 
 import numpy as np
 import pandas as pd
-from diagnosis import FRAMES, TASKS, WITH_THRESHOLD, Planted, Scenarios, World, diagnoses, names_group
+from diagnosis import (
+    FRAMES,
+    TASKS,
+    WITH_THRESHOLD,
+    Planted,
+    Scenarios,
+    World,
+    diagnoses,
+    names_group,
+    weak_people,
+)
 
 import auditkit as ak
 
@@ -18,10 +28,7 @@ def oldest_of_three_ages(world: World) -> Planted:
 
 
 def weak_majority(world: World) -> Planted:
-    weak = world.some_people(0.7)
-    world.attributes["site"] = np.where(weak, "north", "south")
-    world.weaken(weak)
-    return world.audit(corruptions=[]), names_group("site", "north")
+    return weak_people(world, 0.7, "site", "north", "south")
 
 
 def last_of_three_datasets(world: World) -> Planted:

@@ -8,7 +8,17 @@ A scenario that prompts a change to those rules is no longer held out, and moves
 import cv2
 import numpy as np
 import pandas as pd
-from diagnosis import FRAMES, TASKS, WITH_THRESHOLD, Planted, Scenarios, World, diagnoses, names_group
+from diagnosis import (
+    FRAMES,
+    TASKS,
+    WITH_THRESHOLD,
+    Planted,
+    Scenarios,
+    World,
+    diagnoses,
+    names_group,
+    weak_people,
+)
 
 import auditkit as ak
 
@@ -52,10 +62,7 @@ def unlabelled_washed_out_images(world: World) -> Planted:
 
 
 def a_fifth_of_the_people(world: World) -> Planted:
-    weak = world.some_people(0.2)
-    world.attributes["headscarf"] = np.where(weak, "yes", "no")
-    world.weaken(weak)
-    return world.audit(corruptions=[]), names_group("headscarf", "yes")
+    return weak_people(world, 0.2, "headscarf", "yes", "no")
 
 
 def strict_threshold_on_few_people(world: World) -> Planted:

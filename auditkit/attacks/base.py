@@ -1,7 +1,7 @@
 """What every attack has: budgets, a name, an aim and a mask."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import accumulate
 from numbers import Integral
@@ -179,8 +179,12 @@ class Attack:
 
         blocks = list(problem.blocks())
         placed = zip(blocks, accumulate(map(len, blocks)), strict=True)
-        for count in spread_model(attack, placed) if self.thread_safe else map(attack, placed):
+        for count in self.map_blocks(attack, placed):
             advance(count)
+
+    def map_blocks(self, work: Callable[[Any], Any], blocks: Iterable[Any]) -> Iterator[Any]:
+        """`map`, on the audit's threads if this attack is `thread_safe`."""
+        return spread_model(work, blocks) if self.thread_safe else map(work, blocks)
 
     def attack_block(self, block: AttackProblem, results: WorstResults) -> None:
         """Attack some samples at every level, and update `results` with what is found."""

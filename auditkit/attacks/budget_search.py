@@ -10,7 +10,6 @@ from auditkit.attacks.loop import Recorder, attack_loop
 from auditkit.attacks.loop_attack import LoopAttack
 from auditkit.attacks.pacing import pace
 from auditkit.attacks.problem import AttackProblem
-from auditkit.models.threads import spread_model
 
 WARM_SHARE = 0.3  # of an attack's steps, at a budget that starts from the one below
 WIDEST_RISE = 2.5  # from the budget below, for that to be a good start
@@ -79,8 +78,7 @@ def verify_search(attack: LoopAttack, problem: AttackProblem, results: WorstResu
         attack.run(placed[0], results, placed[1], stop_when_broken=True)
 
     blocks = list(subset.blocks())
-    placed = zip(blocks, levels.split(len(blocks[0])), strict=True)
-    list(spread_model(attack_in_full, placed) if attack.thread_safe else map(attack_in_full, placed))
+    list(attack.map_blocks(attack_in_full, zip(blocks, levels.split(len(blocks[0])), strict=True)))
     if not (results.survived(problem.rows) < survived).any():
         return
     for block in problem[assumed].blocks():

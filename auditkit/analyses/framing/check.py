@@ -81,17 +81,15 @@ def check_label_boxes(predictor: Predictor, clean: CleanResult) -> AnalysisResul
     if not from_labels and (live.needs_whole_clips or not (live.task.locates and live.task.is_built_in)):
         return AnalysisResult()
     sample, own = _sampled(live, clean, TESTED)
-    if not from_labels and (
-        own is None or not own.skill
-    ):  # then it has no result that the crop could explain
-        return AnalysisResult()
+    if not from_labels and (own is None or not own.skill):
+        return AnalysisResult()  # it has no result that the crop could explain
     outputs = sample.outputs(live)
     fixed = None if outputs is None else sample.score(live.task, outputs.fixed())
     if own is None or fixed is None:
         return AnalysisResult(caveats=[caveat(Code.BOXES_DO_THE_WORK)])
     note = caveat(Code.LABEL_BOXES, metric=own.metric.label, own=own.text, fixed=fixed.text)
     caveats = [] if own.error < FIXED_ANSWER * fixed.error else [caveat(Code.BOXES_DO_THE_WORK)]
-    return AnalysisResult(notes=[Note(note, clean.name)] * from_labels, caveats=caveats)
+    return AnalysisResult(notes=[Note(note, clean.name)] if from_labels else [], caveats=caveats)
 
 
 def _sampled(live: LivePredictor, clean: CleanResult, count: int) -> tuple[Sample, Score | None]:
